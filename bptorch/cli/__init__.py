@@ -1,0 +1,1 @@
+"""The commands. Hydra stops here: below are plain dataclasses."""

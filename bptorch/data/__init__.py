@@ -1,0 +1,1 @@
+"""From a table to the rows, columns and splits of one run."""

@@ -1,0 +1,1 @@
+"""A fitted model rewritten for places where bptorch is not installed."""

@@ -1,0 +1,177 @@
+"""Every setting of a fit, with its default and its range. The command and the estimators share these."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+from bptorch.errors import InputError, suggestion
+
+ACTIVATIONS = ("tanh", "sigmoid")
+OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
+INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian")
+RATE_RULES = ("guarded", "printed", "multiplicative", "off")
+SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
+SOLVERS = ("bp", "direct", "iga")
+PRUNINGS = ("both", "dead_zone", "stepwise", "none")
+
+
+def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        names = [str(choice) for choice in choices]
+        raise InputError(f"{key}={value} is not one of {', '.join(names)}.{suggestion(str(value), names)}")
+
+
+def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequence[Any] = ()) -> None:
+    """A whole number from ``low`` to ``high``, or one of ``words``."""
+    if isinstance(value, str | None) and value in words:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        span = f"of at least {low}" if high == 2**62 else f"from {low} to {high}"
+        others = "".join(f", or {'null' if word is None else word}" for word in words)
+        raise InputError(f"{key}={value} must be a whole number {span}{others}.")
+
+
+def check_number(key: str, value: Any, low: float, high: float = math.inf, ends: str = "()") -> None:
+    """A number in the interval whose brackets are ``ends``."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (low < number < high or (ends[0], number) == ("[", low) or (ends[1], number) == ("]", high)):
+        span = f"{'at least' if ends[0] == '[' else 'above'} {low:g}"
+        if high < math.inf:
+            span += f" and {'at most' if ends[1] == ']' else 'below'} {high:g}"
+        raise InputError(f"{key}={value} must be a number {span}.")
+
+
+@dataclass
+class ModelSettings:
+    hidden: Any = "auto"  # one of SIZINGS, or the layer sizes
+    sqrt_constant: int = 5
+    activation: str = "tanh"
+    output: str = "auto"
+    init: str = "glorot"
+    members: int = 8
+    combine: str = "average"
+    scale: bool = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.hidden, str):
+            check_choice("model.hidden", self.hidden, SIZINGS)
+        else:
+            self.hidden = list(self.hidden) if hasattr(self.hidden, "__iter__") else [self.hidden]
+            if not self.hidden:
+                raise InputError("model.hidden needs at least one layer, such as [16].")
+            for size in self.hidden:
+                check_count("model.hidden", size, 1)
+            self.hidden = [int(size) for size in self.hidden]
+        check_count("model.sqrt_constant", self.sqrt_constant, 1, 10)
+        check_choice("model.activation", self.activation, ACTIVATIONS)
+        check_choice("model.output", self.output, ("auto", *OUTPUTS))
+        check_choice("model.init", self.init, INITIALISATIONS)
+        check_count("model.members", self.members, 1, 65_536)
+        check_choice("model.combine", self.combine, ("average", "best"))
+
+
+@dataclass
+class ImmuneSettings:
+    population: int = 50
+    memory: int = 10
+    generations: int = 300
+    concentration: float = 1.0  # how hard crowding is penalised; 0 gives a plain genetic algorithm
+
+    def __post_init__(self) -> None:
+        check_count("solver.iga.population", self.population, 4, 10_000)
+        check_count("solver.iga.memory", self.memory, 1, self.population // 2)
+        check_count("solver.iga.generations", self.generations, 1)
+        check_number("solver.iga.concentration", self.concentration, 0, ends="[)")
+
+
+@dataclass
+class SolverSettings:
+    name: str = "bp"
+    rate: float = 0.01
+    output_rate: float | None = None
+    momentum: float = 0.5
+    adapt: str = "guarded"
+    adapt_step: float = 0.002
+    tolerance: float = 1.5
+    batch_size: Any = 1
+    shuffle: bool = True
+    average: float = 0.9  # the old share in the running average of the epochs' weights
+    backend: str = "auto"
+    start: str = "random"
+    iga: ImmuneSettings = field(default_factory=ImmuneSettings)
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.name, SOLVERS)
+        check_number("solver.rate", self.rate, 0, 1, "(]")
+        if self.output_rate is not None:
+            check_number("solver.output_rate", self.output_rate, 0, 1, "(]")
+        check_number("solver.momentum", self.momentum, 0, 1, "[)")
+        check_choice("solver.adapt", self.adapt, RATE_RULES)
+        check_number("solver.adapt_step", self.adapt_step, 0, 1)
+        check_number("solver.tolerance", self.tolerance, 1, ends="[)")
+        check_count("solver.batch_size", self.batch_size, 1, words=["full"])
+        check_number("solver.average", self.average, 0, 1, "[)")
+        check_choice("solver.backend", self.backend, ("auto", "torch", "compiled"))
+        check_choice("solver.start", self.start, ("random", "iga"))
+
+
+@dataclass
+class PruneSettings:
+    name: str = "both"
+    width: float = 0.1
+    significance: float = 0.05
+    tolerance: float = 0.02  # the rise in validation error, over the best seen, that a removal may cost
+
+    def __post_init__(self) -> None:
+        check_choice("prune", self.name, PRUNINGS)
+        check_number("prune.width", self.width, 0)
+        check_number("prune.significance", self.significance, 0, 1)
+        check_number("prune.tolerance", self.tolerance, 0, ends="[)")
+
+
+@dataclass
+class StopSettings:
+    max_epochs: int = 100_000
+    patience: Any = "auto"
+    min_gain: float = 0.005  # the relative fall in error that counts as an improvement
+    sse: float | None = None
+    mse: float | None = None
+
+    def __post_init__(self) -> None:
+        check_count("stop.max_epochs", self.max_epochs, 1)
+        check_count("stop.patience", self.patience, 1, words=["auto", None])
+        check_number("stop.min_gain", self.min_gain, 0, 1, "[)")
+        for key, goal in (("stop.sse", self.sse), ("stop.mse", self.mse)):
+            if goal is not None:
+                check_number(key, goal, 0, ends="[)")
+
+
+@dataclass
+class TrainerSettings:
+    accelerator: str = "auto"
+    precision: Any = 32
+    threads: Any = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu"))
+        check_choice("trainer.precision", str(self.precision), ("32", "64", "32-true", "64-true"))
+        check_count("trainer.threads", self.threads, 1, 1024, words=["auto"])
+
+    @property
+    def double(self) -> bool:
+        return str(self.precision).startswith("64")
+
+
+@dataclass
+class FitSettings:
+    model: ModelSettings = field(default_factory=ModelSettings)
+    solver: SolverSettings = field(default_factory=SolverSettings)
+    prune: PruneSettings = field(default_factory=PruneSettings)
+    stop: StopSettings = field(default_factory=StopSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("seed", self.seed, 0)

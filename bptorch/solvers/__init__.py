@@ -1,0 +1,1 @@
+"""The ways to find weights, one method a file."""

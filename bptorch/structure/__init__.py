@@ -1,0 +1,1 @@
+"""Choosing a network's shape: statistics, with no Lightning."""
