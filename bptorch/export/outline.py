@@ -1,0 +1,38 @@
+"""A model's structure and description, as every format needs them."""
+
+from bptorch.model.coding import Input, NumberInput
+from bptorch.model.fitted import Layer, Model
+
+
+def stages(model: Model, member: list[Layer]) -> list[tuple[Layer, str]]:
+    """A member's layers, each with the name of its function."""
+    return [*((layer, model.activation) for layer in member[:-1]), (member[-1], model.output)]
+
+
+def output_names(model: Model) -> list[str]:
+    """What each of ``model.values``' columns stands for: a target or a class."""
+    classes = model.targets.classes
+    return model.targets.names if classes is None else [str(label) for label in classes]
+
+
+def quoted(text: str) -> str:
+    """A user's text in double quotes on one line, with backslash escapes for what cannot be seen."""
+    marked = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in marked) + '"'
+
+
+def describe(item: Input) -> str:
+    """One line on an input and the values that training saw."""
+    if isinstance(item, NumberInput):
+        return f"{quoted(item.name)}: a number, trained on {item.low:.15g} to {item.high:.15g}"
+    return f"{quoted(item.name)}: one of {', '.join(map(quoted, item.categories))}"
+
+
+def summary(model: Model) -> list[str]:
+    """Sentences on what kind of model this is. They hold none of the user's text."""
+    count = len(model.members)
+    networks = "One back-propagation network" if count == 1 else f"The average of {count} networks"
+    lines = [f"{networks} with {model.activation} hidden nodes and {model.output} outputs, from bptorch."]
+    if window := model.window:
+        lines.append(f"A forecast {window.horizon} step(s) ahead from the last {window.lags} value(s).")
+    return lines

@@ -1,0 +1,28 @@
+"""Filling the source-code templates that lie beside this file."""
+
+import textwrap
+from collections.abc import Iterable
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from bptorch.export.outline import summary
+from bptorch.model.fitted import SMALLEST_SCORE, Model
+
+
+def listed(numbers: Iterable[str], indent: int) -> str:
+    """Numbers with commas between them, in indented lines."""
+    margin = " " * indent
+    return textwrap.fill(
+        ", ".join(numbers), 110, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )
+
+
+def render(template: str, model: Model, **values: Any) -> bytes:
+    environment = Environment(
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
+    )
+    source = (files("bptorch.export") / template).read_text(encoding="utf-8")
+    shared = {"model": model, "summary": summary(model), "smallest_score": SMALLEST_SCORE}
+    return environment.from_string(source).render(**shared, **values).encode()

@@ -1,0 +1,120 @@
+"""A model as a workbook: inputs are typed on the first sheet, and live formulas give the prediction."""
+
+import math
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from openpyxl import Workbook
+from openpyxl.formatting.rule import FormulaRule
+from openpyxl.styles import Alignment, Border, Font, Side
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.properties import PageSetupProperties
+
+from bptorch.export.outline import output_names, summary
+from bptorch.export.sheet import Formula, Sheet, solid
+from bptorch.export.workings import Workings, add_workings
+from bptorch.model.coding import CategoryInput, NumberInput
+from bptorch.model.fitted import Model
+
+_TOP = 6  # the first row of inputs, and of results beside them
+_NAME, _VALUE = 7, 8  # the columns of the results
+_LEFT = Alignment(horizontal="left", vertical="center")
+_BOX = Border(*[Side("thin", color="BFBFBF")] * 4)
+_BOLD = Font(name="Calibri", size=11, bold=True)
+
+
+def write(model: Model) -> bytes:
+    book = Workbook()
+    book.remove(book.active)
+    categories = [c for item in model.inputs if isinstance(item, CategoryInput) for c in item.categories]
+    results = [*model.targets.names, *output_names(model)]
+    widths = [_width(model.input_names), _width(categories), 14, 14, 26, 3, _width(results), _width(results)]
+    sheet = Sheet(book, "Predict", widths)
+    rows = range(_TOP, _TOP + len(model.inputs))
+    workings = add_workings(book, model, [f"Predict!B{row}" for row in rows])
+
+    sheet.add("Type the inputs in the yellow cells")[0].font = Font(name="Calibri", size=14, bold=True)
+    sheet.add(" ".join(summary(model)))
+    sheet.add("An empty input counts as the training average. If no result shows, enable editing.")
+    sheet.add()
+    sheet.heading("Input", "Value", "Trained from", "Trained to", "Check", None, "Prediction", "Value")
+    for i, item in enumerate(model.inputs):
+        cells = _number(sheet, item) if isinstance(item, NumberInput) else _text(sheet, item, workings, i)
+        for cell in cells:
+            cell.alignment, cell.border = _LEFT, _BOX
+        cells[1].fill = solid("FFF2CC")
+    _results(sheet, model, workings.results, checks=f"E{rows[0]}:E{rows[-1]}")
+
+    page = sheet.cells
+    page.cell(_TOP - 1, _NAME - 1).style = "Normal"
+    page.sheet_view.showGridLines = False
+    page.sheet_view.selection[0].activeCell = page.sheet_view.selection[0].sqref = f"B{_TOP}"
+    page.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+    page.page_setup.orientation, page.page_setup.fitToHeight = "landscape", 0
+    book.calculation.fullCalcOnLoad = True
+    book.save(content := BytesIO())
+    return content.getvalue()
+
+
+def _number(sheet: Sheet, item: NumberInput) -> list[Any]:
+    row = sheet.row
+    outside = f'IF(OR(B{row}<C{row},B{row}>D{row}),"Outside the training range","OK")'
+    check = f'IF(ISNUMBER(B{row}),{outside},IF(TRIM(B{row})="","Empty","Not a number"))'
+    start = min(max(round(item.fill, _decimals(item.high - item.low, 3)), item.low), item.high)
+    return sheet.add(item.name, start, item.low, item.high, Formula(check))
+
+
+def _text(sheet: Sheet, item: CategoryInput, workings: Workings, position: int) -> list[Any]:
+    row = sheet.row
+    choices = DataValidation(type="list", formula1=workings.categories[position], allow_blank=True)
+    choices.add(f"B{row}")
+    sheet.cells.add_data_validation(choices)
+    check = f'IF(MAX({workings.matches[position]})=1,"OK",IF(TRIM(B{row})="","Empty","Unknown category"))'
+    commonest = item.categories[int(np.argmax(item.shares))]
+    return sheet.add(item.name, commonest, f"Pick one of {item.width} categories", None, Formula(check))
+
+
+def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> None:
+    """The results, beside the inputs so that they are in sight however many inputs there are."""
+    names = output_names(model)
+    lines = [
+        (name, Formula(cell), _number_format(scale))
+        for name, cell, scale in zip(names, results, model.targets.scale, strict=True)
+    ]
+    if model.targets.classes is not None:
+        last = len(names) + 1
+        best = f"INDEX(Outputs!A2:A{last},MATCH(MAX(Outputs!B2:B{last}),Outputs!B2:B{last},0))"
+        lines = [
+            (model.targets.names[0], Formula(best), "General"),
+            *((f"P({name})", formula, "0.0%") for name, formula, _ in lines),
+        ]
+    for row, (name, formula, number_format) in enumerate(lines, _TOP):
+        label, value = sheet.put(row, _NAME, name), sheet.put(row, _VALUE, formula)
+        value.number_format = number_format
+        label.alignment = value.alignment = _LEFT
+        label.border = value.border = _BOX
+        if model.targets.classes is None or row == _TOP:
+            value.font, value.fill = _BOLD, solid("E2EFDA")
+
+    doubts = f'ROWS({checks})-COUNTIF({checks},"OK")'
+    warning = sheet.put(_TOP - 2, _NAME, Formula(f'IF({doubts}=0,"",{doubts}&" input(s) to check")'))
+    warning.font = Font(name="Calibri", size=11, bold=True, color="C00000")
+    flag = FormulaRule(formula=[f'E{_TOP}<>"OK"'], font=Font(color="9C0006"), fill=solid("FFC7CE"))
+    sheet.cells.conditional_formatting.add(checks, flag)
+
+
+def _decimals(spread: float, digits: int) -> int:
+    """The decimal places that show this many digits of a quantity's variation."""
+    return max(0, digits - 1 - math.floor(math.log10(spread))) if 0 < spread < math.inf else digits
+
+
+def _number_format(spread: float) -> str:
+    places = _decimals(spread, 4)
+    return "General" if places > 10 or spread > 1e12 else f"{0:.{places}f}"
+
+
+def _width(texts: list[str]) -> int:
+    """A column width for the texts, within reason; a character outside ASCII may take two places."""
+    longest = max((len(text) + sum(not c.isascii() for c in text) for text in texts), default=0)
+    return min(max(longest + 5, 18), 45)

@@ -1,0 +1,161 @@
+"""Models made from random weights, each with rows that try every kind of cell."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bptorch.model.coding import Targets, fit_inputs
+from bptorch.model.fitted import Layer, Model, Window
+
+ODD = [
+    "<b>t</b> */",
+    "$p_{x$ ${cost}",
+    "=1+1",
+    'it\'s "quoted" \'\'\'"""',
+    "back\\slash\\",
+    "/*/ what??/",
+    "two\nlines\r\there",
+    "bell\x07\x1b7\u202e\u2028end",
+    "强度(MPa)",
+    "*",
+    "?",
+    "~*",
+    "#N/A",
+    "_x0041_ {{ 7 }} %s",
+    "007",
+    "7",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """``rows`` starts with one that has empty cells, then one outside the training data, then plain ones."""
+
+    name: str
+    model: Model
+    rows: pd.DataFrame
+
+    def check(self, values: Any, labels: Any = None, rows: Any = slice(None)) -> None:
+        """Assert that an export's results for these rows are the model's, to 1e-5 of each output's range."""
+        expected = self.model.values(self.rows)
+        assert np.shape(values) == expected[rows].shape
+        error = np.abs(np.array(values, float) - expected[rows]) / np.ptp(expected[2:], axis=0)
+        assert error.max() <= 1e-5
+        if self.model.task == "classification":
+            assert list(map(str, labels)) == list(map(str, self.model.answers(expected[rows])))
+
+    def unfamiliar(self) -> np.ndarray:
+        """(rows, inputs): which cells are out of range or unknown."""
+        return np.column_stack([item.unfamiliar(self.rows[item.name]) for item in self.model.inputs])
+
+    def cells(self) -> list[list[Any]]:
+        """The rows as plain lists, with None for an empty cell."""
+        return self.rows.astype(object).where(self.rows.notna(), None).to_numpy().tolist()
+
+
+def _case(
+    name: str,
+    columns: dict[str, Any],
+    targets: list[Any],
+    hidden: list[list[int]],
+    functions: tuple[str, str] = ("tanh", "linear"),
+    dtype: type = np.float32,
+    classes: bool = False,
+    gain: float = 1.0,
+) -> Case:
+    """A column is given as its categories, or as the (offset, spread) of its numbers."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            key: kind[0] + kind[1] * random.normal(size=40) if isinstance(kind, tuple) else (kind * 40)[:40]
+            for key, kind in columns.items()
+        }
+    )
+    inputs = fit_inputs(rows.iloc[2:])
+    for k, (key, kind) in enumerate(columns.items()):
+        rows.loc[1, key] = kind[0] + 6 * kind[1] * (-1) ** k if isinstance(kind, tuple) else "never seen"
+        if isinstance(kind, list):
+            rows.loc[2, key] = rows.loc[2, key].upper()
+        if k % 2 == 0:
+            rows.loc[0, key] = None
+        else:
+            rows.loc[0, key] = rows.loc[5, key]
+
+    if classes:
+        coding = Targets.of_classes(pd.Series(targets, name="kind */ =A1"), functions[1])
+    else:
+        measured = {key: 10.0**k * random.normal(3, size=40) for k, key in enumerate(targets)}
+        coding = Targets.of_numbers(pd.DataFrame(measured), functions[1])
+
+    def layer(width: int, nodes: int) -> Layer:
+        weight = gain * random.normal(size=(nodes, width)) / np.sqrt(width)
+        return Layer(weight.astype(dtype), random.normal(0.3, 0.2, nodes).astype(dtype))
+
+    width = sum(item.width for item in inputs)
+    members = [[layer(*pair) for pair in pairwise([width, *sizes, len(targets)])] for sizes in hidden]
+    return Case(name, Model(inputs, coding, members, *functions), rows)
+
+
+def _cases() -> dict[str, Case]:
+    mixed = {"catalyst": ["Nickel", "iron", "iron", "red  copper"], "heat": (60, 20), "time": (-5, 0.1)}
+    unequal = [[5], [1], [4, 3, 6], []]
+    odd = {name: ODD if k in (2, 9) else (k, 1.0) for k, name in enumerate(ODD)}
+    forecast = _case("forecast", {f"sales[t-{k}]": (300, 80) for k in range(3)}, ["sales"], [[4], [2]])
+    trend = Layer(np.array([[50.0, -20.1, 7.3]]), np.array([290.7]))
+    cases = [
+        _case("targets", mixed, ["yield", "purity", "cost"], unequal),
+        _case("offset", {"hertz": (1e9, 1e-3), "tiny": (0, 1e-30), "huge": (0, 1e30)}, ["y"], [[3]]),
+        _case("bounded", mixed, ["a", "b"], [[3], [2, 2]], ("sigmoid", "sigmoid"), np.float64),
+        _case("only_text", {"shop": ["a", "b", "c"], "day": ["x", "y"]}, ["y"], [[3]], ("tanh", "tanh")),
+        _case("odd_classes", odd, ODD, unequal, ("tanh", "softmax"), classes=True),
+        _case("odd_targets", mixed, ODD[:9], [[3]]),
+        _case("clipped", mixed, [3, 5, 8], [[4]], ("tanh", "linear"), classes=True, gain=2),
+        _case("yes_no", mixed, [False, True], [[4], [3]], ("sigmoid", "tanh"), np.float64, True, gain=3),
+        _case(
+            "saturated", mixed, [0.5, 1.5, 2.5], [[6], []], ("sigmoid", "softmax"), classes=True, gain=2000
+        ),
+        _case(
+            "wide",
+            {f"pixel {k}": (8, 4) for k in range(64)},
+            list(range(10)),
+            [[64]] * 8,
+            ("tanh", "softmax"),
+            classes=True,
+        ),
+        replace(forecast, model=replace(forecast.model, trend=trend, window=Window(3, 1))),
+    ]
+    return {case.name: case for case in cases}
+
+
+CASES = _cases()
+
+
+@pytest.fixture(scope="session")
+def cases() -> dict[str, Case]:
+    return CASES
+
+
+@pytest.fixture(params=CASES)
+def case(request: pytest.FixtureRequest) -> Case:
+    return CASES[request.param]
+
+
+@pytest.fixture(scope="session")
+def program() -> Callable[[str], str]:
+    """Finds a program. Without it the test is skipped, except in CI, which must run everything."""
+
+    def find(name: str) -> str:
+        if path := shutil.which(name):
+            return path
+        if os.environ.get("CI"):
+            pytest.fail(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed")
+
+    return find
