@@ -1,5 +1,7 @@
 """A model's structure and description, as every format needs them."""
 
+import math
+
 from bptorch.model.coding import Input, NumberInput
 from bptorch.model.fitted import Layer, Model
 
@@ -19,6 +21,11 @@ def quoted(text: str) -> str:
     """A user's text in double quotes on one line, with backslash escapes for what cannot be seen."""
     marked = text.replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in marked) + '"'
+
+
+def decimals(spread: float, digits: int) -> int:
+    """The decimal places, as ``round`` counts them, that show this many digits of a quantity's spread."""
+    return digits - 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else digits
 
 
 def describe(item: Input) -> str:

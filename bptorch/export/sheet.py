@@ -53,6 +53,9 @@ class Sheet:
             cell.value = _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
             cell.data_type = "s"
             cell.number_format = "@"  # so that it is still text after an edit or a pick from a list
+            if (lines := len(value.splitlines())) > 1:
+                size = self.cells.row_dimensions[row]
+                size.height = min(max(size.height or 0, 15 * lines), 400)
         elif value is not None:
             cell.value = repr(float(value))  # openpyxl's own 16 digits do not pin down a double
             cell.data_type = "n"

@@ -4,11 +4,12 @@ import textwrap
 
 import numpy as np
 
-from bptorch.export.outline import describe, output_names, quoted, stages, summary
+from bptorch.export.outline import decimals, describe, output_names, quoted, stages, summary
 from bptorch.model.coding import NumberInput
 from bptorch.model.fitted import SMALLEST_SCORE, Layer, Model
 
 _WIDTH = 100
+_DIGITS = 10
 
 
 def write(model: Model) -> bytes:
@@ -38,11 +39,12 @@ def _scaling(model: Model) -> list[str]:
     for i, item in enumerate(model.inputs, 1):
         if isinstance(item, NumberInput):
             notes.append("fill(x, a) is x, or a where x is empty.")
-            features.append(f"(fill(x{i}, {item.fill}) {_signed(-item.centre)}) / {item.scale}")
+            fill, centre, scale = _rounded(item.scale, item.fill, item.centre, item.scale)
+            features.append(f"(fill(x{i}, {fill}) {_signed(-centre)}) / {scale}")
             continue
         notes.append("equals(x, c) is 1 where x is the category c, and otherwise 0.")
         notes.append("known(x) is 1 where x is one of its categories, and 0 where it is empty or unknown.")
-        for category, share in zip(item.categories, item.shares, strict=True):
+        for category, share in zip(item.categories, _rounded(1, *item.shares), strict=True):
             features.append(f"equals(x{i}, {quoted(category)}) - {share}*known(x{i})")
     return ["SCALING", *dict.fromkeys(notes), *(f"    z{k} = {text}" for k, text in enumerate(features, 1))]
 
@@ -74,6 +76,7 @@ def _result(model: Model, features: list[str]) -> list[str]:
     lines = ["RESULT"]
     values = []
     for j, (scale, centre) in enumerate(zip(targets.scale, targets.centre, strict=True), 1):
+        scale, centre = _rounded(scale, scale, centre)
         value = " + ".join(f"o{m}_{j}" for m in range(1, count + 1))
         value = value if count == 1 else f"({value}) / {count}"
         value += "" if scale == 1 else f" * {scale}"
@@ -89,7 +92,7 @@ def _result(model: Model, features: list[str]) -> list[str]:
 
 def _shares(results: list[str], parts: list[str], values: list[str]) -> list[str]:
     """Equations that set each part to its value, and each result to that part over the sum of all."""
-    total = f"{parts[0][:-1]}sum"
+    total = f"sum_{parts[0][:-1].rstrip('_')}"
     return [
         *map(_equation, parts, values),
         _equation(total, " + ".join(parts)),
@@ -109,9 +112,14 @@ def _symbols(stem: str, count: int) -> list[str]:
     return [f"{stem}{k}" for k in range(1, count + 1)]
 
 
+def _rounded(spread: float, *numbers: float) -> list[float]:
+    """The numbers without the digits that are negligible beside ``spread``."""
+    return [round(number, decimals(spread, _DIGITS)) for number in numbers]
+
+
 def _digits(number: float) -> str:
     # A float32's shortest spelling is too coarse for large weights that cancel, when read as a double.
-    return f"{number:.10g}" if isinstance(number, np.float32) else str(number)
+    return f"{number:.{_DIGITS}g}" if isinstance(number, np.float32) else str(number)
 
 
 def _signed(number: float) -> str:

@@ -1,6 +1,5 @@
 """A model as a workbook: inputs are typed on the first sheet, and live formulas give the prediction."""
 
-import math
 from io import BytesIO
 from typing import Any
 
@@ -11,7 +10,7 @@ from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.properties import PageSetupProperties
 
-from bptorch.export.outline import output_names, summary
+from bptorch.export.outline import decimals, output_names, summary
 from bptorch.export.sheet import Formula, Sheet, solid
 from bptorch.export.workings import Workings, add_workings
 from bptorch.model.coding import CategoryInput, NumberInput
@@ -20,6 +19,7 @@ from bptorch.model.fitted import Model
 _TOP = 6  # the first row of inputs, and of results beside them
 _NAME, _VALUE = 7, 8  # the columns of the results
 _LEFT = Alignment(horizontal="left", vertical="center")
+_WRAPPED = Alignment(horizontal="left", vertical="center", wrap_text=True)
 _BOX = Border(*[Side("thin", color="BFBFBF")] * 4)
 _BOLD = Font(name="Calibri", size=11, bold=True)
 
@@ -29,7 +29,7 @@ def write(model: Model) -> bytes:
     book.remove(book.active)
     categories = [c for item in model.inputs if isinstance(item, CategoryInput) for c in item.categories]
     results = [*model.targets.names, *output_names(model)]
-    widths = [_width(model.input_names), _width(categories), 14, 14, 26, 3, _width(results), _width(results)]
+    widths = [_width(model.input_names), _width(categories), 18, 18, 26, 3, _width(results), _width(results)]
     sheet = Sheet(book, "Predict", widths)
     rows = range(_TOP, _TOP + len(model.inputs))
     workings = add_workings(book, model, [f"Predict!B{row}" for row in rows])
@@ -43,7 +43,7 @@ def write(model: Model) -> bytes:
         cells = _number(sheet, item) if isinstance(item, NumberInput) else _text(sheet, item, workings, i)
         for cell in cells:
             cell.alignment, cell.border = _LEFT, _BOX
-        cells[1].fill = solid("FFF2CC")
+        cells[0].alignment, cells[1].fill = _WRAPPED, solid("FFF2CC")
     _results(sheet, model, workings.results, checks=f"E{rows[0]}:E{rows[-1]}")
 
     page = sheet.cells
@@ -61,8 +61,11 @@ def _number(sheet: Sheet, item: NumberInput) -> list[Any]:
     row = sheet.row
     outside = f'IF(OR(B{row}<C{row},B{row}>D{row}),"Outside the training range","OK")'
     check = f'IF(ISNUMBER(B{row}),{outside},IF(TRIM(B{row})="","Empty","Not a number"))'
-    start = min(max(round(item.fill, _decimals(item.high - item.low, 3)), item.low), item.high)
-    return sheet.add(item.name, start, item.low, item.high, Formula(check))
+    start = min(max(round(item.fill, max(0, decimals(item.high - item.low, 3))), item.low), item.high)
+    cells = sheet.add(item.name, start, item.low, item.high, Formula(check))
+    if not (float(item.low).is_integer() and float(item.high).is_integer()):
+        cells[2].number_format = cells[3].number_format = _number_format(item.high - item.low)
+    return cells
 
 
 def _text(sheet: Sheet, item: CategoryInput, workings: Workings, position: int) -> list[Any]:
@@ -92,7 +95,7 @@ def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> Non
     for row, (name, formula, number_format) in enumerate(lines, _TOP):
         label, value = sheet.put(row, _NAME, name), sheet.put(row, _VALUE, formula)
         value.number_format = number_format
-        label.alignment = value.alignment = _LEFT
+        label.alignment = value.alignment = _WRAPPED
         label.border = value.border = _BOX
         if model.targets.classes is None or row == _TOP:
             value.font, value.fill = _BOLD, solid("E2EFDA")
@@ -104,13 +107,8 @@ def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> Non
     sheet.cells.conditional_formatting.add(checks, flag)
 
 
-def _decimals(spread: float, digits: int) -> int:
-    """The decimal places that show this many digits of a quantity's variation."""
-    return max(0, digits - 1 - math.floor(math.log10(spread))) if 0 < spread < math.inf else digits
-
-
 def _number_format(spread: float) -> str:
-    places = _decimals(spread, 4)
+    places = max(0, decimals(spread, 4))
     return "General" if places > 10 or spread > 1e12 else f"{0:.{places}f}"
 
 

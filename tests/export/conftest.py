@@ -47,6 +47,7 @@ class Case:
         expected = self.model.values(self.rows)
         assert np.shape(values) == expected[rows].shape
         error = np.abs(np.array(values, float) - expected[rows]) / np.ptp(expected[2:], axis=0)
+        print(f"largest error {error.max():.0e}")  # the figures in docs/export.md
         assert error.max() <= 1e-5
         if self.model.task == "classification":
             assert list(map(str, labels)) == list(map(str, self.model.answers(expected[rows])))
