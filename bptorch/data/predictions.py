@@ -1,11 +1,21 @@
 """A model's predictions for the rows of a user's table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from bptorch.model.fitted import Model
+from bptorch.data.timeline import find_timeline
+from bptorch.data.windows import lagged_columns, windows_of
+from bptorch.errors import InputError
+from bptorch.model.coding import CategoryInput, Input
+from bptorch.model.fitted import Model, Window
 from bptorch.names import fold
+from bptorch.tables.reading import read_table
+from bptorch.tables.table import Table, counted, listing
+
+WARNING_COLUMN = "warning"
 
 
 def prediction_columns(model: Model, values: np.ndarray, taken: Iterable[str]) -> dict[str, np.ndarray]:
@@ -16,11 +26,118 @@ def prediction_columns(model: Model, values: np.ndarray, taken: Iterable[str]) -
     else:
         wanted = [(f"predicted_{names[0]}", model.answers(values))]
         wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
+    return _named_apart(wanted, taken)
+
+
+def predict_table(
+    model: Model, path: str | Path, sheet: str | None = None, range: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table's rows as given, with their predictions and a warning for each doubtful one; and notes."""
+    sources = lagged_columns(model.input_names) if model.window else {n: n for n in model.input_names}
+    names = list(dict.fromkeys([*(model.targets.names if model.window else []), *sources.values()]))
+    table = _with_names(read_table(path, sheet, range, expected=names), names)
+    known: dict[str, list[str]] = {}
+    for item in model.inputs:
+        if isinstance(item, CategoryInput):
+            known.setdefault(sources[item.name], []).extend(item.categories)
+    read = {
+        name: table.column(name).words(known[name]) if name in known else table.column(name).measurements()
+        for name in names
+    }
+    if model.window:
+        cells, rows, inputs, notes = _forecast_rows(table, read, model.targets.names, model.window)
+    else:
+        cells, rows, inputs, notes = table.cells(), np.arange(len(table)), pd.DataFrame(read, copy=False), []
+    warnings, warning_notes = _warnings(model.inputs, sources, inputs)
+    added = prediction_columns(model, model.values(inputs), cells.columns)
+    added |= _named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
+    results = pd.DataFrame(added, index=rows).reindex(np.arange(len(cells)))
+    frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)
+    return frame, table.notes + notes + warning_notes
+
+
+def _named_apart(wanted: Sequence[tuple[str, np.ndarray]], taken: Iterable[str]) -> dict[str, np.ndarray]:
     used = {fold(name) for name in taken}
     columns = {}
     for name, column in wanted:
-        while fold(name) in used:
-            name += "_2"
-        used.add(fold(name))
-        columns[name] = column
+        new, number = name, 1
+        while fold(new) in used:
+            number += 1
+            new = f"{name}_{number}"
+        used.add(fold(new))
+        columns[new] = column
     return columns
+
+
+def _with_names(table: Table, names: list[str]) -> Table:
+    """The table, once it is sure to have one column for each name."""
+    label = table.origin.label
+    if not table.has_header and len(table.columns) == len(names):
+        return table if table.names == names else table.renamed(names)
+    found = {name: table.find(name) for name in names}
+    if missing := [name for name, column in found.items() if column is None]:
+        if not table.has_header:
+            raise InputError(
+                f"{label} has {counted(len(table.columns), 'column')} and no names for them. Add a row of names, "
+                f"or give just the model's inputs, in this order: {listing(names, 60)}."
+            )
+        raise InputError(
+            f"The model needs {listing((repr(name) for name in missing), 60)}, which {label} lacks. "
+            f"Its columns are: {listing(table.names, 60)}."
+        )
+    for name, column in found.items():
+        if column and column.name in table.repeated and f"{name} (2)" not in names:
+            raise InputError(f"The model's input '{name}' stands more than once in {label}.")
+    return table
+
+
+def _forecast_rows(
+    table: Table, series: dict[str, np.ndarray], targets: list[str], window: Window
+) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame, list[str]]:
+    """All the cells, oldest first; which of their rows have a window; those windows; and notes."""
+    timeline = find_timeline(table, [table.column(name).name for name in targets])
+    present = ~np.isnan([series[name] for name in targets]).any(axis=0)
+    windows = windows_of(timeline.order, present, window)
+    if windows.known < window.lags:
+        raise InputError(
+            f"Too few rows: the model forecasts from the last {counted(window.lags, 'value')} of "
+            f"{listing(targets)}, and {table.origin.label} has {windows.known}."
+        )
+    notes = [*timeline.notes, *windows.notes()]
+    return windows.cells(table.cells(), timeline), windows.positions, windows.inputs(series), notes
+
+
+def _warnings(
+    items: list[Input], sources: dict[str, str], inputs: pd.DataFrame
+) -> tuple[np.ndarray, list[str]]:
+    """Each row's warning, and a note for each kind of warning. A column's lags warn as that column."""
+    outside: dict[str, np.ndarray] = {}
+    filled: dict[str, np.ndarray] = {}
+    unseen: dict[str, list[int]] = {}
+    for item in items:
+        name, column = sources[item.name], inputs[item.name]
+        filled[name] = filled.get(name, False) | column.isna().to_numpy()
+        odd = item.unfamiliar(column)
+        if not isinstance(item, CategoryInput):
+            outside[name] = outside.get(name, False) | odd
+            continue
+        for row in np.flatnonzero(odd):
+            unseen.setdefault(f"'{column.iloc[row]}' in {name}", []).append(row)
+    warnings = np.full(len(inputs), "", dtype=object)
+    notes = []
+    for problem, found in (
+        ("outside the training range", {name: np.flatnonzero(mask) for name, mask in outside.items()}),
+        ("missing, filled with the average", {name: np.flatnonzero(mask) for name, mask in filled.items()}),
+        ("unseen category, taken as missing", unseen),
+    ):
+        said = np.zeros(len(inputs), dtype=bool)
+        for name, rows in found.items():
+            lead = np.where(
+                said[rows], ", ", np.where(warnings[rows] == "", f"{problem}: ", f"; {problem}: ")
+            )
+            warnings[rows] += lead.astype(object) + name
+            said[rows] = True
+        if said.any():
+            named = listing(name for name, rows in found.items() if len(rows))
+            notes.append(f"{problem.capitalize()}, in {counted(said.sum(), 'row')}: {named}.")
+    return warnings, notes

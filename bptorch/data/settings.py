@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bptorch.errors import InputError
 from bptorch.settings import check_choice, check_count, check_number
 
 
@@ -32,3 +33,22 @@ class DataSettings:
         check_count("data.cross_validate", self.cross_validate, 2, 100, words=[None])
         check_count("data.lags", self.lags, 1, words=[None])
         check_count("data.horizon", self.horizon, 1)
+
+    def check_together(self) -> None:
+        """Refuse settings that contradict one another, or that would be ignored."""
+        ways = {
+            "data.test_path" if self.test_path else "data.test_sheet": self.test_path or self.test_sheet,
+            "data.test_last": self.test_last,
+            "data.test_fraction": self.test_fraction not in (0, DataSettings.test_fraction),
+        }
+        if len(given := [key for key, value in ways.items() if value]) > 1:
+            raise InputError(f"{' and '.join(given)} each choose the test rows. Give one of them.")
+        if self.path is None:
+            test_sheet = None if self.test_path else self.test_sheet
+            for key, value in (("sheet", self.sheet), ("range", self.range), ("test_sheet", test_sheet)):
+                if value is not None:
+                    raise InputError(f"data.{key} needs a file: set data.path.")
+        if self.lags is None and self.horizon != 1:
+            raise InputError("data.horizon is for forecasts: set data.lags too.")
+        if self.lags is not None and self.task == "classification":
+            raise InputError("data.lags forecasts numbers, so it cannot go with data.task=classification.")

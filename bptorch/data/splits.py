@@ -1,10 +1,13 @@
 """Seeded ways to cut rows into parts: test rows, folds, and the rounds of a cross-validation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
+from bptorch.tables.table import counted, listing
 
 FEWEST_TRAINING_ROWS = 4
 
@@ -12,7 +15,7 @@ FEWEST_TRAINING_ROWS = 4
 def assign_folds(
     rows: int, folds: int, seed: int, classes: np.ndarray | None = None, contiguous: bool = False
 ) -> np.ndarray:
-    """A fold number for each row. The folds' sizes, and each class's counts in them, differ by one at most."""
+    """A fold number for each row. The folds' sizes, and a class's counts in them, are within one."""
     if contiguous:
         return np.arange(rows) * folds // max(rows, 1)
     order = np.random.default_rng([seed, 1]).permutation(rows)
@@ -21,6 +24,36 @@ def assign_folds(
     numbers = np.empty(rows, dtype=np.int64)
     numbers[order] = np.arange(rows) % folds
     return numbers
+
+
+def fixed_split(labelled: Sequence[np.ndarray], last: int | None) -> np.ndarray:
+    """Each row's split, where the test rows are a second table's or the last ones with a target."""
+    split = np.where(np.concatenate(labelled), "train", "unlabelled")
+    if len(labelled) > 1:
+        if not labelled[1].any():
+            raise InputError("No test row has a value for the target. To predict such rows, use predict.")
+        split[len(labelled[0]) + np.flatnonzero(labelled[1])] = "test"
+    elif last is not None:
+        split[np.flatnonzero(labelled[0])[-last:]] = "test"
+    return split
+
+
+def check_enough(split: np.ndarray, label: str, targets: Sequence[str], advice: str = "") -> None:
+    train, test = (split == "train").sum(), (split == "test").sum()
+    if train < FEWEST_TRAINING_ROWS:
+        raise InputError(
+            f"Too few rows: training needs {FEWEST_TRAINING_ROWS} with a value for '{listing(targets)}', and "
+            f"{label} leaves {train}{f' beside {test} test rows' if test else ''}. {advice}".strip()
+        )
+
+
+def split_notes(split: np.ndarray, fraction: float) -> list[str]:
+    notes = []
+    if unlabelled := (split == "unlabelled").sum():
+        notes.append(f"{counted(unlabelled, 'row')} with no target value will be predicted, not learnt from.")
+    if fraction > 0 and not (split == "test").any():
+        notes.append("There are too few rows to hold any out for a test.")
+    return notes
 
 
 def held_out_count(rows: int, fraction: float) -> int:

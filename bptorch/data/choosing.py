@@ -1,0 +1,80 @@
+"""The columns that ``data.target``, ``data.inputs`` and ``data.drop`` name."""
+
+from dataclasses import dataclass
+
+from bptorch.data.settings import DataSettings
+from bptorch.errors import InputError
+from bptorch.tables.column import Column
+from bptorch.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Choice:
+    targets: list[Column]
+    inputs: list[Column]  # those named, or else every column that is not a target or dropped
+    inputs_named: bool
+    dropped: list[str]
+
+
+def choose_columns(table: Table, settings: DataSettings) -> Choice:
+    targets = named_columns(table, "data.target", settings.target)
+    inputs = named_columns(table, "data.inputs", settings.inputs)
+    dropped = named_columns(table, "data.drop", settings.drop)
+    for key, names in (("data.target", targets), ("data.inputs", inputs)):
+        if both := [name for name in names if name in dropped]:
+            raise InputError(f"'{both[0]}' is in both {key} and data.drop.")
+    if not targets:
+        taken = dropped if settings.lags else dropped + inputs
+        targets = [_default_target(table, taken)]
+    elif not settings.lags and (both := [name for name in inputs if name in targets]):
+        raise InputError(f"'{both[0]}' is in both data.target and data.inputs: it would predict itself.")
+    columns = {column.name: column for column in table.columns}
+    rest = [columns[name] for name in inputs or columns if name not in targets and name not in dropped]
+    return Choice([columns[name] for name in targets], rest, bool(inputs), dropped)
+
+
+def _default_target(table: Table, taken: list[str]) -> str:
+    for column in reversed(table.columns):
+        if column.name not in taken and column.kind() in ("number", "text"):
+            return column.name
+    raise InputError(
+        f"No column of {table.origin.label} is left with rows of values to predict. Set data.target."
+    )
+
+
+def named_columns(table: Table, key: str, value: str | None) -> list[str]:
+    """A name, a position from 1, or a list of them. A column's name wins over the other readings."""
+    text = "" if value is None else str(value).strip()
+    if found := table.find(text):
+        if found.name in table.repeated:
+            raise InputError(f"{key}: several columns are named '{found.name}'. Give the position of one.")
+        return [found.name]
+    listed = text.startswith("[") and text.endswith("]")
+    parts = (text[1:-1] if listed else text).split(",")
+    names = []
+    while any(part.strip() for part in parts):
+        # A name may hold commas, so the longest run of parts that is a name comes first.
+        most = 1 + max(name.count(",") for name in table.names)
+        runs = (count for count in range(most, 1, -1) if _find(table, ",".join(parts[:count])))
+        count = next(runs, 1)
+        if item := ",".join(parts[:count]).strip():
+            names.append(_one(table, key, item))
+        parts = parts[count:]
+    return list(dict.fromkeys(names))
+
+
+def _find(table: Table, item: str) -> Column | None:
+    return table.find(item) or table.find(item.strip().strip("'\""))
+
+
+def _one(table: Table, key: str, item: str) -> str:
+    if found := _find(table, item):
+        return found.name
+    if item.isdecimal():
+        if not 1 <= float(item) <= len(table.columns):
+            raise InputError(f"{key}: there is no column {item}; they run from 1 to {len(table.columns)}.")
+        return table.names[int(item) - 1]
+    try:
+        return table.column(item).name
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None

@@ -1,0 +1,98 @@
+"""The dataset of a forecast. Its test rows are the latest, so training never sees the future."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.choosing import Choice
+from bptorch.data.dataset import Dataset
+from bptorch.data.screening import screen_inputs
+from bptorch.data.settings import DataSettings
+from bptorch.data.sources import Sources, reading_notes
+from bptorch.data.splits import check_enough, fixed_split, held_out_count
+from bptorch.data.targets import check_varies
+from bptorch.data.timeline import Timeline, check_follows, find_timeline
+from bptorch.data.windows import windows_of
+from bptorch.errors import InputError
+from bptorch.model.fitted import Window
+from bptorch.tables.limits import CELLS, COLUMNS
+from bptorch.tables.table import counted, listing
+
+
+def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -> Dataset:
+    window = Window(settings.lags or 1, settings.horizon)
+    series = {column.name: sources.numbers(column) for column in choice.targets}
+    names, label = list(series), sources.main.origin.label
+    timeline = _joined_timeline(sources, names + choice.dropped)
+    present = ~np.isnan(list(series.values())).any(axis=0)
+    history = window.lags + window.horizon - 1
+    spent = (
+        f"data.lags={window.lags} and data.horizon={window.horizon} use {counted(history, 'row')} as history."
+    )
+    if history >= len(sources.main):
+        raise InputError(f"Too few rows: {label} has {len(sources.main)}, and {spent}")
+    width = window.lags * (len(names) + len(choice.inputs) * choice.inputs_named)
+    COLUMNS.check(width, "The table of lags", "Lower data.lags.")
+    CELLS.check(width * len(present), "The table of lags", "Lower data.lags.")
+
+    windows = windows_of(timeline.order, present, window)
+    targets = pd.DataFrame({name: windows.earlier(values) for name, values in series.items()})
+    labelled = targets.notna().all(axis=1).to_numpy()
+    targets.loc[~labelled] = np.nan
+    parts = np.split(labelled, [len(sources.main) - history] if len(sources.tables) > 1 else [])
+    last = settings.test_last or held_out_count(int(labelled.sum()), settings.test_fraction) or None
+    split = fixed_split(parts, last)
+    check_enough(split, label, names, spent)
+    train = np.flatnonzero(split == "train")
+    check_varies(targets, train)
+
+    past = np.sort(timeline.order[: windows.positions[train[-1]] - window.horizon + 1])
+    others, left_out = screen_inputs(choice, past) if choice.inputs_named else ([], [])
+    series |= {column.name: sources.values(column, past) for column in others}
+    time = timeline.column.name if timeline.column else None
+    if not choice.inputs_named and (unused := [one.name for one in choice.inputs if one.name != time]):
+        left_out.append(f"Other columns are used only if data.inputs names them: {listing(unused)}.")
+    history_read = {name: values[timeline.order[: windows.known]] for name, values in series.items()}
+    notes = [
+        *sources.notes,
+        *timeline.notes,
+        f"Forecasting {listing(names)} {counted(window.horizon, 'step')} ahead from the last "
+        f"{counted(window.lags, 'value')} of {listing(series)}.",
+        f"The first {counted(history, 'row')} only serve{'s' * (history == 1)} as history.",
+        *left_out,
+        *reading_notes(choice.targets + others, history_read, np.arange(len(past))),
+        *windows.notes(),
+    ]
+    cells = windows.cells(sources.cells(), timeline).iloc[windows.positions]
+    latest = {}
+    for name in names:  # the last value that is known, where the one just before is missing
+        filled = np.empty(len(present))
+        filled[timeline.order] = pd.Series(series[name][timeline.order]).ffill().bfill()
+        latest[name] = windows.earlier(filled, window.horizon)
+    return Dataset(
+        name=sources.name,
+        task="regression",
+        cells=cells,
+        inputs=windows.inputs(series).set_axis(cells.index),
+        targets=targets.set_axis(cells.index),
+        split=split,
+        notes=notes,
+        window=window,
+        last_value=pd.DataFrame(latest, index=cells.index),
+    )
+
+
+def _joined_timeline(sources: Sources, excluded: list[str]) -> Timeline:
+    """The order of all the rows: the training table's, and then the test table's."""
+    first = find_timeline(sources.main, excluded)
+    if len(sources.tables) == 1:
+        return first
+    table = sources.tables[1]
+    second = find_timeline(table, [found.name for name in excluded if (found := table.find(name))])
+    check_follows(first, second, table.origin.label)
+    order = np.append(first.order, second.order + len(first.order))
+    notes = tuple(dict.fromkeys(first.notes + second.notes))
+    if first.times is None or second.times is None or first.times.dtype != second.times.dtype:
+        return Timeline(order, notes=notes)
+    return replace(first, order=order, times=np.append(first.times, second.times), notes=notes)

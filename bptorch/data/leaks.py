@@ -1,0 +1,39 @@
+"""Inputs that give the target away, such as a scaled copy of it."""
+
+import numpy as np
+import pandas as pd
+
+from bptorch.model.coding import Task
+
+_FEWEST_ROWS, _MOST_ROWS = 8, 5_000
+_LIKENESS = 0.9995
+
+
+def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task) -> list[str]:
+    """A note for each input that alone settles a target in these rows. The input stays: it may be genuine."""
+    if inputs.shape[1] < 2:
+        return []
+    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
+    return [
+        f"'{name}' alone gives '{target}' away. If it is worked out from the target, leave it out with data.drop."
+        for name, column in inputs.items()
+        for target, values in targets.items()
+        if _settles(column.dropna(), values[column.notna()], task)
+    ]
+
+
+def _settles(column: pd.Series, target: pd.Series, task: Task) -> bool:
+    if len(column) < _FEWEST_ROWS or column.nunique() < 2 or target.nunique() < 2:
+        return False
+    numeric = pd.api.types.is_numeric_dtype(column)
+    if numeric and task == "regression":
+        pairs = [(column / column.abs().max(), target / target.abs().max()), (column.rank(), target.rank())]
+        return any(abs(one.corr(other)) > _LIKENESS for one, other in pairs)
+    if column.nunique() <= len(column) / 4:
+        return bool((target.groupby(column).nunique() == 1).all())
+    if not numeric:
+        return False
+    # Classes cut from a measurement: sorted by it, each class is one unbroken run.
+    codes = pd.factorize(target)[0][np.argsort(column.to_numpy())]
+    return len(column) >= 10 * target.nunique() and np.count_nonzero(np.diff(codes)) == codes.max()

@@ -1,0 +1,110 @@
+"""Which columns are not measurements, judged by the training rows alone."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.choosing import Choice
+from bptorch.names import fold
+from bptorch.tables.column import Column
+from bptorch.tables.table import listing
+
+_ID_NAME = re.compile(
+    r"(?:.*[ _.-])?(?:id|uid|uuid|identifier)|id[ _.-].*|.*(?:编号|序号|学号|工号|編號|番号|번호)"
+)
+_COUNTER_WORD = (
+    r"no|nr|num|number|n|n°|nº|№|#|index|idx|row|line|record|sample|specimen|run|trial|test|exp|experiment"
+    r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0|样本号?|样品号?|试验号|实验号"
+)
+_COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
+_DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
+# Spreadsheets' day counts, 202401, 20240131, and Unix seconds and milliseconds.
+_DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
+
+_DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
+
+_EMPTY, _CONSTANT = "with no values", "that never change"
+_DATES, _IDS = "of dates", "of IDs, row numbers or free text"
+
+
+def screen_inputs(choice: Choice, rows: np.ndarray) -> tuple[list[Column], list[str]]:
+    """The inputs worth keeping, and notes on the others."""
+    kept, notes = [], []
+    left_out: dict[str, list[str]] = {}
+    for position, column in enumerate(choice.inputs):
+        reason = None if choice.inputs_named else _not_measured(column, rows, position, len(choice.inputs))
+        if reason := _useless(column, rows, reason):
+            left_out.setdefault(reason, []).append(column.name)
+            continue
+        kept.append(column)
+        if (
+            position == 0
+            and len(choice.inputs) > 1
+            and not choice.inputs_named
+            and _counts_rows(column, rows)
+        ):
+            notes.append(f"'{column.name}' rises like a row number but was kept; data.drop leaves it out.")
+    dates = [column for column in choice.inputs if column.name in left_out.get(_DATES, ())]
+    if not kept and dates and not _useless(dates[0], rows, None):
+        kept.append(dates[0])
+        left_out[_DATES].remove(dates[0].name)
+        notes.append(f"The only input is the date '{dates[0].name}', as days. For a forecast, set data.lags.")
+    for reason, names in left_out.items():
+        remedy = " data.inputs can name them." if reason in (_DATES, _IDS) else ""
+        if names:
+            notes.append(f"Left out columns {reason}: {listing(names).removesuffix('.')}.{remedy}")
+    return kept, notes
+
+
+def _useless(column: Column, rows: np.ndarray, reason: str | None) -> str | None:
+    kind = column.kind(rows)
+    if kind == "empty":
+        return _EMPTY
+    if reason:
+        return reason
+    if kind == "text":
+        return _CONSTANT if len(column.categories(rows)) == 1 else None
+    values = column.measurements()[rows]
+    return _CONSTANT if np.nanmin(values) == np.nanmax(values) else None
+
+
+def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) -> str | None:
+    kind = column.kind(rows)
+    if kind == "date" or (kind == "number" and holds_date_numbers(column, rows)):
+        return _DATES
+    if kind == "empty":
+        return None
+    name = fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", column.name))
+    if kind == "text" or column.has_codes(rows):
+        words = pd.Series(column.words()[rows], dtype=object).dropna()
+        distinct = words.nunique()
+        if kind == "text":
+            return _IDS if distinct == len(words) or distinct > max(10, len(words) / 2) else None
+        if distinct == len(words) and inputs > 1 and not words.str.contains(r"[.,]").any():
+            return _IDS
+    values = column.rough_numbers()[rows]
+    values = values[np.isfinite(values)]
+    if (values % 1 != 0).any() or not len(values):
+        return None
+    distinct = len(np.unique(values))
+    if _ID_NAME.fullmatch(name) and distinct > min(_DESIGN_LEVELS, len(values) / 2):
+        return _IDS
+    # Evenly spaced values alone prove nothing: doses, days and designs have them too.
+    if not column.named:
+        return _IDS if position == 0 and inputs > 1 and _counts_rows(column, rows) else None
+    dense = distinct == len(values) and np.ptp(values) < 2 * (rows[-1] + 1)
+    return _IDS if dense and _COUNTER_NAME.fullmatch(name) and (inputs > 1 or name != "n") else None
+
+
+def holds_date_numbers(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
+    """Whether a column that is named as a date holds numbers such as 45322 or 20240131."""
+    if not _DATE_NAME.fullmatch(fold(column.name)):
+        return False
+    values = pd.Series(column.rough_numbers()[rows]).dropna()
+    return any(values.between(low, high).all() for low, high in _DATE_SPANS)
+
+
+def _counts_rows(column: Column, rows: np.ndarray) -> bool:
+    offsets = column.rough_numbers()[rows] - rows
+    return bool((offsets == offsets[0]).all() and offsets[0] in (0, 1))

@@ -1,0 +1,72 @@
+"""The task, and the targets' values or class labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError
+from bptorch.model.coding import Task
+from bptorch.tables.column import Column
+from bptorch.tables.limits import CATEGORIES
+from bptorch.tables.spellings import GAP
+
+_MOST_GRADES, _ROWS_A_GRADE = 20, 3
+
+
+def labelled_rows(targets: Sequence[Column]) -> np.ndarray:
+    """Which rows have a value for every target."""
+    present = [pd.notna(one.words()) if one.kind() == "text" else one.kinds > GAP for one in targets]
+    return np.all(present, axis=0)
+
+
+def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task:
+    column = targets[0]
+    for one in targets:
+        if one.kind(rows) == "date":
+            raise InputError(f"The target '{one.name}' holds dates. Name another with data.target.")
+    if len(targets) > 1 and asked == "classification":
+        raise InputError("Classes need one target column. Several targets must all be numbers.")
+    if len(targets) > 1 or asked == "regression":
+        return "regression"
+    if asked == "classification" or column.kind(rows) == "text":
+        return "classification"
+    values = np.unique(column.numbers()[rows])
+    if len(values) == 2:
+        return "classification"
+    if (values % 1 == 0).all() and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
+        raise InputError(
+            f"The target '{column.name}' holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, "
+            "which could be classes or a quantity. Add data.task=classification or data.task=regression."
+        )
+    return "regression"
+
+
+def class_labels(parts: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+    """The labels of a target's parts, one after another, as plain str, int or float; NaN where missing.
+
+    ``rows`` are the training rows of the first part, which decide the labels' type and spelling.
+    """
+    first = parts[0]
+    if first.kind(rows) == "text":
+        known = first.categories(rows)
+        codes, labels = pd.factorize(np.concatenate([part.words(known) for part in parts]))
+    else:
+        codes, values = pd.factorize(np.concatenate([part.numbers() for part in parts]))
+        labels = [int(value) if value.is_integer() else value for value in values.tolist()]
+    count = len(np.unique(codes[rows]))
+    advice = "Name another column with data.target, or set data.task=regression if it holds quantities."
+    CATEGORIES.check(count, f"The target '{first.name}'", advice)
+    if count == len(rows):
+        raise InputError(f"The target '{first.name}' is a different class in every row. {advice}")
+    return np.array([*labels, np.nan], dtype=object)[codes]
+
+
+def check_varies(targets: pd.DataFrame, rows: np.ndarray) -> None:
+    for name, column in targets.items():
+        values = column.to_numpy()[rows]
+        if (values == values[0]).all():
+            raise InputError(
+                f"The target '{name}' is {values[0]} in every training row, so there is nothing to learn. "
+                "Name another with data.target, or choose other test rows."
+            )

@@ -1,0 +1,120 @@
+"""Which columns of a sheet hold the table, and whether its samples run down or across."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from bptorch.errors import InputError
+from bptorch.names import fold
+from bptorch.tables.grid import Grid, is_value
+from bptorch.tables.spellings import EMPTY, GAP, TEXT
+
+_SEARCHED = 200  # rows and columns in which names are looked for
+
+
+def wide_rows(grid: Grid) -> np.ndarray:
+    """The rows at least half as full as the one that a typical cell stands in: not titles or notes."""
+    widths = (grid.kinds != EMPTY).sum(axis=1)
+    cells = np.cumsum(np.bincount(widths, weights=widths))
+    typical = int(np.searchsorted(cells, cells[-1] / 2, side="right"))
+    return widths >= max(typical / 2, min(typical, 2))
+
+
+def main_block(grid: Grid) -> tuple[Grid, list[str]]:
+    """The run of adjacent columns that holds the table, and notes on what stands beside it."""
+    filled = grid.kinds != EMPTY
+    heights = filled[wide_rows(grid)].sum(axis=0)
+    edges = np.flatnonzero(np.diff(heights > 0, prepend=False, append=False))
+    runs = [slice(start, end) for start, end in edges.reshape(-1, 2)]
+    heights = filled.sum(axis=0)
+    main = max(runs, key=lambda run: heights[run].sum())
+    block = grid.part(columns=main)
+    for run in runs:
+        tall = heights[run].max() >= max(2, heights[main].max() / 2)
+        if run != main and tall and (is_value(grid.kinds[:, run]).any() or heights[run].max() > 10):
+            first, second = (
+                grid.part(columns=one).span() for one in sorted((main, run), key=lambda r: r.start)
+            )
+            whole = grid.part(columns=slice(runs[0].start, runs[-1].stop)).span()
+            raise InputError(
+                f"{grid.label} has tables side by side, at {first} and {second}. Choose one with "
+                f"data.range={first}, or join them with data.range={whole}."
+            )
+    filled[:, main] = False
+    if not filled.any():
+        return block, []
+    row, column = np.unravel_index(filled.argmax(), filled.shape)
+    more = f" and {filled.sum() - 1} more" if filled.sum() > 1 else ""
+    return block, [f"Left out beside the table: cell {grid.address(int(row), int(column))}{more}."]
+
+
+def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
+    """Which cells of the grid's top rows and first column hold one of these names."""
+    wanted = {fold(name) for name in names}
+    matches = np.zeros(grid.kinds.shape, dtype=bool)
+    if wanted:
+        searched = np.zeros_like(matches)
+        searched[: max(5, min(_SEARCHED, 20_000 // matches.shape[1]))] = searched[
+            : len(wanted) + _SEARCHED, 0
+        ] = True
+        for row, column in np.argwhere(searched & (grid.kinds != EMPTY)):
+            matches[row, column] = fold(grid.text(row, column)) in wanted
+    return matches
+
+
+def runs_across(grid: Grid, expected: Collection[str]) -> bool:
+    """Whether each sample is a column, with any names down the side."""
+    matches = name_matches(grid, expected)
+    down, along = matches[:, 0].sum(), matches.sum(axis=1).max()
+    if max(down, along) > 1:
+        return bool(down > along)
+    wide = np.flatnonzero(wide_rows(grid))
+    kinds = grid.kinds[wide]
+    height, width = kinds.shape
+    if width < 2 or not is_value(kinds).any():
+        return False
+    if down or along:
+        row = matches.any(axis=1).argmax()
+        return bool(down and is_value(grid.kinds[row, 1:]).any() and (kinds[:, 0] == TEXT).all())
+    if width <= height and not _mixed_down(kinds[:, 1:]):
+        return False
+    if (kinds[1:, 0] != TEXT).any() or is_value(kinds[0, 0]):  # no names down the side
+        if (kinds == TEXT).any() or width < max(8, 2 * height):
+            return False
+        if expected:
+            return height - len(expected) in (0, 1) and width - len(expected) not in (0, 1)
+        return height < 4 or _row_likeness(grid, wide) > 2
+    side = [grid.text(row, 0) for row in wide]
+    if len(set(side)) < height:
+        return False
+    if _mixed_down(kinds[:, 1:]):
+        return True
+    if (kinds[0, 1:] == TEXT).any():  # a heading, which must then name samples
+        heading = [grid.text(wide[0], column) for column in range(1, width)]
+        return _is_serial(heading) and not _is_serial(side[1:]) and _row_likeness(grid, wide[1:]) > 2
+    return not _is_serial(side) and _row_likeness(grid, wide[1:] if height > 2 else wide) > 0.5
+
+
+def _mixed_down(kinds: np.ndarray) -> bool:
+    """Whether rows of words lie among rows of values, as a category does when the table is turned."""
+    words, gaps = kinds == TEXT, (kinds == EMPTY) | (kinds == GAP)
+    worded = (words | gaps).all(axis=1) & (words.mean(axis=1) > 0.5)
+    valued = ~words.any(axis=1) & ~gaps.all(axis=1)
+    if not valued.any() or kinds.shape[1] < max(4, len(kinds) / 2):
+        return False
+    return bool((worded | valued).all() and worded[valued.argmax() :].any())
+
+
+def _is_serial(names: list[str]) -> bool:
+    """Whether these are one word with different numbers: S1, S2, S3."""
+    return len(names) > 2 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
+
+
+def _row_likeness(grid: Grid, rows: np.ndarray) -> float:
+    """How many times more the sizes of the numbers vary down a column than along a row."""
+    values = np.abs(grid.numbers((rows[:_SEARCHED], slice(1, _SEARCHED))))
+    sizes = np.ma.masked_invalid(np.arcsinh(values))
+    if len(rows) < 2 or sizes.count() == 0:
+        return np.inf
+    return float(sizes.std(axis=0).mean() / max(sizes.std(axis=1).mean(), 1e-12))

@@ -1,0 +1,201 @@
+"""One column of a table, read as numbers, dates or categories."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError
+from bptorch.names import fold
+from bptorch.tables.dates import DAY_ZERO, date_readings
+from bptorch.tables.grid import column_letters, number_text
+from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM, TEXT, Spellings
+
+Kind = Literal["empty", "number", "date", "text"]
+
+_MOST_LEVELS = 12
+_CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}|\d+[eED]\d+")  # digits that a number would not give back
+
+
+def category_key(text: str) -> str:
+    """Equal for spellings that differ in case, spacing, width or a full stop at the end."""
+    key = fold(text if text.isascii() else unicodedata.normalize("NFKC", text))
+    return key.rstrip(".。") or key
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the columns of one table share."""
+
+    label: str
+    rows: np.ndarray  # as the user sees them
+    spellings: Spellings
+    decimal_mark: str | None  # what the table as a whole shows
+    delimiter: str | None
+    transposed: bool
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    stored: np.ndarray
+    codes: np.ndarray
+    origin: Origin
+    named: bool = True  # whether the name is the user's
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return np.where(np.isnan(self.stored), self.origin.spellings.kinds[self.codes], np.int8(NUMBER))
+
+    def fault(self, position: int, problem: str) -> InputError:
+        """An error that points at one cell."""
+        number, value = int(self.origin.rows[position]), self.stored[position]
+        text = self.origin.spellings.texts[self.codes[position]] if np.isnan(value) else number_text(value)
+        place = f"Row {number}, column '{self.name}'"
+        if self.origin.transposed:
+            place = f"Column {column_letters(number)}, row '{self.name}'"
+        cell = f"'{text[:80]}'" if text else "the empty cell"
+        return InputError(f"{place} of {self.origin.label}: {cell} {problem}")
+
+    def kind(self, rows: np.ndarray | slice = slice(None)) -> Kind:
+        """What these rows hold. A few words among numbers are slips, and do not make categories of them."""
+        kinds, codes = self.kinds[rows], self.codes[rows]
+        counts = np.bincount(kinds, minlength=TEXT + 1)
+        present = counts[NUMBER:].sum()
+        if present == 0:
+            return "empty"
+        if counts[DATE] > present / 2:
+            return "date"
+        units = self.origin.spellings.units[codes]
+        odd = (kinds > NUMBER) | ((kinds == NUMBER) & (units != self._usual_unit(units[kinds == NUMBER])))
+        if not odd.any():
+            return "number"
+        numbers = (kinds == NUMBER) & ~odd
+        distinct = len(pd.unique(codes[numbers])) + len(pd.unique(self.stored[rows][numbers])) - 1
+        repeats = np.unique(codes[odd], return_counts=True)[1]
+        if distinct + len(repeats) <= min(_MOST_LEVELS, present / 3) and repeats.min() >= 3:
+            return "text"  # levels such as 1, 2, 3+
+        mostly = numbers.sum() > present / 2 or (distinct > max(2, len(repeats)))
+        return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"
+
+    def numbers(self) -> np.ndarray:
+        """Floats, NaN where a value is missing. Any other cell is an error."""
+        spellings = self.origin.spellings
+        values = self.stored.copy()
+        at = np.flatnonzero((self.codes > 0) & (self.kinds > GAP))
+        codes = self.codes[at]
+        values[at] = (spellings.comma if self._decimal_mark(at) == "," else spellings.point)[codes]
+        present = np.flatnonzero(self.kinds > GAP)
+        if len(bad := present[~np.isfinite(values[present])]):
+            finite = "finite " if np.isinf(values[bad[0]]) else ""
+            raise self.fault(bad[0], f"is not a {finite}number. Correct it, or leave the cell empty.")
+        if spellings.units[codes].any():
+            present = present[values[present] != 0]
+            units = spellings.units[self.codes[present]]
+            usual = self._usual_unit(units)
+            if len(bad := present[units != usual]):
+                others = f"in {spellings.unit_names[usual]}" if usual else "plain numbers"
+                raise self.fault(bad[0], f"is not a number like the others, which are {others}.")
+        return values
+
+    def rough_numbers(self) -> np.ndarray:
+        """The cells that read as numbers, and NaN for the rest: enough to tell what a column is for."""
+        spellings = self.origin.spellings
+        read = spellings.comma if self.origin.decimal_mark == "," else spellings.point
+        return np.where(self.codes > 0, read[self.codes], self.stored)
+
+    def unit(self) -> str:
+        """What is typed beside the numbers, if anything."""
+        spellings = self.origin.spellings
+        return spellings.unit_names[self._usual_unit(spellings.units[self.codes[self.kinds == NUMBER]])]
+
+    def moments(self) -> list[np.ndarray]:
+        """Each way to read the column as dates, with NaT where a cell is missing."""
+        present = self.kinds > GAP
+        codes, texts = pd.factorize(np.where(present, self.texts(), None))
+        readings = [np.append(one, np.datetime64("NaT"))[codes] for one in date_readings(list(texts))]
+        if len(bad := np.flatnonzero(present & np.isnat(readings[0]))):
+            raise self.fault(bad[0], "is not a date like the others.")
+        return readings
+
+    def measurements(self) -> np.ndarray:
+        """``numbers``, or for dates the days that a spreadsheet counts."""
+        if self.kind() != "date":
+            return self.numbers()
+        first, *others = self.moments()
+        if others:
+            position = int(((first != others[0]) & ~np.isnat(first)).argmax())
+            raise self.fault(position, "could have its day or its month first. Write dates as 2024-01-31.")
+        return (first - DAY_ZERO) / np.timedelta64(1, "D")
+
+    def texts(self) -> np.ndarray:
+        """Every cell as it is written; "" where empty."""
+        texts = self.origin.spellings.texts[self.codes]
+        at = ~np.isnan(self.stored)
+        codes, values = pd.factorize(self.stored[at])
+        texts[at] = np.array([number_text(value) for value in values], dtype=object)[codes]
+        return texts
+
+    def words(self, known: Iterable[str] = ()) -> np.ndarray:
+        """Categories, None where missing. A variant of a ``known`` one takes its spelling."""
+        spelling = {category_key(word): word for word in known}
+        codes, texts = pd.factorize(self.texts())
+        missing = np.zeros(len(texts), dtype=bool)
+        missing[codes[self.kinds <= GAP]] = True
+        signs = "+" in texts or "+" in spelling
+        words = np.full(len(texts), None, dtype=object)
+        for i, text in enumerate(texts):
+            if not missing[i] or text.lower() in GAP_WORDS or text == SODIUM or (signs and text == "-"):
+                words[i] = spelling.get(category_key(text), text) if spelling else text
+        return words[codes]
+
+    def categories(self, rows: np.ndarray) -> list[str]:
+        """The categories of these rows, each in its commonest spelling."""
+        spelling: dict[str, str] = {}
+        counts = pd.Series(self.words()[rows], dtype=object).value_counts(sort=False)
+        for word in counts.sort_values(ascending=False, kind="stable").index.tolist():
+            spelling.setdefault(category_key(word), word)
+        return list(spelling.values())
+
+    def has_codes(self, rows: np.ndarray | slice = slice(None)) -> bool:
+        """Whether some cell is digits that are not a quantity, such as 007."""
+        return any(map(_CODE.fullmatch, self.origin.spellings.texts[pd.unique(self.codes[rows])]))
+
+    def shown(self) -> pd.Series:
+        """The cells to write back: numbers where that loses nothing, and otherwise the text as given."""
+        if not (self.kinds > NUMBER).any() and not self.unit() and not self.has_codes():
+            try:
+                values = self.numbers()
+            except InputError:
+                pass
+            else:
+                present = values[~np.isnan(values)]
+                typed = (self.codes > 0) & (self.kinds == NUMBER)
+                whole = (present % 1 == 0).all() and (np.abs(present) < 2**53).all()
+                if len(present) and len(pd.unique(self.codes[typed])) == len(pd.unique(values[typed])):
+                    return pd.Series(values, dtype="Int64" if whole else float, copy=False)
+        return pd.Series(np.where(self.kinds == EMPTY, None, self.texts()), dtype=object)
+
+    def _usual_unit(self, units: np.ndarray) -> int:
+        return int(np.bincount(units, minlength=1).argmax())
+
+    def _decimal_mark(self, at: np.ndarray) -> str:
+        """The column's own mark, else the table's. Where neither shows one, 1,234 must not be guessed at."""
+        origin, codes = self.origin, self.codes[at]
+        spellings = origin.spellings
+        if mark := spellings.decimal_mark(codes) or origin.decimal_mark:
+            return mark
+        point, comma = np.abs(spellings.point[codes]), np.abs(spellings.comma[codes])
+        doubtful = (point > comma) & (origin.delimiter != ",") | (point < comma) & (origin.delimiter == ";")
+        if doubtful.any():
+            raise self.fault(
+                at[doubtful.argmax()],
+                "could have a decimal mark or a thousands separator, and no other cell shows which. "
+                "Save the table with decimal points and commas between the cells, or as a workbook.",
+            )
+        return "."

@@ -1,0 +1,67 @@
+"""The row that names a table's columns, among group names above it and units below."""
+
+import re
+import unicodedata
+
+import numpy as np
+
+from bptorch.names import fold
+from bptorch.tables.grid import Grid
+from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
+
+_UNIT = re.compile(
+    r"[(\[（].*[)\]）]|[^ ]*[%‰°℃$€£¥/²³^][^ ]*|units?|-|[kmcµμndMGh]?(?:g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|bar|mol)[23]?"
+    r"|K|C|F|t|h|d|min|sec|hours?|days?|years?|deg ?[CF]?|rpm|pp[mb]|psi|atm|pcs|USD|EUR|[万亿]?[元吨人件个天]"
+)
+
+
+def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
+    """The row of names among rows of words: the lowest, unless it only describes the one above."""
+    header = headings[-1]
+    for upper in reversed(headings[:-1]):
+        names = [fold(grid.text(upper, column)) for column in np.flatnonzero(grid.kinds[upper] != EMPTY)]
+        lower = grid.kinds[header] != EMPTY
+        covers = (grid.kinds[upper, lower & core] != EMPTY).all() and len(set(names)) == len(names)
+        if upper + 1 < header or grid.after_blank[header] or is_detail(grid, upper):
+            break
+        texts = [grid.text(header, column) for column in np.flatnonzero(lower)]
+        units = sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts) / 2
+        fuller = covers and len(names) > len({fold(text) for text in texts}) and grid.delimiter != " "
+        if not (fuller or (units and len(names) >= len(texts))):
+            break
+        header = upper
+    return header
+
+
+def is_detail(grid: Grid, row: int) -> bool:
+    """Whether a row reads like "Operator:, Li" or a comment."""
+    first = grid.text(row, 0)
+    return first.endswith((":", "：")) or (first.startswith(("#", "%")) and grid.delimiter == " ")
+
+
+def is_numbered_heading(grid: Grid, row: int) -> bool:
+    """Whether a row counts up evenly, as 0, 1, 2 or 400, 410, 420 do, and the rows below it do not."""
+    numbers = grid.numbers(slice(row, row + 3))[:, grid.kinds[row] == NUMBER]
+    if numbers.shape[1] < 3:
+        return False
+    steps = np.diff(numbers)
+    even = (steps[:, 0] != 0) & np.isclose(steps, steps[:, :1]).all(axis=1)
+    below = numbers[1:]
+    unlike = numbers.shape[1] > 4 or (numbers[0, 0] in (0, 1) and steps[0, 0] == 1 and (below % 1 > 0).any())
+    return bool(even[0] and not even[1:].any() and unlike)
+
+
+def given_names(grid: Grid, header: int | None) -> list[str]:
+    """Each column's name as the sheet gives it, or "". A gap takes the name just above it."""
+    names = []
+    for column in range(len(grid.columns)):
+        name = "" if header is None else grid.text(header, column)
+        if (
+            header
+            and not name
+            and not grid.after_blank[header]
+            and (grid.kinds[header - 1] == TEXT).sum() > 1
+        ):
+            name = grid.text(header - 1, column) if (grid.kinds[header + 1 :, column] != EMPTY).any() else ""
+        names.append(" ".join(unicodedata.normalize("NFC", name).split()))
+    return names

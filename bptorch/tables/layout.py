@@ -1,0 +1,172 @@
+"""Which rows of a block are names, which are samples, and which are titles, units and notes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bptorch.errors import InputError
+from bptorch.tables.blocks import name_matches, wide_rows
+from bptorch.tables.grid import Grid, is_value
+from bptorch.tables.headings import choose_header, is_numbered_heading
+from bptorch.tables.spellings import DATE, EMPTY, NUMBER, NUMBER_LIKE, TEXT
+from bptorch.tables.summaries import summary_rows
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions of rows in a grid."""
+
+    header: int | None
+    samples: np.ndarray
+    summaries: np.ndarray
+
+
+class _Rows:
+    """Each row of a grid, judged against what its columns mostly hold."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        kinds = grid.kinds
+        usual = kinds[wide_rows(grid)]
+        values, words = is_value(usual).sum(axis=0), (usual == TEXT).sum(axis=0)
+        self.core = (usual != EMPTY).mean(axis=0) > 0.5
+        if not self.core.any():
+            self.core = (usual != EMPTY).any(axis=0)
+        # Up to two words in a column of values may be its name and its unit.
+        self.valued = (values > 0) & (values >= words - 2 * (values + words < 6))
+        self.worded = ~self.valued & self.core
+        self.filled = (kinds[:, self.core] != EMPTY).sum(axis=1)
+        self.values = is_value(kinds[:, self.valued]).sum(axis=1)
+        self.words = (kinds[:, self.valued] == TEXT).sum(axis=1)
+        self.wide = self.filled >= self.core.sum() / 2
+        self.data = self.wide & (self.values > self.words if self.valued.any() else self.filled > 0)
+        self.broad = (self.filled > self.core.sum() / 2) | (kinds[:, 1:][:, self.core[1:]] != EMPTY).all(
+            axis=1
+        )
+        self.heading = self.broad & (self.words > self.values)
+
+    def is_sample(self, row: int) -> bool:
+        """Whether a doubtful row is a sample, perhaps a mistyped one, and not units or a remark."""
+        grid = self.grid
+        if self.values[row] > 0:
+            return True
+        words = np.flatnonzero(grid.kinds[row] == TEXT)
+        if any((grid.codes[:, c] == grid.codes[row, c]).sum() > 1 for c in words if self.worded[c]):
+            return True
+        texts = [grid.text(row, column) for column in words if self.valued[column]]
+        if not texts:
+            return self.filled[row] > 1 or not len(words)
+        return all(NUMBER_LIKE.match(text) and len(text.split()) < 3 for text in texts)
+
+
+def find_layout(grid: Grid, expected: Collection[str] = ()) -> Layout:
+    rows = _Rows(grid)
+    matches = name_matches(grid, expected).sum(axis=1)
+    if matches.max() > len(expected) / 2:
+        named = int(matches.argmax())
+        header: int | None = named
+        _, end = _main_stretch(rows, named)
+    else:
+        start, end = _main_stretch(rows)
+        header = _header(rows, start, end)
+    if header is None:
+        first = start + int(rows.data[start:end].argmax())
+        while (
+            first > start
+            and not grid.after_blank[first]
+            and rows.wide[first - 1]
+            and rows.is_sample(first - 1)
+        ):
+            first -= 1
+    else:
+        first = header + 1
+        while first < end and _is_subheading(rows, first):
+            first += 1
+    body = _without_notes(rows, np.arange(first, end), header)
+    summary = summary_rows(grid, body, rows.worded) if len(body) else np.zeros(0, dtype=bool)
+    return Layout(header, body[~summary], body[summary])
+
+
+def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
+    """The rows of the largest table. Another starts where a heading follows an empty row."""
+    grid, height = rows.grid, len(rows.data)
+    positions = np.arange(height)
+    last_blank = np.maximum.accumulate(np.where(grid.after_blank, positions, 0))
+    last_data = np.maximum.accumulate(np.where(rows.data, positions, -1))
+    starts = np.flatnonzero(rows.heading & (last_blank > last_data) & (last_data >= 0))
+    cuts = sorted({0, height, *(int(last_blank[row]) for row in starts if not rows.is_sample(row))})
+    stretches = list(pairwise(cuts))
+    counts = is_value(grid.kinds).sum(axis=1)
+    main = max(stretches, key=lambda stretch: (counts[slice(*stretch)].sum(), stretch))
+    if header is not None:
+        main = next(stretch for stretch in stretches if stretch[1] > header)
+    for other in stretches:
+        body = other[0] + np.flatnonzero(counts[slice(*other)])
+        if other == main or not len(body):
+            continue
+        body = body[~summary_rows(grid, body, rows.worded)]
+        alike = len(body) > 0 and np.median(counts[body]) >= min(2, np.median(counts[slice(*main)]))
+        if alike and (len(body) > 3 or rows.data[body].all()) and (other > main or len(body) > 3):
+            first, second = (grid.part(slice(*one)).span() for one in sorted((main, other)))
+            raise InputError(
+                f"{grid.label} has one table below another, at {first} and {second}. "
+                f"Choose one, as in data.range={first}."
+            )
+    return main
+
+
+def _header(rows: _Rows, start: int, end: int) -> int | None:
+    grid = rows.grid
+    if not rows.valued.any():  # only words: the first full row names them
+        return start + int(rows.broad[start:end].argmax())
+    # Details such as "Exported, 2024-05-01" above the names have a word where the samples have values.
+    clean = rows.data & (rows.words == 0) & rows.broad
+    first = start + int((clean if clean[start:end].any() else rows.data)[start:end].argmax())
+    above = [row for row in range(start, first) if rows.broad[row] and rows.words[row] > 0]
+    headings = [row for row in above if rows.heading[row] and not _is_mistyped(rows, row, above)]
+    if headings:
+        return choose_header(grid, headings, rows.core)
+    # Names may be numbers, such as wavelengths.
+    for row in reversed(above):
+        words = np.flatnonzero((grid.kinds[row] == TEXT) & rows.valued)
+        if rows.filled[row] >= rows.core.sum() - 1 and not any(
+            NUMBER_LIKE.match(grid.text(row, c)) for c in words
+        ):
+            dated = (grid.kinds[row] == DATE).any()
+            if not dated and (rows.core.sum() > 2 or grid.kinds[row, -1] != NUMBER):
+                return row
+    return first if first + 1 < end and is_numbered_heading(grid, first) else None
+
+
+def _is_mistyped(rows: _Rows, row: int, above: list[int]) -> bool:
+    """Whether a row of mostly words is a first sample with a slip in it."""
+    return rows.is_sample(row) and (
+        row > above[0] and rows.values[row] == 0 or rows.core.sum() == 1 == rows.words[row]
+    )
+
+
+def _is_subheading(rows: _Rows, row: int) -> bool:
+    """Whether a row below the names gives units or explains them."""
+    if not is_value(rows.grid.kinds[row + 1 : row + 4]).any() or is_value(rows.grid.kinds[row]).any():
+        return False
+    return bool(rows.words[row] > 0 and not rows.is_sample(row))
+
+
+def _without_notes(rows: _Rows, body: np.ndarray, header: int | None) -> np.ndarray:
+    """The body less its section titles, repeats of the header, and notes at the foot."""
+    grid = rows.grid
+    keep = np.ones(len(body), dtype=bool)
+    if header is not None and (grid.codes[header] > 0).any():
+        keep &= (grid.codes[body] != grid.codes[header]).any(axis=1) | (rows.words[body] == 0)
+    data = body[rows.data[body] & (rows.broad[body] | (rows.values[body] > 0))]
+    last = data[-1] if len(data) else body[0] - 1 if len(body) else 0
+    foot = body > last
+    apart = foot & (np.cumsum(foot & grid.after_blank[body]) > 0)
+    lone = (rows.filled[body] <= 1) & (rows.values[body] == 0) & (rows.core.sum() > 1)
+    for position in np.flatnonzero(keep & (foot | lone))[-10_000:]:
+        row = body[position]
+        remark = apart[position] and (rows.words[row] > 0 or not rows.wide[row])
+        keep[position] = not remark and rows.is_sample(row)
+    return body[keep]

@@ -1,0 +1,120 @@
+"""What one cell's text can mean, with no regard to its neighbours."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bptorch.tables.dates import DATE_PATTERN
+
+# The kinds of cell. A gap is a missing value that was spelt out.
+EMPTY, GAP, NUMBER, DATE, TEXT = range(5)
+
+GAPS = frozenset(
+    {
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "nan",
+        "-nan",
+        "null",
+        "<na>",
+        "nat",
+        "\\n",
+        "?",
+        "??",
+        ".",
+        "..",
+        "...",
+        "…",
+    }
+    | {"-", "--", "---", "—", "——", "/", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"#nv", "#wert!", "缺失", "缺测"}
+)
+# Gaps among numbers, but categories among words: a run may have no catalyst, or one of sodium.
+GAP_WORDS = frozenset({"none", "nil", "missing", "unknown", "无", "未知"})
+SODIUM = "Na"
+
+# Full-width forms, dashes and spaces. Unicode's own folding will not do: it makes 102 of 10².
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "−–‐\u00a0\u202f\u2009\u3000’。", "---    '."
+)
+_NUMBER = re.compile(
+    r"(?P<sign>[+-]?) ?(?P<currency>[$€£¥￥₹]?) ?(?P<inner>-?)(?P<open>\(?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?\.?)(?:[eED](?P<power>[+-]?\d{1,4}))?(?P<close>\)?)(?P<after>-?)"
+    r" ?(?P<unit>(?!(?:st|nd|rd|th)\Z)(?:[^\W\d_²³¹]|[%‰°℃℉$€£¥㎀-㏟])[^\s,;]{0,11})?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})(?:{point}\d*)?"
+    )
+    for mark, point, group in ((".", r"\.", ","), (",", ",", r"\."))
+}
+_WHOLE = re.compile(r"-?\d+")
+_POINT_ONLY = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d{1,2}|\d{4,}))(?:[eE][+-]?\d+)?")
+NUMBER_LIKE = re.compile(r"[-+<>~≈≤≥]? ?[.,]?\d")  # how a mistyped number starts
+
+Reading = tuple[int, float, float, str]
+
+
+def _read(text: str) -> Reading:
+    """The kind, the value under a decimal point, the value under a decimal comma, and the unit."""
+    if _POINT_ONLY.fullmatch(text):
+        return NUMBER, float(text), math.nan, ""
+    if _WHOLE.fullmatch(text):
+        return NUMBER, float(text), float(text), ""
+    text = text if text.isascii() else text.translate(_TO_ASCII)
+    lower = text.lower()
+    if lower in GAPS or lower in GAP_WORDS:
+        return GAP, math.nan, math.nan, ""
+    if lower.lstrip("+-") in ("inf", "infinity", "∞"):
+        return NUMBER, math.inf, math.inf, ""
+    if DATE_PATTERN.fullmatch(text):
+        return DATE, math.nan, math.nan, ""
+    match = _NUMBER.fullmatch(text)
+    if match and bool(match["open"]) == bool(match["close"]):
+        point, comma = _value(match, "."), _value(match, ",")
+        if not (math.isnan(point) and math.isnan(comma)):
+            return NUMBER, point, comma, match["currency"] + (match["unit"] or "")
+    return TEXT if text else EMPTY, math.nan, math.nan, ""
+
+
+def _value(match: re.Match[str], mark: str) -> float:
+    minuses = (match["sign"] + match["inner"] + match["open"] + match["after"]).lstrip("+")
+    if len(minuses) > 1 or not _DIGITS[mark].fullmatch(match["digits"]):
+        return math.nan
+    digits = re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(",", ".")
+    power = int(match["power"] or 0) - 2 * (match["unit"] == "%")
+    return float(f"{'-' * len(minuses)}{digits}e{power}")
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """The distinct texts of a sheet and their readings. A cell holds a position in these; 0 is no text."""
+
+    texts: np.ndarray
+    kinds: np.ndarray
+    point: np.ndarray  # the value if 1,234.5 is how numbers are written, or NaN
+    comma: np.ndarray  # the value if 1.234,5 is
+    units: np.ndarray  # a number for each distinct unit; 0 is none
+    unit_names: list[str]
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        kinds, units = np.zeros(len(texts), np.int8), np.zeros(len(texts), np.int32)
+        point, comma = np.empty(len(texts)), np.empty(len(texts))
+        names = {"": 0}
+        for i, text in enumerate(texts):
+            kinds[i], point[i], comma[i], unit = _read(text)
+            if unit:
+                units[i] = names.setdefault(unit, len(names))
+        return cls(np.array(texts, dtype=object), kinds, point, comma, units, list(names))
+
+    def decimal_mark(self, codes: np.ndarray) -> str | None:
+        """The mark that these cells show, where some of them can be read in only one way."""
+        lead = int(np.isnan(self.comma[codes]).sum()) - int(np.isnan(self.point[codes]).sum())
+        return None if lead == 0 else "." if lead > 0 else ","

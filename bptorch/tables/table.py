@@ -1,0 +1,171 @@
+"""A table with named columns, cut out of a grid."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError, suggestion
+from bptorch.names import fold
+from bptorch.tables.blocks import main_block, runs_across, wide_rows
+from bptorch.tables.column import Column, Origin
+from bptorch.tables.grid import Grid
+from bptorch.tables.headings import given_names
+from bptorch.tables.layout import Layout, find_layout
+from bptorch.tables.limits import COLUMNS
+from bptorch.tables.spellings import EMPTY, NUMBER
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    origin: Origin
+    notes: list[str]
+    repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
+
+    def __len__(self) -> int:
+        return len(self.origin.rows)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def has_header(self) -> bool:
+        return any(column.named for column in self.columns)
+
+    def find(self, name: str) -> Column | None:
+        """The column of this name, case and spacing aside unless they tell two columns apart."""
+        found = [column for column in self.columns if column.name == name]
+        found = found or [column for column in self.columns if fold(column.name) == fold(name)]
+        if len(found) > 1:
+            raise InputError(f"'{name}' could be any of these columns: {listing(one.name for one in found)}.")
+        return found[0] if found else None
+
+    def column(self, name: str) -> Column:
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{self.origin.label} has no column '{name}'.{suggestion(name, self.names)} "
+                f"Its columns are: {listing(self.names, 60)}."
+            )
+        return found
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        columns = [replace(column, name=name) for column, name in zip(self.columns, names, strict=True)]
+        note = f"The columns of {self.origin.label} were taken to be, in order: {listing(names)}."
+        return replace(self, columns=columns, notes=[*self.notes, note])
+
+    def cells(self) -> pd.DataFrame:
+        """The rows as given, under their numbers."""
+        frame = pd.DataFrame({column.name: column.shown() for column in self.columns}, copy=False)
+        return frame.set_axis(self.origin.rows)
+
+
+def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] = ()) -> Table:
+    """The table in a grid, or in a range of it. ``expected`` names help to find the header of a short one."""
+    if not grid.rows.size:
+        raise InputError(f"{grid.label} is empty: it has no rows.")
+    grid, notes = (grid.within(cells), []) if cells else main_block(grid)
+    if runs_across(grid, expected):
+        wide = np.flatnonzero(wide_rows(grid))
+        grid = grid.part(slice(wide[0], wide[-1] + 1)).turned()
+        notes.append("Each column was read as one sample, since the table runs across the sheet.")
+    COLUMNS.check((grid.kinds != EMPTY).any(axis=0).sum(), grid.label)
+    layout = find_layout(grid, expected)
+    if not len(layout.samples):
+        raise InputError(f"{grid.label} has no rows of data below its column names.")
+    given = given_names(grid, layout.header)
+    kept, beside = _kept_columns(grid, layout, given)
+    names = _distinct([given[column] or f"column {place}" for place, column in enumerate(kept, 1)])
+    samples = layout.samples
+    # A slice keeps the columns as views, which matters in a large table.
+    rows = slice(samples[0], samples[-1] + 1) if samples[-1] - samples[0] < len(samples) else samples
+    codes = grid.codes[rows]
+    mark = grid.spellings.decimal_mark(codes[codes > 0])
+    origin = Origin(grid.label, grid.rows[rows], grid.spellings, mark, grid.delimiter, grid.transposed)
+    columns = [
+        Column(name, grid.stored[rows, column], codes[:, column], origin, bool(given[column]))
+        for name, column in zip(names, kept, strict=True)
+    ]
+    repeated = {
+        given[column]: name
+        for name, column in zip(names, kept, strict=True)
+        if given[column] not in ("", name)
+    }
+    notes += beside + _layout_notes(grid, layout)
+    if repeated:
+        notes.append(f"Columns that repeat a name were numbered: {listing(repeated.values())}.")
+    read = f"Read {counted(len(samples), 'row')} of {counted(len(columns), 'column')} from {grid.label}."
+    return Table(columns, origin, [read, *notes], frozenset(repeated))
+
+
+def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[str]]:
+    """The columns with a name or with values. In a text file, a cell past the names means a shifted row."""
+    filled = grid.kinds[layout.samples] != EMPTY
+    shares = filled.mean(axis=0)
+    last = max((column for column, name in enumerate(given) if name), default=None)
+    if last is None:
+        last = max(np.flatnonzero(shares >= shares.max() / 2)) if grid.delimiter else len(given)
+    if grid.delimiter and not grid.transposed and filled[:, last + 1 :].any():
+        row = layout.samples[filled[:, last + 1 :].any(axis=1).argmax()]
+        raise InputError(
+            f"Row {grid.rows[row]} of {grid.label} has more cells than the table has column names. Name every "
+            "column, put quotes around a cell that holds the delimiter, or give data.range."
+        )
+    if grid.delimiter == " " and not grid.transposed and not filled[:, : last + 1].all():
+        row = layout.samples[filled[:, : last + 1].all(axis=1).argmin()]
+        raise InputError(
+            f"Row {grid.rows[row]} of {grid.label} has fewer than {last + 1} cells, and spaces cannot show which "
+            "is missing. Write NA for a missing value, and use no spaces inside names."
+        )
+    numeric = (grid.kinds[layout.samples] == NUMBER).any(axis=0) & (layout.header is None)
+    kept = [column for column, name in enumerate(given) if name or shares[column] >= 0.5 or numeric[column]]
+    stray = [column for column in np.flatnonzero(shares) if column not in kept]
+    if not kept:
+        raise InputError(f"No table was found in {grid.label}. Point to its rows with data.range.")
+    cells = [grid.address(layout.samples[filled[:, column].argmax()], column) for column in stray]
+    return kept, [
+        f"Left out, having no name and few values: the columns of {listing(cells)}."
+    ] if stray else []
+
+
+def _distinct(names: list[str]) -> list[str]:
+    taken, distinct = set(names), {}
+    for name in names:
+        new, number = name, 1
+        while new in distinct or (number > 1 and new in taken):
+            number += 1
+            new = f"{name} ({number})"
+        distinct[new] = True
+    return list(distinct)
+
+
+def _layout_notes(grid: Grid, layout: Layout) -> list[str]:
+    other = np.ones(len(grid.rows), dtype=bool)
+    other[layout.samples] = other[layout.summaries] = False
+    notes = []
+    if layout.header is None:
+        notes.append("There are no column names, so the columns are numbered from 1.")
+    else:
+        other[layout.header] = False
+    for reason, rows in (("titles, units or notes", np.flatnonzero(other)), ("summaries", layout.summaries)):
+        if len(rows):
+            noun = "column" if grid.transposed else "row"
+            firsts = (grid.kinds[rows] != EMPTY).argmax(axis=1)
+            places = [f"{grid.rows[r]} ('{grid.text(r, c)[:24]}')" for r, c in zip(rows, firsts, strict=True)]
+            notes.append(f"Left out as {reason}: {noun} {listing(places, 5)}.")
+    if blanks := grid.after_blank[layout.samples[1:]].sum():
+        notes.append(f"Skipped empty rows at {counted(blanks, 'place')} inside the table.")
+    return notes

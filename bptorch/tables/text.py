@@ -1,0 +1,137 @@
+"""The cells of a csv, tsv or txt file."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+import clevercsv
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError
+from bptorch.tables.grid import Grid, GridBuilder
+from bptorch.tables.spellings import Spellings
+
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("gb18030", "big5hkscs", "cp932", "cp949", "cp1250", "cp1251", "cp1252"),
+)
+_ENCODING_BYTES = 4_000_000
+_HEAD_CHARACTERS, _BATCH_CHARACTERS = 200_000, 4_000_000
+_ONE_COLUMN = "\x1f"  # a delimiter that no file holds
+_COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
+
+
+def read_text(path: Path) -> Grid:
+    """The head of the file is kept as text. After it, pandas reads the columns of plain numbers as such."""
+    with path.open("rb") as file:
+        start = file.read(_ENCODING_BYTES)
+    encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path.name} is not a table. Save it as csv, tsv, txt, xlsx, xls or ods.")
+    try:
+        with path.open(encoding=encoding) as stream:
+            batches = _batches(stream)
+            head = next(batches, [])
+            builder = GridBuilder(path.name, _delimiter(head))
+            rows = _split(head, builder)
+            builder.add_rows(rows)
+            style = None
+            for lines in batches:
+                style = style or _number_style(rows[len(rows) // 2 :])
+                _add_bulk(lines, builder, *style)
+    except UnicodeError as error:
+        raise InputError(f"{path.name} is not {encoding} text throughout. Save it as CSV UTF-8.") from error
+    return builder.grid()
+
+
+def _batches(stream: TextIO) -> Iterator[list[str]]:
+    """Runs of lines that end outside quotes."""
+    lines = stream.readlines(_HEAD_CHARACTERS)
+    lines += islice(stream, max(0, 40 - len(lines)))
+    while lines:
+        if "".join(lines).count('"') % 2:
+            for line in islice(stream, 1000):
+                lines.append(line)
+                if line.count('"') % 2:
+                    break
+        yield lines
+        lines = stream.readlines(_BATCH_CHARACTERS)
+
+
+def _delimiter(lines: list[str]) -> str:
+    lines = [line for line in lines if line.strip()]
+    if lines and (told := re.fullmatch(r'"?sep=([,;\t|])"?\s*', lines[0])):
+        return told[1]
+    body = "".join(lines[1:])
+    if "," in body and "," not in lines[0] and re.fullmatch(r"(?:-?\d+(?:,\d+)?(?:\n|\Z))+", body):
+        return _ONE_COLUMN  # a name above numbers with decimal commas
+    count = max(3, min(40, 10_000 // max(map(len, lines), default=1)))
+    middle = max(count // 4, (len(lines) - count) // 2)
+    # Quoted text, padding and runs of spaces say nothing about the delimiter.
+    sample = "".join(
+        line[:5_000].strip(" \n") + "\n" for line in lines[: count // 4] + lines[middle:][:count]
+    )
+    sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", re.sub(r'"[^"]*"', "text", sample)))
+    sample = re.sub(r"[^\w\s,;|.+-]", "", sample)
+    dialect = (
+        clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample.strip() else None
+    )
+    return (dialect and dialect.delimiter) or _ONE_COLUMN
+
+
+def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:
+    delimiter = builder.delimiter or ","
+    if delimiter == " ":  # NumPy puts "# " before a header
+        lines = [line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows: list[list[str]] = []
+    start = 0
+    try:
+        for row in reader:
+            if reader.line_num > start + 1:  # a line break in quotes, or a stray quote that swallows rows
+                next(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
+            rows.append(row)
+            start = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f'Row {builder.height + len(rows) + 1} of {builder.label} has a quotation mark (") that is '
+            "never closed, or a cell too long to read."
+        ) from error
+    return rows
+
+
+def _number_style(rows: list[list[str]]) -> tuple[str, list[bool]]:
+    """The decimal mark of these rows, and which columns lose nothing when they are read as floats."""
+    cells = list({cell.strip() for row in rows for cell in row})
+    mark = Spellings.of(cells).decimal_mark(np.arange(len(cells))) or "."
+    plain = re.compile(rf"-?(?:0|[1-9]\d{{0,14}})(?:[{mark}]\d+)?(?:[eE][+-]\d+)?")
+    return mark, [
+        all(cell.strip() in _COMMON_GAPS or plain.fullmatch(cell.strip()) for cell in column.dropna())
+        for _, column in pd.DataFrame(rows, dtype=object).items()
+    ]
+
+
+def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[bool]) -> None:
+    try:
+        frame = pd.read_csv(
+            io.BytesIO("".join(lines).encode()),
+            sep=r"\s+" if builder.delimiter == " " else builder.delimiter,
+            decimal=mark,
+            header=None,
+            dtype={position: object for position, number in enumerate(plain) if not number},
+            na_values={position: _COMMON_GAPS for position, number in enumerate(plain) if number},
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except ValueError:  # rows of uneven length
+        builder.add_rows(_split(lines, builder))
+    else:
+        builder.add_frame(frame)
