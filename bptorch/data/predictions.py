@@ -10,7 +10,7 @@ from bptorch.data.timeline import find_timeline
 from bptorch.data.windows import lagged_columns, windows_of
 from bptorch.errors import InputError
 from bptorch.model.coding import CategoryInput, Input
-from bptorch.model.fitted import Model, Window
+from bptorch.model.fitted import LEVEL, Model, Window
 from bptorch.names import fold
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
@@ -18,11 +18,19 @@ from bptorch.tables.table import Table, counted, listing
 WARNING_COLUMN = "warning"
 
 
-def prediction_columns(model: Model, values: np.ndarray, taken: Iterable[str]) -> dict[str, np.ndarray]:
-    """``predicted_<target>`` and ``probability_<class>`` columns, named apart from those in ``taken``."""
+def prediction_columns(
+    model: Model, values: np.ndarray, taken: Iterable[str], level: float | None = LEVEL
+) -> dict[str, np.ndarray]:
+    """``predicted_<target>`` with its interval or ``probability_<class>``, named apart from ``taken``."""
     names, classes = model.targets.names, model.targets.classes
     if classes is None:
         wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
+        if level is not None and (margin := model.margin(level)) is not None:
+            wanted += [
+                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margin[i])
+                for i, name in enumerate(names)
+                for side, sign in (("lower", -1), ("upper", 1))
+            ]
     else:
         wanted = [(f"predicted_{names[0]}", model.answers(values))]
         wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
@@ -30,7 +38,11 @@ def prediction_columns(model: Model, values: np.ndarray, taken: Iterable[str]) -
 
 
 def predict_table(
-    model: Model, path: str | Path, sheet: str | None = None, range: str | None = None
+    model: Model,
+    path: str | Path,
+    sheet: str | None = None,
+    range: str | None = None,
+    level: float | None = LEVEL,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table's rows as given, with their predictions and a warning for each doubtful one; and notes."""
     sources = lagged_columns(model.input_names) if model.window else {n: n for n in model.input_names}
@@ -49,7 +61,7 @@ def predict_table(
     else:
         cells, rows, inputs, notes = table.cells(), np.arange(len(table)), pd.DataFrame(read, copy=False), []
     warnings, warning_notes = _warnings(model.inputs, sources, inputs)
-    added = prediction_columns(model, model.values(inputs), cells.columns)
+    added = prediction_columns(model, model.values(inputs), cells.columns, level)
     added |= _named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
     results = pd.DataFrame(added, index=rows).reindex(np.arange(len(cells)))
     frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)

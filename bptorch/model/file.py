@@ -33,6 +33,8 @@ def save(model: Model, path: str | PathLike[str]) -> None:
         for name, layer in layers.items()
         for part, array in layer._asdict().items()
     }
+    if model.residuals is not None:
+        tensors["residuals"] = np.ascontiguousarray(model.residuals)
     if not all(np.isfinite(array).all() for array in tensors.values()):
         raise DivergenceError("The model has weights that are not finite, so it was not saved.")
     description = {
@@ -81,6 +83,7 @@ def _build(description: dict[str, Any], tensors: dict[str, np.ndarray]) -> Model
         output=description["output"],
         trend=layer("trend") if "trend.weight" in tensors else None,
         window=Window(**description["window"]) if description["window"] else None,
+        residuals=tensors.get("residuals"),
     )
     known = model.activation in ACTIVATIONS and model.output in OUTPUTS and model.members
     empty_row = pd.DataFrame(np.nan, index=[0], columns=model.input_names)

@@ -1,5 +1,6 @@
 """A trained model: raw columns go in, real units come out."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,8 +11,10 @@ import pandas as pd
 from bptorch.errors import InputError
 from bptorch.model.coding import CategoryInput, Input, Targets, Task, encode_inputs
 from bptorch.names import fold
+from bptorch.settings import check_number
 
 _CHUNK_ROWS = 16_384
+LEVEL = 0.9  # of a prediction interval, unless set
 SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
 
 
@@ -45,6 +48,7 @@ class Model:
 
     ``trend``, which only a forecast has, is a linear map of the features that is added to the
     result in the target's units: a saturating network cannot follow a series out of its range.
+    ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
     """
 
     inputs: list[Input]
@@ -54,6 +58,7 @@ class Model:
     output: str
     trend: Layer | None = None
     window: Window | None = None
+    residuals: np.ndarray | None = None
 
     @property
     def task(self) -> Task:
@@ -80,6 +85,24 @@ class Model:
         if self.targets.classes is None:
             raise InputError("Only a model of classes gives probabilities.")
         return self.values(self._checked(data))
+
+    def predict_interval(self, data: Any, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds, shaped as ``predict``'s result, that hold this share of true values."""
+        margin = self.margin(level)
+        if margin is None:
+            raise InputError(
+                f"This model has no {level:.0%} intervals: they need a regression with enough validation rows."
+            )
+        values = self.values(self._checked(data))
+        return self.answers(values - margin), self.answers(values + margin)
+
+    def margin(self, level: float = LEVEL) -> np.ndarray | None:
+        """Each target's conformal half-width, unless there are too few residuals for this level."""
+        check_number("interval", level, 0, 1)
+        if self.residuals is None:
+            return None
+        rank = math.ceil(round(level * (len(self.residuals) + 1), 9))
+        return self.residuals[max(rank, 1) - 1] if rank <= len(self.residuals) else None
 
     def columns(self, data: Any) -> pd.DataFrame:
         """The model's inputs among the data, under the model's own names."""

@@ -143,7 +143,7 @@ def _header(rows: _Rows, start: int, end: int) -> int | None:
 def _is_mistyped(rows: _Rows, row: int, above: list[int]) -> bool:
     """Whether a row of mostly words is a first sample with a slip in it."""
     return rows.is_sample(row) and (
-        row > above[0] and rows.values[row] == 0 or rows.core.sum() == 1 == rows.words[row]
+        (row > above[0] and rows.values[row] == 0) or rows.core.sum() == 1 == rows.words[row]
     )
 
 

@@ -1,0 +1,141 @@
+"""Back-propagation through the compiled kernel, on the tensors that the torch back end uses."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from bptorch.kernels.compiling import compiled
+from bptorch.kernels.epochs import Ledger, Memory, Recipe, train_block
+from bptorch.kernels.layout import Layout, aligned, choose_lanes
+from bptorch.kernels.sweeps import Rows
+from bptorch.kernels.vectors import Lanes
+from bptorch.network import MLP
+from bptorch.settings import RATE_RULES, SolverSettings
+from bptorch.solvers.backprop import Backprop
+from bptorch.solvers.problem import Problem
+from bptorch.solvers.progress import Progress
+
+_SHARED_FIELDS = Ledger._fields[Ledger._fields.index("stop") :]
+
+
+@cache
+def _kernel(lanes: Lanes) -> Any:
+    return compiled(train_block, repr(lanes))
+
+
+class CompiledBackprop(Backprop):
+    """Members train in groups that fill a vector's lanes. Groups are independent, so threads share them out."""
+
+    label = "back-propagation, compiled back end"
+
+    def __init__(
+        self,
+        network: MLP,
+        problem: Problem,
+        progress: Progress,
+        settings: SolverSettings,
+        seed: int,
+        threads: int = 1,
+    ) -> None:
+        super().__init__(network, problem, progress, settings, seed)
+        self.dtype = problem.x.numpy().dtype
+        self.lanes = lanes = choose_lanes(network.sizes, network.members, 8 * self.dtype.itemsize)
+        self.layout = Layout(network.sizes, network.activation, network.output, lanes)
+        self.groups = [
+            slice(first, first + lanes.members) for first in range(0, network.members, lanes.members)
+        ]
+        self.threads = threads
+        self.recipe = Recipe(
+            self.batch,
+            bool(self.shuffle),
+            int(seed),
+            float(settings.momentum),
+            RATE_RULES.index(settings.adapt),
+            float(settings.adapt_step),
+            float(settings.tolerance),
+            progress.has_goal,
+            progress.rule,
+        )
+        folds = [tuple(problem.member_fold[group].tolist()) for group in self.groups]
+        row_fold = problem.row_fold.numpy().astype(self.dtype)
+        shared = {pattern: self._rows(pattern, row_fold) for pattern in set(folds)}
+        self.rows = [shared[pattern] for pattern in folds]
+
+    def run(self, epochs: int) -> np.ndarray:
+        network, progress, problem = self.network, self.progress, self.problem
+        hidden, output = self.optimiser.param_groups
+        steps = [self.optimiser.last_step(tensor) for tensor in network.tensors()]
+        flat_steps = torch.cat([step.flatten(1) for step in steps], dim=1)
+        flats = (network.flatten(), flat_steps, progress.average, progress.kept)
+        own = (problem.member_fold, problem.train_counts, problem.held_counts)
+        tensors = (
+            *own,
+            hidden["lr"],
+            output["lr"],
+            hidden["error"],
+            *map(progress.get_buffer, _SHARED_FIELDS),
+        )
+        # The threads work on copies, so that an interruption need not wait for them.
+        ledger, arrays = ([tensor.numpy().copy() for tensor in group] for group in (tensors, flats))
+        curves = np.full((len(self.groups), epochs, self.lanes.members, len(self.curves)), np.nan)
+        clock, kernel = int(progress.clock), _kernel(self.lanes)
+
+        def train(index: int) -> int:
+            group, slots = self.groups[index], self.layout.weight_slots
+            memory = self._memory(group)
+            parts = [flat[group] for flat in arrays]
+            for packed, part in zip(memory.weights, parts, strict=False):
+                packed[slots, : len(part)] = part.T
+            entries = Ledger(*(column[group] for column in ledger))
+            done = kernel(self.lanes, memory, self.rows[index], entries, self.recipe, clock, curves[index])
+            for packed, part in zip(memory.weights, parts, strict=False):
+                part[:] = packed[slots, : len(part)].T
+            return done
+
+        # Denormal numbers, into which an idle ΔW decays, are very slow; these threads treat them as zero.
+        pool = ThreadPoolExecutor(self.threads, initializer=torch.set_flush_denormal, initargs=(True,))
+        try:
+            running = progress.running.numpy()
+            done = max(pool.map(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+        for tensor, array in zip((*tensors, *flats), (*ledger, *arrays), strict=True):
+            tensor.copy_(torch.from_numpy(array))
+        network.assign(flats[0])
+        for step, new in zip(steps, network.tensors(flat_steps), strict=True):
+            step.copy_(new)
+        progress.clock += done
+        return np.concatenate(curves[:, :done], axis=1)[:, : network.members]
+
+    def _memory(self, group: slice) -> Memory:
+        layout, lanes = self.layout, self.lanes
+        nodes = aligned((3, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
+        mask = self.network.mask[group].numpy()
+        nodes[0, layout.node_slots] = 1
+        nodes[0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
+        return Memory(
+            layout.table,
+            aligned((5, layout.weight_vectors * lanes.nodes, lanes.members), self.dtype),
+            nodes,
+            aligned((4, lanes.members), self.dtype),
+            aligned((2, lanes.count), np.dtype(np.float64)),
+            np.arange(len(self.problem.x)),
+        )
+
+    def _rows(self, folds: tuple[int, ...], row_fold: np.ndarray) -> Rows:
+        """The rows as a group with these validation folds needs them. The training rows are not copied."""
+        problem = self.problem
+        x, t = problem.x.numpy(), problem.t.numpy()
+        length = problem.fold_rows.shape[1] if problem.validates else 0
+        held_x, held_t, held = (
+            np.zeros((length, *shape, self.lanes.members), self.dtype)
+            for shape in (x.shape[1:], t.shape[1:], ())
+        )
+        for member, fold in enumerate(folds if length else ()):
+            rows = problem.fold_rows[fold].numpy()
+            held_x[..., member], held_t[..., member], held[:, member] = x[rows], t[rows], rows >= 0
+        return Rows(x, t, problem.scale.numpy(), row_fold, held_x, held_t, held)

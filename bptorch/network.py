@@ -1,0 +1,118 @@
+"""A stack of fully connected networks, as one torch module."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bptorch.errors import InputError
+from bptorch.initialisation import starting_layer
+from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count
+
+
+def activate(name: str, net: Tensor) -> Tensor:
+    if name == "linear":
+        return net
+    return net.softmax(-1) if name == "softmax" else getattr(net, name)()
+
+
+class MLP(nn.Module):
+    """``members`` independent networks whose layers have the given ``sizes``, inputs first.
+
+    A node computes ``f(W·x + b)``; the texts' threshold θ is ``-b``. Layer ``l`` has ``weights[l]``,
+    (members, nodes, inputs), and ``biases[l]``, (members, nodes). A member's starting weights depend
+    only on ``seed`` and its position. A hidden node whose entry in ``masks[l]`` is 0 is pruned.
+
+    Methods that take ``flat``, (members, parameters), use those weights instead of the module's own.
+    """
+
+    mask: Tensor
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str = "tanh",
+        output: str = "linear",
+        *,
+        members: int = 1,
+        init: str = "glorot",
+        seed: int = 0,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        if len(sizes) < 2:
+            raise InputError("sizes needs at least the inputs and the outputs, such as [8, 17, 1].")
+        for size in sizes:
+            check_count("sizes", size, 1)
+        check_count("members", members, 1)
+        check_choice("activation", activation, ACTIVATIONS)
+        check_choice("output", output, OUTPUTS)
+        check_choice("init", init, INITIALISATIONS)
+        self.sizes, self.members = tuple(int(size) for size in sizes), members
+        self.activation, self.output = activation, output
+
+        generators = [np.random.default_rng([seed, member]) for member in range(members)]
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for depth, (inputs, nodes) in enumerate(pairwise(self.sizes), start=2):
+            function = output if depth == len(sizes) else activation
+            drawn = [starting_layer(init, inputs, nodes, function, rng) for rng in generators]
+            self.weights.append(torch.tensor(np.stack([weight for weight, _ in drawn]), dtype=dtype))
+            self.biases.append(torch.tensor(np.stack([bias for _, bias in drawn]), dtype=dtype))
+        self.register_buffer("mask", torch.ones(members, sum(self.sizes[1:-1]), dtype=dtype))
+
+    @property
+    def masks(self) -> tuple[Tensor, ...]:
+        """For each hidden layer, a view of ``mask``: (members, nodes)."""
+        return self.mask.split(list(self.sizes[1:-1]), dim=1) if len(self.sizes) > 2 else ()
+
+    def layers(self, flat: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's weights and biases; views, when they come from ``flat``."""
+        if flat is None:
+            return list(zip(self.weights, self.biases, strict=True))
+        shapes = list(pairwise(self.sizes))
+        parts = flat.split([count for inputs, nodes in shapes for count in (nodes * inputs, nodes)], dim=1)
+        return [
+            (parts[2 * depth].unflatten(1, (nodes, inputs)), parts[2 * depth + 1])
+            for depth, (inputs, nodes) in enumerate(shapes)
+        ]
+
+    def tensors(self, flat: Tensor | None = None) -> list[Tensor]:
+        """The weights and biases in the order that ``flatten`` joins them."""
+        return [tensor for layer in self.layers(flat) for tensor in layer]
+
+    def flatten(self) -> Tensor:
+        """A copy of all weights and biases: (members, parameters)."""
+        return torch.cat([tensor.detach().flatten(1) for tensor in self.tensors()], dim=1)
+
+    @torch.no_grad()
+    def assign(self, flat: Tensor) -> None:
+        for own, given in zip(self.tensors(), self.tensors(flat), strict=True):
+            own.copy_(given)
+
+    def signals(self, x: Tensor, flat: Tensor | None = None) -> list[Tensor]:
+        """The inputs, each hidden layer's outputs, and the output layer's net input.
+
+        ``x`` is (rows, inputs), or (members, rows, inputs). Each result is (members, rows, nodes).
+        """
+        layers, masks = self.layers(flat), self.masks
+        signals = [x.expand(len(layers[0][0]), -1, -1)]
+        for depth, (weight, bias) in enumerate(layers):
+            net = torch.baddbmm(bias[:, None], signals[-1], weight.mT)
+            hidden = depth < len(masks)
+            signals.append(activate(self.activation, net) * masks[depth][:, None] if hidden else net)
+        return signals
+
+    def forward(self, x: Tensor, flat: Tensor | None = None) -> Tensor:
+        """Each member's outputs: (members, rows, outputs)."""
+        return activate(self.output, self.signals(x, flat)[-1])
+
+    def error(self, net: Tensor, targets: Tensor) -> Tensor:
+        """Eq. 4, or the cross-entropy under softmax, from the last of ``signals``: (members, rows)."""
+        if self.output == "softmax":
+            return -(targets * net.log_softmax(-1)).sum(-1)
+        return 0.5 * (targets - activate(self.output, net)).square().sum(-1)
+
+    def extra_repr(self) -> str:
+        return f"{'-'.join(map(str, self.sizes))}, {self.activation}, {self.output}, members={self.members}"

@@ -1,0 +1,133 @@
+"""Back-propagation for one network in float64 NumPy, with its gradients derived by hand.
+
+This is the slow, plain statement that every back end is tested against, so it imports nothing
+from the rest of the package. A network is a list of (weights, biases), weights being (nodes, inputs).
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+Layers = list[tuple[np.ndarray, np.ndarray]]
+
+
+def _function(name: str, net: np.ndarray) -> np.ndarray:
+    if name == "sigmoid":
+        return 1 / (1 + np.exp(-net))  # eq. 3
+    if name == "tanh":
+        return np.tanh(net)
+    if name == "softmax":
+        return np.exp(net - net.max()) / np.exp(net - net.max()).sum()
+    return net
+
+
+def _slope(name: str, out: np.ndarray) -> np.ndarray:
+    """f′ from f's own output. Under softmax the cross-entropy cancels it."""
+    if name == "sigmoid":
+        return out * (1 - out)
+    if name == "tanh":
+        return 1 - out**2
+    return np.ones_like(out)
+
+
+@dataclass
+class Network:
+    layers: Layers
+    activation: str
+    output: str
+
+    def outputs(self, x: np.ndarray) -> list[np.ndarray]:
+        """One row's inputs, then each layer's outputs (eq. 1 and 2)."""
+        outputs = [x]
+        for depth, (weight, bias) in enumerate(self.layers, start=1):
+            name = self.output if depth == len(self.layers) else self.activation
+            outputs.append(_function(name, weight @ outputs[-1] + bias))
+        return outputs
+
+    def error(self, x: np.ndarray, t: np.ndarray) -> float:
+        """One row's error: eq. 4, or the cross-entropy."""
+        out = self.outputs(x)[-1]
+        if self.output == "softmax":
+            return float(-np.sum(t[t > 0] * np.log(out[t > 0])))
+        return float(0.5 * np.sum((t - out) ** 2))
+
+    def descent(self, x: np.ndarray, t: np.ndarray) -> Layers:
+        """δ·O for every weight and bias: the negative gradient of one row's error."""
+        outputs = self.outputs(x)
+        delta = (t - outputs[-1]) * _slope(self.output, outputs[-1])
+        result: Layers = []
+        for depth in reversed(range(len(self.layers))):
+            result.insert(0, (np.outer(delta, outputs[depth]), delta))
+            delta = _slope(self.activation, outputs[depth]) * (self.layers[depth][0].T @ delta)
+        return result
+
+
+@dataclass
+class Trainer:
+    """Eq. 5 and the rate rules, on the rows ``x`` and ``t`` less those ``held_out``."""
+
+    network: Network
+    x: np.ndarray
+    t: np.ndarray
+    rate: float
+    momentum: float = 0.0
+    output_ratio: float = 1.0
+    batch_size: int = 1
+    rule: str = "off"
+    step: float = 0.1
+    tolerance: float = 1.04
+    held_out: Sequence[int] = ()
+    undos: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        self.rows = [row for row in range(len(self.x)) if row not in self.held_out]
+        self._forget_steps()
+        self.error = self.mean_error(self.rows)
+
+    def mean_error(self, rows: Iterable[int]) -> float:
+        return float(np.mean([self.network.error(self.x[row], self.t[row]) for row in rows]))
+
+    def update(self, rows: Sequence[int]) -> None:
+        """Eq. 5, with the mean gradient of these rows."""
+        descents = [self.network.descent(self.x[row], self.t[row]) for row in rows]
+        layers = []
+        for depth, (weight, bias) in enumerate(self.network.layers):
+            rate = self.rate * (self.output_ratio if depth == len(self.network.layers) - 1 else 1)
+            weight_step, bias_step = (
+                rate * np.mean([descent[depth][part] for descent in descents], axis=0)
+                + self.momentum * self.steps[depth][part]
+                for part in (0, 1)
+            )
+            self.steps[depth] = (weight_step, bias_step)
+            layers.append((weight + weight_step, bias + bias_step))
+        self.network.layers = layers
+
+    def epoch(self, order: Sequence[int]) -> None:
+        """Learn the rows in this order, then adapt the rate."""
+        before, total = self.network.layers, 0.0
+        for start in range(0, len(order), self.batch_size):
+            rows = [row for row in order[start : start + self.batch_size] if row not in self.held_out]
+            if rows:
+                total += self.mean_error(rows) * len(rows)
+                self.update(rows)
+        # Summed over a single batch, the error would describe the weights before the epoch's only step.
+        error = self.mean_error(self.rows) if self.batch_size >= len(order) else total / len(self.rows)
+
+        if self.rule in ("guarded", "multiplicative") and not error <= self.tolerance * self.error:
+            self.network.layers = before
+            self._forget_steps()
+            self.rate *= 0.5 if self.rule == "guarded" else 0.7
+            self.undos += 1
+            error = self.mean_error(self.rows)
+        elif self.rule == "guarded":
+            change = max(-1, (error - self.error) / error)
+            self.rate = min(max(self.rate - self.step * change, self.rate / 2), 1)
+        elif self.rule == "printed":
+            self.rate = min(max(self.rate + self.step * (error - self.error) / error, 1e-6), 1 - 1e-6)
+        elif self.rule == "multiplicative" and error < self.error:
+            self.rate = min(self.rate * 1.05, 1)
+        self.error = error
+
+    def _forget_steps(self) -> None:
+        self.steps = [(np.zeros_like(weight), np.zeros_like(bias)) for weight, bias in self.network.layers]

@@ -1,0 +1,90 @@
+"""Back-propagation in plain torch, on any device."""
+
+import torch
+from torch import Tensor
+
+from bptorch.kernels.order import row_order
+from bptorch.network import MLP
+from bptorch.settings import SolverSettings
+from bptorch.solvers.base import Solver
+from bptorch.solvers.manual_sgd import ManualSGD
+from bptorch.solvers.problem import Problem
+from bptorch.solvers.progress import SMALLEST_RATE, Progress, Stop
+
+
+def batch_rows(settings: SolverSettings, rows: int) -> int:
+    return rows if settings.batch_size == "full" else min(int(settings.batch_size), rows)
+
+
+class Backprop(Solver):
+    """Autograd and ``ManualSGD``. Members share each batch, and average over their own rows in it."""
+
+    label = "back-propagation, torch back end"
+    curves = (*Solver.curves, "rate")
+    optimiser: ManualSGD
+
+    def __init__(
+        self, network: MLP, problem: Problem, progress: Progress, settings: SolverSettings, seed: int
+    ) -> None:
+        super().__init__(network, problem, progress, settings, seed)
+        self.batch = batch_rows(settings, len(problem.x))
+        self.shuffle = settings.shuffle and self.batch < len(problem.x)
+        tensors = network.tensors()
+        self.optimiser = ManualSGD(
+            [{"params": tensors[:-2]}, {"params": tensors[-2:], "lr": settings.output_rate or settings.rate}],
+            lr=settings.rate,
+            momentum=settings.momentum,
+            adapt=settings.adapt,
+            adapt_step=settings.adapt_step,
+            tolerance=settings.tolerance,
+            members=network.members,
+        )
+        self.restart(progress.running)
+
+    def state(self) -> dict[str, Tensor]:
+        hidden, output = self.optimiser.param_groups
+        steps = {f"step.{i}": self.optimiser.last_step(one) for i, one in enumerate(self.network.tensors())}
+        return {"rate": hidden["lr"], "output_rate": output["lr"], "error": hidden["error"], **steps}
+
+    def restart(self, members: Tensor) -> None:
+        lead = self.optimiser.param_groups[0]
+        lead["error"] = torch.where(members, self._measure(), lead["error"])
+        for tensor in self.network.tensors():
+            self.optimiser.last_step(tensor)[members] = 0
+
+    def epoch(self) -> tuple[Tensor, ...]:
+        problem, running = self.problem, self.progress.running
+        order = torch.arange(len(problem.x))
+        if self.shuffle:
+            order = torch.from_numpy(row_order(self.seed, int(self.progress.clock), len(problem.x)))
+        everyone = not problem.validates and bool(running.all())
+        total = torch.zeros_like(running, dtype=torch.float64)
+        for batch in order.to(problem.x.device).split(self.batch):
+            total += self._update(batch, running, everyone)
+        # Summed over a single batch, the error would describe the weights before the epoch's only step.
+        error = self._measure() if self.batch == len(problem.x) else total / problem.train_counts
+        self.optimiser.end_epoch(error, self._measure, active=running)
+
+        error, rate = (self.optimiser.param_groups[0][key] for key in ("error", "lr"))
+        ending = torch.where(rate < SMALLEST_RATE, Stop.STALLED, Stop.RUNNING)
+        return error, self.progress.end_epoch(self.network, problem, error, ending), rate
+
+    @torch.enable_grad()
+    def _update(self, batch: Tensor, running: Tensor, everyone: bool) -> Tensor:
+        """One step on these rows. Returns each member's summed error before it."""
+        problem, network = self.problem, self.network
+        own = problem.trains_on(batch)
+        counts = own.sum(1)
+        self.optimiser.zero_grad()
+        total = torch.zeros_like(running, dtype=torch.float64)
+        for part in problem.chunks(max(network.sizes), len(batch)):
+            rows = batch[part]
+            errors = network.error(network.signals(problem.x[rows])[-1], problem.t[rows])
+            sums = errors.where(own[:, part], 0).sum(1)
+            (sums / counts.clamp(min=1)).sum().backward()
+            total += sums.detach()
+        self.optimiser.step(active=None if everyone else running & (counts > 0))
+        return total
+
+    def _measure(self) -> Tensor:
+        return self.problem.train_error(self.network)

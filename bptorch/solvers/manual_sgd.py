@@ -1,0 +1,137 @@
+"""Gradient descent with momentum and an adaptive rate, as the textbooks write it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import Optimizer, ParamsT
+
+from bptorch.settings import RATE_RULES, SolverSettings, check_choice, check_number
+from bptorch.solvers.rate_rules import must_undo, next_rate
+
+
+def _along(values: Tensor, parameter: Tensor) -> Tensor:
+    """One value a member, shaped to broadcast over a parameter."""
+    return values.reshape(values.shape + (1,) * (parameter.ndim - values.ndim))
+
+
+class ManualSGD(Optimizer):
+    """Each ``step`` is eq. 5::
+
+        ΔW = -η·∂E/∂W + α·ΔW
+        W  = W + ΔW
+
+    The state is the last step ΔW. ``torch.optim.SGD`` keeps gradients instead, so the two part ways
+    as soon as η changes. Call ``end_epoch`` with each epoch's error to adapt η.
+
+    η is the first parameter group's ``lr``; other groups keep their ratio to it. With ``members``,
+    every parameter's first dimension counts independent networks, and each ``lr`` is a tensor with
+    one rate a member.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = SolverSettings.rate,
+        momentum: float = SolverSettings.momentum,
+        *,
+        adapt: str = SolverSettings.adapt,
+        adapt_step: float = SolverSettings.adapt_step,
+        tolerance: float = SolverSettings.tolerance,
+        members: int | None = None,
+    ) -> None:
+        check_choice("adapt", adapt, RATE_RULES)
+        check_number("adapt_step", adapt_step, 0, 1)
+        check_number("tolerance", tolerance, 1, ends="[)")
+        rule = {"adapt": adapt, "adapt_step": adapt_step, "tolerance": tolerance}
+        super().__init__(params, {"lr": lr, "momentum": momentum, "members": members, **rule})
+        # Kept in a group, because load_state_dict would round the state to the parameters' precision.
+        lead = self.param_groups[0]
+        lead["error"], lead["rejected"] = self._per_member(torch.nan), self._per_member(torch.nan)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        group = self.param_groups[-1]
+        check_number("lr", group["lr"], 0, 1, "(]")
+        check_number("momentum", group["momentum"], 0, 1, "[)")
+        if group["members"] is not None:
+            if any(parameter.shape[:1] != (group["members"],) for parameter in group["params"]):
+                raise ValueError(f"Every parameter's first dimension must be members={group['members']}.")
+            group["lr"] = self._per_member(group["lr"])
+
+    def last_step(self, parameter: Tensor) -> Tensor:
+        """The parameter's ΔW, which may be changed in place."""
+        state = self.state[parameter]
+        if "last_step" not in state:
+            state["last_step"] = torch.zeros_like(parameter)
+        return state["last_step"]
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None, *, active: Tensor | None = None) -> Any:
+        """One update. Members that are not ``active`` keep both their weights and their ΔW."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                if group["adapt"] != "off" and "epoch_start" not in self.state[weight]:
+                    self.state[weight]["epoch_start"] = weight.clone()
+                step = self.last_step(weight)
+                rate = _along(torch.as_tensor(group["lr"], dtype=weight.dtype, device=weight.device), weight)
+                if active is None:
+                    weight.add_(step.mul_(group["momentum"]).addcmul_(rate, weight.grad, value=-1))
+                else:
+                    moves, new = _along(active, weight), group["momentum"] * step - rate * weight.grad
+                    torch.where(moves, new, step, out=step)
+                    torch.where(moves, weight + new, weight, out=weight)
+        return loss
+
+    @torch.no_grad()
+    def end_epoch(
+        self,
+        error: float | Tensor,
+        measure: Callable[[], float | Tensor] | None = None,
+        *,
+        active: Tensor | None = None,
+    ) -> Tensor:
+        """Adapt the rate to this epoch's error, and return which members' epochs were undone.
+
+        An undo restores the weights that the epoch began with, and those may be worse than the error
+        on record. ``measure`` gives their error afresh. Without it, an error that comes back unchanged
+        at the lower rate is taken to be theirs, so that one undo cannot set off undos for ever.
+        """
+        lead = self.param_groups[0]
+        rule, tolerance = lead["adapt"], lead["tolerance"]
+        previous, rejected, rate = (self._per_member(lead[key]) for key in ("error", "rejected", "lr"))
+        weights = [weight for group in self.param_groups for weight in group["params"]]
+        error = self._per_member(error)
+        for weight in weights:  # the epoch's last update comes after the last error that was summed
+            error = error.where(weight.isfinite().reshape(*error.shape, -1).all(-1), torch.inf)
+        if active is None:
+            active = torch.ones_like(error, dtype=torch.bool)
+
+        if measure is None:
+            recurs = (error < tolerance * rejected) & (rejected < tolerance * error)
+            previous = torch.where(recurs, error, previous)
+        undone = must_undo(rule, error, previous, tolerance) & active
+        for weight in weights:
+            if (start := self.state[weight].pop("epoch_start", None)) is not None:
+                torch.where(_along(undone, weight), start, weight, out=weight)
+                self.last_step(weight).masked_fill_(_along(undone, weight), 0)
+
+        adapted = next_rate(rule, rate, error, previous, undone, lead["adapt_step"]).where(active, rate)
+        for group in self.param_groups:
+            lr = adapted if group is lead else self._per_member(group["lr"]) * (adapted / rate)
+            group["lr"] = lr if lead["members"] else float(lr)
+        if measure is not None and undone.any():
+            previous = torch.where(undone, self._per_member(measure()), previous)
+        lead["error"] = torch.where(undone | ~active, previous, error)
+        lead["rejected"] = error.where(undone, torch.nan)
+        return undone
+
+    def _per_member(self, value: float | Tensor) -> Tensor:
+        lead = self.param_groups[0]
+        values = torch.as_tensor(value, dtype=torch.float64, device=lead["params"][0].device).detach()
+        return values.expand(lead["members"]).clone() if lead["members"] else values.reshape(())

@@ -1,0 +1,86 @@
+"""The rows that a stack of networks learns, and each member's error on them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from bptorch.network import MLP, activate
+
+NO_FOLD = -1
+_CHUNK_VALUES = 2**21  # signals held at once, so that memory does not grow with rows
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Members share the rows; each leaves out its own fold and validates on it."""
+
+    x: Tensor  # (rows, features)
+    t: Tensor  # (rows, outputs)
+    scale: Tensor  # (outputs,): turns an output's error into the target's units
+    row_fold: Tensor  # (rows,)
+    member_fold: Tensor  # (members,); all NO_FOLD when nothing is validated
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, **{item.name: getattr(self, item.name).to(device) for item in fields(self)})
+
+    @cached_property
+    def validates(self) -> bool:
+        return bool(self.member_fold[0] != NO_FOLD)
+
+    @cached_property
+    def held_counts(self) -> Tensor:
+        """How many rows each member validates on."""
+        if not self.validates:
+            return torch.zeros_like(self.member_fold)
+        return self.row_fold.bincount()[self.member_fold]
+
+    @cached_property
+    def train_counts(self) -> Tensor:
+        return len(self.x) - self.held_counts
+
+    @cached_property
+    def fold_rows(self) -> Tensor:
+        """Each fold's rows, (folds, longest fold), filled up with -1."""
+        rows = [(self.row_fold == fold).nonzero()[:, 0] for fold in range(int(self.row_fold.max()) + 1)]
+        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
+
+    def trains_on(self, rows: Tensor | slice) -> Tensor:
+        """(members, rows): whether the member learns from the row."""
+        return self.row_fold[rows] != self.member_fold[:, None]
+
+    def chunks(self, width: int, rows: int | None = None) -> Iterator[slice]:
+        """Runs of rows short enough for every member to hold ``width`` values a row."""
+        length = max(1, _CHUNK_VALUES // (width * len(self.member_fold)))
+        return (slice(start, start + length) for start in range(0, rows or len(self.x), length))
+
+    @torch.no_grad()
+    def train_error(self, network: MLP, flat: Tensor | None = None) -> Tensor:
+        """Each member's mean error over its own training rows."""
+        total = torch.zeros_like(self.member_fold, dtype=torch.float64)
+        for rows in self.chunks(max(network.sizes)):
+            errors = network.error(network.signals(self.x[rows], flat)[-1], self.t[rows])
+            total += errors.where(self.trains_on(rows), 0).sum(1)
+        return total / self.train_counts
+
+    @torch.no_grad()
+    def train_sse(self, network: MLP, flat: Tensor | None = None) -> Tensor:
+        """Each member's Σ(t - O)² over its own training rows, in the target's units."""
+        total = torch.zeros_like(self.member_fold, dtype=torch.float64)
+        for rows in self.chunks(max(network.sizes)):
+            misses = self.t[rows] - activate(network.output, network.signals(self.x[rows], flat)[-1])
+            total += (misses * self.scale).square().sum(-1).where(self.trains_on(rows), 0).sum(1)
+        return total
+
+    @torch.no_grad()
+    def validation_error(self, network: MLP, flat: Tensor | None = None) -> Tensor:
+        """Each member's mean error over its own fold."""
+        total = torch.zeros_like(self.member_fold, dtype=torch.float64)
+        for part in self.chunks(max(network.sizes), self.fold_rows.shape[1]):
+            rows = self.fold_rows[self.member_fold, part]
+            errors = network.error(network.signals(self.x[rows], flat)[-1], self.t[rows])
+            total += errors.where(rows >= 0, 0).sum(1)
+        return total / self.held_counts

@@ -1,0 +1,115 @@
+"""Each member's standing: its epochs, the weights worth keeping, and why it stopped."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bptorch.network import MLP
+from bptorch.solvers.problem import Problem
+
+SMALLEST_RATE = 1e-12  # below this nothing is learnt any more
+DIVERGED_RATIO = 100.0  # an error this many times the starting weights' counts as divergence
+
+
+class Stop(IntEnum):
+    RUNNING = 0
+    GOAL = 1
+    PATIENCE = 2
+    MAX_EPOCHS = 3
+    CONVERGED = 4
+    STALLED = 5
+    DIVERGED = 6
+    TIME_BUDGET = 7
+    INTERRUPTED = 8
+
+
+class StopRule(NamedTuple):
+    max_epochs: int
+    early: bool  # keep the best weights and stop once patience runs out; otherwise keep the latest
+    min_gain: float  # the relative fall in error that renews patience...
+    min_fall: float  # ...plus this much, for errors on their way to zero
+    average: float  # the old share in the running average of the epochs' weights
+
+
+class Progress(nn.Module):
+    """Buffers with one entry a member, which the compiled kernel updates by the same rules.
+
+    The watched error is the validation error of the averaged weights or, with no folds, the
+    training error.
+    """
+
+    clock: Tensor  # fixes the row order; it ticks with each epoch of the stack
+    stop: Tensor
+    epochs: Tensor
+    patience: Tensor
+    waited: Tensor  # epochs since the watched error last fell enough
+    mark: Tensor  # the watched error at that time
+    averaged: Tensor  # epochs in the running average
+    average: Tensor  # (members, parameters)
+    kept: Tensor  # (members, parameters)
+    kept_error: Tensor  # the watched error of the kept weights
+    goal: Tensor  # on Σ(t - O)²; negative for none
+    enough: Tensor  # a watched error at which to stop at once; negative for none
+    ceiling: Tensor  # a training error that means divergence
+
+    def __init__(self, network: MLP, problem: Problem, rule: StopRule, patience: int, goal: Tensor) -> None:
+        super().__init__()
+        self.rule, self.has_goal = rule, bool((goal >= 0).any())
+        self.register_buffer("clock", torch.tensor(0))
+        for name in ("stop", "epochs", "waited", "averaged"):
+            self.register_buffer(name, torch.zeros(network.members, dtype=torch.int64))
+        for name, value in (("mark", torch.inf), ("kept_error", torch.inf), ("enough", -1)):
+            self.register_buffer(name, torch.full((network.members,), value, dtype=torch.float64))
+        for name in ("average", "kept"):
+            self.register_buffer(name, network.flatten())
+        self.register_buffer("patience", torch.full((network.members,), patience))
+        self.register_buffer("goal", goal.double())
+        self.register_buffer("ceiling", DIVERGED_RATIO * problem.train_error(network).clamp(min=0.1))
+
+    @property
+    def running(self) -> Tensor:
+        return self.stop == Stop.RUNNING
+
+    def restart(self, members: Tensor, flat: Tensor, error: Tensor) -> None:
+        """Set these members going again from the weights ``flat``, whose watched error is ``error``."""
+        self.average[members] = self.kept[members] = flat[members]
+        self.mark[members] = self.kept_error[members] = error[members]
+        self.waited[members] = self.averaged[members] = 0
+        self.stop[members] = torch.where(self.epochs < self.rule.max_epochs, 0, Stop.MAX_EPOCHS)[members]
+
+    def end_epoch(self, network: MLP, problem: Problem, error: Tensor, ending: Tensor) -> Tensor:
+        """Book an epoch that ended with this training error, and return the validation error.
+
+        ``ending`` is the solver's own verdict on each member: RUNNING, or why it can go no further.
+        """
+        rule, running = self.rule, self.running
+        self.clock += 1
+        self.epochs += running
+        sound = running & (error <= self.ceiling)
+
+        self.averaged += sound
+        share = (2 / (self.averaged + 1.0).double()).clamp(min=1 - rule.average).to(self.average)[:, None]
+        blend = (1 - share) * self.average + share * network.flatten()
+        torch.where(sound[:, None], blend, self.average, out=self.average)
+        watched = problem.validation_error(network, self.average) if problem.validates else error
+        reached = problem.train_sse(network, self.average) <= self.goal if self.has_goal else ~running
+
+        keep = sound & (reached | (watched < self.kept_error) | (not rule.early))
+        torch.where(keep[:, None], self.average, self.kept, out=self.kept)
+        torch.where(keep, watched, self.kept_error, out=self.kept_error)
+        gained = sound & (watched < self.mark * (1 - rule.min_gain) - rule.min_fall)
+        torch.where(gained, watched, self.mark, out=self.mark)
+        self.waited.add_(sound).mul_(~gained)
+
+        stop = ending
+        for reason, holds in (  # later reasons take precedence
+            (Stop.MAX_EPOCHS, (self.epochs >= rule.max_epochs) & (ending == Stop.RUNNING)),
+            (Stop.PATIENCE, (self.waited >= self.patience) | (watched <= self.enough)),
+            (Stop.GOAL, reached),
+            (Stop.DIVERGED, ~sound),
+        ):
+            stop = stop.masked_fill(holds, reason)
+        torch.where(running, stop, self.stop, out=self.stop)
+        return watched if problem.validates else torch.full_like(watched, torch.nan)

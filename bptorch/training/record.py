@@ -1,0 +1,84 @@
+"""What a fit leaves behind. Nothing here needs torch."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from bptorch.model.fitted import Model
+
+
+class Member(NamedTuple):
+    hidden: list[int]  # after pruning
+    epochs: int
+    stop_reason: str
+    fold: int | None  # the fold it validated on
+    kept: bool  # whether it is in the model: a diverged member or a beaten restart is not
+
+
+class Removal(NamedTuple):
+    """A pruned node. Positions count from 0; ``epoch`` is the member's own."""
+
+    member: int
+    layer: int
+    node: int
+    epoch: int
+    rule: str  # "dead zone", "F test" or "validation"
+
+
+class Trial(NamedTuple):
+    """One candidate of a size search or of ``solver=auto``."""
+
+    name: str
+    hidden: list[int]
+    weights: int  # of one member
+    error: float  # out of fold, in ``Search.measure``; NaN if it diverged
+    outcome: str  # a few words: "chosen", "dropped after round 1", ...
+    chosen: bool
+
+
+class Search(NamedTuple):
+    kind: str  # "size" or "auto"
+    measure: str  # such as "validation RMSE"
+    trials: list[Trial]
+    verdict: str  # a sentence on why the winner won
+
+
+class Snapshot(NamedTuple):
+    """The best member on its way: before training, or on reaching one of ``stop.milestones``."""
+
+    goal: float | None  # on Σ(t - O)²; None before training
+    epoch: int
+    model: Model
+
+
+class History(NamedTuple):
+    """Curves against each member's own epochs, which are thinned out as they grow.
+
+    Every fit has ``error/train`` and ``error/validation`` (the mean of eq. 4 on scaled targets, or the
+    cross-entropy) and ``nodes``. A solver may add others, such as ``rate``. NaN marks no value.
+    """
+
+    epochs: np.ndarray  # (points, members)
+    curves: dict[str, np.ndarray]  # each (points, members)
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    method: str  # the solver, back end and device, in words
+    start_hidden: list[int]  # before pruning
+    members: list[Member]
+    updates: int  # rows learnt from, over all epochs and members
+    history: History
+    validation: np.ndarray | None  # out-of-fold ``Model.values`` of the training rows; NaN where none
+    removals: list[Removal] = field(default_factory=list)
+    search: Search | None = None
+    snapshots: list[Snapshot] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
+
+    @property
+    def last(self) -> Member:
+        """The model's member that trained longest, whose epochs and stop reason stand for the fit."""
+        kept = [member for member in self.members if member.kept]
+        return max(kept, key=lambda member: (member.stop_reason == "interrupted", member.epochs))
