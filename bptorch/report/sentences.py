@@ -1,0 +1,126 @@
+"""What happened in a run, in the words that the console and the page share."""
+
+from collections import Counter
+
+from bptorch.report.results import Results
+from bptorch.report.scores import Scores
+from bptorch.report.text import number, percent
+from bptorch.tables.table import counted, listing
+from bptorch.training.record import Fit
+
+STOPS = {
+    "goal": "the error goal was reached",
+    "patience": "the error stopped improving",
+    "max_epochs": "the epoch limit was reached",
+    "converged": "the solver converged",
+    "stalled": "no step lowered the error",
+    "diverged": "training diverged",
+    "time_budget": "the time budget ran out",
+    "interrupted": "training was interrupted",
+}
+VALIDATION = "Validation rows also steer training, so theirs is not a test score."
+_RIVALS = {"linear": "the linear baseline", "last_value": "repeating the last value"}
+
+
+def facts(results: Results) -> dict[str, str]:
+    """The network and its training, each under a one-word heading."""
+    fit = results.fit
+    found = {"Network": _network(fit), "Pruning": _pruning(fit), "Method": fit.method, "Stopped": _stop(fit)}
+    return {heading: text for heading, text in found.items() if text}
+
+
+def _network(fit: Fit) -> str:
+    model = fit.model
+
+    def shape(layers: list[list[int]]) -> str:
+        spans = [(min(sizes), max(sizes)) for sizes in zip(*layers, strict=False)]
+        hidden = [str(low) if low == high else f"({low} to {high})" for low, high in spans]
+        return "-".join(
+            [str(sum(item.width for item in model.inputs)), *hidden, str(len(model.targets.scale))]
+        )
+
+    before, after = shape([fit.start_hidden]), shape(model.hidden)
+    size = after if before == after else f"{before}, pruned to {after}"
+    kept, trained = len(model.members), len(fit.members)
+    if kept > 1:
+        members = f"; average of {kept:,} networks" + (f" out of {trained:,}" if trained > kept else "")
+    else:
+        members = f"; best of {trained:,} networks" if trained > 1 else ""
+    return f"{size}; {model.activation} nodes, {model.output} output{members}"
+
+
+def _pruning(fit: Fit) -> str:
+    rules = Counter(removal.rule for removal in fit.removals if fit.members[removal.member].kept)
+    if not rules:
+        return ""
+    total = sum(fit.start_hidden) * len(fit.model.members)
+    each = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
+    return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
+
+
+def _stop(fit: Fit) -> str:
+    reason = STOPS.get(fit.last.stop_reason, fit.last.stop_reason)
+    if fit.last.stop_reason == "patience" and fit.validation is not None:
+        reason = "the validation error stopped improving"
+    return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
+
+
+def of_target(scores: Scores, name: str) -> Scores:
+    """One target's part of a group of scores."""
+    return scores["per_target"][name] if "per_target" in scores else scores
+
+
+def cross_validation(results: Results) -> list[str]:
+    if (rounds := results.cross_validation) is None:
+        return []
+    measure, shown = ("RMSE", number) if results.classes is None else ("accuracy", percent)
+    lines = []
+    for name in results.fit.model.targets.names:
+        ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
+        subject = f" of {name}" if "per_target" in rounds else ""
+        lines.append(
+            f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')}, mean +/- SD): "
+            f"{shown(ours['mean'])} +/- {shown(ours['std'])}; "
+            f"linear baseline {shown(linear['mean'])} +/- {shown(linear['std'])}."
+        )
+    return lines
+
+
+def intervals(results: Results) -> list[str]:
+    if (found := results.intervals) is None:
+        return []
+    lines = []
+    for name, half in found["half_width"].items():
+        coverage = found["test_coverage"][name]
+        subject = f" of {name}" if len(found["half_width"]) > 1 else ""
+        check = "" if coverage is None else f", which holds {percent(coverage)} of the test rows"
+        lines.append(f"The {found['level']:.0%} prediction interval{subject} is +/- {number(half)}{check}.")
+    return lines
+
+
+def warnings(results: Results) -> list[str]:
+    """A sentence for each baseline that does as well as the network, or better."""
+    names, test, rounds = results.fit.model.targets.names, results.scores["test"], results.cross_validation
+    measure, shown = ("RMSE", number) if results.classes is None else ("accuracy", percent)
+    contests = [
+        (f"{rival} on the test rows", test, results.baselines.get(key), measure.lower())
+        for key, rival in _RIVALS.items()
+    ]
+    if rounds:
+        contests.append((f"{_RIVALS['linear']} in cross-validation", rounds, rounds["linear"], "mean"))
+    lines = []
+    for rival, ours, theirs, key in contests:
+        if not ours or not theirs:
+            continue
+        pairs = {name: (of_target(ours, name)[key], of_target(theirs, name)[key]) for name in names}
+        lost = [
+            name
+            for name, (own, other) in pairs.items()
+            if other is not None and (own is None or (own >= other if measure == "RMSE" else own <= other))
+        ]
+        if lost and len(names) > 1:
+            lines.append(f"The network does not beat {rival} for {listing(lost)}.")
+        elif lost:
+            own, other = pairs[lost[0]]
+            lines.append(f"The network does not beat {rival}: {measure} {shown(own)} against {shown(other)}.")
+    return lines

@@ -1,0 +1,132 @@
+"""The results as rows of text, for the console and the page."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bptorch.model.coding import NumberInput
+from bptorch.report.results import Results
+from bptorch.report.scores import Scores
+from bptorch.report.sentences import STOPS, of_target
+from bptorch.report.text import MISSING, number, percent, ratio
+from bptorch.report.timeline import future_rows, time_labels
+from bptorch.training.record import Fit, Search
+
+_MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "rmse": ("RMSE", number),
+    "mae": ("MAE", number),
+    "mape": ("MAPE", percent),
+    "r2": ("R2", ratio),
+    "sse": ("SSE", number),
+    "accuracy": ("accuracy", percent),
+}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    words: tuple[int, ...] = (0,)  # the columns that hold words, and so align left
+    marked: int | None = None  # the row that matters most
+
+
+def _groups(results: Results) -> dict[str, Scores]:
+    rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in results.baselines.items()}
+    return {name: scores for name, scores in (results.scores | rivals).items() if scores}
+
+
+def score_table(results: Results, target: str, sse: bool = True) -> Table:
+    """One target's scores: a row for each split, then the baselines on the test rows."""
+    groups = _groups(results)
+    parts = {name: of_target(scores, target) for name, scores in groups.items()}
+    keys = [key for key in _MEASURES if any(part.get(key) is not None for part in parts.values())]
+    keys = [key for key in keys if sse or key != "sse"]
+    rows = [
+        [name, f"{groups[name]['rows']:,}", *(_MEASURES[key][1](part[key]) for key in keys)]
+        for name, part in parts.items()
+    ]
+    header = ["", "rows", *(_MEASURES[key][0] for key in keys)]
+    return Table(header, rows, marked=list(groups).index("test") if "test" in groups else None)
+
+
+def target_table(results: Results) -> Table:
+    """A row for each target: its RMSE on each split and the baselines', and its R²."""
+    groups, split = _groups(results), results.held_out
+    rows = [
+        [
+            name,
+            *(number(of_target(scores, name)["rmse"]) for scores in groups.values()),
+            ratio(of_target(groups[split], name)["r2"]),
+        ]
+        for name in results.fit.model.targets.names
+    ]
+    return Table(["RMSE of", *groups, f"{split} R2"], rows)
+
+
+def class_table(scores: Scores) -> Table:
+    rows = [
+        [label, f"{one['rows']:,}", *(percent(one[key]) for key in ("precision", "recall", "f1"))]
+        for label, one in scores["per_class"].items()
+    ]
+    return Table(["class", "rows", "precision", "recall", "F1"], rows)
+
+
+def search_table(search: Search) -> Table:
+    rows = [
+        [trial.name, _layers(trial.hidden), f"{trial.weights:,}", number(trial.error), trial.outcome]
+        for trial in search.trials
+    ]
+    chosen = next((i for i, trial in enumerate(search.trials) if trial.chosen), None)
+    return Table(["candidate", "hidden", "weights", search.measure, "outcome"], rows, (0, 4), chosen)
+
+
+def forecast_table(results: Results) -> Table:
+    """The forecast beyond the last known value."""
+    model = results.fit.model
+    heading, labels = time_labels(results.dataset)
+    margin, header, rows = model.margin(), [heading], []
+    for name in model.targets.names:
+        header += [name, f"{results.intervals['level']:.0%} interval"] if results.intervals else [name]
+    for row in future_rows(results.dataset):
+        cells = [str(labels[row])]
+        for i, value in enumerate(results.values[row].tolist()):
+            cells.append(number(value, 5))
+            if margin is not None:
+                cells.append(f"{number(value - margin[i], 5)} to {number(value + margin[i], 5)}")
+        rows.append(cells)
+    return Table(header, rows)
+
+
+def input_table(results: Results) -> Table:
+    rows = [
+        [item.name, f"{item.low:.6g} to {item.high:.6g}"]
+        if isinstance(item, NumberInput)
+        else [item.name, ", ".join(item.categories[:20]) + ", ..." * (item.width > 20)]
+        for item in results.fit.model.inputs
+    ]
+    return Table(["input", "values in the training rows"], rows, (0, 1))
+
+
+def member_table(fit: Fit) -> Table:
+    rows = [
+        [
+            str(position + 1),
+            _layers(member.hidden),
+            MISSING if member.fold is None else str(member.fold + 1),
+            f"{member.epochs:,}",
+            STOPS.get(member.stop_reason, member.stop_reason),
+            "yes" if member.kept else "no",
+        ]
+        for position, member in enumerate(fit.members)
+    ]
+    return Table(["network", "hidden", "fold", "epochs", "stopped because", "kept"], rows, (4, 5))
+
+
+def removal_table(fit: Fit) -> Table:
+    rows = [
+        [str(one.member + 1), str(one.layer + 1), str(one.node + 1), f"{one.epoch:,}", one.rule]
+        for one in sorted(fit.removals, key=lambda removal: removal.member)
+    ]
+    return Table(["network", "layer", "node", "epoch", "rule"], rows, (4,))
+
+
+def _layers(hidden: list[int]) -> str:
+    return "-".join(map(str, hidden))

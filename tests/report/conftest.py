@@ -1,0 +1,117 @@
+"""Datasets and fits made by hand, so that no test here trains a network."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bptorch.data.dataset import Dataset
+from bptorch.model.coding import Targets, encode_inputs, fit_inputs
+from bptorch.model.fitted import Layer, Model
+from bptorch.training.record import Fit, History, Member, Removal, Search, Trial
+
+
+def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regression") -> Dataset:
+    """The last ``test`` rows are the test rows."""
+    cells = pd.DataFrame(inputs | targets)
+    cells.index += 2
+    split = np.array(["train"] * (len(cells) - test) + ["test"] * test, dtype="U10")
+    split[cells[list(targets)].isna().any(axis=1)] = "unlabelled"
+    return Dataset("table.csv", task, cells, cells[list(inputs)], cells[list(targets)], split, ["Read it."])
+
+
+def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **changes) -> Fit:
+    """Two networks with random hidden weights and least-squares outputs, and a made-up record."""
+    rng = np.random.default_rng(0)
+    train = dataset.rows("train")
+    frame, wanted = dataset.inputs.iloc[train][inputs or list(dataset.inputs)], dataset.targets.iloc[train]
+    coding = fit_inputs(frame)
+    numbers = dataset.task == "regression"
+    targets = Targets.of_numbers(wanted, "linear") if numbers else Targets.of_classes(wanted.iloc[:, 0], "")
+    features, members = encode_inputs(coding, frame), []
+    for size in (nodes, nodes - 1):
+        hidden = Layer(rng.normal(0, 0.7, (size, features.shape[1])), rng.normal(0, 0.7, size))
+        signal = np.column_stack([np.tanh(features @ hidden.weight.T + hidden.bias), np.ones(len(train))])
+        solved = np.linalg.lstsq(signal, targets.encode(targets.values(wanted)), rcond=1e-4)[0]
+        members.append([hidden, Layer(solved[:-1].T, solved[-1])])
+    model = Model(coding, targets, members, "tanh", "linear", window=dataset.window)
+    values = model.values(frame)
+    if numbers:
+        model = replace(model, residuals=np.sort(np.abs(values - targets.values(wanted)), axis=0))
+    epochs = np.tile(np.arange(1.0, 41)[:, None], 2)
+    curves = {
+        "error/train": 1 / epochs,
+        "error/validation": 0.1 + 1 / epochs,
+        "nodes": np.where(epochs < 20, nodes + 1.0, [nodes, nodes - 1]),
+        "rate": np.full_like(epochs, 0.01),
+    }
+    fit = Fit(
+        model=model,
+        method="back-propagation",
+        start_hidden=[nodes + 1],
+        members=[Member([nodes], 30, "patience", 0, True), Member([nodes - 1], 40, "patience", 1, True)],
+        updates=70 * len(train),
+        history=History(epochs, curves),
+        validation=values,
+        removals=[
+            Removal(0, 0, 3, 20, "F test"),
+            Removal(1, 0, 0, 20, "dead zone"),
+            Removal(1, 0, 2, 20, "F test"),
+        ],
+    )
+    return replace(fit, **changes)
+
+
+@pytest.fixture(scope="session")
+def make_dataset() -> Callable[..., Dataset]:
+    return _dataset
+
+
+@pytest.fixture(scope="session")
+def make_fit() -> Callable[..., Fit]:
+    return _fit
+
+
+@pytest.fixture(scope="session")
+def curved() -> Dataset:
+    """A target that a line cannot follow."""
+    rng = np.random.default_rng(1)
+    a, b = rng.uniform(1, 5, (2, 100))
+    return _dataset({"a": a, "b": b}, {"y": 5 + (a - 3) ** 2 + b + rng.normal(0, 0.1, 100)})
+
+
+@pytest.fixture(scope="session")
+def flowers() -> Dataset:
+    """Three classes, and in the last test row a fourth that training never saw."""
+    rng = np.random.default_rng(2)
+    a, b = rng.normal(size=(2, 120))
+    labels = np.array(["_low", "$mid$", "高"], dtype=object)[
+        np.digitize(a + rng.normal(0, 0.4, 120), [-0.5, 0.5])
+    ]
+    labels[-1] = "new"
+    return _dataset({"a": a, "b": b}, {"kind": labels}, 40, "classification")
+
+
+@pytest.fixture(scope="session")
+def search() -> Search:
+    trials = [
+        Trial("c = 1", [3], 13, 0.9, "larger error", False),
+        Trial("c = 2", [4], 17, np.float32(0.5), "chosen", True),
+        Trial("c = 3", [5], 21, np.nan, "diverged", False),
+    ]
+    return Search("size", "validation RMSE", trials, "Four nodes had the lowest error.")
+
+
+@pytest.fixture(scope="session")
+def chromium() -> str:
+    """Without it the test is skipped, except in CI, which must run everything."""
+    for name in ("chromium", "chromium-browser", "google-chrome"):
+        if path := shutil.which(name):
+            return path
+    if os.environ.get("CI"):
+        pytest.fail("chromium is not installed")
+    pytest.skip("chromium is not installed")
