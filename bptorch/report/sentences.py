@@ -1,7 +1,10 @@
 """What happened in a run, in the words that the console and the page share."""
 
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
+from bptorch.report.pruned import starting_sizes
 from bptorch.report.results import Results
 from bptorch.report.scores import Scores
 from bptorch.report.text import number, percent
@@ -32,14 +35,17 @@ def facts(results: Results) -> dict[str, str]:
 def _network(fit: Fit) -> str:
     model = fit.model
 
-    def shape(layers: list[list[int]]) -> str:
-        spans = [(min(sizes), max(sizes)) for sizes in zip(*layers, strict=False)]
-        hidden = [str(low) if low == high else f"({low} to {high})" for low, high in spans]
-        return "-".join(
-            [str(sum(item.width for item in model.inputs)), *hidden, str(len(model.targets.scale))]
-        )
+    ends = str(sum(item.width for item in model.inputs)), str(len(model.targets.scale))
 
-    before, after = shape([fit.start_hidden]), shape(model.hidden)
+    def shape(members: list[list[int]]) -> str:
+        shapes = []
+        for depth in sorted(set(map(len, members))):
+            layers = zip(*(sizes for sizes in members if len(sizes) == depth), strict=True)
+            hidden = [f"({min(one)} to {max(one)})" if len(set(one)) > 1 else str(one[0]) for one in layers]
+            shapes.append("-".join([ends[0], *hidden, ends[1]]))
+        return " and ".join(shapes)
+
+    before, after = shape(_kept_starts(fit)), shape(model.hidden)
     size = after if before == after else f"{before}, pruned to {after}"
     kept, trained = len(model.members), len(fit.members)
     if kept > 1:
@@ -53,9 +59,13 @@ def _pruning(fit: Fit) -> str:
     rules = Counter(removal.rule for removal in fit.removals if fit.members[removal.member].kept)
     if not rules:
         return ""
-    total = sum(fit.start_hidden) * len(fit.model.members)
+    total = sum(map(sum, _kept_starts(fit)))
     each = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
     return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
+
+
+def _kept_starts(fit: Fit) -> list[list[int]]:
+    return [sizes for sizes, member in zip(starting_sizes(fit), fit.members, strict=True) if member.kept]
 
 
 def _stop(fit: Fit) -> str:
@@ -73,7 +83,7 @@ def of_target(scores: Scores, name: str) -> Scores:
 def cross_validation(results: Results) -> list[str]:
     if (rounds := results.cross_validation) is None:
         return []
-    measure, shown = ("RMSE", number) if results.classes is None else ("accuracy", percent)
+    measure, shown = _measure(results)
     lines = []
     for name in results.fit.model.targets.names:
         ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
@@ -101,7 +111,7 @@ def intervals(results: Results) -> list[str]:
 def warnings(results: Results) -> list[str]:
     """A sentence for each baseline that does as well as the network, or better."""
     names, test, rounds = results.fit.model.targets.names, results.scores["test"], results.cross_validation
-    measure, shown = ("RMSE", number) if results.classes is None else ("accuracy", percent)
+    measure, shown = _measure(results)
     contests = [
         (f"{rival} on the test rows", test, results.baselines.get(key), measure.lower())
         for key, rival in _RIVALS.items()
@@ -124,3 +134,19 @@ def warnings(results: Results) -> list[str]:
             own, other = pairs[lost[0]]
             lines.append(f"The network does not beat {rival}: {measure} {shown(own)} against {shown(other)}.")
     return lines
+
+
+def headline(results: Results) -> str:
+    """The one score to quote, if there is one."""
+    test, linear = results.scores["test"], results.baselines["linear"]
+    if test is None or linear is None or "per_target" in test:
+        return ""
+    measure, shown = _measure(results)
+    return (
+        f"On {counted(test['rows'], 'test row')} the network's {measure} is {shown(test[measure.lower()])}; "
+        f"a linear model's is {shown(linear[measure.lower()])}."
+    )
+
+
+def _measure(results: Results) -> tuple[str, Callable[[Any], str]]:
+    return ("RMSE", number) if results.classes is None else ("accuracy", percent)

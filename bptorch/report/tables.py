@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bptorch.model.coding import NumberInput
 from bptorch.report.results import Results
 from bptorch.report.scores import Scores
+from bptorch.report.sensitivity import Importance
 from bptorch.report.sentences import STOPS, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
 from bptorch.report.timeline import future_rows, time_labels
@@ -103,6 +106,26 @@ def input_table(results: Results) -> Table:
         for item in results.fit.model.inputs
     ]
     return Table(["input", "values in the training rows"], rows, (0, 1))
+
+
+def importance_table(results: Results, found: Importance, target: int) -> Table:
+    """The inputs by importance. With classes, the MIV is that of the class whose probability moves most."""
+    model, rows = results.fit.model, []
+    classes = model.targets.classes
+    for position in found.order(target):
+        impacts, output = found.miv[position], target
+        if classes is not None:
+            output = int(np.abs(impacts).argmax()) if len(classes) > 2 else -1
+        rows.append(
+            [
+                model.inputs[position].name,
+                number(found.permutation[position, target]),
+                number(impacts[output]),
+            ]
+        )
+        if classes is not None:
+            rows[-1].append(MISSING if np.isnan(impacts[output]) else str(classes[output]))
+    return Table(["input", "permutation", "MIV"] + ["of class"] * (classes is not None), rows, (0, 3))
 
 
 def member_table(fit: Fit) -> Table:

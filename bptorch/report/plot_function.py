@@ -1,0 +1,209 @@
+"""The fitted function itself: a curve for one numeric input, a surface for two."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bptorch.model.coding import NumberInput
+from bptorch.model.fitted import Model
+from bptorch.report.figures import COLOURS, GREY, INK, RED, in_units, legend, panel, panels
+from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
+from bptorch.report.plot_accuracy import SPLITS, chosen_rows, interval_label
+from bptorch.report.results import Results
+from bptorch.report.text import number, shortened
+
+_MOST_POINTS = 600
+_CURVE_POINTS = 401
+_SURFACE_POINTS = 41  # a side
+_FINEST_GRID = 201
+
+
+def function_plots(results: Results) -> Iterator[Plot]:
+    model = results.fit.model
+    if len(model.inputs) > 2 or not all(isinstance(item, NumberInput) for item in model.inputs):
+        return
+    (rows, note), grid = chosen_rows(results, _MOST_POINTS), _test_grid(results)
+    if grid is not None:
+        rows, note = (
+            {"train": rows["train"]},
+            portion(_MOST_POINTS, len(results.dataset.rows("train")), "rows"),
+        )
+    single, names = len(model.inputs) == 1, model.targets.names
+    if results.classes is not None:
+        draw, title = (_chances, "Class probabilities") if single else (_regions, "Decision regions")
+        note += portion(len(COLOURS), len(results.classes), "classes")
+    else:
+        draw, title = (_curve, "Fitted curve") if single else (_surface, "Fitted surface")
+    for target in range(min(len(names), MOST_TARGETS)):
+        view = _View(results, rows, grid, target)
+        plots = [Plot("fit", title, f"The final model.{note}", partial(draw, view, model, ""), main=True)]
+        if draw is _surface:
+            caption = f"The same surface from above. Each dot has the colour of its actual value.{note}"
+            plots.append(Plot("fit_contours", "Contours", caption, partial(_contours, view)))
+            if grid is not None:
+                plots.append(
+                    Plot("target", "Target surface", "The test rows.", partial(_surface, view, None, ""))
+                )
+        for position, one in enumerate(results.fit.snapshots):
+            name = "fit_before_training" if one.goal is None else f"fit_goal_{one.goal:g}"
+            heading = "Before training" if one.goal is None else f"Error goal {one.goal:g}"
+            caption = "" if one.goal is None else f"Reached at epoch {one.epoch:,}."
+            label = heading if one.goal is None else f"{heading}, reached at epoch {one.epoch:,}"
+            if all(plot.name != name for plot in plots):
+                plots.insert(position, Plot(name, heading, caption, partial(draw, view, one.model, label)))
+        yield from (for_target(plot, names, target) for plot in plots)
+
+
+def _test_grid(results: Results) -> np.ndarray | None:
+    """The test rows as a line or a grid, (second input, first input), if they trace a function finely."""
+    dataset, names = results.dataset, results.fit.model.input_names
+    test = dataset.rows("test")
+    if results.classes is not None or not 4 * len(dataset.rows("train")) < len(test) <= _FINEST_GRID**2:
+        return None
+    points = dataset.inputs[names].iloc[test]
+    sides = [np.unique(column) for column in points.to_numpy().T]
+    even = all(len(side) > 10 and np.allclose(np.diff(side), side[1] - side[0], atol=0) for side in sides)
+    if not even or np.prod([len(side) for side in sides]) != len(test) or points.duplicated().any():
+        return None
+    return test[np.lexsort(points.to_numpy().T)].reshape([len(side) for side in sides[::-1]])
+
+
+class _View:
+    """The rows of one target and its one or two inputs, in the units that they are drawn in."""
+
+    def __init__(self, results: Results, rows: dict[str, np.ndarray], grid: Any, target: int) -> None:
+        self.results, self.rows, self.grid, self.target = results, rows, grid, target
+        self.names = results.fit.model.input_names
+        points = results.dataset.inputs[self.names].to_numpy(dtype=float).T
+        self.units, self.labels = zip(*map(in_units, self.names, points, [28, 28]), strict=False)
+        self.points = points / np.array(self.units)[:, None]  # (inputs, rows)
+        self.unit, self.label, self.actual = 1.0, "", results.actual
+        if results.classes is None:
+            name, actual = results.fit.model.targets.names[target], results.actual[:, target]
+            self.unit, self.label = in_units(name, actual, 28)
+            self.actual = actual / self.unit
+
+    def mesh(self, count: int, beyond: float = 0) -> list[np.ndarray]:
+        """Each input's value at evenly spaced points, which reach this share of its range past the data."""
+        sides = []
+        for values in self.points:
+            low, high = np.nanmin(values), np.nanmax(values)
+            extra = beyond * (high - low) if high > low else max(abs(low), 1) / 10
+            sides.append(np.linspace(low - extra, high + extra, count))
+        return list(np.meshgrid(*sides))
+
+    def values(self, model: Model, mesh: list[np.ndarray]) -> np.ndarray:
+        columns = {name: x.ravel() * unit for name, x, unit in zip(self.names, mesh, self.units, strict=True)}
+        return model.values(pd.DataFrame(columns)).reshape(*mesh[0].shape, -1) / self.unit
+
+
+def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
+    axes, (x,) = panel(figure, view.labels[0], view.label), view.mesh(_CURVE_POINTS)
+    y = view.values(model, [x])[:, view.target]
+    entries: list[tuple[Artist, str]] = [(axes.plot(x, y, color=INK, zorder=3)[0], "network")]
+    if view.grid is not None:
+        (line,) = axes.plot(view.points[0, view.grid], view.actual[view.grid], "--", color=RED)
+        entries.append((line, "target function"))
+    for split, rows in view.rows.items():
+        label, colour = SPLITS[split]
+        size = 5 if len(view.rows["train"]) < 50 else 3
+        (dots,) = axes.plot(view.points[0, rows], view.actual[rows], "o", c=colour, ms=size, mew=0, alpha=0.8)
+        entries.append((dots, label))
+    if (margin := model.margin()) is not None:
+        half = margin[view.target] / view.unit
+        band = axes.fill_between(x, y - half, y + half, color=GREY, alpha=0.2, linewidth=0)
+        entries.append((band, interval_label(view.results)))
+    axes.set_title(title)
+    legend(figure, entries)
+
+
+def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> None:
+    """Without a model, the surface that the test rows trace."""
+    mesh = view.mesh(_SURFACE_POINTS) if view.grid is None else list(view.points[:, view.grid])
+    z = view.actual[view.grid] if model is None else view.values(model, mesh)[..., view.target]
+    layout: dict[str, Any] = {"size": (4.2, 3.4), "left": 0.1, "bottom": 0.2, "right": 0.6}
+    axes: Any = panels(figure, projection="3d", computed_zorder=False, **layout)[0]
+    low, high = np.nanmin(view.actual), np.nanmax(view.actual)
+    axes.plot_surface(*mesh, z, rstride=1, cstride=1, cmap="viridis", linewidth=0, antialiased=False)
+    if view.grid is None:
+        rows = view.rows["train"]
+        axes.plot(
+            *view.points[:, rows], view.actual[rows], "o", c=RED, ms=5 if len(rows) < 50 else 1.5, mew=0
+        )
+    if low < high:
+        extra = (high - low) / 10  # the same axis for every stage of training, unless the surface leaves it
+        axes.set_zlim(min(low - extra, np.nanmin(z)), max(high + extra, np.nanmax(z)))
+    axes.set(xlabel=view.labels[0], ylabel=view.labels[1], zlabel=view.label, title=title)
+    axes.view_init(elev=26, azim=-58)
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+        axis.set_pane_color("white")
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def _contours(view: _View, figure: Figure) -> None:
+    axes = panel(figure, *view.labels, size=(3.1, 2.8), right=1.02)
+    mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
+    z, actual = view.values(view.results.fit.model, mesh)[..., view.target], view.actual[rows]
+    low, high = min(np.nanmin(z), actual.min()), max(np.nanmax(z), actual.max())
+    levels, (x, y) = MaxNLocator(14).tick_values(low, high), view.points[:, rows]
+    filled = axes.contourf(*mesh, z, levels, cmap="viridis")
+    size = 60 if len(rows) < 50 else 9
+    axes.scatter(
+        x, y, s=size, c=actual, vmin=levels[0], vmax=levels[-1], edgecolors="white", linewidths=size / 50
+    )
+    if len(rows) <= 12:
+        middle = np.mean(axes.get_xlim()), np.mean(axes.get_ylim())
+        for point, value in zip(view.points[:, rows].T, view.results.values[rows, view.target], strict=True):
+            axes.annotate(
+                number(value / view.unit, 3),
+                point,
+                tuple(np.where(point < middle, [26, 12], [-26, -12])),
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                size=8,
+                bbox={"boxstyle": "round", "facecolor": "white", "linewidth": 0, "alpha": 0.85},
+            )
+    axes.grid(False)
+    figure.colorbar(filled, axes.inset_axes((1.04, 0, 0.045, 1)), label=view.label)
+
+
+def _chances(view: _View, model: Model, title: str, figure: Figure) -> None:
+    axes, (x,) = panel(figure, view.labels[0], "probability"), view.mesh(_CURVE_POINTS)
+    rows, entries = np.concatenate(list(view.rows.values())), []
+    for code, (label, y, colour) in enumerate(
+        zip(model.targets.classes or [], view.values(model, [x]).T, COLOURS, strict=False)
+    ):
+        entries.append((axes.plot(x, y, color=colour)[0], str(label)))
+        seen = view.points[0, rows[view.actual[rows] == code]]
+        axes.plot(seen, np.full(len(seen), -0.04 * (code + 1)), "|", color=colour, ms=4, mew=0.6)
+    axes.set(title=title, yticks=np.linspace(0, 1, 5))
+    legend(figure, entries)
+
+
+def _regions(view: _View, model: Model, title: str, figure: Figure) -> None:
+    axes, mesh = panel(figure, *view.labels, size=(3.9, 3)), view.mesh(241, beyond=0.05)
+    winners = np.ma.masked_greater_equal(view.values(model, mesh).argmax(axis=-1), len(COLOURS))
+    extent = (mesh[0].min(), mesh[0].max(), mesh[1].min(), mesh[1].max())
+    shades = ListedColormap(COLOURS)(winners, alpha=0.2)
+    axes.imshow(shades, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
+    entries = []
+    for code, (label, colour) in enumerate(zip(view.results.classes or [], COLOURS, strict=False)):
+        for split, rows in view.rows.items():
+            mine = view.points[:, rows[view.actual[rows] == code]]
+            axes.plot(
+                *mine, "o" if split == "train" else "x", color=colour, ms=3 if split == "train" else 4.5
+            )
+        entries.append((axes.plot([], [], "o", color=colour)[0], shortened(label, 24)))
+    if "test" in view.rows:
+        entries.append((axes.plot([], [], "x", color=INK)[0], "test row"))
+    axes.grid(False)
+    axes.set_title(title)
+    legend(figure, entries)

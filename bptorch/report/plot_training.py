@@ -1,0 +1,174 @@
+"""Plots of the way to the model: its curves against epochs, and the candidates of a search."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, log_y, panel
+from bptorch.report.plot import Plot, portion
+from bptorch.report.pruned import starting_sizes
+from bptorch.report.results import Results
+from bptorch.report.text import shortened, width
+from bptorch.training.record import Fit, Search
+
+_MOST_MEMBERS = 20
+_MOST_TRIALS = 25
+_RULES = {"dead zone": ("s", COLOURS[2]), "F test": ("o", COLOURS[1]), "validation": ("^", COLOURS[4])}
+
+
+def training_plots(results: Results) -> Iterator[Plot]:
+    fit = results.fit
+    each = " Each line is one network." if len(fit.members) > 1 else ""
+    each += " Grey ones were not kept." if not all(member.kept for member in fit.members) else ""
+    each += portion(_MOST_MEMBERS, len(fit.members), "networks")
+    if _has(fit, "error/train"):
+        measure = f"{_error_measure(results)[2]}, on a log scale."
+        yield Plot("error", "Error against epochs", measure + each, partial(_error, results), main=True)
+    if fit.removals and _has(fit, "nodes"):
+        caption = "Each mark is a removed node, and shows the rule that removed it."
+        yield Plot("nodes", "Hidden nodes against epochs", caption + each, partial(_nodes, fit))
+    if _has(fit, "rate"):
+        caption = "The rate η at the end of each epoch."
+        yield Plot("rate", "Learning rate", caption + each, partial(_rate, fit))
+    if _has(fit, "iga/best"):
+        caption = "The training error of the best antibody, and the population's mean."
+        yield Plot("iga_error", "Immune genetic algorithm", caption + each, partial(_iga_error, fit))
+    if _has(fit, "iga/diversity"):
+        caption = "A fall towards zero means that the antibodies have become alike."
+        yield Plot("iga_diversity", "Diversity of the population", caption + each, partial(_diversity, fit))
+
+
+def search_plots(results: Results) -> Iterator[Plot]:
+    if (search := results.fit.search) is None:
+        return
+    if search.kind == "size":
+        yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
+    else:
+        caption = "The error of each candidate when it was last measured."
+        caption += portion(_MOST_TRIALS, len(search.trials), "candidates")
+        yield Plot(
+            "search", "Validation error by candidate", caption, partial(_candidates, search), main=True
+        )
+
+
+def _has(fit: Fit, curve: str) -> bool:
+    return curve in fit.history.curves and bool(np.isfinite(fit.history.curves[curve]).any())
+
+
+def _members(fit: Fit) -> list[int]:
+    """The members to draw, with the model's own last, so that they lie on top."""
+    count = fit.history.epochs.shape[1]
+    return sorted(range(count), key=lambda member: not fit.members[member].kept)[:_MOST_MEMBERS][::-1]
+
+
+def _lines(axes: Axes, fit: Fit, curve: str, colour: str, factor: float = 1, steps: bool = False) -> Artist:
+    """One curve of each member. Returns a line for the legend."""
+    several = len(fit.model.members) > 1
+    for member in _members(fit):
+        epochs, values = fit.history.epochs[:, member], fit.history.curves[curve][:, member] * factor
+        known, kept = np.isfinite(values) & np.isfinite(epochs), fit.members[member].kept
+        axes.plot(
+            epochs[known],
+            values[known],
+            color=colour if kept else "#c8c8c8",
+            linewidth=1.3 if kept and not several else 0.7,
+            alpha=0.75 if kept and several else 1,
+            marker="o" if len(np.unique(epochs[known])) == 1 else "",
+            drawstyle="steps-post" if steps else "default",
+        )
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    return axes.plot([], [], color=colour)[0]
+
+
+def _error_measure(results: Results) -> tuple[float, str, str]:
+    """What to multiply the history's error by, its axis label, and its description."""
+    fit, model = results.fit, results.fit.model
+    if fit.snapshots and fit.validation is None and len(model.targets.scale) == 1:
+        scale = model.targets.scale[0]
+        factor = 2 * len(results.dataset.rows("train")) * scale * scale
+        return factor, "sum of squared errors", "Σ(t − O)² over the training rows, as in the error goals"
+    if model.output == "softmax":
+        return 1, "cross-entropy", "The mean cross-entropy"
+    return 1, "mean error E", "The mean of E = ½ Σ(t − O)² on the scaled targets"
+
+
+def _error(results: Results, figure: Figure) -> None:
+    fit, (factor, label, _) = results.fit, _error_measure(results)
+    axes = panel(figure, "epoch", label)
+    entries = [(_lines(axes, fit, "error/train", BLUE, factor), "training")]
+    if _has(fit, "error/validation"):
+        entries.append((_lines(axes, fit, "error/validation", RED), "validation"))
+    if factor != 1 and (goals := [one.goal for one in fit.snapshots if one.goal]):
+        lines = [axes.axhline(goal, color=INK, linewidth=0.6, linestyle=(0, (4, 3))) for goal in goals]
+        entries.append((lines[0], "error goals"))
+    log_y(axes)
+    legend(figure, entries)
+
+
+def _nodes(fit: Fit, figure: Figure) -> None:
+    axes = panel(figure, "epoch", "hidden nodes")
+    _lines(axes, fit, "nodes", BLUE, steps=True)
+    starts = [sum(sizes) for sizes in starting_sizes(fit)]
+    left = {member: starts[member] for member in _members(fit)}
+    marks: dict[str, list[tuple[int, int]]] = {}
+    for removal in sorted(fit.removals, key=lambda one: one.epoch):
+        if removal.member in left:
+            left[removal.member] -= 1
+            marks.setdefault(removal.rule, []).append((removal.epoch, left[removal.member]))
+    entries = []
+    for rule, points in marks.items():
+        marker, colour = _RULES.get(rule, ("D", INK))
+        entries.append((axes.plot(*np.transpose(points), marker, color=colour, markersize=2.5)[0], rule))
+    axes.set_ylim(0, 1.06 * max(starts))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    if entries:
+        legend(figure, entries)
+
+
+def _rate(fit: Fit, figure: Figure) -> None:
+    axes = panel(figure, "epoch", "learning rate")
+    _lines(axes, fit, "rate", BLUE)
+    log_y(axes)
+
+
+def _iga_error(fit: Fit, figure: Figure) -> None:
+    axes = panel(figure, "generation", "training error")
+    curves = [(name, colour) for name, colour in (("mean", RED), ("best", BLUE)) if _has(fit, f"iga/{name}")]
+    entries = [(_lines(axes, fit, f"iga/{name}", colour), name) for name, colour in curves]
+    log_y(axes)
+    legend(figure, entries)
+
+
+def _diversity(fit: Fit, figure: Figure) -> None:
+    axes = panel(figure, "generation", "diversity")
+    _lines(axes, fit, "iga/diversity", BLUE)
+    axes.set_ylim(bottom=0)
+
+
+def _sizes(search: Search, figure: Figure) -> None:
+    trials = sorted(search.trials, key=lambda trial: sum(trial.hidden))
+    nodes, errors = np.array([(sum(trial.hidden), trial.error) for trial in trials]).T
+    unit, label = in_units(search.measure, errors)
+    axes, chosen = panel(figure, "hidden nodes", label), [trial.chosen for trial in trials]
+    (tried,) = axes.plot(nodes, errors / unit, "o-")
+    (best,) = axes.plot(nodes[chosen], errors[chosen] / unit, "o", color=RED, markersize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
+    legend(figure, [(tried, "tried"), (best, "chosen")])
+
+
+def _candidates(search: Search, figure: Figure) -> None:
+    trials = sorted(search.trials, key=lambda one: (not one.chosen, np.isnan(one.error), one.error))
+    trials = trials[:_MOST_TRIALS]
+    names, errors = [shortened(one.name, 36) for one in trials], np.array([one.error for one in trials])
+    unit, label = in_units(search.measure, errors)
+    left = 0.25 + LETTER * max(map(width, names))
+    axes = panel(figure, label, "", size=(4.7 - left, 0.2 * max(len(trials), 6)), left=left)
+    axes.barh(range(len(trials)), errors / unit, 0.65, color=[RED if one.chosen else GREY for one in trials])
+    axes.set_yticks(range(len(trials)), names)
+    axes.set_ylim(len(trials) - 0.4, -0.6)
+    axes.yaxis.grid(False)
