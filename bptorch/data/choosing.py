@@ -1,11 +1,17 @@
 """The columns that ``data.target``, ``data.inputs`` and ``data.drop`` name."""
 
+import re
 from dataclasses import dataclass
+
+import numpy as np
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import Table
+
+_REMARKS = re.compile(r"remarks?|notes?|comments?|bemerkung(?:en)?|备注|備註|備考")
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,13 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
     return Choice([columns[name] for name in targets], rest, bool(inputs), dropped)
 
 
+def holds_remarks(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
+    return bool(_REMARKS.fullmatch(fold(column.name))) and column.kind(rows) == "text"
+
+
 def _default_target(table: Table, taken: list[str]) -> str:
     for column in reversed(table.columns):
-        if column.name not in taken and column.kind() in ("number", "text"):
+        if column.name not in taken and column.kind() in ("number", "text") and not holds_remarks(column):
             return column.name
     raise InputError(
         f"No column of {table.origin.label} is left with rows of values to predict. Set data.target."

@@ -7,9 +7,10 @@ import pandas as pd
 
 from bptorch.data.choosing import Choice
 from bptorch.data.dataset import Dataset
+from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
-from bptorch.data.sources import Sources, reading_notes
+from bptorch.data.sources import Sources
 from bptorch.data.splits import check_enough, fixed_split, held_out_count
 from bptorch.data.targets import check_varies
 from bptorch.data.timeline import Timeline, check_follows, find_timeline
@@ -25,7 +26,6 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
     series = {column.name: sources.numbers(column) for column in choice.targets}
     names, label = list(series), sources.main.origin.label
     timeline = _joined_timeline(sources, names + choice.dropped)
-    present = ~np.isnan(list(series.values())).any(axis=0)
     history = window.lags + window.horizon - 1
     spent = (
         f"data.lags={window.lags} and data.horizon={window.horizon} use {counted(history, 'row')} as history."
@@ -34,9 +34,9 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
         raise InputError(f"Too few rows: {label} has {len(sources.main)}, and {spent}")
     width = window.lags * (len(names) + len(choice.inputs) * choice.inputs_named)
     COLUMNS.check(width, "The table of lags", "Lower data.lags.")
-    CELLS.check(width * len(present), "The table of lags", "Lower data.lags.")
+    CELLS.check(width * len(timeline.order), "The table of lags", "Lower data.lags.")
 
-    windows = windows_of(timeline.order, present, window)
+    windows = windows_of(timeline.order, series.values(), window)
     targets = pd.DataFrame({name: windows.earlier(values) for name, values in series.items()})
     labelled = targets.notna().all(axis=1).to_numpy()
     targets.loc[~labelled] = np.nan
@@ -61,13 +61,14 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
         f"{counted(window.lags, 'value')} of {listing(series)}.",
         f"The first {counted(history, 'row')} only serve{'s' * (history == 1)} as history.",
         *left_out,
-        *reading_notes(choice.targets + others, history_read, np.arange(len(past))),
+        *unit_notes([one for one in choice.targets + others if series[one.name].dtype != object]),
+        *reading_notes(history_read, np.arange(len(past))),
         *windows.notes(),
     ]
     cells = windows.cells(sources.cells(), timeline).iloc[windows.positions]
     latest = {}
     for name in names:  # the last value that is known, where the one just before is missing
-        filled = np.empty(len(present))
+        filled = np.empty(len(timeline.order))
         filled[timeline.order] = pd.Series(series[name][timeline.order]).ffill().bfill()
         latest[name] = windows.earlier(filled, window.horizon)
     return Dataset(

@@ -16,7 +16,7 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
     inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
     return [
-        f"'{name}' alone gives '{target}' away. If it is worked out from the target, leave it out with data.drop."
+        f"'{name}' alone gives '{target}' away. If it is worked out from the target, use data.drop."
         for name, column in inputs.items()
         for target, values in targets.items()
         if _settles(column.dropna(), values[column.notna()], task)

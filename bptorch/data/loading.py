@@ -8,9 +8,10 @@ from bptorch.data.choosing import Choice, choose_columns
 from bptorch.data.dataset import Dataset
 from bptorch.data.forecast import forecast_dataset
 from bptorch.data.leaks import leak_notes
+from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
-from bptorch.data.sources import Sources, read_sources, reading_notes
+from bptorch.data.sources import Sources, read_sources
 from bptorch.data.splits import check_enough, draw_test_rows, fixed_split, split_notes
 from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows
 from bptorch.errors import InputError
@@ -68,7 +69,8 @@ def _sample_dataset(sources: Sources, choice: Choice, settings: DataSettings, se
         *sources.notes,
         f"Predicting {listing(names)} from {counted(len(kept), 'input')}: {listing(values)}.",
         *left_out,
-        *reading_notes(kept, values, rows),
+        *unit_notes([one for one in kept + choice.targets if one.kind(rows) == "number"]),
+        *reading_notes(values, rows),
         *split_notes(split, settings.test_fraction),
         *leak_notes(inputs, targets, rows, task),
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bptorch.data.notes import unit_notes
 from bptorch.data.timeline import find_timeline
 from bptorch.data.windows import lagged_columns, windows_of
 from bptorch.errors import InputError
@@ -60,6 +61,7 @@ def predict_table(
         cells, rows, inputs, notes = _forecast_rows(table, read, model.targets.names, model.window)
     else:
         cells, rows, inputs, notes = table.cells(), np.arange(len(table)), pd.DataFrame(read, copy=False), []
+    notes += unit_notes([table.column(name) for name in names if name not in known])
     warnings, warning_notes = _warnings(model.inputs, sources, inputs)
     added = prediction_columns(model, model.values(inputs), cells.columns, level)
     added |= _named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
@@ -90,8 +92,8 @@ def _with_names(table: Table, names: list[str]) -> Table:
     if missing := [name for name, column in found.items() if column is None]:
         if not table.has_header:
             raise InputError(
-                f"{label} has {counted(len(table.columns), 'column')} and no names for them. Add a row of names, "
-                f"or give just the model's inputs, in this order: {listing(names, 60)}."
+                f"{label} has {counted(len(table.columns), 'column')} and no names for them. "
+                f"Add a row of names, or give just the model's inputs in this order: {listing(names, 60)}."
             )
         raise InputError(
             f"The model needs {listing((repr(name) for name in missing), 60)}, which {label} lacks. "
@@ -108,8 +110,7 @@ def _forecast_rows(
 ) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame, list[str]]:
     """All the cells, oldest first; which of their rows have a window; those windows; and notes."""
     timeline = find_timeline(table, [table.column(name).name for name in targets])
-    present = ~np.isnan([series[name] for name in targets]).any(axis=0)
-    windows = windows_of(timeline.order, present, window)
+    windows = windows_of(timeline.order, [series[name] for name in targets], window)
     if windows.known < window.lags:
         raise InputError(
             f"Too few rows: the model forecasts from the last {counted(window.lags, 'value')} of "
@@ -133,7 +134,7 @@ def _warnings(
         if not isinstance(item, CategoryInput):
             outside[name] = outside.get(name, False) | odd
             continue
-        for row in np.flatnonzero(odd):
+        for row in np.flatnonzero(odd).tolist():
             unseen.setdefault(f"'{column.iloc[row]}' in {name}", []).append(row)
     warnings = np.full(len(inputs), "", dtype=object)
     notes = []

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice
+from bptorch.data.choosing import Choice, holds_remarks
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import listing
@@ -75,6 +75,8 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         return _DATES
     if kind == "empty":
         return None
+    if holds_remarks(column, rows):
+        return _IDS
     name = fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", column.name))
     if kind == "text" or column.has_codes(rows):
         words = pd.Series(column.words()[rows], dtype=object).dropna()

@@ -36,8 +36,9 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task
         return "classification"
     if (values % 1 == 0).all() and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
         raise InputError(
-            f"The target '{column.name}' holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, "
-            "which could be classes or a quantity. Add data.task=classification or data.task=regression."
+            f"The target '{column.name}' holds {len(values)} whole numbers from {values[0]:g} to "
+            f"{values[-1]:g}, which could be classes or a quantity. "
+            "Add data.task=classification or data.task=regression."
         )
     return "regression"
 
@@ -58,7 +59,10 @@ def class_labels(parts: Sequence[Column], rows: np.ndarray) -> np.ndarray:
     advice = "Name another column with data.target, or set data.task=regression if it holds quantities."
     CATEGORIES.check(count, f"The target '{first.name}'", advice)
     if count == len(rows):
-        raise InputError(f"The target '{first.name}' is a different class in every row. {advice}")
+        example = str(labels[codes[rows[0]]])[:80]
+        raise InputError(
+            f"The target '{first.name}' is a new class in every row, such as '{example}'. {advice}"
+        )
     return np.array([*labels, np.nan], dtype=object)[codes]
 
 

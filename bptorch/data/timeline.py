@@ -69,8 +69,8 @@ def find_timeline(table: Table, excluded: Collection[str]) -> Timeline:
             return Timeline(as_given.order)
         raise first.fault(
             int(repeats.argmax()),
-            f"stands more than once, and a forecast needs one row for each time. To take the rows in the order "
-            f"of the file, set data.drop={first.name}.",
+            "stands more than once, and a forecast needs one row for each time. To take the rows in the "
+            f"order of the file, set data.drop={first.name}.",
         )
     order = np.lexsort(keys[::-1])
     notes = (
@@ -128,9 +128,8 @@ def _times(column: Column) -> np.ndarray:
     readings.sort(key=lambda times: (not _direction(times), _unevenness(times)))
     best = readings[0]
     for other in readings[1:]:
-        rival = bool(_direction(other)) == bool(_direction(best)) and _unevenness(other) < 2 * _unevenness(
-            best
-        )
+        as_orderly = bool(_direction(other)) == bool(_direction(best))
+        rival = as_orderly and _unevenness(other) < 2 * _unevenness(best)
         if rival and not np.array_equal(np.argsort(best), np.argsort(other)):
             raise column.fault(
                 int((best != other).argmax()), f"could have its day or its month first. {_WRITE_ISO}"

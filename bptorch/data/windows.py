@@ -71,6 +71,6 @@ class Windows:
         return notes
 
 
-def windows_of(order: np.ndarray, present: np.ndarray, window: Window) -> Windows:
-    """``present`` marks the table's rows that have the target."""
+def windows_of(order: np.ndarray, targets: Iterable[np.ndarray], window: Window) -> Windows:
+    present = ~np.isnan(np.column_stack(list(targets))).any(axis=1)
     return Windows(order, int(np.flatnonzero(present[order]).max(initial=-1)) + 1, window)

@@ -30,21 +30,21 @@ def check_archive(path: Path) -> None:
 
 def check_sheet(path: Path, sheet: str, label: str) -> list[str]:
     """Refuse an xlsx sheet that spans too many cells. Returns notes about the sheet."""
-    height = width = 0
+    height = width = filled = 0
     notes = []
     with ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             return []
         for chunk in _chunks(archive, _sheet_member(archive, sheet)):
+            filled += chunk.count(b"</c>")  # cells need not state their address
+            SHEET_CELLS.check(filled, label, "Save the table as CSV.")
             if cells := _XLSX_CELL.findall(chunk):
                 letters, numbers = map(set, zip(*cells, strict=True))
                 width = max(width, *(column_number(letter.decode()) for letter in letters))
                 height = max(height, *map(int, numbers))
                 _check_span(height, width, label)
             if _UNCALCULATED.search(chunk):
-                notes = [
-                    f"{label} has formulas with no saved result, read as empty. Open and save it to mend that."
-                ]
+                notes = [f"{label} has formulas with no saved result, read as empty. Open and save it."]
     return notes
 
 

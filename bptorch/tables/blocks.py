@@ -46,7 +46,7 @@ def main_block(grid: Grid) -> tuple[Grid, list[str]]:
         return block, []
     row, column = np.unravel_index(filled.argmax(), filled.shape)
     more = f" and {filled.sum() - 1} more" if filled.sum() > 1 else ""
-    return block, [f"Left out beside the table: cell {grid.address(int(row), int(column))}{more}."]
+    return block, [f"Left out beside the table: cell {grid.address(row, column)}{more}."]
 
 
 def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
@@ -54,10 +54,9 @@ def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
     wanted = {fold(name) for name in names}
     matches = np.zeros(grid.kinds.shape, dtype=bool)
     if wanted:
-        searched = np.zeros_like(matches)
-        searched[: max(5, min(_SEARCHED, 20_000 // matches.shape[1]))] = searched[
-            : len(wanted) + _SEARCHED, 0
-        ] = True
+        searched = matches.copy()
+        searched[: max(5, min(_SEARCHED, 20_000 // len(grid.columns)))] = True
+        searched[: len(wanted) + _SEARCHED, 0] = True
         for row, column in np.argwhere(searched & (grid.kinds != EMPTY)):
             matches[row, column] = fold(grid.text(row, column)) in wanted
     return matches
@@ -90,7 +89,9 @@ def runs_across(grid: Grid, expected: Collection[str]) -> bool:
         return False
     if _mixed_down(kinds[:, 1:]):
         return True
-    if (kinds[0, 1:] == TEXT).any():  # a heading, which must then name samples
+    words = [grid.text(wide[0], 1 + column) for column in np.flatnonzero(kinds[0, 1:] == TEXT)]
+    slips = len(words) < width / 10 and all(re.search(r"\d\.\d", word) for word in words)
+    if words and not slips:  # a heading, which must then name samples
         heading = [grid.text(wide[0], column) for column in range(1, width)]
         return _is_serial(heading) and not _is_serial(side[1:]) and _row_likeness(grid, wide[1:]) > 2
     return not _is_serial(side) and _row_likeness(grid, wide[1:] if height > 2 else wide) > 0.5

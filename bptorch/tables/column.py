@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -19,7 +19,8 @@ from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM
 Kind = Literal["empty", "number", "date", "text"]
 
 _MOST_LEVELS = 12
-_CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}|\d+[eED]\d+")  # digits that a number would not give back
+_CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that a number would not give back
+_RATIO = re.compile(r"1:[\d.]+|[\d.]+:1")
 
 
 def category_key(text: str) -> str:
@@ -70,7 +71,8 @@ class Column:
         if present == 0:
             return "empty"
         if counts[DATE] > present / 2:
-            return "date"
+            texts = self.origin.spellings.texts[pd.unique(codes[kinds > GAP])]
+            return "text" if all(map(_RATIO.fullmatch, texts)) else "date"  # 1:20 is no time of day
         units = self.origin.spellings.units[codes]
         odd = (kinds > NUMBER) | ((kinds == NUMBER) & (units != self._usual_unit(units[kinds == NUMBER])))
         if not odd.any():
@@ -84,7 +86,11 @@ class Column:
         return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"
 
     def numbers(self) -> np.ndarray:
-        """Floats, NaN where a value is missing. Any other cell is an error."""
+        """Floats, NaN where a value is missing. Any other cell is an error. All callers share one array."""
+        return self._numbers
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
         spellings = self.origin.spellings
         values = self.stored.copy()
         at = np.flatnonzero((self.codes > 0) & (self.kinds > GAP))
@@ -117,7 +123,7 @@ class Column:
     def moments(self) -> list[np.ndarray]:
         """Each way to read the column as dates, with NaT where a cell is missing."""
         present = self.kinds > GAP
-        codes, texts = pd.factorize(np.where(present, self.texts(), None))
+        codes, texts = pd.factorize(pd.Series(self.texts(), dtype=object).where(present))
         readings = [np.append(one, np.datetime64("NaT"))[codes] for one in date_readings(list(texts))]
         if len(bad := np.flatnonzero(present & np.isnat(readings[0]))):
             raise self.fault(bad[0], "is not a date like the others.")
@@ -147,7 +153,7 @@ class Column:
         codes, texts = pd.factorize(self.texts())
         missing = np.zeros(len(texts), dtype=bool)
         missing[codes[self.kinds <= GAP]] = True
-        signs = "+" in texts or "+" in spelling
+        signs = "+" in (spelling or texts)
         words = np.full(len(texts), None, dtype=object)
         for i, text in enumerate(texts):
             if not missing[i] or text.lower() in GAP_WORDS or text == SODIUM or (signs and text == "-"):
@@ -157,7 +163,8 @@ class Column:
     def categories(self, rows: np.ndarray) -> list[str]:
         """The categories of these rows, each in its commonest spelling."""
         spelling: dict[str, str] = {}
-        counts = pd.Series(self.words()[rows], dtype=object).value_counts(sort=False)
+        words = replace(self, stored=self.stored[rows], codes=self.codes[rows]).words()
+        counts = pd.Series(words, dtype=object).value_counts(sort=False)
         for word in counts.sort_values(ascending=False, kind="stable").index.tolist():
             spelling.setdefault(category_key(word), word)
         return list(spelling.values())
@@ -179,7 +186,9 @@ class Column:
                 whole = (present % 1 == 0).all() and (np.abs(present) < 2**53).all()
                 if len(present) and len(pd.unique(self.codes[typed])) == len(pd.unique(values[typed])):
                     return pd.Series(values, dtype="Int64" if whole else float, copy=False)
-        return pd.Series(np.where(self.kinds == EMPTY, None, self.texts()), dtype=object)
+        texts = self.texts()
+        texts[self.kinds == EMPTY] = None
+        return pd.Series(texts, dtype=object, copy=False)
 
     def _usual_unit(self, units: np.ndarray) -> int:
         return int(np.bincount(units, minlength=1).argmax())

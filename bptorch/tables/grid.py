@@ -15,6 +15,8 @@ from bptorch.tables.limits import CELLS
 from bptorch.tables.spellings import DATE, EMPTY, NUMBER, TEXT, Spellings
 from bptorch.tables.writing import unguarded
 
+Position = int | np.integer
+
 _RANGE = re.compile(r"([A-Z]{1,3})(\d{0,9}):([A-Z]{1,3})(\d{0,9})")
 _INVISIBLE = "\x00\x1a\ufeff\u200b\u200e\u200f"
 
@@ -68,7 +70,7 @@ class Grid:
         """Which rows follow an empty one."""
         return np.diff(self.rows, prepend=self.rows[:1]) > 1
 
-    def text(self, row: int, column: int) -> str:
+    def text(self, row: Position, column: Position) -> str:
         value = self.stored[row, column]
         return str(self.spellings.texts[self.codes[row, column]]) if np.isnan(value) else number_text(value)
 
@@ -79,7 +81,7 @@ class Grid:
         values = np.where(codes > 0, (self.spellings.comma if comma else self.spellings.point)[codes], stored)
         return np.where(np.abs(values) < 1e290, values, np.nan)
 
-    def address(self, row: int, column: int) -> str:
+    def address(self, row: Position, column: Position) -> str:
         down, across = int(self.rows[row]), int(self.columns[column])
         return f"{column_letters(down)}{across}" if self.transposed else f"{column_letters(across)}{down}"
 

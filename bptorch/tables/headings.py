@@ -10,8 +10,10 @@ from bptorch.tables.grid import Grid
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
 _UNIT = re.compile(
-    r"[(\[（].*[)\]）]|[^ ]*[%‰°℃$€£¥/²³^][^ ]*|units?|-|[kmcµμndMGh]?(?:g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|bar|mol)[23]?"
-    r"|K|C|F|t|h|d|min|sec|hours?|days?|years?|deg ?[CF]?|rpm|pp[mb]|psi|atm|pcs|USD|EUR|[万亿]?[元吨人件个天]"
+    r"[(\[（].*[)\]）]|[^ ]*[%‰°℃$€£¥/²³^][^ ]*|units?|-"
+    r"|[kmcµμndMGh]?(?:g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|bar|mol)[23]?"
+    r"|K|C|F|t|h|d|min|sec|hours?|days?|years?|deg ?[CF]?|rpm|pp[mb]|psi|atm|pcs|USD|EUR"
+    r"|[万亿]?[元吨人件个天]"
 )
 
 
@@ -22,7 +24,7 @@ def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
         names = [fold(grid.text(upper, column)) for column in np.flatnonzero(grid.kinds[upper] != EMPTY)]
         lower = grid.kinds[header] != EMPTY
         covers = (grid.kinds[upper, lower & core] != EMPTY).all() and len(set(names)) == len(names)
-        if upper + 1 < header or grid.after_blank[header] or is_detail(grid, upper):
+        if upper + 1 < header or grid.after_blank[header] or _is_detail(grid, upper):
             break
         texts = [grid.text(header, column) for column in np.flatnonzero(lower)]
         units = sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts) / 2
@@ -33,7 +35,7 @@ def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
     return header
 
 
-def is_detail(grid: Grid, row: int) -> bool:
+def _is_detail(grid: Grid, row: int) -> bool:
     """Whether a row reads like "Operator:, Li" or a comment."""
     first = grid.text(row, 0)
     return first.endswith((":", "：")) or (first.startswith(("#", "%")) and grid.delimiter == " ")
@@ -53,15 +55,13 @@ def is_numbered_heading(grid: Grid, row: int) -> bool:
 
 def given_names(grid: Grid, header: int | None) -> list[str]:
     """Each column's name as the sheet gives it, or "". A gap takes the name just above it."""
+    if header is None:
+        return [""] * len(grid.columns)
+    grouped = header > 0 and not grid.after_blank[header] and (grid.kinds[header - 1] == TEXT).sum() > 1
     names = []
     for column in range(len(grid.columns)):
-        name = "" if header is None else grid.text(header, column)
-        if (
-            header
-            and not name
-            and not grid.after_blank[header]
-            and (grid.kinds[header - 1] == TEXT).sum() > 1
-        ):
-            name = grid.text(header - 1, column) if (grid.kinds[header + 1 :, column] != EMPTY).any() else ""
+        name = grid.text(header, column)
+        if grouped and not name and (grid.kinds[header + 1 :, column] != EMPTY).any():
+            name = grid.text(header - 1, column)
         names.append(" ".join(unicodedata.normalize("NFC", name).split()))
     return names

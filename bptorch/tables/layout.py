@@ -8,7 +8,7 @@ import numpy as np
 
 from bptorch.errors import InputError
 from bptorch.tables.blocks import name_matches, wide_rows
-from bptorch.tables.grid import Grid, is_value
+from bptorch.tables.grid import Grid, Position, is_value
 from bptorch.tables.headings import choose_header, is_numbered_heading
 from bptorch.tables.spellings import DATE, EMPTY, NUMBER, NUMBER_LIKE, TEXT
 from bptorch.tables.summaries import summary_rows
@@ -42,12 +42,11 @@ class _Rows:
         self.words = (kinds[:, self.valued] == TEXT).sum(axis=1)
         self.wide = self.filled >= self.core.sum() / 2
         self.data = self.wide & (self.values > self.words if self.valued.any() else self.filled > 0)
-        self.broad = (self.filled > self.core.sum() / 2) | (kinds[:, 1:][:, self.core[1:]] != EMPTY).all(
-            axis=1
-        )
+        full_after_first = (kinds[:, 1:][:, self.core[1:]] != EMPTY).all(axis=1)
+        self.broad = (self.filled > self.core.sum() / 2) | full_after_first
         self.heading = self.broad & (self.words > self.values)
 
-    def is_sample(self, row: int) -> bool:
+    def is_sample(self, row: Position) -> bool:
         """Whether a doubtful row is a sample, perhaps a mistyped one, and not units or a remark."""
         grid = self.grid
         if self.values[row] > 0:
@@ -151,7 +150,8 @@ def _is_subheading(rows: _Rows, row: int) -> bool:
     """Whether a row below the names gives units or explains them."""
     if not is_value(rows.grid.kinds[row + 1 : row + 4]).any() or is_value(rows.grid.kinds[row]).any():
         return False
-    return bool(rows.words[row] > 0 and not rows.is_sample(row))
+    no_units = {rows.grid.text(row, column) for column in np.flatnonzero(rows.core)} <= {"", "-", "/", "—"}
+    return bool(no_units or (rows.words[row] > 0 and not rows.is_sample(row)))
 
 
 def _without_notes(rows: _Rows, body: np.ndarray, header: int | None) -> np.ndarray:

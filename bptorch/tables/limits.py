@@ -19,6 +19,6 @@ class Limit(NamedTuple):
 FILE_SIZE = Limit(2_000, "MB")
 UNPACKED_SIZE = Limit(1_000, "MB when unpacked")
 CELLS = Limit(100_000_000, "cells")
-SHEET_CELLS = Limit(25_000_000, "cells between its first and its last")
+SHEET_CELLS = Limit(25_000_000, "cells from A1 to its last")
 COLUMNS = Limit(10_000, "columns")
 CATEGORIES = Limit(1_000, "categories")

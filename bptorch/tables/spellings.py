@@ -14,26 +14,9 @@ from bptorch.tables.dates import DATE_PATTERN
 EMPTY, GAP, NUMBER, DATE, TEXT = range(5)
 
 GAPS = frozenset(
-    {
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "nan",
-        "-nan",
-        "null",
-        "<na>",
-        "nat",
-        "\\n",
-        "?",
-        "??",
-        ".",
-        "..",
-        "...",
-        "…",
-    }
-    | {"-", "--", "---", "—", "——", "/", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-    | {"#nv", "#wert!", "缺失", "缺测"}
+    {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "<na>", "nat", "\\n", "缺失", "缺测"}
+    | {"?", "??", ".", "..", "...", "…", "-", "--", "---", "—", "——", "/"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"}
 )
 # Gaps among numbers, but categories among words: a run may have no catalyst, or one of sodium.
 GAP_WORDS = frozenset({"none", "nil", "missing", "unknown", "无", "未知"})
@@ -43,14 +26,19 @@ SODIUM = "Na"
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–‐\u00a0\u202f\u2009\u3000’。", "---    '."
 )
+_RAISED = re.compile("(?<=10)[⁻⁺]?[⁰¹²³⁴-⁹]+")
+_LOWERED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?) ?(?P<currency>[$€£¥￥₹]?) ?(?P<inner>-?)(?P<open>\(?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?\.?)(?:[eED](?P<power>[+-]?\d{1,4}))?(?P<close>\)?)(?P<after>-?)"
-    r" ?(?P<unit>(?!(?:st|nd|rd|th)\Z)(?:[^\W\d_²³¹]|[%‰°℃℉$€£¥㎀-㏟])[^\s,;]{0,11})?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?\.?)"
+    r"(?:(?:[eED]| ?[×x*·] ?10(?:\^|\*\*))(?P<power>[+-]?\d{1,4}))?(?P<close>\)?)(?P<after>-?)"
+    r"(?: ?(?P<tolerance>±|\+/-) ?\d[\d.,]*)?"
+    r" ?(?P<unit>(?!(?:st|nd|rd|th)\Z)(?:[^\W\d_²³¹]|[%‰°℃℉$€£¥″\"㎀-㏟])[^\s,;]{0,11})?"
 )
 _DIGITS = {
     mark: re.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})(?:{point}\d*)?"
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+        rf"(?:{point}\d*)?"
     )
     for mark, point, group in ((".", r"\.", ","), (",", ",", r"\."))
 }
@@ -67,7 +55,8 @@ def _read(text: str) -> Reading:
         return NUMBER, float(text), math.nan, ""
     if _WHOLE.fullmatch(text):
         return NUMBER, float(text), float(text), ""
-    text = text if text.isascii() else text.translate(_TO_ASCII)
+    if not text.isascii():
+        text = _RAISED.sub(lambda power: f"^{power[0].translate(_LOWERED)}", text.translate(_TO_ASCII))
     lower = text.lower()
     if lower in GAPS or lower in GAP_WORDS:
         return GAP, math.nan, math.nan, ""
@@ -79,7 +68,8 @@ def _read(text: str) -> Reading:
     if match and bool(match["open"]) == bool(match["close"]):
         point, comma = _value(match, "."), _value(match, ",")
         if not (math.isnan(point) and math.isnan(comma)):
-            return NUMBER, point, comma, match["currency"] + (match["unit"] or "")
+            unit = match["currency"] + ("±" if match["tolerance"] else "") + (match["unit"] or "")
+            return NUMBER, point, comma, unit
     return TEXT if text else EMPTY, math.nan, math.nan, ""
 
 

@@ -13,7 +13,8 @@ _STATISTIC = (
     r"|promedio|median|(?:max|min)(?:imum)?|std|sd|st(?:andar)?d?\.? ?(?:dev(?:iation)?|error)|sem|rsd|cv"
     r"|var(?:iance)?|range|count|n|итого|всего|среднее|总和|求和|平均[值数]?|均值|最[大小]值?|标准偏?差|方差|中位数"
 )
-_LABEL = re.compile(rf"(?:{_STATISTIC})(?: values?| ?\(.*\))?[.:：]?", re.I)
+_LABEL = re.compile(rf"(?:{_STATISTIC})(?: values?| ?\(.*\)| ?±.*)?[.:：]?", re.I)
+_RANGE_ANALYSIS = re.compile(r"(?:[Kk]|均值) ?\d|R|极差 ?R?")  # the rows below an orthogonal design
 
 
 def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray) -> np.ndarray:
@@ -29,7 +30,8 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray) -> np.ndarray
     labels = [code for code in np.unique(codes) if _LABEL.fullmatch(texts[code])]
     labelled = np.isin(codes, labels)
     subtotals = [code for code in labels if re.match(_SUBTOTAL, texts[code], re.I)]
-    summary = labelled & ((~worded[column] & (column == 0)) | np.isin(codes, subtotals))
+    analysis = np.isin(codes, [code for code in np.unique(codes) if _RANGE_ANALYSIS.fullmatch(texts[code])])
+    summary = ((labelled | analysis) & ~worded[column] & (column == 0)) | np.isin(codes, subtotals)
     if len(rows) > 2 and not labelled.all():
         outer = np.minimum.accumulate(labelled) | np.minimum.accumulate(labelled[::-1])[::-1]
         alone = np.bincount(codes)[codes] == 1

@@ -11,11 +11,11 @@ from bptorch.errors import InputError, suggestion
 from bptorch.names import fold
 from bptorch.tables.blocks import main_block, runs_across, wide_rows
 from bptorch.tables.column import Column, Origin
-from bptorch.tables.grid import Grid
+from bptorch.tables.grid import Grid, is_value
 from bptorch.tables.headings import given_names
 from bptorch.tables.layout import Layout, find_layout
 from bptorch.tables.limits import COLUMNS
-from bptorch.tables.spellings import EMPTY, NUMBER
+from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -112,33 +112,42 @@ def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] =
 
 
 def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[str]]:
-    """The columns with a name or with values. In a text file, a cell past the names means a shifted row."""
+    """The columns with a name or with values, and a note on the others."""
     filled = grid.kinds[layout.samples] != EMPTY
     shares = filled.mean(axis=0)
-    last = max((column for column, name in enumerate(given) if name), default=None)
-    if last is None:
-        last = max(np.flatnonzero(shares >= shares.max() / 2)) if grid.delimiter else len(given)
-    if grid.delimiter and not grid.transposed and filled[:, last + 1 :].any():
-        row = layout.samples[filled[:, last + 1 :].any(axis=1).argmax()]
-        raise InputError(
-            f"Row {grid.rows[row]} of {grid.label} has more cells than the table has column names. Name every "
-            "column, put quotes around a cell that holds the delimiter, or give data.range."
-        )
-    if grid.delimiter == " " and not grid.transposed and not filled[:, : last + 1].all():
-        row = layout.samples[filled[:, : last + 1].all(axis=1).argmin()]
-        raise InputError(
-            f"Row {grid.rows[row]} of {grid.label} has fewer than {last + 1} cells, and spaces cannot show which "
-            "is missing. Write NA for a missing value, and use no spaces inside names."
-        )
+    if grid.delimiter and not grid.transposed:
+        used = np.flatnonzero([bool(name) for name in given] if any(given) else shares >= shares.max() / 2)
+        _check_aligned(grid, layout.samples, int(used[-1]) + 1)
     numeric = (grid.kinds[layout.samples] == NUMBER).any(axis=0) & (layout.header is None)
     kept = [column for column, name in enumerate(given) if name or shares[column] >= 0.5 or numeric[column]]
     stray = [column for column in np.flatnonzero(shares) if column not in kept]
     if not kept:
         raise InputError(f"No table was found in {grid.label}. Point to its rows with data.range.")
     cells = [grid.address(layout.samples[filled[:, column].argmax()], column) for column in stray]
-    return kept, [
-        f"Left out, having no name and few values: the columns of {listing(cells)}."
-    ] if stray else []
+    note = f"Left out, having no name and few values: the columns of {listing(cells)}."
+    return kept, [note] if stray else []
+
+
+def _check_aligned(grid: Grid, samples: np.ndarray, width: int) -> None:
+    """Refuse a row of a text file whose cells have slipped into other columns."""
+    kinds = grid.kinds[samples]
+    longer = (kinds[:, width:] != EMPTY).any(axis=1)
+    # A few words after a column of numbers are remarks: a slip would have pushed a number there.
+    remarks = longer.mean() < 0.5 and (kinds[:, width - 1] != TEXT).all()
+    if remarks and grid.delimiter != " ":
+        longer = is_value(kinds[:, width:]).any(axis=1)
+    if longer.any():
+        raise InputError(
+            f"Row {grid.rows[samples[longer.argmax()]]} of {grid.label} has more cells than the table has "
+            "column names. Name every column, put quotes around a cell that holds the delimiter, or give "
+            "data.range."
+        )
+    if grid.delimiter == " " and (shorter := (kinds[:, :width] == EMPTY).any(axis=1)).any():
+        raise InputError(
+            f"Row {grid.rows[samples[shorter.argmax()]]} of {grid.label} has fewer than {width} cells, and "
+            "spaces cannot show which is missing. Write NA for a missing value, and put two spaces between "
+            "names that hold a space."
+        )
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import TextIO
 
 import chardet
@@ -14,7 +15,9 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
+from bptorch.tables.blocks import runs_across
 from bptorch.tables.grid import Grid, GridBuilder
+from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import Spellings
 
 _ENCODINGS = (
@@ -24,6 +27,7 @@ _ENCODINGS = (
 _ENCODING_BYTES = 4_000_000
 _HEAD_CHARACTERS, _BATCH_CHARACTERS = 200_000, 4_000_000
 _ONE_COLUMN = "\x1f"  # a delimiter that no file holds
+_RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across the table
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
@@ -40,6 +44,7 @@ def read_text(path: Path) -> Grid:
             head = next(batches, [])
             builder = GridBuilder(path.name, _delimiter(head))
             rows = _split(head, builder)
+            _check_width(rows, builder)
             builder.add_rows(rows)
             style = None
             for lines in batches:
@@ -53,7 +58,8 @@ def read_text(path: Path) -> Grid:
 def _batches(stream: TextIO) -> Iterator[list[str]]:
     """Runs of lines that end outside quotes."""
     lines = stream.readlines(_HEAD_CHARACTERS)
-    lines += islice(stream, max(0, 40 - len(lines)))
+    if len(lines) < 40:
+        lines += stream.readlines(_BATCH_CHARACTERS // 2)
     while lines:
         if "".join(lines).count('"') % 2:
             for line in islice(stream, 1000):
@@ -65,7 +71,7 @@ def _batches(stream: TextIO) -> Iterator[list[str]]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip() and not _RULE.fullmatch(line)]
     if lines and (told := re.fullmatch(r'"?sep=([,;\t|])"?\s*', lines[0])):
         return told[1]
     body = "".join(lines[1:])
@@ -87,8 +93,9 @@ def _delimiter(lines: list[str]) -> str:
 
 def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:
     delimiter = builder.delimiter or ","
-    if delimiter == " ":  # NumPy puts "# " before a header
-        lines = [line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines]
+    lines = ["\n" if _RULE.fullmatch(line) else line for line in lines]
+    if delimiter == " ":
+        lines = _spaced(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows: list[list[str]] = []
     start = 0
@@ -104,6 +111,27 @@ def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:
             "never closed, or a cell too long to read."
         ) from error
     return rows
+
+
+def _spaced(lines: list[str]) -> list[str]:
+    """Lines whose cells stand between spaces. Where wider gaps part the cells, a cell may hold a space."""
+    lines = [re.sub(r"^[#%] ", "", line.strip()) for line in lines]  # NumPy and MATLAB mark a header so
+    width = mode([len(line.split()) for line in lines if line] or [0])
+    for i, line in enumerate(lines):
+        cells = re.split(r"\s{2,}|\t", line)
+        if len(line.split()) > len(cells) == width and '"' not in line:
+            lines[i] = " ".join(f'"{cell}"' for cell in cells)
+    return [line.replace("\t", " ") + "\n" for line in lines]
+
+
+def _check_width(head: list[list[str]], builder: GridBuilder) -> None:
+    """Refuse too many columns before the rest of the file is read, unless they are samples."""
+    width = max((len(row) - row.count("") for row in head), default=0)
+    if width > COLUMNS.most:
+        first = GridBuilder(builder.label, builder.delimiter)
+        first.add_rows(head)
+        if not runs_across(first.grid(), ()):
+            COLUMNS.check(width, builder.label)
 
 
 def _number_style(rows: list[list[str]]) -> tuple[str, list[bool]]:

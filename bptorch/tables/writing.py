@@ -1,6 +1,7 @@
 """Writing a table so that a spreadsheet opens it as it is: no text becomes a formula."""
 
 import io
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,16 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
+def _guarded_column(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    return pd.Series([guarded(cell) for cell in column.tolist()], dtype=object)
+
+
 def write_csv(path: str | Path, frame: pd.DataFrame, delimiter: str = ",") -> None:
     """UTF-8 with the byte-order mark that Excel needs. The index is not written."""
-    safe = pd.DataFrame(
-        {
-            position: column if pd.api.types.is_numeric_dtype(column) else column.map(guarded)
-            for position, (_, column) in enumerate(frame.reset_index(drop=True).items())
-        }
-    )
+    columns = [_guarded_column(column) for _, column in frame.reset_index(drop=True).items()]
+    safe = pd.DataFrame(dict(enumerate(columns)), copy=False)
     content = io.BytesIO()
     header = [guarded(str(name)) for name in frame.columns]
     safe.to_csv(
@@ -62,11 +65,13 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
     sheet = workbook.create_sheet()
 
     def stored(value: Any) -> Any:
-        if not isinstance(value, str):
-            return None if pd.isna(value) else value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        if pd.isna(value) or value == "":
+            return None
+        if not isinstance(value, str) and value not in (math.inf, -math.inf):  # a sheet has no infinity
+            return value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", str(value)))
         cell.data_type = "s"
-        return cell if value else None
+        return cell
 
     sheet.append([stored(str(name)) for name in frame.columns])
     for row in frame.itertuples(index=False, name=None):

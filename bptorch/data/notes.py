@@ -1,0 +1,37 @@
+"""What the user is told about how the columns were read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bptorch.tables.column import Column
+from bptorch.tables.table import listing
+
+_MISSING_CODES = (-999, -999.25, -999.9, -9999, -99999)  # what loggers write when they have no reading
+
+
+def unit_notes(columns: Sequence[Column]) -> list[str]:
+    units = [f"{column.name} ({unit})" for column in columns if (unit := column.unit())]
+    return [f"Read as numbers without their unit, 5% being 0.05: {listing(units)}."] if units else []
+
+
+def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[str]:
+    """Which inputs are categories, and what will be filled. ``rows`` are the training rows."""
+    known = {name: set(column[rows]) - {None} for name, column in values.items() if column.dtype == object}
+    gaps = [f"{name} ({count:,})" for name, column in values.items() if (count := pd.isna(column).sum())]
+    unseen = [
+        f"'{word}' in {name}" for name in known for word in sorted({*values[name]} - {None, *known[name]})
+    ]
+    coded = [
+        f"{lowest:g} in {name}"
+        for name, column in values.items()
+        if name not in known and (lowest := pd.Series(column).min()) in _MISSING_CODES
+    ]
+    notes = (
+        ("Read as categories: {}.", [f"{name} ({len(words)})" for name, words in known.items()]),
+        ("Missing cells are filled with the training rows' average: {}.", gaps),
+        ("Categories that no training row has count as missing: {}.", unseen),
+        ("Read as a number: {}. If it stands for a missing value, empty those cells.", coded),
+    )
+    return [sentence.format(listing(items)) for sentence, items in notes if items]
