@@ -1,6 +1,7 @@
 """The linear model that a network has to beat, as a ``Model`` with no hidden layer."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bptorch.data.dataset import Dataset
 from bptorch.model.coding import Targets, encode_inputs, fit_inputs
@@ -75,5 +76,6 @@ def _logistic(features: np.ndarray, targets: np.ndarray) -> Layer:
         return (entropy + penalty / 2 * np.square(weight).sum()) / rows, gradient / rows
 
     start = np.zeros(classes * (features.shape[1] + 1))
-    flat = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
+    with threadpool_limits(1):  # NumPy's and SciPy's pools of threads take turns here, and starve each other
+        flat = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
     return Layer(flat[classes:].reshape(classes, -1), flat[:classes])

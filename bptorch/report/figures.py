@@ -134,7 +134,7 @@ def panels(
     **options: Any,
 ) -> list[Axes]:
     """Size the figure for a grid of axes, each of ``size``. Lengths are in inches; ``gap`` parts columns."""
-    gap, top, rows = left if gap is None else gap, 0.2, math.ceil(count / columns)
+    gap, top, rows = left if gap is None else gap, 0.24, math.ceil(count / columns)
     across, down = left + columns * (size[0] + gap) - gap + right, rows * (top + size[1] + bottom)
     figure.set_size_inches(across, down)
     made = []
@@ -164,7 +164,7 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     across, down = figure.get_size_inches()
     spans = [0.45 + 0.9 * LETTER * width(label) for label in labels]
     columns = len(labels) if sum(spans) < across else max(int(across / max(spans)), 1)
-    taller = down + 0.19 * math.ceil(len(labels) / columns) + 0.03
+    taller = down + 0.19 * math.ceil(len(labels) / columns) + (0.14 if figure.axes[0].get_title() else 0.03)
     figure.set_size_inches(across, taller)
     for axes in figure.axes:
         x, y, wide, high = axes.get_position(original=True).bounds
@@ -182,7 +182,7 @@ def log_y(axes: Axes) -> None:
     if high / low > 3:
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high / low > 200 else (1, 2, 5), numticks=8))
     else:
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axes.yaxis.set_minor_locator(NullLocator())
 

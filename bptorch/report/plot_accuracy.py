@@ -19,7 +19,7 @@ from bptorch.report.timeline import future_rows, time_labels
 
 SPLITS = {"train": ("training", BLUE), "test": ("test", RED)}
 _MOST_POINTS = 2000  # of each split, in a scatter plot
-_MOST_ROWS = 150  # of each split, side by side
+_MOST_ROWS = 200  # of each split, side by side
 _MOST_STEPS = 600  # of a series
 _MOST_CLASSES = 20
 _BAND: dict[str, Any] = {"color": RED, "alpha": 0.15, "linewidth": 0}
@@ -107,7 +107,7 @@ def _residuals(results: Results, rows: dict[str, np.ndarray], target: int, figur
         for sign in (-1, 1):
             line = axes.axhline(sign * margin[target] / unit, color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, interval_label(results)))
-    side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 25)
+    side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 17)
     for split in rows:
         some = errors[results.dataset.rows(split)]
         shares = np.histogram(some, edges)[0] / len(some)
@@ -151,7 +151,7 @@ def _series(results: Results, target: int, figure: Figure) -> None:
     entries: list[tuple[Artist, str]] = [(axes.plot(x, actual, ".-", color=INK, lw=0.7, ms=3)[0], "actual")]
     for name, (words, colour) in SPLITS.items():
         if (part := split == name).any():
-            marker = "o" if part.sum() < 4 else ""
+            marker, words = "o" if part.sum() < 4 else "", f"predicted ({words})"
             entries.append(
                 (axes.plot(x, np.where(part, predicted, np.nan), marker=marker, c=colour)[0], words)
             )

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from bptorch.model.coding import NumberInput
 from bptorch.model.fitted import Model
@@ -20,6 +22,7 @@ from bptorch.report.results import Results
 from bptorch.report.text import number, shortened
 
 _MOST_POINTS = 600
+_MOST_LABELS = 12
 _CURVE_POINTS = 401
 _SURFACE_POINTS = 41  # a side
 _FINEST_GRID = 201
@@ -46,6 +49,7 @@ def function_plots(results: Results) -> Iterator[Plot]:
         plots = [Plot("fit", title, f"The final model.{note}", partial(draw, view, model, ""), main=True)]
         if draw is _surface:
             caption = f"The same surface from above. Each dot has the colour of its actual value.{note}"
+            caption += " The numbers are predictions." * (len(rows["train"]) <= _MOST_LABELS)
             plots.append(Plot("fit_contours", "Contours", caption, partial(_contours, view)))
             if grid is not None:
                 plots.append(
@@ -128,10 +132,18 @@ def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> No
     """Without a model, the surface that the test rows trace."""
     mesh = view.mesh(_SURFACE_POINTS) if view.grid is None else list(view.points[:, view.grid])
     z = view.actual[view.grid] if model is None else view.values(model, mesh)[..., view.target]
-    layout: dict[str, Any] = {"size": (4.2, 3.4), "left": 0.1, "bottom": 0.2, "right": 0.6}
+    layout: dict[str, Any] = {"size": (4.2, 3.4), "left": 0.1, "bottom": 0.25, "right": 0.6}
     axes: Any = panels(figure, projection="3d", computed_zorder=False, **layout)[0]
     low, high = np.nanmin(view.actual), np.nanmax(view.actual)
-    axes.plot_surface(*mesh, z, rstride=1, cstride=1, cmap="viridis", linewidth=0, antialiased=False)
+    colours = colormaps["viridis"](0.15 + 0.85 * (z - low) / ((high - low) or 1))
+    slope = np.gradient(z / (np.ptp(z) or 1), 1 / len(z), axis=1)
+    colours[..., :3] *= (0.85 + 0.15 * np.tanh(slope))[..., None]  # light from the left brings out ripples
+    # One array of quadrilaterals is several times faster than plot_surface with colours of our own.
+    points = np.stack([*mesh, z], axis=-1)
+    faces = np.stack([points[:-1, :-1], points[:-1, 1:], points[1:, 1:], points[1:, :-1]], axis=2)
+    shades = colours[:-1, :-1].reshape(-1, 4)
+    axes.add_collection(Poly3DCollection(faces.reshape(-1, 4, 3), facecolors=shades, lw=0, antialiased=False))
+    axes.auto_scale_xyz(*mesh, z, had_data=False)
     if view.grid is None:
         rows = view.rows["train"]
         axes.plot(
@@ -152,13 +164,13 @@ def _contours(view: _View, figure: Figure) -> None:
     mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
     z, actual = view.values(view.results.fit.model, mesh)[..., view.target], view.actual[rows]
     low, high = min(np.nanmin(z), actual.min()), max(np.nanmax(z), actual.max())
-    levels, (x, y) = MaxNLocator(14).tick_values(low, high), view.points[:, rows]
+    levels, (x, y) = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high), view.points[:, rows]
     filled = axes.contourf(*mesh, z, levels, cmap="viridis")
     size = 60 if len(rows) < 50 else 9
     axes.scatter(
         x, y, s=size, c=actual, vmin=levels[0], vmax=levels[-1], edgecolors="white", linewidths=size / 50
     )
-    if len(rows) <= 12:
+    if len(rows) <= _MOST_LABELS:
         middle = np.mean(axes.get_xlim()), np.mean(axes.get_ylim())
         for point, value in zip(view.points[:, rows].T, view.results.values[rows, view.target], strict=True):
             axes.annotate(

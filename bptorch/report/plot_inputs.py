@@ -81,10 +81,8 @@ def _bars(results: Results, found: Importance, target: int, figure: Figure) -> N
         axes.spines["left"].set_visible(False)
     for place, position in enumerate(order):
         if not isinstance(model.inputs[position], NumberInput):
-            where = axes.get_yaxis_transform()
-            axes.text(
-                0.5, place, "none: a category", transform=where, ha="center", va="center", c=GREY, size=7
-            )
+            note = axes.text(0.5, place, "a category has no MIV", ha="center", va="center", c=GREY, size=7)
+            note.set(transform=axes.get_yaxis_transform(), bbox={"facecolor": "white", "lw": 0, "pad": 1})
     figure.axes[0].set_yticks(places, names)
     figure.axes[0].tick_params(axis="y", length=0)
 
@@ -99,27 +97,21 @@ def _curves(results: Results, found: Importance, target: int, figure: Figure) ->
     outputs = slice(target, target + 1) if classes is None else slice(len(COLOURS))
     every = np.concatenate([curve.values[:, outputs] for curve in curves])
     unit, label = in_units(model.targets.names[target] if classes is None else "probability", every, 20)
-    low, high = (np.nanmin(every) / unit, np.nanmax(every) / unit) if classes is None else (0, 1)
+    low, high = np.nanmin(every) / unit if classes is None else 0, np.nanmax(every) / unit
     extra = 0.06 * ((high - low) or abs(high) or 1)
     columns = len(order) if len(order) <= 4 else 3 if len(order) in (5, 6, 9) else 4
-    worded = any(isinstance(curve.settings, list) for curve in curves)
-    size = ((6.6 if len(order) > 2 else 4.1) / columns - 0.25, 1.2 if len(order) > 2 else 2)
-    made = panels(figure, len(order), columns, size, bottom=0.7 if worded else 0.33, gap=0.25)
+    size = ((6.6 if len(order) > 2 else 4.1) / columns - 0.25, 1.2 if len(order) > 4 else 1.8)
+    room = int(size[0] / LETTER) + 2
+    worded = [curve.settings for curve in curves if isinstance(curve.settings, list)]
+    slanted = any(len(texts) * (min(max(map(width, texts)), 12) + 1) > room for texts in worded)
+    turn: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    made = panels(figure, len(order), columns, size, bottom=0.7 if slanted else 0.33, gap=0.25)
     lines: list[Artist] = []
     for place, (axes, position, curve) in enumerate(zip(made, order, curves, strict=True)):
-        name, y, room = (
-            model.inputs[position].name,
-            curve.values[:, outputs] / unit,
-            int(size[0] / LETTER) + 2,
-        )
+        name, y = model.inputs[position].name, curve.values[:, outputs] / unit
         if isinstance(curve.settings, list):
             lines = list(axes.plot(y, "o", markersize=4.5))
-            texts = [shortened(category, 12) for category in curve.settings]
-            slanted = len(y) * (max(map(width, texts)) + 1) > room
-            turn: dict[str, Any] = (
-                {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-            )
-            axes.set_xticks(range(len(y)), texts, size=7, **turn)
+            axes.set_xticks(range(len(y)), [shortened(text, 12) for text in curve.settings], size=7, **turn)
             axes.set(xlim=(-0.5, len(y) - 0.5), title=shortened(name, room))
         else:
             across, name = in_units(name, curve.settings, room)

@@ -28,9 +28,10 @@ def training_plots(results: Results) -> Iterator[Plot]:
     each += portion(_MOST_MEMBERS, len(fit.members), "networks")
     if _has(fit, "error/train"):
         measure = f"{_error_measure(results)[2]}, on a log scale."
+        measure += " Pruning makes it jump." if fit.removals else ""
         yield Plot("error", "Error against epochs", measure + each, partial(_error, results), main=True)
     if fit.removals and _has(fit, "nodes"):
-        caption = "Each mark is a removed node, and shows the rule that removed it."
+        caption = "Each mark is a removed node, and shows its rule. A rise is a removal that was taken back."
         yield Plot("nodes", "Hidden nodes against epochs", caption + each, partial(_nodes, fit))
     if _has(fit, "rate"):
         caption = "The rate η at the end of each epoch."

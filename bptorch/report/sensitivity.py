@@ -28,8 +28,8 @@ class Importance(NamedTuple):
     miv_rows: int
 
     def order(self, target: int) -> np.ndarray:
-        """The inputs' positions, the most important first."""
-        return np.argsort(-self.permutation[:, target], kind="stable")
+        """The inputs' positions, the largest effect first."""
+        return np.argsort(-np.abs(self.permutation[:, target]), kind="stable")
 
 
 class Response(NamedTuple):

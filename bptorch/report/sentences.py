@@ -1,5 +1,6 @@
 """What happened in a run, in the words that the console and the page share."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -99,12 +100,14 @@ def cross_validation(results: Results) -> list[str]:
 def intervals(results: Results) -> list[str]:
     if (found := results.intervals) is None:
         return []
-    lines = []
+    level, test, lines = found["level"], results.scores["test"], []
     for name, half in found["half_width"].items():
         coverage = found["test_coverage"][name]
         subject = f" of {name}" if len(found["half_width"]) > 1 else ""
         check = "" if coverage is None else f", which holds {percent(coverage)} of the test rows"
-        lines.append(f"The {found['level']:.0%} prediction interval{subject} is +/- {number(half)}{check}.")
+        if test and coverage < level - 3 * math.sqrt(level * (1 - level) / test["rows"]):
+            check += ": too narrow for new rows"
+        lines.append(f"The {level:.0%} prediction interval{subject} is +/- {number(half)}{check}.")
     return lines
 
 
@@ -132,7 +135,8 @@ def warnings(results: Results) -> list[str]:
             lines.append(f"The network does not beat {rival} for {listing(lost)}.")
         elif lost:
             own, other = pairs[lost[0]]
-            lines.append(f"The network does not beat {rival}: {measure} {shown(own)} against {shown(other)}.")
+            figures = f"{shown(own)} for both" if own == other else f"{shown(own)} against {shown(other)}"
+            lines.append(f"The network does not beat {rival}: {measure} {figures}.")
     return lines
 
 

@@ -1,0 +1,55 @@
+"""Importance and response curves, against the model's own predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bptorch.model.fitted import Layer
+from bptorch.report.probe import Probe
+from bptorch.report.results import evaluate
+from bptorch.report.sensitivity import importance, responses
+
+
+@pytest.fixture
+def mixed(make_dataset):
+    rng = np.random.default_rng(0)
+    a, idle, kind = rng.uniform(1, 3, 200), rng.normal(size=200), rng.choice(["p", "q", "r"], 200)
+    return make_dataset(
+        {"idle": idle, "kind": kind, "a": a}, {"y": -6 * a + 2 * (kind == "q"), "z": idle}, 50
+    )
+
+
+def test_a_probe_agrees_with_the_model(mixed, flowers, make_fit):
+    trend = Layer(np.arange(10.0).reshape(2, 5), np.ones(2))
+    for dataset, changes in ((mixed, {"trend": trend}), (flowers, {"output": "softmax"})):
+        model, frame = replace(make_fit(dataset).model, **changes), dataset.inputs
+        probe = Probe(model, frame)
+        for position, name in enumerate(frame):
+            expected = model.values(frame.assign(**{name: frame[name].to_numpy()[::-1]}))
+            np.testing.assert_allclose(
+                probe.values(position, probe.features(position)[None, ::-1])[0], expected
+            )
+
+
+def test_importance_ranks_each_targets_own_inputs(mixed, make_fit):
+    fit, train = make_fit(mixed, nodes=40), mixed.inputs[:150]
+    found = importance(evaluate(mixed, fit, 0))
+    assert (list(found.order(0)), found.order(1)[0], found.split) == ([2, 1, 0], 0, "test")
+    raised, lowered = (fit.model.values(train.assign(a=train["a"] * factor)) for factor in (1.1, 0.9))
+    np.testing.assert_allclose(found.miv[2], (raised - lowered).mean(axis=0))
+    assert np.isnan(found.miv[1]).all()
+
+
+def test_importance_for_classes(flowers, make_fit):
+    (telling,), (idle,) = importance(evaluate(flowers, make_fit(flowers), 0)).permutation
+    assert telling > 0.2 > 3 * abs(idle)
+
+
+def test_a_response_is_the_mean_prediction_with_the_input_set(mixed, make_fit):
+    small = replace(mixed, split=mixed.split[::-1].copy())
+    small.split[130:] = "test"
+    fit, train = make_fit(small), small.inputs.iloc[small.rows("train")]
+    for name, curve in zip(("kind", "a"), responses(evaluate(small, fit, 0), [1, 2]), strict=True):
+        expected = [fit.model.values(train.assign(**{name: value})).mean(axis=0) for value in curve.settings]
+        np.testing.assert_allclose(curve.values, expected)
