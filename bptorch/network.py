@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bptorch.errors import InputError
 from bptorch.initialisation import starting_layer
+from bptorch.model.fitted import Layer
 from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count
 
 
@@ -38,6 +39,7 @@ class MLP(nn.Module):
         *,
         members: int = 1,
         init: str = "glorot",
+        init_scale: float = 1.0,
         seed: int = 0,
         dtype: torch.dtype = torch.float32,
     ) -> None:
@@ -58,14 +60,18 @@ class MLP(nn.Module):
         for depth, (inputs, nodes) in enumerate(pairwise(self.sizes), start=2):
             function = output if depth == len(sizes) else activation
             drawn = [starting_layer(init, inputs, nodes, function, rng) for rng in generators]
-            self.weights.append(torch.tensor(np.stack([weight for weight, _ in drawn]), dtype=dtype))
+            gain = init_scale if depth == 2 else 1.0
+            self.weights.append(torch.tensor(gain * np.stack([weight for weight, _ in drawn]), dtype=dtype))
             self.biases.append(torch.tensor(np.stack([bias for _, bias in drawn]), dtype=dtype))
         self.register_buffer("mask", torch.ones(members, sum(self.sizes[1:-1]), dtype=dtype))
 
     @property
     def masks(self) -> tuple[Tensor, ...]:
         """For each hidden layer, a view of ``mask``: (members, nodes)."""
-        return self.mask.split(list(self.sizes[1:-1]), dim=1) if len(self.sizes) > 2 else ()
+        return self.split_mask(self.mask)
+
+    def split_mask(self, mask: Tensor) -> tuple[Tensor, ...]:
+        return mask.split(list(self.sizes[1:-1]), dim=1) if len(self.sizes) > 2 else ()
 
     def layers(self, flat: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each layer's weights and biases; views, when they come from ``flat``."""
@@ -91,12 +97,36 @@ class MLP(nn.Module):
         for own, given in zip(self.tensors(), self.tensors(flat), strict=True):
             own.copy_(given)
 
-    def signals(self, x: Tensor, flat: Tensor | None = None) -> list[Tensor]:
+    def member(self, index: int, flat: Tensor | None = None) -> list[Layer]:
+        """A copy of one member's layers, with its pruned nodes cut out."""
+        layers = [(weight[index], bias[index]) for weight, bias in self.layers(flat)]
+        return [
+            Layer(weight.numpy(force=True)[np.ix_(nodes, inputs)], bias.numpy(force=True)[nodes])
+            for (weight, bias), (inputs, nodes) in zip(layers, pairwise(self.living(index)), strict=True)
+        ]
+
+    @torch.no_grad()
+    def put_member(self, index: int, layers: Sequence[Layer]) -> None:
+        """The reverse of ``member``. The weights of pruned nodes become zero."""
+        for own, layer, (inputs, nodes) in zip(
+            self.layers(), layers, pairwise(self.living(index)), strict=True
+        ):
+            for tensor, values, place in zip(own, layer, (np.ix_(nodes, inputs), nodes), strict=True):
+                whole = np.zeros(tensor.shape[1:])
+                whole[place] = values
+                tensor[index] = torch.from_numpy(whole)
+
+    def living(self, index: int) -> list[np.ndarray]:
+        """The positions of one member's unpruned nodes in each layer, inputs and outputs included."""
+        hidden = [np.flatnonzero(mask[index].numpy(force=True)) for mask in self.masks]
+        return [np.arange(self.sizes[0]), *hidden, np.arange(self.sizes[-1])]
+
+    def signals(self, x: Tensor, flat: Tensor | None = None, mask: Tensor | None = None) -> list[Tensor]:
         """The inputs, each hidden layer's outputs, and the output layer's net input.
 
         ``x`` is (rows, inputs), or (members, rows, inputs). Each result is (members, rows, nodes).
         """
-        layers, masks = self.layers(flat), self.masks
+        layers, masks = self.layers(flat), self.split_mask(self.mask if mask is None else mask)
         signals = [x.expand(len(layers[0][0]), -1, -1)]
         for depth, (weight, bias) in enumerate(layers):
             net = torch.baddbmm(bias[:, None], signals[-1], weight.mT)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +13,7 @@ OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
 INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian")
 RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
-SOLVERS = ("bp", "direct", "iga")
+SOLVERS = ("bp", "lm", "direct", "iga", "auto")
 PRUNINGS = ("both", "dead_zone", "stepwise", "none")
 
 
@@ -43,6 +43,15 @@ def check_number(key: str, value: Any, low: float, high: float = math.inf, ends:
         raise InputError(f"{key}={value} must be a number {span}.")
 
 
+def flattened(config: Any, prefix: str = "") -> dict[str, Any]:
+    """Every setting under its override's key."""
+    values: dict[str, Any] = {}
+    for item in fields(config):
+        value, key = getattr(config, item.name), prefix + item.name
+        values |= flattened(value, f"{key}.") if is_dataclass(value) else {key: value}
+    return values
+
+
 @dataclass
 class ModelSettings:
     hidden: Any = "auto"  # one of SIZINGS, or the layer sizes
@@ -50,6 +59,7 @@ class ModelSettings:
     activation: str = "tanh"
     output: str = "auto"
     init: str = "glorot"
+    init_scale: float = 1.0  # multiplies the first layer's starting weights
     members: int = 8
     combine: str = "average"
     scale: bool = True
@@ -68,6 +78,7 @@ class ModelSettings:
         check_choice("model.activation", self.activation, ACTIVATIONS)
         check_choice("model.output", self.output, ("auto", *OUTPUTS))
         check_choice("model.init", self.init, INITIALISATIONS)
+        check_number("model.init_scale", self.init_scale, 0, 100, "(]")
         check_count("model.members", self.members, 1, 65_536)
         check_choice("model.combine", self.combine, ("average", "best"))
 
@@ -99,6 +110,7 @@ class SolverSettings:
     shuffle: bool = True
     average: float = 0.9  # the old share in the running average of the epochs' weights
     backend: str = "auto"
+    bayesian: bool = True  # whether Levenberg-Marquardt regularises
     start: str = "random"
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
 
@@ -113,7 +125,7 @@ class SolverSettings:
         check_number("solver.tolerance", self.tolerance, 1, ends="[)")
         check_count("solver.batch_size", self.batch_size, 1, words=["full"])
         check_number("solver.average", self.average, 0, 1, "[)")
-        check_choice("solver.backend", self.backend, ("auto", "torch", "compiled"))
+        check_choice("solver.backend", self.backend, ("auto", "torch", "compiled", "fused"))
         check_choice("solver.start", self.start, ("random", "iga"))
 
 
@@ -122,7 +134,7 @@ class PruneSettings:
     name: str = "both"
     width: float = 0.1
     significance: float = 0.05
-    tolerance: float = 0.02  # the rise in validation error, over the best seen, that a removal may cost
+    tolerance: float = 0.02  # the rise in validation RMSE, over the best seen, that a removal may cost
 
     def __post_init__(self) -> None:
         check_choice("prune", self.name, PRUNINGS)
@@ -138,6 +150,8 @@ class StopSettings:
     min_gain: float = 0.005  # the relative fall in error that counts as an improvement
     sse: float | None = None
     mse: float | None = None
+    time_budget: float | None = None  # seconds
+    milestones: list[float] = field(default_factory=list)  # sums of squared errors at which the fit is drawn
 
     def __post_init__(self) -> None:
         check_count("stop.max_epochs", self.max_epochs, 1)
@@ -146,16 +160,24 @@ class StopSettings:
         for key, goal in (("stop.sse", self.sse), ("stop.mse", self.mse)):
             if goal is not None:
                 check_number(key, goal, 0, ends="[)")
+        if self.time_budget is not None:
+            check_number("stop.time_budget", self.time_budget, 0)
+        for milestone in self.milestones:
+            check_number("stop.milestones", milestone, 0)
 
 
 @dataclass
 class TrainerSettings:
     accelerator: str = "auto"
+    devices: int = 1
+    num_nodes: int = 1
     precision: Any = 32
     threads: Any = "auto"
 
     def __post_init__(self) -> None:
         check_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu"))
+        check_count("trainer.devices", self.devices, 1, 1024)
+        check_count("trainer.num_nodes", self.num_nodes, 1, 1024)
         check_choice("trainer.precision", str(self.precision), ("32", "64", "32-true", "64-true"))
         check_count("trainer.threads", self.threads, 1, 1024, words=["auto"])
 

@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bptorch.errors import InputError
+from bptorch.errors import missing_extra
 from bptorch.export.outline import describe, stages, summary
 from bptorch.model.coding import CategoryInput, NumberInput
 from bptorch.model.fitted import SMALLEST_SCORE, Layer, Model
 
-try:
+with missing_extra("onnx", "format=onnx"):
     from onnx import TensorProto, helper, numpy_helper
-except ImportError as error:
-    raise InputError(
-        'format=onnx needs the onnx package. In the project\'s folder, run: pip install ".[onnx]"'
-    ) from error
 
 # Older than the newest on purpose: runtimes refuse versions from after their own time.
 _IR_VERSION = 8

@@ -1,6 +1,5 @@
 """Back-propagation through the compiled kernel, on the tensors that the torch back end uses."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -12,11 +11,8 @@ from bptorch.kernels.epochs import Ledger, Memory, Recipe, train_block
 from bptorch.kernels.layout import Layout, aligned, choose_lanes
 from bptorch.kernels.sweeps import Rows
 from bptorch.kernels.vectors import Lanes
-from bptorch.network import MLP
-from bptorch.settings import RATE_RULES, SolverSettings
+from bptorch.settings import RATE_RULES
 from bptorch.solvers.backprop import Backprop
-from bptorch.solvers.problem import Problem
-from bptorch.solvers.progress import Progress
 
 _SHARED_FIELDS = Ledger._fields[Ledger._fields.index("stop") :]
 
@@ -27,31 +23,24 @@ def _kernel(lanes: Lanes) -> Any:
 
 
 class CompiledBackprop(Backprop):
-    """Members train in groups that fill a vector's lanes. Groups are independent, so threads share them out."""
+    """Members train in groups that fill a vector's lanes. Threads share out the groups."""
 
     label = "back-propagation, compiled back end"
+    threads_in_torch = False
 
-    def __init__(
-        self,
-        network: MLP,
-        problem: Problem,
-        progress: Progress,
-        settings: SolverSettings,
-        seed: int,
-        threads: int = 1,
-    ) -> None:
-        super().__init__(network, problem, progress, settings, seed)
+    def prepare(self) -> None:
+        super().prepare()
+        network, problem, progress, settings = self.network, self.problem, self.progress, self.settings
         self.dtype = problem.x.numpy().dtype
-        self.lanes = lanes = choose_lanes(network.sizes, network.members, 8 * self.dtype.itemsize)
+        self.lanes = lanes = choose_lanes(network.sizes, problem.whole_stack, 8 * self.dtype.itemsize)
         self.layout = Layout(network.sizes, network.activation, network.output, lanes)
         self.groups = [
             slice(first, first + lanes.members) for first in range(0, network.members, lanes.members)
         ]
-        self.threads = threads
         self.recipe = Recipe(
             self.batch,
             bool(self.shuffle),
-            int(seed),
+            int(self.seed),
             float(settings.momentum),
             RATE_RULES.index(settings.adapt),
             float(settings.adapt_step),
@@ -78,7 +67,6 @@ class CompiledBackprop(Backprop):
             hidden["error"],
             *map(progress.get_buffer, _SHARED_FIELDS),
         )
-        # The threads work on copies, so that an interruption need not wait for them.
         ledger, arrays = ([tensor.numpy().copy() for tensor in group] for group in (tensors, flats))
         curves = np.full((len(self.groups), epochs, self.lanes.members, len(self.curves)), np.nan)
         clock, kernel = int(progress.clock), _kernel(self.lanes)
@@ -95,14 +83,8 @@ class CompiledBackprop(Backprop):
                 part[:] = packed[slots, : len(part)].T
             return done
 
-        # Denormal numbers, into which an idle ΔW decays, are very slow; these threads treat them as zero.
-        pool = ThreadPoolExecutor(self.threads, initializer=torch.set_flush_denormal, initargs=(True,))
-        try:
-            running = progress.running.numpy()
-            done = max(pool.map(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
+        running = progress.running.numpy()
+        done = max(self.share_out(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
         for tensor, array in zip((*tensors, *flats), (*ledger, *arrays), strict=True):
             tensor.copy_(torch.from_numpy(array))
         network.assign(flats[0])

@@ -1,4 +1,4 @@
-"""A block of epochs for one group of members: ``ManualSGD.end_epoch`` and ``Progress.end_epoch``, compiled."""
+"""A block of epochs for a group of members: ``ManualSGD.end_epoch`` and ``Progress.end_epoch``, compiled."""
 
 import math
 from typing import NamedTuple

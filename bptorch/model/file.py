@@ -18,6 +18,7 @@ from bptorch.model.fitted import Layer, Model, Window
 from bptorch.settings import ACTIVATIONS, OUTPUTS
 
 FORMAT_VERSION = 1
+FILE_NAME = "model.safetensors"  # in a run's folder
 
 
 def save(model: Model, path: str | PathLike[str]) -> None:
@@ -51,7 +52,9 @@ def save(model: Model, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Open a saved model. No code is run from the file."""
+    """Open a saved model, or the one in a run's folder. No code is run from the file."""
+    if Path(path).is_dir():
+        path = Path(path, FILE_NAME)
     if not Path(path).is_file():
         raise InputError(f"There is no model file at {path}.")
     try:

@@ -90,9 +90,7 @@ class Model:
         """Lower and upper bounds, shaped as ``predict``'s result, that hold this share of true values."""
         margin = self.margin(level)
         if margin is None:
-            raise InputError(
-                f"This model has no {level:.0%} intervals: they need a regression with enough validation rows."
-            )
+            raise InputError(f"A {level:.0%} interval needs a regression with enough validation rows.")
         values = self.values(self._checked(data))
         return self.answers(values - margin), self.answers(values + margin)
 

@@ -12,11 +12,11 @@ def summary(results: Results, suggest_auto: bool) -> str:
     fit = results.fit
     blocks = [[f"{heading:<9}{text}" for heading, text in sentences.facts(results).items()] + fit.notes]
     if fit.search is not None:
-        blocks.append([*_aligned(tables.search_table(fit.search)), fit.search.verdict])
+        blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
     blocks.append(_scores(results))
     blocks.append(_capped(sentences.intervals(results)) + _capped(sentences.cross_validation(results)))
     if results.dataset.window is not None:
-        blocks.append(["Forecast beyond the end of the file:", *_aligned(tables.forecast_table(results))])
+        blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(results))])
     advice = [f"Warning: {line}" for line in sentences.warnings(results)]
     if suggest_auto:
         advice.append("To try other solvers and sizes and keep the best, add solver=auto.")
@@ -26,10 +26,10 @@ def summary(results: Results, suggest_auto: bool) -> str:
 def _scores(results: Results) -> list[str]:
     fit, names = results.fit, results.fit.model.targets.names
     if len(names) > 1:
-        lines = _aligned(tables.target_table(results))
+        lines = aligned(tables.target_table(results))
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
-        lines = _aligned(tables.score_table(results, names[0], sse=aims_at_goal))
+        lines = aligned(tables.score_table(results, names[0], sse=aims_at_goal))
     if results.scores["test"] is None:
         lines.append("There are no test rows, so none of these is a test score.")
     elif results.scores["validation"] is not None:
@@ -37,7 +37,7 @@ def _scores(results: Results) -> list[str]:
     return lines
 
 
-def _aligned(table: tables.Table) -> list[str]:
+def aligned(table: tables.Table) -> list[str]:
     rows = [[shortened(cell, _WIDEST_CELL) for cell in row] for row in [table.header, *table.rows]]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     lines = []

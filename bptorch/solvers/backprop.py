@@ -4,12 +4,10 @@ import torch
 from torch import Tensor
 
 from bptorch.kernels.order import row_order
-from bptorch.network import MLP
 from bptorch.settings import SolverSettings
 from bptorch.solvers.base import Solver
 from bptorch.solvers.manual_sgd import ManualSGD
-from bptorch.solvers.problem import Problem
-from bptorch.solvers.progress import SMALLEST_RATE, Progress, Stop
+from bptorch.solvers.progress import SMALLEST_RATE, Stop
 
 
 def batch_rows(settings: SolverSettings, rows: int) -> int:
@@ -21,12 +19,11 @@ class Backprop(Solver):
 
     label = "back-propagation, torch back end"
     curves = (*Solver.curves, "rate")
+    threads_in_torch = True
     optimiser: ManualSGD
 
-    def __init__(
-        self, network: MLP, problem: Problem, progress: Progress, settings: SolverSettings, seed: int
-    ) -> None:
-        super().__init__(network, problem, progress, settings, seed)
+    def prepare(self) -> None:
+        network, problem, settings = self.network, self.problem, self.settings
         self.batch = batch_rows(settings, len(problem.x))
         self.shuffle = settings.shuffle and self.batch < len(problem.x)
         tensors = network.tensors()
@@ -39,7 +36,7 @@ class Backprop(Solver):
             tolerance=settings.tolerance,
             members=network.members,
         )
-        self.restart(progress.running)
+        self.restart(self.progress.running)
 
     def state(self) -> dict[str, Tensor]:
         hidden, output = self.optimiser.param_groups
@@ -60,7 +57,9 @@ class Backprop(Solver):
         everyone = not problem.validates and bool(running.all())
         total = torch.zeros_like(running, dtype=torch.float64)
         for batch in order.to(problem.x.device).split(self.batch):
-            total += self._update(batch, running, everyone)
+            counts = problem.trains_on(batch).sum(1)
+            total += self.gradients(batch, counts)
+            self.optimiser.step(active=None if everyone else running & (counts > 0))
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self._measure() if self.batch == len(problem.x) else total / problem.train_counts
         self.optimiser.end_epoch(error, self._measure, active=running)
@@ -70,20 +69,18 @@ class Backprop(Solver):
         return error, self.progress.end_epoch(self.network, problem, error, ending), rate
 
     @torch.enable_grad()
-    def _update(self, batch: Tensor, running: Tensor, everyone: bool) -> Tensor:
-        """One step on these rows. Returns each member's summed error before it."""
+    def gradients(self, batch: Tensor, counts: Tensor) -> Tensor:
+        """Leave the gradient of these rows' error over ``counts``, and return each member's summed error."""
         problem, network = self.problem, self.network
         own = problem.trains_on(batch)
-        counts = own.sum(1)
         self.optimiser.zero_grad()
-        total = torch.zeros_like(running, dtype=torch.float64)
+        total = torch.zeros_like(counts, dtype=torch.float64)
         for part in problem.chunks(max(network.sizes), len(batch)):
             rows = batch[part]
             errors = network.error(network.signals(problem.x[rows])[-1], problem.t[rows])
             sums = errors.where(own[:, part], 0).sum(1)
             (sums / counts.clamp(min=1)).sum().backward()
             total += sums.detach()
-        self.optimiser.step(active=None if everyone else running & (counts > 0))
         return total
 
     def _measure(self) -> Tensor:

@@ -1,6 +1,10 @@
 """What Lightning needs from a solver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,19 +15,39 @@ from bptorch.settings import SolverSettings
 from bptorch.solvers.problem import Problem
 from bptorch.solvers.progress import Progress
 
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def _start_thread() -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # an idle ΔW decays into denormal numbers, which are very slow
+
 
 class Solver(ABC):
     """Moves a network's weights in blocks of epochs. The size of a block never changes the result."""
 
     label: str  # how the summary names it
     curves: tuple[str, ...] = ("error/train", "error/validation")  # what ``run`` records
+    threads_in_torch = False  # whether its threads go to torch's matrix products rather than to ``share_out``
     optimiser: torch.optim.Optimizer | None = None
 
     def __init__(
-        self, network: MLP, problem: Problem, progress: Progress, settings: SolverSettings, seed: int
+        self,
+        network: MLP,
+        problem: Problem,
+        progress: Progress,
+        settings: SolverSettings,
+        seed: int,
+        threads: int = 1,
     ) -> None:
         self.network, self.problem, self.progress = network, problem, progress
-        self.settings, self.seed = settings, seed
+        self.settings, self.seed, self.threads = settings, seed, threads
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set up the solver's own state."""
 
     def run(self, epochs: int) -> np.ndarray:
         """Train until every member has stopped, for at most this many epochs.
@@ -37,6 +61,21 @@ class Solver(ABC):
                 break
             records.append(torch.stack(self.epoch(), dim=1).where(running[:, None], torch.nan))
         return torch.stack(records).cpu().numpy()
+
+    def share_out(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Do independent jobs on the solver's threads.
+
+        An interruption does not wait for them, so ``work`` must leave the solver's tensors alone.
+        """
+        return list(self._pool.map(work, jobs))
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.threads, initializer=_start_thread)
+
+    def notes(self) -> list[str]:
+        """What the user should know about how this went."""
+        return []
 
     @abstractmethod
     def epoch(self) -> tuple[Tensor, ...]:

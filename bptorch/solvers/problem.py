@@ -23,9 +23,17 @@ class Problem:
     scale: Tensor  # (outputs,): turns an output's error into the target's units
     row_fold: Tensor  # (rows,)
     member_fold: Tensor  # (members,); all NO_FOLD when nothing is validated
+    member_id: Tensor  # (members,): each one's place in the whole stack, which seeds its random draws
+    whole_stack: int  # the size of that stack
+
+    def of_members(self, members: Tensor | slice) -> Self:
+        return replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, **{item.name: getattr(self, item.name).to(device) for item in fields(self)})
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return replace(
+            self, **{name: one.to(device) if torch.is_tensor(one) else one for name, one in values.items()}
+        )
 
     @cached_property
     def validates(self) -> bool:
@@ -55,14 +63,16 @@ class Problem:
     def chunks(self, width: int, rows: int | None = None) -> Iterator[slice]:
         """Runs of rows short enough for every member to hold ``width`` values a row."""
         length = max(1, _CHUNK_VALUES // (width * len(self.member_fold)))
-        return (slice(start, start + length) for start in range(0, rows or len(self.x), length))
+        return (
+            slice(start, start + length) for start in range(0, len(self.x) if rows is None else rows, length)
+        )
 
     @torch.no_grad()
-    def train_error(self, network: MLP, flat: Tensor | None = None) -> Tensor:
+    def train_error(self, network: MLP, flat: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         """Each member's mean error over its own training rows."""
         total = torch.zeros_like(self.member_fold, dtype=torch.float64)
         for rows in self.chunks(max(network.sizes)):
-            errors = network.error(network.signals(self.x[rows], flat)[-1], self.t[rows])
+            errors = network.error(network.signals(self.x[rows], flat, mask)[-1], self.t[rows])
             total += errors.where(self.trains_on(rows), 0).sum(1)
         return total / self.train_counts
 

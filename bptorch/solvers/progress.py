@@ -77,6 +77,10 @@ class Progress(nn.Module):
         self.average[members] = self.kept[members] = flat[members]
         self.mark[members] = self.kept_error[members] = error[members]
         self.waited[members] = self.averaged[members] = 0
+        self.revive(members)
+
+    def revive(self, members: Tensor) -> None:
+        """Let these members go on, as far as the epoch limit allows."""
         self.stop[members] = torch.where(self.epochs < self.rule.max_epochs, 0, Stop.MAX_EPOCHS)[members]
 
     def end_epoch(self, network: MLP, problem: Problem, error: Tensor, ending: Tensor) -> Tensor:

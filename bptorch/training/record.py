@@ -72,6 +72,7 @@ class Fit:
     updates: int  # rows learnt from, over all epochs and members
     history: History
     validation: np.ndarray | None  # out-of-fold ``Model.values`` of the training rows; NaN where none
+    validation_error: float | None = None  # one figure to compare fits by, as a search does
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
     snapshots: list[Snapshot] = field(default_factory=list)

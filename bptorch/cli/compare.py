@@ -1,0 +1,45 @@
+"""``experiment=depth``: other experiments, each run with several depths, and one figure of them all."""
+
+import json
+from functools import partial
+
+from omegaconf import DictConfig
+
+from bptorch.cli.config import TrainConfig
+from bptorch.cli.folder import claim
+from bptorch.cli.overrides import composed, for_hydra, settings_of
+from bptorch.cli.starting import start
+from bptorch.errors import InputError
+from bptorch.files import write_atomically
+from bptorch.report.summary import aligned
+
+
+def compare(config: DictConfig, words: list[str]) -> None:
+    from bptorch.report.depths import depth_figure, depth_records, depth_table  # matplotlib is slow to import
+    from bptorch.report.figures import save_figure
+
+    settings: TrainConfig = settings_of(config)
+    if settings.trainer.devices * settings.trainer.num_nodes > 1 or not settings.compare.hidden:
+        raise InputError("A comparison needs compare.hidden, and runs on one device.")
+    others = [word for word in words if not word.startswith(("experiment=", "out=", "compare."))]
+    plans = {}
+    for name in settings.compare.experiments:
+        for hidden in settings.compare.hidden:
+            sizes = ",".join(map(str, hidden))
+            own = [
+                f"experiment={name}",
+                "report.page=false",
+                "stop.milestones=[]",
+                *others,
+                f"model.hidden=[{sizes}]",
+            ]
+            plans[f"{name}_{sizes.replace(',', '-')}"] = composed("train", for_hydra(own, TrainConfig)), own
+    folder = claim(settings.out, "depth")
+    runs = []
+    for label, (plan, own) in plans.items():
+        print(f"Training {label}")
+        runs.append(start(plan, str(folder / label), own, say=False))
+    records = depth_records(runs)
+    write_atomically(folder / "metrics.json", json.dumps({"runs": records}, indent=2).encode())
+    picture = save_figure(folder / "plots", "depth", partial(depth_figure, runs))
+    print("", *aligned(depth_table(records)), f"\nThe figure: {picture.path}", sep="\n")

@@ -1,0 +1,68 @@
+"""The typed schemas of the three commands' overrides."""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+
+from hydra.core.config_store import ConfigStore
+
+from bptorch.data.settings import DataSettings
+from bptorch.model.fitted import LEVEL
+from bptorch.settings import FitSettings, check_number
+
+CONF = Path(str(files("bptorch.conf")))
+
+
+@dataclass
+class ReportSettings:
+    page: bool = True  # report.html and plots/
+    weights: bool = False  # print the weights
+
+
+@dataclass
+class CompareSettings:
+    """Experiments to run once for each entry of ``hidden``."""
+
+    experiments: list[str] = field(default_factory=list)
+    hidden: list[list[int]] = field(default_factory=list)
+
+
+@dataclass
+class TrainConfig(FitSettings):
+    data: DataSettings = field(default_factory=DataSettings)
+    report: ReportSettings = field(default_factory=ReportSettings)
+    compare: CompareSettings = field(default_factory=CompareSettings)
+    out: str | None = None
+    resume: str | None = None
+
+
+@dataclass
+class TableSource:
+    path: str | None = None
+    sheet: str | None = None
+    range: str | None = None
+
+
+@dataclass
+class PredictConfig:
+    model: str | None = None
+    data: TableSource = field(default_factory=TableSource)
+    out: str | None = None
+    interval: float | None = LEVEL
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if self.interval is not None:
+            check_number("interval", self.interval, 0, 1)
+
+
+@dataclass
+class ExportConfig:
+    model: str | None = None
+    format: str | None = None
+    out: str | None = None
+    overwrite: bool = False
+
+
+for _name, _schema in (("schema", TrainConfig), ("predict", PredictConfig), ("export", ExportConfig)):
+    ConfigStore.instance().store(_name, _schema)

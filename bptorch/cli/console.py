@@ -1,0 +1,105 @@
+"""What every command does at its edges: help, one clear message for a fault, and the exit status."""
+
+import io
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+
+from bptorch.errors import InputError
+
+INTERRUPTED_STATUS = 130
+FAULTS = (InputError, HydraException, OmegaConfBaseException, OSError, MemoryError)
+
+
+def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
+    prepare_streams()
+    if {"-h", "--help"} & set(sys.argv[1:]):
+        print(help_text.strip())
+        return
+    try:
+        with on_interruption(_raise_interrupt):
+            command(sys.argv[1:])
+    except FAULTS as error:
+        sys.exit(f"Error: {explained(error)}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        leave_now(INTERRUPTED_STATUS)
+
+
+def prepare_streams() -> None:
+    """A console that is not UTF-8 shows what it cannot spell as an escape."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+
+
+def explained(error: BaseException) -> str:
+    cause = error.__cause__ or error.__context__
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read {error.override}. Write a number, a word, or a list such as [16,8]."
+    if isinstance(error, HydraException) and isinstance(cause, OmegaConfBaseException):
+        return explained(cause)
+    if isinstance(error, OmegaConfBaseException):
+        return f"{error.full_key}: {str(error).splitlines()[0]}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows, members or hidden nodes."
+    return str(error).strip()
+
+
+@contextmanager
+def on_interruption(action: Callable[[], None]) -> Iterator[None]:
+    """Answer Ctrl-C and SIGTERM alike."""
+
+    def handle(*_: Any) -> None:
+        action()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def leave_now(status: int) -> NoReturn:
+    """Exit without waiting for a thread that is still inside an abandoned block."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def shell_command(words: list[str]) -> str:
+    """The train command with these overrides, as this system's shell needs it typed."""
+    installed = Path(sys.argv[0]).stem == "bptorch-train"
+    parts = [*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words]
+    return subprocess.list2cmdline(parts) if os.name == "nt" else shlex.join(parts)
+
+
+def required(key: str, value: str | None, example: str) -> str:
+    if value is None:
+        raise InputError(f"{key} is missing. Add, for example, {key}={example}")
+    return value
+
+
+def output_file(path: Path, overwrite: bool, *inputs: str | Path) -> Path:
+    """A path that a command may write: never one of its inputs, and an existing file only if asked."""
+    if any(path.exists() and Path(given).exists() and path.samefile(given) for given in inputs):
+        raise InputError(f"out={path} is one of this command's inputs. Choose another name.")
+    if path.is_dir():
+        raise InputError(f"out={path} is a folder. Give the name of a file.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another out=, or add overwrite=true.")
+    return path
+
+
+def _raise_interrupt() -> None:
+    raise KeyboardInterrupt

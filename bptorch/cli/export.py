@@ -1,0 +1,36 @@
+"""The export command."""
+
+from pathlib import Path
+
+from bptorch.cli.config import ExportConfig
+from bptorch.cli.console import output_file, required, run_command
+from bptorch.cli.overrides import composed, for_hydra, settings_of
+from bptorch.export.formats import SUFFIXES, export
+from bptorch.files import write_atomically
+from bptorch.model.file import load
+
+HELP = """
+Write a trained model as a file that runs without bptorch.
+
+  python scripts/export.py model=RUN/model.safetensors format=c out=model.c
+
+  model        the model's file, or its run's folder
+  format       c, numpy, onnx, xlsx or formula (default: by the suffix of out)
+  out          the file to write (default: model.c, model.py, model.onnx, model.xlsx or model.txt)
+  overwrite    true to replace an existing file
+"""
+
+
+def main() -> None:
+    run_command(_export, HELP)
+
+
+def _export(words: list[str]) -> None:
+    config: ExportConfig = settings_of(composed("export", for_hydra(words, ExportConfig)))
+    source = required("model", config.model, "RUN/model.safetensors")
+    by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}.get(Path(config.out or "").suffix.lower())
+    format = required("format", config.format or by_suffix, "c")
+    content = export(load(source), format)
+    out = output_file(Path(config.out or f"model{SUFFIXES[format]}"), config.overwrite, source)
+    write_atomically(out, content)
+    print(f"Wrote {out}")

@@ -1,0 +1,111 @@
+"""A run's folder: claiming a new one, and opening an old one to resume it."""
+
+import itertools
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+from bptorch.cli.config import TrainConfig
+from bptorch.cli.overrides import literal
+from bptorch.errors import InputError
+from bptorch.files import write_atomically
+
+CHECKPOINT = Path("checkpoints", "last.safetensors")
+_HYDRA = ".hydra"
+_FINISHED = Path("checkpoints", "finished")
+
+
+def _is_free(folder: Path) -> bool:
+    return not (folder.is_file() or (folder.is_dir() and any(folder.iterdir())))
+
+
+def _taken(out: str | None) -> InputError:
+    return InputError(f"{out} already holds something, and a run never overwrites. Choose another out=.")
+
+
+def check_free(out: str | None) -> None:
+    if out and not _is_free(Path(out)):
+        raise _taken(out)
+
+
+def claim(out: str | None, name: str) -> Path:
+    """An empty folder that no other run has. Making its ``.hydra`` is what settles a race."""
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_" + re.sub(r"[^\w.-]+", "_", name)[:40].strip("._")
+    numbered = (Path("runs", stem + f"_{number}" * (number > 1)) for number in itertools.count(1))
+    for folder in [Path(out)] if out else numbered:
+        try:
+            if _is_free(folder):
+                (folder / _HYDRA).mkdir(parents=True)
+                return folder
+        except FileExistsError as error:
+            if not (folder / _HYDRA).is_dir():
+                raise InputError(
+                    f"Cannot make the folder {folder}: {error.filename} is in the way."
+                ) from error
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {folder}: {error.strerror}. Choose another with out=."
+            ) from error
+    raise _taken(out)
+
+
+def release(folder: Path) -> None:
+    """Give up a claimed folder, unless it holds a model or a checkpoint."""
+    if any(folder.rglob("*.safetensors")):
+        return
+    for name in (_HYDRA, "tensorboard"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    with suppress(OSError):
+        (folder / "multirun.yaml").unlink(missing_ok=True)
+        folder.rmdir()
+
+
+@contextmanager
+def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Iterator[Path]:
+    """A folder with the run's settings in it. A fault that leaves nothing to keep gives the folder up."""
+    folder = claim(out, name)
+    try:
+        config = config.copy()
+        for key in ("path", "test_path"):
+            if config.data[key] is not None:
+                config.data[key] = literal(str(Path(config.data[key]).absolute()))
+        write_atomically(folder / _HYDRA / "command.json", json.dumps(command).encode())
+        write_atomically(
+            folder / _HYDRA / "config.yaml", OmegaConf.to_yaml(config).encode(errors="backslashreplace")
+        )
+        yield folder
+    except InputError:
+        release(folder)
+        raise
+
+
+def saved_run(folder: Path) -> tuple[DictConfig, str]:
+    """The settings and the command of a run that can be resumed."""
+    if not folder.is_dir():
+        raise InputError(f"There is no run at {folder}.")
+    if not (folder / CHECKPOINT).is_file():
+        raise InputError(
+            f"{folder} has no checkpoint yet, so there is nothing to resume. Start the run again."
+        )
+    try:
+        config = OmegaConf.merge(TrainConfig, OmegaConf.load(folder / _HYDRA / "config.yaml"))
+        command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"The settings in {folder / _HYDRA} are missing or damaged.") from error
+    assert isinstance(config, DictConfig)
+    return config, command
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / _FINISHED).exists()
+
+
+def mark_finished(folder: Path) -> None:
+    write_atomically(folder / _FINISHED, b"")

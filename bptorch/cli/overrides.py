@@ -1,0 +1,91 @@
+"""From the words of a command line to overrides that Hydra's grammar takes, and on to settings."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import DictConfig, OmegaConf
+
+from bptorch.cli.config import CONF, TrainConfig
+from bptorch.errors import InputError, suggestion
+from bptorch.settings import check_choice, flattened
+
+PATH_KEYS = ("data.path", "data.test_path", "out", "resume", "model")
+COLUMN_KEYS = ("data.target", "data.inputs", "data.drop")
+TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "data.sheet", "data.test_sheet", "data.range")
+GROUPS = ("data", "solver", "prune", "experiment", "sweep")
+_OUTER_COMMA = re.compile(r",(?![^\[(]*[\])])")
+
+
+def literal(text: str) -> str:
+    """Text in the form that OmegaConf reads back as it is, with no interpolation or missing value."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text) + " " * (text == "???")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(literal(text), Quote.single).with_quotes()
+
+
+def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[str]:
+    """Check each override's key, and quote paths and columns. Hydra's own flags and keys pass through."""
+    groups = GROUPS if schema is TrainConfig else ()
+    keys, result = [*flattened(schema()), *groups], []
+    for word in words:
+        given, equals, value = word.partition("=")
+        key = given.lstrip("+")
+        if word.startswith(("-", "hydra.", "hydra/", "+hydra.")) or (
+            result and result[-1].startswith("-") and not equals
+        ):
+            result.append(word)
+            continue
+        if not equals:
+            hint = (
+                f" Did you mean data.path={word}?"
+                if Path(word).suffix[1:].isalpha() and word not in keys
+                else ""
+            )
+            raise InputError(f"'{word}' is not of the form key=value.{hint}")
+        if key not in keys:
+            same_ending = [other for other in keys if other.endswith(f".{key.rpartition('.')[2]}")]
+            hint = f" Did you mean {same_ending[0]}?" if len(same_ending) == 1 else suggestion(key, keys)
+            raise InputError(f"There is no setting '{key}'.{hint}")
+        values = _OUTER_COMMA.split(value) if sweep else [value]
+        if key in TEXT_KEYS:
+            value = ",".join(_text(key, one) for one in values)
+        elif not sweep and _OUTER_COMMA.search(value):
+            raise InputError(
+                f"{word}: write a list as [{value}], a decimal with a point, or add -m to sweep."
+            )
+        elif key in groups and "(" not in value:
+            for one in values:
+                _check_option(key, one)
+        result.append(f"{key}={value}")
+    return result
+
+
+def composed(name: str, overrides: Sequence[str]) -> DictConfig:
+    GlobalHydra.instance().clear()
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose(name, list(overrides))
+
+
+def settings_of(config: DictConfig) -> Any:
+    """The schema's dataclass, which checks its own ranges."""
+    return OmegaConf.to_object(config)
+
+
+def _text(key: str, value: str) -> str:
+    if not value or (value == "null" and key not in COLUMN_KEYS):
+        return "null"
+    return quoted(str(Path.home()) + value[1:] if key in PATH_KEYS and value.startswith("~/") else value)
+
+
+def _check_option(group: str, option: str) -> None:
+    if group == "data" and Path(option).suffix:
+        raise InputError(f"data= names a bundled table. For your own, write data.path={option}")
+    if option != "null" or group not in ("experiment", "sweep"):
+        check_choice(group, option, sorted(path.stem for path in (CONF / group).glob("*.yaml")))

@@ -1,0 +1,40 @@
+"""The predict command."""
+
+from pathlib import Path
+
+from bptorch.cli.config import PredictConfig
+from bptorch.cli.console import output_file, required, run_command
+from bptorch.cli.overrides import composed, for_hydra, settings_of
+from bptorch.data.predictions import predict_table
+from bptorch.model.file import load
+from bptorch.tables.table import counted
+from bptorch.tables.writing import write_table
+
+HELP = """
+Predict the rows of a table with a trained model.
+
+  python scripts/predict.py model=RUN/model.safetensors data.path=new.xlsx out=predicted.csv
+
+  model        the model's file, or its run's folder
+  data.path    the table; it needs the model's inputs, by name and in any order
+  data.sheet   a sheet's name or number        data.range   cells, such as B4:G129
+  out          a .csv, .tsv or .xlsx file (default: the table's name with _predicted.csv, here)
+  interval     the share of true values that the bounds should hold (default 0.9; null for none)
+  overwrite    true to replace an existing file
+"""
+
+
+def main() -> None:
+    run_command(_predict, HELP)
+
+
+def _predict(words: list[str]) -> None:
+    config: PredictConfig = settings_of(composed("predict", for_hydra(words, PredictConfig)))
+    source = required("model", config.model, "RUN/model.safetensors")
+    table = required("data.path", config.data.path, "new.xlsx")
+    out = output_file(
+        Path(config.out or f"{Path(table).stem}_predicted.csv"), config.overwrite, table, source
+    )
+    frame, notes = predict_table(load(source), table, config.data.sheet, config.data.range, config.interval)
+    write_table(out, frame)
+    print(*notes, f"Wrote {counted(len(frame), 'row')} to {out}", sep="\n")

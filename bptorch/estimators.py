@@ -1,0 +1,210 @@
+"""scikit-learn's interface to the same fit that the command runs."""
+
+from dataclasses import fields, is_dataclass
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bptorch.errors import InputError, suggestion
+from bptorch.model.coding import Task
+from bptorch.model.file import save
+from bptorch.model.fitted import LEVEL
+from bptorch.settings import (
+    FitSettings,
+    ModelSettings,
+    PruneSettings,
+    SolverSettings,
+    StopSettings,
+    TrainerSettings,
+    flattened,
+)
+from bptorch.training.fit import fit
+
+# The parameters that go by the last part of their override's key.
+_GROUPS = {
+    "model": ("hidden", "activation", "output", "init", "members"),
+    "solver": ("rate", "momentum", "adapt", "adapt_step", "tolerance", "batch_size", "shuffle", "backend"),
+    "stop": ("max_epochs", "patience", "sse", "mse", "time_budget"),
+    "trainer": ("accelerator", "precision", "threads"),
+}
+
+
+def _built(schema: Any, values: dict[str, Any], prefix: str = "") -> Any:
+    """The settings that dotted keys give. Each key that is used leaves ``values``."""
+    given = {}
+    for item in fields(schema):
+        if is_dataclass(item.type):
+            given[item.name] = _built(item.type, values, f"{prefix}{item.name}.")
+        elif prefix + item.name in values:
+            given[item.name] = values.pop(prefix + item.name)
+    return schema(**given)
+
+
+class _BPEstimator(BaseEstimator):
+    """Parameters mean what the command's overrides of the same name do, with the same defaults.
+
+    ``overrides`` takes the others by key, such as ``{"prune.width": 0.05}``. After ``fit``, ``model_`` is the
+    model and ``record_`` tells how training went. A data frame may have text columns and empty cells.
+    """
+
+    def __init__(
+        self,
+        hidden: Any = ModelSettings.hidden,
+        *,
+        activation: str = ModelSettings.activation,
+        output: str = ModelSettings.output,
+        init: str = ModelSettings.init,
+        members: int = ModelSettings.members,
+        solver: str = SolverSettings.name,
+        rate: float = SolverSettings.rate,
+        momentum: float = SolverSettings.momentum,
+        adapt: str = SolverSettings.adapt,
+        adapt_step: float = SolverSettings.adapt_step,
+        tolerance: float = SolverSettings.tolerance,
+        batch_size: int | str = SolverSettings.batch_size,
+        shuffle: bool = SolverSettings.shuffle,
+        backend: str = SolverSettings.backend,
+        prune: str = PruneSettings.name,
+        select_inputs: bool = False,
+        max_epochs: int = StopSettings.max_epochs,
+        patience: int | str | None = StopSettings.patience,
+        sse: float | None = StopSettings.sse,
+        mse: float | None = StopSettings.mse,
+        time_budget: float | None = StopSettings.time_budget,
+        accelerator: str = TrainerSettings.accelerator,
+        precision: int | str = TrainerSettings.precision,
+        threads: int | str = TrainerSettings.threads,
+        overrides: dict[str, Any] | None = None,
+        random_state: Any = FitSettings.seed,
+    ) -> None:
+        self.hidden, self.activation, self.output, self.init = hidden, activation, output, init
+        self.members, self.solver, self.rate, self.momentum = members, solver, rate, momentum
+        self.adapt, self.adapt_step, self.tolerance = adapt, adapt_step, tolerance
+        self.batch_size, self.shuffle, self.backend = batch_size, shuffle, backend
+        self.prune, self.select_inputs = prune, select_inputs
+        self.max_epochs, self.patience, self.time_budget = max_epochs, patience, time_budget
+        self.sse, self.mse = sse, mse
+        self.accelerator, self.precision, self.threads = accelerator, precision, threads
+        self.overrides, self.random_state = overrides, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that ``load``, ``predict`` and ``export`` take."""
+        check_is_fitted(self)
+        save(self.model_, path)
+
+    def _settings(self) -> FitSettings:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31 - 1)
+        values = {
+            f"{group}.{name}": getattr(self, name) for group, names in _GROUPS.items() for name in names
+        }
+        values |= {
+            "solver.name": self.solver,
+            "prune.name": self.prune,
+            "seed": int(seed),
+            **(self.overrides or {}),
+        }
+        settings: FitSettings = _built(FitSettings, values)
+        for key in values:
+            raise InputError(f"There is no setting '{key}'.{suggestion(key, flattened(settings))}")
+        if settings.trainer.devices * settings.trainer.num_nodes > 1:
+            raise InputError("Several devices need the train command, which starts a process for each.")
+        return settings
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        mixed = isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        checked = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=mixed,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=1 + reset,
+        )
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(1, self.n_features_in_ + 1)])
+        return (checked.infer_objects() if mixed else pd.DataFrame(checked, copy=False)).set_axis(
+            names, axis=1
+        )
+
+    def _fit(self, X: Any, y: Any, task: Task) -> Self:
+        settings, inputs = self._settings(), self._frame(X, reset=True)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        values = self._targets(y)
+        values = values.reshape(len(values), -1)
+        check_consistent_length(inputs, values)
+        names = ["y"] if values.shape[1] == 1 else [f"y{i}" for i in range(1, values.shape[1] + 1)]
+        if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
+            names = [str(name) for name in pd.DataFrame(y).columns]
+        self.record_ = fit(
+            inputs, pd.DataFrame(values, columns=names), task, settings, select=self.select_inputs
+        )
+        self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
+        return self
+
+    def _targets(self, y: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _inputs(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return self._frame(X, reset=False)
+
+
+class BPRegressor(RegressorMixin, _BPEstimator):
+    __doc__ = f"Back-propagation networks for one target or several.\n\n    {_BPEstimator.__doc__}"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, y, "regression")
+
+    def predict(self, X: Any) -> np.ndarray:
+        inputs = self._inputs(X)
+        return self.model_.predict(inputs)
+
+    def predict_interval(self, X: Any, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds that hold this share of true values."""
+        inputs = self._inputs(X)
+        return self.model_.predict_interval(inputs, level)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+
+class BPClassifier(ClassifierMixin, _BPEstimator):
+    __doc__ = f"Back-propagation networks for classes.\n\n    {_BPEstimator.__doc__}"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, y, "classification")
+
+    def predict(self, X: Any) -> np.ndarray:
+        chances = self.predict_proba(X)
+        return self.classes_[chances.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        inputs = self._inputs(X)
+        return self.model_.predict_proba(inputs)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        labels = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise InputError("y has only one class, so there is nothing to tell apart.")
+        return labels

@@ -1,0 +1,61 @@
+"""Runs of a few problems with several depths, side by side."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bptorch.report.figures import COLOURS, legend, log_y, panels
+from bptorch.report.results import Results
+from bptorch.report.tables import Table
+from bptorch.report.text import number
+
+
+def depth_records(runs: list[Results]) -> list[dict[str, Any]]:
+    return [
+        {
+            "data": run.dataset.name,
+            "hidden": run.fit.start_hidden,
+            "epochs": run.fit.last.epochs,
+            "stop_reason": run.fit.last.stop_reason,
+            "train_sse": (run.scores["train"] or {}).get("sse"),
+            "test_rmse": (run.scores["test"] or {}).get("rmse"),
+        }
+        for run in runs
+    ]
+
+
+def depth_table(records: list[dict[str, Any]]) -> Table:
+    rows = [
+        [
+            one["data"],
+            str(one["hidden"]),
+            f"{one['epochs']:,}",
+            one["stop_reason"],
+            number(one["train_sse"]),
+            number(one["test_rmse"]),
+        ]
+        for one in records
+    ]
+    return Table(["", "hidden", "epochs", "stop", "training SSE", "test RMSE"], rows, words=(0, 1, 3))
+
+
+def depth_figure(runs: list[Results], figure: Figure) -> None:
+    """For each problem, the kept member's training error against epochs, and below it the test error."""
+    names = list(dict.fromkeys(run.dataset.name for run in runs))
+    grid = panels(figure, 2 * len(names), len(names), size=(2.1, 1.7))
+    for name, curves, bars in zip(names, grid, grid[len(names) :], strict=False):
+        own = [run for run in runs if run.dataset.name == name]
+        labels, lines = ["-".join(map(str, run.fit.start_hidden)) for run in own], []
+        for run, colour in zip(own, COLOURS, strict=False):
+            member, history = run.fit.members.index(run.fit.last), run.fit.history
+            lines += curves.plot(
+                history.epochs[:, member], history.curves["error/train"][:, member], color=colour
+            )
+        curves.set(title=name, xlabel="epoch", ylabel="training error")
+        log_y(curves)
+        errors = [(run.scores["test"] or {}).get("rmse") or np.nan for run in own]
+        bars.bar_label(bars.bar(range(len(own)), errors, color=COLOURS), fmt="%.2g")
+        bars.set_xticks(range(len(own)), labels)
+        bars.set(xlabel="hidden layers", ylabel="test RMSE")
+    legend(figure, [(line, f"hidden {label}") for line, label in zip(lines, labels, strict=True)])

@@ -1,0 +1,108 @@
+"""The direct solve: fixed random hidden nodes, and output weights from a linear system."""
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+from torch import Tensor
+
+from bptorch.model.fitted import Layer, activate
+from bptorch.solvers.base import Solver
+from bptorch.solvers.progress import Stop
+from bptorch.structure.ridge import ridge_layer
+
+_RISE = {"tanh": 1.0, "sigmoid": 2.0}  # of a node's net input, from one of its two rows to the other
+_STEEPER = (2, 4, 8, 16, 32)  # tried in turn until a square system is well conditioned
+_SINGLE_PRECISION_ERROR = 1e-5  # what rounding to float32 may cost an exact fit, in scaled units
+
+
+def nodes_between(signals: np.ndarray, pairs: np.ndarray, rise: np.ndarray) -> Layer:
+    """For each pair of rows, a node whose slope lies midway between them and points from one to the other."""
+    first, second = signals[pairs[0]], signals[pairs[1]]
+    lengths = np.square(second - first).sum(axis=1)
+    weight = (second - first) * np.divide(rise, lengths, out=np.zeros_like(rise), where=lengths > 1e-12)[
+        :, None
+    ]
+    return Layer(weight, -(weight * (first + second) / 2).sum(axis=1))
+
+
+class Direct(Solver):
+    """One epoch solves each member. Weights from U(-1, 1) would make the hidden outputs nearly alike, so
+    the nodes are spread over the data instead. The work is done on the CPU, in float64.
+    """
+
+    label = "direct solve"
+
+    def prepare(self) -> None:
+        self.singular = torch.zeros_like(self.progress.running)
+
+    def state(self) -> dict[str, Tensor]:
+        return {"singular": self.singular}
+
+    def restart(self, members: Tensor) -> None:
+        """Nothing is carried from one solve to the next."""
+
+    def notes(self) -> list[str]:
+        if not self.singular.any():
+            return []
+        return [
+            "The square system is singular or nearly so (are two rows alike?), so the fit is by "
+            "least squares and is not exact."
+        ]
+
+    def epoch(self) -> tuple[Tensor, ...]:
+        network, problem = self.network, self.problem
+        for member in self.progress.running.nonzero()[:, 0].tolist():
+            rows = problem.row_fold != problem.member_fold[member]
+            x, t = problem.x[rows].cpu().numpy(), problem.t[rows].cpu().numpy()
+            fresh = self.progress.epochs[member] == 0
+            network.put_member(member, self._draw(member, x, t) if fresh else self._solve(member, x, t))
+        error = problem.train_error(network)
+        ending = torch.full_like(self.progress.stop, Stop.CONVERGED)
+        return error, self.progress.end_epoch(network, problem, error, ending)
+
+    def _solve(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
+        hidden = self.network.member(member)[:-1]
+        for layer in hidden:
+            x = self._outputs(x, layer)
+        return [*hidden, ridge_layer(x, t)]
+
+    def _draw(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
+        rng = np.random.default_rng([self.seed, int(self.problem.member_id[member]), 2])
+        layers, sizes = [], self.network.sizes[1:-1]
+        for depth, nodes in enumerate(sizes, start=1):
+            rise = _RISE[self.network.activation] * rng.uniform(0.8, 1.25, nodes)
+            if depth == len(sizes) and nodes + 1 == len(x):
+                if exact := self._exact(x, t, rise):
+                    return layers + exact
+                self.singular[member] = True
+            layers.append(nodes_between(x, _steep_pairs(x, t, nodes, rng), rise))
+            x = self._outputs(x, layers[-1])
+        return [*layers, ridge_layer(x, t)]
+
+    def _exact(self, x: np.ndarray, t: np.ndarray, rise: np.ndarray) -> list[Layer] | None:
+        """A node on each edge of the rows' shortest spanning tree, then Gaussian elimination."""
+        pairs = np.array(minimum_spanning_tree(squareform(pdist(x) + 1)).nonzero())
+        for steepness in _STEEPER:
+            hidden = nodes_between(x, pairs, steepness * rise)
+            try:
+                solution = np.linalg.solve(np.column_stack([self._outputs(x, hidden), np.ones(len(x))]), t)
+            except np.linalg.LinAlgError:
+                continue
+            layers = [hidden, Layer(solution[:-1].T, solution[-1])]
+            first, last = (Layer(*(part.astype(np.float32) for part in layer)) for layer in layers)
+            rounded = self._outputs(x.astype(np.float32), first) @ last.weight.T + last.bias
+            if np.abs(rounded - t).max() <= _SINGLE_PRECISION_ERROR * max(1, np.abs(t).max(), len(x) / 20):
+                return layers
+        return None
+
+    def _outputs(self, x: np.ndarray, layer: Layer) -> np.ndarray:
+        return activate(self.network.activation, x @ layer.weight.T + layer.bias)
+
+
+def _steep_pairs(x: np.ndarray, t: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Random pairs of rows, (2, count), favouring those between which the targets change fast."""
+    pairs = rng.integers(len(x), size=(2, 20 * count))
+    run, rise = (np.linalg.norm(values[pairs[0]] - values[pairs[1]], axis=1) for values in (x, t))
+    odds = np.where(run > 1e-6, rise / (run + 0.05 * run.mean() + 1e-300), 0) + 1e-9
+    return pairs[:, rng.choice(len(odds), count, replace=False, p=odds / odds.sum())]

@@ -1,0 +1,114 @@
+"""The immune genetic algorithm: a search over whole weight vectors, without gradients."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bptorch.solvers.base import Solver
+from bptorch.solvers.progress import Stop
+
+_NEAR = 0.3  # antibodies closer than this share of the population's mean distance are alike
+_FRESH = 0.1  # the share of each generation that is drawn anew
+_MUTATED_GENES = 3  # in a child, on average
+_MUTATION_SIZES = (-2.0, 0.5)  # powers of ten: small steps refine, large ones leave a valley
+
+
+def concentration(distances: Tensor) -> tuple[Tensor, Tensor]:
+    """Which antibodies are alike, (members, antibodies, antibodies), and the share that is like each one."""
+    alike = distances <= _NEAR * distances.mean((1, 2), keepdim=True)
+    return alike, alike.double().mean(-1)
+
+
+def selection_odds(errors: Tensor, crowding: Tensor, penalty: float) -> Tensor:
+    """Each antibody's chance to be a parent: higher with its affinity, lower with its concentration."""
+    rank = errors.argsort(dim=1, stable=True).argsort(dim=1)
+    affinity = torch.exp(-8.0 * rank.double() / errors.shape[1])
+    odds = affinity / crowding**penalty
+    return odds / odds.sum(1, keepdim=True)
+
+
+class Immune(Solver):
+    """Each member has a population of its own, and all of them are evaluated as one stack.
+
+    An epoch is a generation, after which the member takes its best antibody's weights.
+    """
+
+    label = "immune genetic algorithm"
+    curves = (*Solver.curves, "iga/best", "iga/mean", "iga/diversity")
+
+    def prepare(self) -> None:
+        network, self.size = self.network, self.settings.iga.population
+        flat = network.flatten()
+        self.owners = torch.arange(network.members, device=flat.device).repeat_interleave(self.size)
+        self.crowd = self.problem.of_members(self.owners)
+        self.population = flat[:, None].repeat(1, self.size, 1)  # (members, antibodies, parameters)
+        self.spread = torch.cat(  # of a fresh antibody's genes
+            [
+                flat.new_full((weight[0].numel() + len(bias[0]),), 2 * weight.shape[2] ** -0.5)
+                for weight, bias in network.layers()
+            ]
+        )
+        self.population[:, 1:] = self.spread * self._draws(0)[1][:, 1:]
+        self.errors = self._errors(self.population)
+
+    def state(self) -> dict[str, Tensor]:
+        return {"population": self.population, "errors": self.errors}
+
+    def restart(self, members: Tensor) -> None:
+        self.population[members, 0] = self.network.flatten()[members]
+        self.errors[members] = self._errors(self.population)[members]
+
+    def epoch(self) -> tuple[Tensor, ...]:
+        running, population, settings = self.progress.running, self.population, self.settings.iga
+        distances = torch.cdist(population, population, compute_mode="donot_use_mm_for_euclid_dist")
+        alike, crowding = concentration(distances)
+        uniform, normal = self._draws(int(self.progress.clock) + 1)
+        odds = selection_odds(self.errors, crowding, settings.concentration)
+        picks = torch.searchsorted(odds.cumsum(1), uniform[..., :2].flatten(1).double()).clamp(
+            max=self.size - 1
+        )
+        mother, father = population.take_along_dim(picks[..., None], 1).unflatten(1, (-1, 2)).unbind(2)
+
+        children = mother + (1.5 * uniform[..., 2:3] - 0.5) * (father - mother)
+        low, high = _MUTATION_SIZES
+        size = 10 ** (low + (high - low) * uniform[..., 3:4])
+        children += (uniform[..., 4:] < _MUTATED_GENES / population.shape[2]) * size * normal
+        fresh = max(1, round(_FRESH * self.size))
+        children[:, -fresh:] = self.spread * normal[:, -fresh:]
+        children[:, : settings.memory] = population.take_along_dim(self._memory(alike)[..., None], 1)
+
+        self.population[running] = children[running]
+        self.errors[running] = self._errors(children)[running]
+        error, best = self.errors.min(1)
+        self.network.assign(self.population.take_along_dim(best[:, None, None], 1)[:, 0])
+        ending = torch.full_like(self.progress.stop, Stop.RUNNING)
+        validation = self.progress.end_epoch(self.network, self.problem, error, ending)
+        diversity = distances.double().mean((1, 2)) / population.shape[2] ** 0.5
+        return error, validation, error, self.errors.mean(1), diversity
+
+    def _memory(self, alike: Tensor) -> Tensor:
+        """The best antibodies that are not alike; a plain genetic algorithm just keeps the best."""
+        rank = self.errors.argsort(dim=1, stable=True).argsort(dim=1)
+        picks = []
+        for _ in range(self.settings.iga.memory):
+            picks.append(best := rank.argmin(1, keepdim=True))
+            if self.settings.iga.concentration:
+                rank = rank + self.size * alike.take_along_dim(best[..., None], 1)[:, 0]
+            rank = rank.scatter(1, best, 2**40)
+        return torch.cat(picks, dim=1)
+
+    def _errors(self, population: Tensor) -> Tensor:
+        errors = self.crowd.train_error(
+            self.network, population.flatten(0, 1), self.network.mask[self.owners]
+        )
+        return errors.nan_to_num(nan=torch.inf).unflatten(0, (-1, self.size))
+
+    def _draws(self, generation: int) -> tuple[Tensor, Tensor]:
+        """Uniform and normal numbers for each antibody, fixed by the seed, the member and the generation."""
+        genes = self.population.shape[2]
+        generators = [
+            np.random.default_rng([self.seed, i, generation, 3]) for i in self.problem.member_id.tolist()
+        ]
+        uniform = np.stack([rng.random((self.size, 4 + genes)) for rng in generators])
+        normal = np.stack([rng.standard_normal((self.size, genes)) for rng in generators])
+        return torch.from_numpy(uniform).to(self.population), torch.from_numpy(normal).to(self.population)

@@ -1,0 +1,2 @@
+def search_solvers(examples, settings, runner):
+    raise NotImplementedError

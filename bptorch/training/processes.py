@@ -1,0 +1,70 @@
+"""A process for each device, started by Lightning's DDP or else by Slurm or torchrun."""
+
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from lightning.fabric import Fabric
+from lightning.fabric.strategies import DDPStrategy
+
+from bptorch.errors import InputError
+from bptorch.settings import FitSettings
+from bptorch.solvers.distributed import share_work
+from bptorch.training.hardware import wanted_device
+from bptorch.training.runner import quiet_lightning
+
+_MEETING = "BPTORCH_MEETING_FILE"
+
+
+class _Strategy(DDPStrategy):
+    """Processes that we start ourselves meet through a file, so that no port is open to the network."""
+
+    def _setup_distributed(self) -> None:
+        if meeting := os.environ.get(_MEETING):
+            self._set_world_ranks()
+            store = dist.FileStore(meeting, self.world_size)
+            dist.init_process_group(
+                self._get_process_group_backend(),
+                store=store,
+                rank=self.global_rank,
+                world_size=self.world_size,
+            )
+        super()._setup_distributed()
+
+
+@contextmanager
+def processes(settings: FitSettings) -> Iterator[bool]:
+    """Within this, fits are shared. Gives whether this is the process that writes the run's folder."""
+    trainer = settings.trainer
+    if trainer.devices * trainer.num_nodes == 1:
+        yield True
+        return
+    kind = wanted_device(settings) or "cpu"
+    if kind == "cuda" and trainer.devices > torch.cuda.device_count():
+        raise InputError(
+            f"trainer.devices={trainer.devices}, but there are {torch.cuda.device_count()} GPUs here."
+        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with quiet_lightning():
+            strategy, threads = _Strategy(), torch.get_num_threads()
+            fabric = Fabric(
+                accelerator=kind, strategy=strategy, devices=trainer.devices, num_nodes=trainer.num_nodes
+            )
+            assert strategy.cluster_environment is not None
+            if trainer.num_nodes == 1 and not strategy.cluster_environment.creates_processes_externally:
+                os.environ[_MEETING] = str(Path(folder, "meeting"))
+                for _, interface in socket.if_nameindex():
+                    if interface in ("lo", "lo0"):
+                        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            fabric.launch()
+            torch.set_num_threads(threads)
+        share_work(True)
+        try:
+            yield fabric.is_global_zero
+        finally:
+            share_work(False)
