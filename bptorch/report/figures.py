@@ -64,7 +64,7 @@ def _style() -> dict[Any, Any]:
     fallbacks = [name for group in _FALLBACKS for name in [one for one in group if one in installed][:1]]
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     return defaults | {
-        "font.family": ["DejaVu Sans", *fallbacks],
+        "font.family": ["DejaVu Sans", *fallbacks, "sans-serif"],
         "font.size": 9,
         "text.parse_math": False,
         "svg.fonttype": "none",

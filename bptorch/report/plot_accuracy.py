@@ -21,7 +21,7 @@ SPLITS = {"train": ("training", BLUE), "test": ("test", RED)}
 _MOST_POINTS = 2000  # of each split, in a scatter plot
 _MOST_ROWS = 200  # of each split, side by side
 _MOST_STEPS = 600  # of a series
-_MOST_CLASSES = 20
+_MOST_CLASSES = 30
 _BAND: dict[str, Any] = {"color": RED, "alpha": 0.15, "linewidth": 0}
 
 

@@ -41,6 +41,7 @@ def function_plots(results: Results) -> Iterator[Plot]:
     single, names = len(model.inputs) == 1, model.targets.names
     if results.classes is not None:
         draw, title = (_chances, "Class probabilities") if single else (_regions, "Decision regions")
+        note += " The marks below the curves are the rows of each class." * single
         note += portion(len(COLOURS), len(results.classes), "classes")
     else:
         draw, title = (_curve, "Fitted curve") if single else (_surface, "Fitted surface")
