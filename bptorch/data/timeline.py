@@ -1,6 +1,7 @@
 """The order of a series in time, and the dates that come after its end."""
 
 import re
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -168,4 +169,5 @@ def _frequency(times: np.ndarray) -> Any:
     months = np.unique(np.diff(index.year * 12 + index.month))
     if len(months) == 1 and months[0] > 0 and index.day.nunique() == 1:
         return pd.DateOffset(months=int(months[0]))
-    return pd.infer_freq(index)
+    with warnings.catch_warnings(action="ignore"):  # pandas announces a new return type, and either serves
+        return pd.infer_freq(index)

@@ -129,9 +129,9 @@ class GridBuilder:
     def __init__(self, label: str, delimiter: str | None = None) -> None:
         self.label, self.delimiter = label, delimiter
         self.height = 0  # rows seen, empty ones included
-        self._codes = {"": 0}
-        self._batches: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        self._kept = self._width = 0
+        self._positions = {"": 0}  # of each distinct text
+        self._stored, self._codes = np.empty((0, 0)), np.empty((0, 0), np.int32)
+        self._rows = [np.empty(0, np.int64)]
 
     def add_rows(self, rows: Sequence[Sequence[Any]]) -> None:
         """Rows of any lengths, whose cells are texts or a workbook's values."""
@@ -143,7 +143,7 @@ class GridBuilder:
                 stored[position, : len(row)] = [cell if _is_number(cell) else np.nan for cell in row]
                 row = ["" if _is_number(cell) else _as_text(cell) for cell in row]
             codes[position, : len(row)] = [self._code(cell) if cell else 0 for cell in row]
-        self._batches.append((stored, codes, self.height + 1 + np.array(used, dtype=np.int64)))
+        self._rows.append(self.height + 1 + np.array(used, dtype=np.int64))
         self.height += len(rows)
 
     def add_frame(self, frame: pd.DataFrame) -> None:
@@ -155,31 +155,36 @@ class GridBuilder:
             else:
                 local, texts = pd.factorize(column)
                 codes[:, position] = np.array([*(self._code(str(text)) for text in texts.tolist()), 0])[local]
-        self._batches.append((stored, codes, self.height + 1 + np.arange(len(frame))))
+        self._rows.append(self.height + 1 + np.arange(len(frame)))
         self.height += len(frame)
 
     def grid(self, first_column: int = 1) -> Grid:
-        stored = np.empty((self._kept, self._width))
-        codes = np.zeros(stored.shape, np.int32)
-        rows = np.empty(self._kept, np.int64)
-        end = self._kept
-        while self._batches:  # each batch is freed as it is copied
-            batch_stored, batch_codes, batch_rows = self._batches.pop()
-            at, width = slice(end - len(batch_rows), end), batch_stored.shape[1]
-            stored[at, :width], stored[at, width:] = batch_stored, np.nan
-            codes[at, :width], rows[at] = batch_codes, batch_rows
-            end = at.start
-        spellings, columns = Spellings.of(list(self._codes)), first_column + np.arange(self._width)
-        return Grid(self.label, stored, codes, spellings, rows, columns, self.delimiter).part()
+        """The sheet. No rows may be added after this."""
+        texts = list(self._positions)
+        self._positions.clear()
+        spellings = Spellings.of(texts)
+        rows, columns = np.concatenate(self._rows), first_column + np.arange(self._stored.shape[1])
+        return Grid(self.label, self._stored, self._codes, spellings, rows, columns, self.delimiter).part()
 
     def _allocate(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-        self._kept, self._width = self._kept + height, max(self._width, width)
-        CELLS.check(self._kept * self._width, self.label)
-        return np.full((height, width), np.nan), np.zeros((height, width), np.int32)
+        """Room for more rows, as views that hold until the next call."""
+        start, so_far = self._stored.shape
+        shape = start + height, max(width, so_far)
+        CELLS.check(shape[0] * shape[1], self.label)
+        if width > so_far:
+            stored, codes = np.full((start, width), np.nan), np.zeros((start, width), np.int32)
+            stored[:, :so_far], codes[:, :so_far] = self._stored, self._codes
+            self._stored, self._codes = stored, codes
+        # Growing in place never holds a large table twice.
+        self._stored.resize(shape, refcheck=False)
+        self._codes.resize(shape, refcheck=False)
+        self._stored[start:] = np.nan
+        return self._stored[start:], self._codes[start:]
 
     def _code(self, text: str) -> int:
         text = text.strip().strip(_INVISIBLE).strip()
-        return self._codes.setdefault(text if self.delimiter is None else unguarded(text), len(self._codes))
+        text = text if self.delimiter is None else unguarded(text)
+        return self._positions.setdefault(text, len(self._positions))
 
 
 def _is_number(cell: Any) -> bool:

@@ -24,7 +24,6 @@ def read_table(
     ``other_sheet`` is never chosen by default.
     """
     path = Path(path).expanduser()
-    notes: list[str] = []
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a table in it.")
@@ -37,7 +36,7 @@ def read_table(
         elif sheet is not None:
             raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
         else:
-            grid = read_text(path)
+            grid, notes = read_text(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     table = find_table(grid, cells, expected)

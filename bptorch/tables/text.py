@@ -20,9 +20,10 @@ from bptorch.tables.grid import Grid, GridBuilder
 from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import Spellings
 
+# A table has few letters to judge by, so each further candidate costs some right answers on the others.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("gb18030", "big5hkscs", "cp932", "cp949", "cp1250", "cp1251", "cp1252"),
+    *("gb18030", "cp932", "cp949", "cp1251", "cp1252"),
 )
 _ENCODING_BYTES = 4_000_000
 _HEAD_CHARACTERS, _BATCH_CHARACTERS = 200_000, 4_000_000
@@ -31,8 +32,8 @@ _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across th
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
-def read_text(path: Path) -> Grid:
-    """The head of the file is kept as text. After it, pandas reads the columns of plain numbers as such."""
+def read_text(path: Path) -> tuple[Grid, list[str]]:
+    """The cells, and notes. The file's head is kept as text; after it, pandas reads plain numbers as such."""
     with path.open("rb") as file:
         start = file.read(_ENCODING_BYTES)
     encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
@@ -52,7 +53,8 @@ def read_text(path: Path) -> Grid:
                 _add_bulk(lines, builder, *style)
     except UnicodeError as error:
         raise InputError(f"{path.name} is not {encoding} text throughout. Save it as CSV UTF-8.") from error
-    return builder.grid()
+    note = f"{path.name} was read as {encoding} text. If its names look wrong, save it as CSV UTF-8."
+    return builder.grid(), [] if encoding.lower().startswith(("utf", "ascii")) else [note]
 
 
 def _batches(stream: TextIO) -> Iterator[list[str]]:
@@ -146,6 +148,8 @@ def _number_style(rows: list[list[str]]) -> tuple[str, list[bool]]:
 
 
 def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[bool]) -> None:
+    # Among spaces or in a single column, NA holds a place that an empty cell would not.
+    gaps = [""] if builder.delimiter in (" ", _ONE_COLUMN) else _COMMON_GAPS
     try:
         frame = pd.read_csv(
             io.BytesIO("".join(lines).encode()),
@@ -153,7 +157,7 @@ def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[boo
             decimal=mark,
             header=None,
             dtype={position: object for position, number in enumerate(plain) if not number},
-            na_values={position: _COMMON_GAPS for position, number in enumerate(plain) if number},
+            na_values={position: gaps for position, number in enumerate(plain) if number},
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
