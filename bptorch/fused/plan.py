@@ -29,8 +29,11 @@ def tile_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
     Layer ``l`` has its inputs along axis ``l % 2`` and its nodes along the other. Its outputs thus
     lie the way that the next layer's inputs do, and neither pass transposes anything.
     """
+    widths = [padded(size) for size in sizes]
+    if len(sizes) == 3 and sizes[-1] <= 4:  # a first tile smaller than a warp would get a poor layout
+        widths[1] = max(widths[1], LANES // widths[0])
     shapes = []
-    for layer, (inputs, nodes) in enumerate(pairwise(map(padded, sizes))):
+    for layer, (inputs, nodes) in enumerate(pairwise(widths)):
         shapes += [(nodes, inputs), (nodes, 1)] if layer % 2 else [(inputs, nodes), (1, nodes)]
     return shapes
 

@@ -1,9 +1,11 @@
 """A network on chip: a tuple of tiles, each layer's weights and then its biases."""
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Tiles = tl.tuple
+Tiles: TypeAlias = tl.tuple
 
 
 @triton.jit

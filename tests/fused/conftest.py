@@ -73,6 +73,7 @@ def solver(device: str) -> Callable[..., Backprop]:
             row_fold=torch.arange(rows) % max(folds, 1),
             member_fold=torch.arange(members) % folds if folds else torch.full((members,), NO_FOLD),
             member_id=torch.arange(members),
+            whole_stack=members,
         )
         network = MLP(sizes, activation, output, members=members, init="uniform", dtype=dtype)
         rule = StopRule(max_epochs, early, min_gain=0.005, min_fall=1e-7, average=0.4)

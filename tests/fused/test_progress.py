@@ -29,7 +29,7 @@ def _compare(solver, epochs, prepare=lambda one: None, **job):
 def test_each_member_stops_for_its_own_reason(solver):
     def prepare(one):
         progress = one.progress
-        progress.goal[0] = 1e9
+        progress.goal[0], progress.kept_error[0] = 1e9, 0
         progress.patience[1], progress.mark[1] = 2, 0
         progress.enough[2] = 1e9
         progress.ceiling[3] = 0
@@ -57,6 +57,23 @@ def test_a_goal_is_on_the_averaged_weights_own_rows_and_units(solver):
 def test_the_best_or_the_latest_weights_are_kept(solver, early):
     progress = _compare(solver, 4, early=early, rows=4, folds=2, rate=0.4, adapt="off").progress
     assert torch.equal(progress.kept, progress.average) != early
+
+
+def test_only_a_large_enough_fall_renews_patience(solver):
+    job = {"members": 2, "rows": 2}
+    plain = solver(**job, fused=False)
+    rule, errors = plain.progress.rule, torch.from_numpy(plain.run(1)[0, :, 0])
+    marks = (errors + rule.min_fall * torch.tensor([0.5, 1.5])) / (1 - rule.min_gain)
+    fused = _compare(solver, 1, lambda one: one.progress.mark.copy_(marks), **job)
+    assert fused.progress.waited.tolist() == [1, 0]
+
+
+def test_a_last_update_that_overflows_is_undone(solver):
+    fused = solver(rows=2, folds=2)  # one row to learn, whose error is summed before the update
+    before = fused.network.flatten()
+    fused.state()["step.0"].fill_(torch.inf)
+    fused.run(1)
+    assert torch.equal(fused.network.flatten(), before)
 
 
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
