@@ -70,8 +70,7 @@ def find_timeline(table: Table, excluded: Collection[str]) -> Timeline:
             return Timeline(as_given.order)
         raise first.fault(
             int(repeats.argmax()),
-            "stands more than once, and a forecast needs one row for each time. To take the rows in the "
-            f"order of the file, set data.drop={first.name}.",
+            f"stands more than once, and a forecast needs one row for each time. {_file_order(first)}",
         )
     order = np.lexsort(keys[::-1])
     notes = (
@@ -117,6 +116,10 @@ def check_follows(earlier: Timeline, later: Timeline, label: str) -> None:
         )
 
 
+def _file_order(column: Column) -> str:
+    return f"To take the rows in the order of the file, set data.drop={column.name}."
+
+
 def _is_clock(column: Column) -> bool:
     return bool(re.match(r"\d\d?:", column.texts()[0]))
 
@@ -124,7 +127,7 @@ def _is_clock(column: Column) -> bool:
 def _times(column: Column) -> np.ndarray:
     readings = column.moments() if column.kind() == "date" else [_numbered_times(column)]
     if (missing := pd.isna(readings[0])).any():
-        raise column.fault(int(missing.argmax()), "gives no time for its row, so the series has no order.")
+        raise column.fault(int(missing.argmax()), f"gives no time for its row. {_file_order(column)}")
     # Of day-first and month-first, the right one runs one way in even steps.
     readings.sort(key=lambda times: (not _direction(times), _unevenness(times)))
     best = readings[0]

@@ -81,7 +81,7 @@ def find_layout(grid: Grid, expected: Collection[str] = ()) -> Layout:
             first -= 1
     else:
         first = header + 1
-        while first < end and _is_subheading(rows, first):
+        while first < end and _is_subheading(rows, first, header):
             first += 1
     body = _without_notes(rows, np.arange(first, end), header)
     summary = summary_rows(grid, body, rows.worded) if len(body) else np.zeros(0, dtype=bool)
@@ -146,8 +146,11 @@ def _is_mistyped(rows: _Rows, row: int, above: list[int]) -> bool:
     )
 
 
-def _is_subheading(rows: _Rows, row: int) -> bool:
+def _is_subheading(rows: _Rows, row: int, header: int) -> bool:
     """Whether a row below the names gives units or explains them."""
+    codes = rows.grid.codes
+    if ((codes[row] == codes[header]) & (rows.grid.kinds[row] == TEXT) & rows.valued).any():
+        return True  # a name merged down over both rows
     if not is_value(rows.grid.kinds[row + 1 : row + 4]).any() or is_value(rows.grid.kinds[row]).any():
         return False
     no_units = {rows.grid.text(row, column) for column in np.flatnonzero(rows.core)} <= {"", "-", "/", "—"}
@@ -168,5 +171,7 @@ def _without_notes(rows: _Rows, body: np.ndarray, header: int | None) -> np.ndar
     for position in np.flatnonzero(keep & (foot | lone))[-10_000:]:
         row = body[position]
         remark = apart[position] and (rows.words[row] > 0 or not rows.wide[row])
-        keep[position] = not remark and rows.is_sample(row)
+        # Formulas filled down past the last sample leave zeros.
+        zeros = not rows.wide[row] and set(grid.numbers(row)[is_value(grid.kinds[row])]) == {0}
+        keep[position] = not remark and not zeros and rows.is_sample(row)
     return body[keep]

@@ -7,6 +7,7 @@ import numpy as np
 from bptorch.tables.grid import Grid
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
+_MOST_UNLABELLED = 5
 _SUBTOTAL = r"sub-?totals?|grand total|小计|合计|总计|合計"
 _STATISTIC = (
     rf"{_SUBTOTAL}|totals?|totale|totaal|sum|summe|suma|gesamt|overall|mean|average|avg|mittelwert|moyenne"
@@ -39,24 +40,34 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray) -> np.ndarray
         summary |= outer & (alone & ~brief | ~worded[column])
         summary |= outer & alone & (summary & outer).any()
     rest = np.flatnonzero(~summary)
-    if len(rest) > 3:
-        summary[rest[-1]] = _adds_up(grid, rows[rest[:-1]], rows[rest[-1]])
+    for count in range(min(_MOST_UNLABELLED, len(rest) - 3), 0, -1):
+        if _ends_in_statistics(grid, rows[rest], count):
+            summary[rest[-count:]] = True
+            break
     return summary
 
 
-def _adds_up(grid: Grid, above: np.ndarray, row: int) -> bool:
-    """Whether a row with no known label holds the sums or the means of the rows above it."""
-    columns = np.flatnonzero(grid.kinds[row] == NUMBER)
-    usual = grid.kinds[above[-1]]
-    marked = ((grid.kinds[row] != usual) & (usual != EMPTY)).any()  # a label, or no ID
-    if len(columns) < (1 if marked else 2):
-        return False
-    sums, means = True, marked and len(columns) > 1 and (usual == NUMBER)[grid.kinds[row] == EMPTY].sum() == 0
-    for column in columns:
-        values = grid.numbers((np.append(above, row), column))
-        total, count = np.nansum(values[:-1]), max(1, (~np.isnan(values[:-1])).sum())
-        sums = sums and total != 0 and abs(values[-1] - total) <= 1e-4 * abs(total)
-        means = means and abs(values[-1] * count - total) <= 1e-4 * abs(total)
-        if not (sums or means):
+def _ends_in_statistics(grid: Grid, rows: np.ndarray, count: int) -> bool:
+    """Whether the last ``count`` rows, which have no known label, are worked out from the others."""
+    kinds, usual = grid.kinds[rows[-count:]], grid.kinds[rows[-count - 1]]
+    fits = np.ones((count, 6), dtype=bool)  # sum, mean, two deviations, minimum, maximum
+    varies = False
+    for column in np.flatnonzero((kinds == NUMBER).any(axis=0)):
+        values = grid.numbers((rows, column))
+        above = values[:-count][~np.isnan(values[:-count])]
+        if len(above) < 3:
             return False
-    return True
+        with np.errstate(over="ignore"):
+            figures = [above.sum() or np.nan, above.mean(), above.std(), above.std(ddof=1)]
+        close = np.isclose(values[-count:, None], [*figures, above.min(), above.max()], rtol=1e-4, atol=0)
+        fits &= close | (kinds[:, [column]] != NUMBER)
+        varies |= np.ptp(above) > 1e-2 * np.abs(above).max()
+        if not fits.any(axis=1).all():
+            return False
+    marked = ((kinds != usual) & (usual != EMPTY)).any(axis=1)  # a label, or no ID
+    if not varies or ((kinds == NUMBER).sum(axis=1) < 2 - (marked & fits[:, 0])).any():
+        return False
+    # A design's centre and corners are means and extremes too, but of the inputs alone.
+    whole = (kinds[:, usual == NUMBER] != EMPTY).all(axis=1) & (marked | (kinds != TEXT).all(axis=1))
+    set_apart = count > 1 and grid.after_blank[rows[-count]] and whole.all()
+    return bool(set_apart or (fits[:, 0] | (whole & fits[:, 1])).any())

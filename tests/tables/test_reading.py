@@ -52,6 +52,41 @@ def test_a_cell_merged_downwards_counts_in_each_row(workbook):
     assert list(read_table(workbook(merge, Data=ROWS)).column("a").numbers()[:7]) == [0.5] * 6 + [6.5]
 
 
+def test_names_merged_over_a_row_of_repeat_numbers(workbook):
+    def merge(sheet):
+        for cells in ("A1:A2", "B1:C1"):
+            sheet.merge_cells(cells)
+
+    assert contents(read_table(workbook(merge, Data=[["a", "y"], [None, 1, 2], *ROWS[1:]])))[1:] == ROWS[1:]
+
+
+@pytest.mark.parametrize("foot", [["sum"], ["mean"], ["mean", "std", "max"], [None, "min", "max"]], ids=str)
+def test_statistics_with_no_label_are_left_out(workbook, foot):
+    below = [list(pd.DataFrame(ROWS[1:]).agg(name)) if name else [] for name in foot]
+    table = read_table(workbook(Data=ROWS + below))
+    assert contents(table) == ROWS
+    assert "Left out as summaries" in table.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "0,0,0 0,1,1 1,0,1 1,1,1",
+        "-1,-1,1 -1,1,-1 1,-1,-1 1,1,1 " * 50,
+        "1,1,ok 1,3,bad 3,1,ok 3,3,bad 2,2,ok",
+        "1,1,5 1,3,6 3,1,7 3,3,9 2,2,",
+        "900001,5,7 900003,5,7 900002,5,7 900004,5,7 900005,5,7",
+    ],
+    ids=["corner", "bipolar", "centre", "centre to predict", "large offset"],
+)
+def test_samples_that_look_like_statistics_stay(text_file, rows):
+    assert len(read_table(text_file("a,b,y\n" + rows.replace(" ", "\n")))) == len(rows.split())
+
+
+def test_zeros_of_formulas_filled_past_the_table_are_left_out(workbook):
+    assert contents(read_table(workbook(Data=ROWS + [[None, None, 0]] * 5))) == ROWS
+
+
 def test_workbook_dates_and_truth_values(workbook):
     rows = [[datetime.datetime(2024, 1, i), i % 2 == 0, i + 0.5] for i in range(1, 9)]
     table = read_table(workbook(Data=[["day", "on", "y"], *rows]))
