@@ -111,6 +111,7 @@ class SolverSettings:
     average: float = 0.9  # the old share in the running average of the epochs' weights
     backend: str = "auto"
     bayesian: bool = True  # whether Levenberg-Marquardt regularises
+    jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that are learnt
     start: str = "random"
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
 
@@ -126,6 +127,7 @@ class SolverSettings:
         check_count("solver.batch_size", self.batch_size, 1, words=["full"])
         check_number("solver.average", self.average, 0, 1, "[)")
         check_choice("solver.backend", self.backend, ("auto", "torch", "compiled", "fused"))
+        check_number("solver.jitter", self.jitter, 0, 10, "[]")
         check_choice("solver.start", self.start, ("random", "iga"))
 
 

@@ -102,7 +102,9 @@ class Run:
             if (folder / name).exists()
         ]
         self._print(
-            "", f"Results in {folder}: {', '.join(files)}", f"Curves:  tensorboard --logdir {folder if settings.out else folder.parent}"
+            "",
+            f"Results in {folder}: {', '.join(files)}",
+            f"Curves:  tensorboard --logdir {folder if settings.out else folder.parent}",
         )
         return results
 

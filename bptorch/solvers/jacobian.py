@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from bptorch.network import MLP, activate
+from bptorch.solvers.symmetric import add_gram
 
 _CHUNK_VALUES = 2**18  # of the Jacobian at once: small enough for a CPU's cache
 _GPU_CHUNK_VALUES = 2**26
@@ -52,20 +53,13 @@ def jacobian(
 def normal_equations(
     network: MLP, flat: Tensor, mask: Tensor, x: Tensor, t: Tensor, own: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """JᵀJ and Jᵀr, summed over chunks of rows so that memory does not grow with them."""
+    """JᵀJ's lower triangle and Jᵀr, summed over chunks of rows so that memory does not grow with them."""
     values = _CHUNK_VALUES if flat.is_cpu else _GPU_CHUNK_VALUES
-    length = -(-max(values // flat.numel(), _FEWEST_RESIDUALS, flat.shape[1]) // t.shape[1])
+    length = -(-max(values // flat.numel(), _FEWEST_RESIDUALS) // t.shape[1])
     gram, descent = flat.new_zeros(*flat.shape, flat.shape[1]), torch.zeros_like(flat)
     for start in range(0, len(x), length):
         rows = slice(start, start + length)
         columns, misses = jacobian(network, flat, mask, x[rows], t[rows], own[:, rows])
-        gram += _times_transpose(columns)
+        add_gram(gram, columns)
         descent += (columns @ misses[..., None])[..., 0]
     return gram, descent
-
-
-def _times_transpose(matrices: Tensor) -> Tensor:
-    if not matrices.is_cpu:
-        return matrices @ matrices.mT
-    array = matrices.numpy()  # NumPy sees that the product is symmetric, and does half the work
-    return torch.from_numpy(array @ array.swapaxes(1, 2))

@@ -1,33 +1,21 @@
 """Levenberg-Marquardt, with or without Bayesian regularisation."""
 
 import torch
-from scipy.linalg.lapack import dtrtri
 from torch import Tensor
 
 from bptorch.solvers.base import Solver
 from bptorch.solvers.jacobian import normal_equations
 from bptorch.solvers.progress import Stop
+from bptorch.solvers.symmetric import cholesky, inverse_trace, solve
 
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 0.005, 1e-12, 1e10
-FIRST_ALPHA = 0.01
+# α until the evidence is first weighed, and the epochs before that. Weighed at once, the evidence of a poor
+# fit shrinks the weights, and costs dozens of epochs. Classes that separate need their weights held early.
+FIRST_ALPHA, WARM_UP = 0.001, 10
+SOFTMAX_ALPHA, SOFTMAX_WARM_UP = 0.01, 1
 _CONVERGED = 1e-9  # a relative fall in the objective that is not worth another epoch
-_GROUP_VALUES = 2**18  # of the JᵀJ of members that step together on a CPU
+_GROUP, _GROUP_VALUES = 4, 2**18  # members that step together on a CPU, and the values of their JᵀJ
 _GPU_GROUP_VALUES = 2**27
-
-
-def inverse_trace(factor: Tensor) -> Tensor:
-    """tr((LLᵀ)⁻¹) for each Cholesky factor L."""
-    if not factor.is_cpu:
-        return torch.cholesky_inverse(factor).diagonal(dim1=1, dim2=2).sum(1)
-    return factor.new_tensor([(dtrtri(one, lower=1)[0] ** 2).sum() for one in factor.numpy()])
-
-
-def _factor(matrix: Tensor, diagonal: Tensor) -> tuple[Tensor, Tensor]:
-    """The Cholesky factors of ``matrix + diagonal·I``, and which of them exist."""
-    shifted = matrix.clone()
-    shifted.diagonal(dim1=1, dim2=2).add_(diagonal[:, None])
-    factor, failure = torch.linalg.cholesky_ex(shifted.mT)
-    return factor, failure == 0
 
 
 class LevenbergMarquardt(Solver):
@@ -40,14 +28,16 @@ class LevenbergMarquardt(Solver):
 
     def prepare(self) -> None:
         bayesian, flat = self.settings.bayesian, self.network.flatten()
+        softmax = self.network.output == "softmax"
         self.label = "Levenberg-Marquardt" + " with Bayesian regularisation" * bayesian
         self.error = self.problem.train_error(self.network)
         self.damping = torch.full_like(self.error, FIRST_DAMPING)
-        self.alpha = torch.full_like(self.error, FIRST_ALPHA * bayesian)
-        self.beta = torch.full_like(self.error, 0.5 if self.network.output == "softmax" else 1.0)
+        self.alpha = torch.full_like(self.error, (SOFTMAX_ALPHA if softmax else FIRST_ALPHA) * bayesian)
+        self.warm_up = SOFTMAX_WARM_UP if softmax else WARM_UP
+        self.beta = torch.full_like(self.error, 0.5 if softmax else 1.0)
         self.gamma = torch.full_like(self.error, torch.nan)
-        size = max(flat.shape[1] ** 2, flat.shape[1] * self.problem.t.numel() // 4)
-        self.group = max(1, _GROUP_VALUES // size if flat.is_cpu else _GPU_GROUP_VALUES // flat.shape[1] ** 2)
+        values = _GROUP_VALUES if flat.is_cpu else _GPU_GROUP_VALUES
+        self.group = max(1, min(values // flat.shape[1] ** 2, _GROUP if flat.is_cpu else len(flat)))
 
     def state(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in ("error", "damping", "alpha", "beta", "gamma")}
@@ -83,33 +73,37 @@ class LevenbergMarquardt(Solver):
             network, flat, mask, problem.x, problem.t, problem.trains_on(slice(None))
         )
         twice_rows = 2 * problem.train_counts
-        if self.settings.bayesian:
-            self._weigh_evidence(own, gram, flat, problem.train_counts, self.progress.epochs[members] > 0)
+        begun = self.progress.epochs[members] >= self.warm_up
+        if self.settings.bayesian and begun.any():
+            self._weigh_evidence(own, gram, flat, problem.train_counts, begun)
         alpha, beta, damping, error = own["alpha"], own["beta"], own["damping"], own["error"]
         descent = descent - (alpha / beta)[:, None] * flat
-        before = after = beta * twice_rows * error + alpha * flat.square().sum(1)
+        before = beta * twice_rows * error + alpha * flat.square().sum(1)
 
-        trying = torch.ones_like(members, dtype=torch.bool)
-        while trying.any():
-            factor, exists = _factor(gram, (alpha + damping) / beta)
-            trial = flat + torch.cholesky_solve(descent[..., None], factor)[..., 0]
-            trial_error = problem.train_error(network, trial, mask)
-            objective = beta * twice_rows * trial_error + alpha * trial.square().sum(1)
-            better = trying & exists & (objective < before)
-            flat, error = torch.where(better[:, None], trial, flat), torch.where(better, trial_error, error)
-            after = torch.where(better, objective, after)
-            damping = torch.where(better, damping / 10, torch.where(trying, damping * 10, damping))
-            trying &= ~better & (damping <= MOST_DAMPING)
+        trying, after = torch.arange(len(members), device=flat.device), before.clone()
+        while len(trying):
+            factor, exists = cholesky(
+                gram[trying] if len(trying) < len(gram) else gram, ((alpha + damping) / beta)[trying]
+            )
+            trial = flat[trying] + solve(factor, descent[trying])
+            trial_error = problem.of_members(trying).train_error(network, trial, mask[trying])
+            objective = (beta * twice_rows)[trying] * trial_error + alpha[trying] * trial.square().sum(1)
+            better = exists & (objective < before[trying])
+            won, lost = trying[better], trying[~better]
+            flat[won], error[won], after[won] = trial[better], trial_error[better], objective[better]
+            damping[won] /= 10
+            damping[lost] *= 10
+            trying = lost[damping[lost] <= MOST_DAMPING]
         reason = torch.where(before - after <= _CONVERGED * before, Stop.CONVERGED, Stop.RUNNING)
         reason = reason.masked_fill(damping > MOST_DAMPING, Stop.STALLED)
-        return flat, reason, own | {"error": error, "damping": damping.clamp(min=LEAST_DAMPING)}
+        return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
 
     def _weigh_evidence(
         self, own: dict[str, Tensor], gram: Tensor, flat: Tensor, rows: Tensor, begun: Tensor
     ) -> None:
-        """MacKay's re-estimate of γ, α and β. The random starting weights are no evidence."""
+        """MacKay's re-estimate of γ, α and β."""
         ratio = own["alpha"] / own["beta"]
-        factor, exists = _factor(gram, ratio)
+        factor, exists = cholesky(gram, ratio)
         residuals = rows * self.problem.t.shape[1]
         gamma = (flat.shape[1] - ratio * inverse_trace(factor)).clamp(min=0.5).minimum(residuals - 0.5)
         estimates = {"gamma": gamma, "alpha": gamma / (2 * flat.square().sum(1)).clamp(min=1e-12)}

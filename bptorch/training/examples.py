@@ -17,6 +17,11 @@ from bptorch.structure.ridge import ridge_layer
 
 FOLDS = 8
 FEWEST_ROWS_FOR_FOLDS = 6
+_JITTERED_ROWS = 4_000
+
+
+def jitter_copies(rows: int) -> int:
+    return min(max(_JITTERED_ROWS // rows, 2), 32)
 
 
 def output_function(task: Task, settings: FitSettings) -> str:
@@ -81,6 +86,16 @@ class Examples:
     def unit(self) -> float:
         """What a problem's Σ(t - O)² is measured in the square of, so that it cannot overflow."""
         return max(self.blank.targets.scale)
+
+    def jittered(self, spread: float, seed: int) -> Self:
+        """Copies of the rows with noise on their features, which smooths the fit. A copy keeps its row's fold."""
+        if not spread:
+            return self
+        x, t, folds = (
+            np.concatenate([part] * jitter_copies(len(self.x))) for part in (self.x, self.t, self.folds)
+        )
+        x += spread * self.x.std(axis=0) * np.random.default_rng([seed, 4]).standard_normal(x.shape, x.dtype)
+        return replace(self, x=x, t=t, folds=folds)
 
     def problem(self, members: int, validates: bool, dtype: torch.dtype) -> Problem:
         numbers = torch.arange(members)

@@ -7,7 +7,7 @@ import pandas as pd
 from bptorch.model.coding import Task
 from bptorch.model.fitted import Window
 from bptorch.settings import FitSettings
-from bptorch.training.auto import search_solvers
+from bptorch.training.auto import refit, search_solvers
 from bptorch.training.examples import Examples
 from bptorch.training.input_selection import select_inputs
 from bptorch.training.outcome import outcome
@@ -55,8 +55,12 @@ def fit(
         parts = [chosen]
     else:
         parts = [train(examples, plain, runner)]
-    for number, part in enumerate(parts, start=1):
-        prune(part, runner, "pruning" if number == 1 else f"pruning {number}")
+    raced = search is not None and auto
+    for part in parts:
+        if not (raced and settings.prune.name == "both"):  # the race has chosen the sizes
+            prune(part, runner, f"{part.stack.stages[0]}, pruning" if raced else "pruning")
+        if raced:
+            refit(part, runner)
     return _halted(outcome(parts, search, notes), runner)
 
 

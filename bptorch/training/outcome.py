@@ -19,11 +19,13 @@ _MOST_RESIDUALS = 1_999  # kept in the model for its intervals
 def outcome(parts: list[Trained], search: Search | None, notes: list[str]) -> Fit:
     examples = parts[0].stack.examples
     layers: list[list[Layer]] = []
+    judged: list[list[Layer]] = []  # the weights that have not seen their validation rows
     members: list[Member] = []
     removals: list[Removal] = []
     for part in parts:
         kept = part.kept
-        layers += part.stack.layers(kept)
+        judged += part.stack.layers(kept)
+        layers += (part.refitted or part.stack).layers(kept)
         removals += [removal._replace(member=removal.member + len(members)) for removal in part.removals]
         members += _members(part.stack, set(kept))
     if not layers:
@@ -39,16 +41,17 @@ def outcome(parts: list[Trained], search: Search | None, notes: list[str]) -> Fi
 
     model, validation = examples.model(layers), None
     if folds := [member.fold for member in members if member.kept and member.fold is not None]:
-        validation = examples.out_of_fold(layers, folds)
+        validation = examples.out_of_fold(judged, folds)
         if model.task == "regression":
             model = replace(model, residuals=_residuals(validation, examples.truth))
     stacks = [part.stack for part in parts]
+    worked = [*stacks, *(part.refitted for part in parts if part.refitted)]
     return Fit(
         model=model,
         method=" and ".join(dict.fromkeys(map(_method, stacks))),
         start_hidden=list(stacks[0].network.sizes[1:-1]),
         members=members,
-        updates=sum(int((stack.progress.epochs * stack.problem.train_counts).sum()) for stack in stacks),
+        updates=sum(int((stack.progress.epochs * stack.problem.train_counts).sum()) for stack in worked),
         history=side_by_side([stack.recorder.history() for stack in stacks]),
         validation=validation,
         validation_error=None if validation is None else examples.error(validation),

@@ -22,7 +22,7 @@ MOST_DIRECT_NODES, MOST_DIRECT_VALUES = 5_000, 200_000_000
 NEVER = 2**62
 
 _PATIENT_UPDATES = 150_000  # back-propagation waits about this long for a gain
-_PATIENCE = {"lm": 30, "iga": 100, "direct": 1}
+_PATIENCE = {"lm": 40, "iga": 100, "direct": 1}
 
 
 def weight_count(sizes: list[int]) -> int:
@@ -95,7 +95,8 @@ def build_stack(examples: Examples, settings: FitSettings, validates: bool | Non
         dtype=dtype,
     )
     validates = needs_folds(examples, settings) if validates is None else validates
-    problem = examples.problem(model.members, validates, dtype)
+    problem = examples.jittered(solver.jitter, settings.seed).problem(model.members, validates, dtype)
+    rows = len(problem.x)
 
     goal = torch.full((model.members,), -1.0, dtype=torch.float64)
     for value, count in ((stop.sse, 1), (stop.mse, problem.train_counts.double() * sizes[-1])):

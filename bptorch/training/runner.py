@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -53,19 +54,19 @@ class Runner(Callback):
     ) -> None:
         self.watchers, self.logger, self.checkpoints = list(watchers), logger, checkpoints
         self.prefix = ""  # sets apart the stages of several fits
-        self.deadline = float("inf")
+        self.deadline = math.inf
         self.cut_short: Stop | None = None
         self.interrupted = self._training = False
 
     def begin(self, time_budget: float | None) -> None:
         """Start the clock of a fit."""
-        self.deadline, self.cut_short = time.monotonic() + (time_budget or float("inf")), None
+        self.deadline, self.cut_short = time.monotonic() + (time_budget or math.inf), None
 
     def halts(self) -> bool:
         """Ask when there is more to do: whether it must be left undone. ``cut_short`` then says why."""
         if self.interrupted:
             self.cut_short = Stop.INTERRUPTED
-        elif self.deadline < float("inf") and agreed(time.monotonic() >= self.deadline):
+        elif self.deadline < math.inf and agreed(time.monotonic() >= self.deadline):
             self.cut_short = Stop.TIME_BUDGET
         return self.cut_short is not None
 
@@ -75,8 +76,11 @@ class Runner(Callback):
         if abandon:
             raise KeyboardInterrupt
 
-    def run(self, stack: Stack, stage: str, callback: Pruning | Milestones | None = None) -> None:
-        """Train until every member has stopped."""
+    def run(
+        self, stack: Stack, stage: str, callback: Pruning | Milestones | None = None, until: float = math.inf
+    ) -> None:
+        """Train until every member has stopped, or the stack has had so many epochs."""
+        stack.until = until
         self._stack, self._callback = stack, callback
         stack.stages.append(stage := self.prefix + stage)
         if self.checkpoints:
@@ -99,7 +103,7 @@ class Runner(Callback):
         """Runs after the callbacks that may set stopped members going again."""
         if self.checkpoints:
             self.checkpoints.note(self._stack.stages[-1], self._state())
-        self._finished = not self._stack.progress.running.any()
+        self._finished = self._stack.idle
         trainer.should_stop = self._finished or self.halts()
 
     def _state(self) -> dict[str, Tensor]:

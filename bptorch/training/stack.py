@@ -1,5 +1,6 @@
 """The LightningModule: a stack of networks, of which each step trains a block of epochs."""
 
+import math
 import time
 from typing import Any
 
@@ -30,6 +31,7 @@ class Stack(LightningModule):
         )
         self.stages: list[str] = []  # the names of those it has been through
         self.block = 1
+        self.until = math.inf  # the value of ``elapsed`` at which this stage ends
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
 
     def configure_optimizers(self) -> torch.optim.Optimizer | None:
@@ -38,10 +40,10 @@ class Stack(LightningModule):
     def training_step(self, *_: Any) -> dict[str, np.ndarray] | None:
         """Returns the block's ``curves``, (epochs, members, curves), and the epochs each member ``ran``."""
         progress = self.progress
-        if not progress.running.any():
+        if self.idle:
             return None
         before, started = progress.epochs.numpy(force=True).copy(), time.perf_counter()
-        curves = self.solver.run(self.block)
+        curves = self.solver.run(int(min(self.block, self.until - int(self.elapsed))))
         pace = (time.perf_counter() - started) / len(curves)
         self.block = max(
             1, int(min(BLOCK_SECONDS / (pace + 1e-9), 16 * self.block, _BLOCK_VALUES / len(before)))
@@ -56,6 +58,10 @@ class Stack(LightningModule):
         parts = {"solver": self.solver.state(), "history": self.recorder.state()}
         named = {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         return {**self.state_dict(), **named, "elapsed": self.elapsed}
+
+    @property
+    def idle(self) -> bool:
+        return bool(not self.progress.running.any() or self.elapsed >= self.until)
 
     @property
     def nodes(self) -> np.ndarray:

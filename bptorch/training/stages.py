@@ -20,6 +20,7 @@ class Trained:
     removals: list[Removal] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    refitted: Stack | None = None  # the same members, after further training on all rows
 
     @property
     def kept(self) -> list[int]:
@@ -53,7 +54,7 @@ def train(
     return trained
 
 
-def prune(trained: Trained, runner: Runner, stage: str = "pruning") -> None:
+def prune(trained: Trained, runner: Runner, stage: str) -> None:
     stack = trained.stack
     settings = stack.settings
     if settings.prune.name == "none" or runner.halts():
@@ -61,7 +62,7 @@ def prune(trained: Trained, runner: Runner, stage: str = "pruning") -> None:
     if not stack.problem.validates:
         trained.notes.append("Pruning stepped aside: there are no validation rows to judge a removal by.")
         return
-    pruning = Pruning(stack, settings.prune, usual_patience(len(stack.examples.x), settings))
+    pruning = Pruning(stack, settings.prune, usual_patience(len(stack.problem.x), settings))
     runner.run(stack, stage, pruning)
     trained.removals = pruning.removals()
     trained.notes += pruning.notes()

@@ -1,0 +1,1 @@
+"""Measurements beside other trainers. Run each from the project's folder: python -m benchmarks.NAME"""

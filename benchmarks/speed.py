@@ -1,0 +1,147 @@
+"""Training speed on one CPU core, beside FANN, scikit-learn and a plain torch loop. Run it on an idle machine.
+
+python -m benchmarks.speed [--parts rows batches threads] [--seconds 2]
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.fann import fann_rate
+from benchmarks.public_tables import print_row
+from benchmarks.timing import Job, our_rate, sklearn_rate, torch_rate
+from bptorch.kernels.compiling import compiled
+from bptorch.kernels.layout import aligned, register_bits
+from bptorch.kernels.vectors import Lanes, Vec, fma, vectors
+
+_REPEATS = 3
+_NETWORKS = ([2, 2, 1], [8, 17, 1], [64, 129, 1], [8, 16, 12, 1], [16, 33, 10])
+_BATCHED = (
+    Job([8, 17, 1], 1_000, 32),
+    Job([8, 17, 1], 1_000, 1_000),
+    Job([64, 129, 1], 4_000, 32),
+    Job([64, 129, 1], 4_000, 4_000),
+    Job([784, 256, 10], 4_000, 32),
+    Job([784, 256, 10], 4_000, 256),
+    Job([784, 256, 10], 4_000, 4_000),
+)
+
+
+def _multiply_add(zero: Vec, memory: np.ndarray, turns: int) -> None:
+    """Twelve independent chains of fused multiply-adds, all in registers."""
+    v = vectors(memory, zero)
+    a, b, c, d, e, f, g, h, i, j, k, m, x = (
+        v[0],
+        v[1],
+        v[2],
+        v[3],
+        v[4],
+        v[5],
+        v[6],
+        v[7],
+        v[8],
+        v[9],
+        v[10],
+        v[11],
+        v[12],
+    )
+    for _ in range(turns):
+        a, b, c, d, e, f = fma(x, x, a), fma(x, x, b), fma(x, x, c), fma(x, x, d), fma(x, x, e), fma(x, x, f)
+        g, h, i, j, k, m = fma(x, x, g), fma(x, x, h), fma(x, x, i), fma(x, x, j), fma(x, x, k), fma(x, x, m)
+    v[0] = a + b + c + d + e + f + g + h + i + j + k + m
+
+
+def arithmetic_peak() -> float:
+    """The float32 operations a second that one core was seen to reach."""
+    lanes, turns = Lanes(32, register_bits() // 32, 1), 50_000_000
+    kernel, memory = compiled(_multiply_add, repr(lanes)), aligned((13, lanes.count), np.dtype(np.float32))
+    times = []
+    for _ in range(_REPEATS + 1):
+        started = time.perf_counter()
+        kernel(lanes, memory, turns)
+        times.append(time.perf_counter() - started)
+    return 2 * 12 * lanes.count * turns / min(times)
+
+
+def operations(sizes: list[int]) -> int:
+    """In one update: 2 a weight forward, 4 for eq. 5, and after the first layer 2 more to pass δ back."""
+    return sum(
+        (inputs + 1) * nodes * (8 if depth else 6) for depth, (inputs, nodes) in enumerate(pairwise(sizes))
+    )
+
+
+def _medians(*measurements: Callable[[], float]) -> list[Any]:
+    """Taken in turns, so that a slow spell of the machine hits all alike."""
+    rounds = [[measure() for measure in measurements] for _ in range(_REPEATS)]
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
+def rows(seconds: float) -> None:
+    peak, counts = arithmetic_peak(), (1, 8, 64)
+    print(
+        f"Per-row updates: ns a row, times FANN's rate, and share of the peak of {peak / 1e9:.0f} GFLOP/s\n"
+    )
+    print_row(
+        "network",
+        "torch loop",
+        "scikit-learn",
+        "FANN",
+        *(f"{count} members" for count in counts),
+        header=True,
+    )
+    for sizes in _NETWORKS:
+        job = Job(sizes)
+        x, y = job.data()
+        t = np.eye(sizes[-1])[y] if sizes[-1] > 1 else y[:, None]
+        ours = [partial(our_rate, job, job.settings(count), seconds) for count in counts]
+        fann, *rates = _medians(partial(fann_rate, sizes, x, t, seconds / 2), *ours)
+        peers = [f"{1e9 / rate:,.0f}" for rate in (torch_rate(job, 0.5), sklearn_rate(job, 0.5), fann)]
+        cells = [
+            f"{1e9 / rate:,.1f}, **{rate / fann:.1f}×**, {rate * operations(sizes) / peak:.0%}"
+            for rate in rates
+        ]
+        print_row(job.name, *peers, *cells)
+
+
+def batches(seconds: float) -> None:
+    print("One network in batches: ns a row\n")
+    print_row(
+        "network", "batch", "torch loop", "scikit-learn", "bptorch", "times the better peer", header=True
+    )
+    for job in _BATCHED:
+        peers = partial(torch_rate, job, seconds / 2), partial(sklearn_rate, job, seconds / 2)
+        rates = _medians(*peers, partial(our_rate, job, job.settings(1), seconds))
+        batch = "full" if job.batch == job.rows else job.batch
+        print_row(
+            job.name, batch, *(f"{1e9 / rate:,.0f}" for rate in rates), f"{rates[2] / max(rates[:2]):.2f}×"
+        )
+
+
+def threads(seconds: float) -> None:
+    print_row("network, 64 members", "two cores against one", header=True)
+    for job in map(Job, _NETWORKS[:3]):
+        one, two = _medians(
+            *(partial(our_rate, job, job.settings(64, threads=count), seconds) for count in (1, 2))
+        )
+        print_row(job.name, f"{two / one:.2f}×")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (rows, batches, threads)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--seconds", type=float, default=2.0, help="of each timing")
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.seconds)
+        print()
+
+
+if __name__ == "__main__":
+    main()
