@@ -19,6 +19,13 @@ def activate(name: str, net: Tensor) -> Tensor:
     return net.softmax(-1) if name == "softmax" else getattr(net, name)()
 
 
+def slope(name: str, out: Tensor) -> Tensor:
+    """f′ from f's own output. Under softmax the cross-entropy cancels it."""
+    if name in ("linear", "softmax"):
+        return torch.ones_like(out)
+    return 1 - out.square() if name == "tanh" else out * (1 - out)
+
+
 class MLP(nn.Module):
     """``members`` independent networks whose layers have the given ``sizes``, inputs first.
 
@@ -62,7 +69,7 @@ class MLP(nn.Module):
             drawn = [starting_layer(init, inputs, nodes, function, rng) for rng in generators]
             gain = init_scale if depth == 2 else 1.0
             self.weights.append(torch.tensor(gain * np.stack([weight for weight, _ in drawn]), dtype=dtype))
-            self.biases.append(torch.tensor(np.stack([bias for _, bias in drawn]), dtype=dtype))
+            self.biases.append(torch.tensor(gain * np.stack([bias for _, bias in drawn]), dtype=dtype))
         self.register_buffer("mask", torch.ones(members, sum(self.sizes[1:-1]), dtype=dtype))
 
     @property

@@ -126,7 +126,7 @@ class SolverSettings:
         check_number("solver.tolerance", self.tolerance, 1, ends="[)")
         check_count("solver.batch_size", self.batch_size, 1, words=["full"])
         check_number("solver.average", self.average, 0, 1, "[)")
-        check_choice("solver.backend", self.backend, ("auto", "torch", "compiled", "fused"))
+        check_choice("solver.backend", self.backend, ("auto", "torch", "matrix", "compiled", "fused"))
         check_number("solver.jitter", self.jitter, 0, 10, "[]")
         check_choice("solver.start", self.start, ("random", "iga"))
 

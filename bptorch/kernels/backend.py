@@ -34,9 +34,11 @@ class CompiledBackprop(Backprop):
         self.dtype = problem.x.numpy().dtype
         self.lanes = lanes = choose_lanes(network.sizes, problem.whole_stack, 8 * self.dtype.itemsize)
         self.layout = Layout(network.sizes, network.activation, network.output, lanes)
-        self.groups = [
-            slice(first, first + lanes.members) for first in range(0, network.members, lanes.members)
-        ]
+        # A group whose members all hold out one fold skips its rows, instead of passing over them idly.
+        member_fold = problem.member_fold.numpy()
+        alike = network.members >= len(set(member_fold)) * lanes.members
+        order = member_fold.argsort(kind="stable") if alike else np.arange(network.members)
+        self.groups = np.split(order, range(lanes.members, network.members, lanes.members))
         self.recipe = Recipe(
             self.batch,
             bool(self.shuffle),
@@ -48,7 +50,7 @@ class CompiledBackprop(Backprop):
             progress.has_goal,
             progress.rule,
         )
-        folds = [tuple(problem.member_fold[group].tolist()) for group in self.groups]
+        folds = [tuple(member_fold[group].tolist()) for group in self.groups]
         row_fold = problem.row_fold.numpy().astype(self.dtype)
         shared = {pattern: self._rows(pattern, row_fold) for pattern in set(folds)}
         self.rows = [shared[pattern] for pattern in folds]
@@ -68,19 +70,21 @@ class CompiledBackprop(Backprop):
             *map(progress.get_buffer, _SHARED_FIELDS),
         )
         ledger, arrays = ([tensor.numpy().copy() for tensor in group] for group in (tensors, flats))
-        curves = np.full((len(self.groups), epochs, self.lanes.members, len(self.curves)), np.nan)
+        curves = np.full((epochs, network.members, len(self.curves)), np.nan)
         clock, kernel = int(progress.clock), _kernel(self.lanes)
 
         def train(index: int) -> int:
             group, slots = self.groups[index], self.layout.weight_slots
-            memory = self._memory(group)
-            parts = [flat[group] for flat in arrays]
-            for packed, part in zip(memory.weights, parts, strict=False):
-                packed[slots, : len(part)] = part.T
-            entries = Ledger(*(column[group] for column in ledger))
-            done = kernel(self.lanes, memory, self.rows[index], entries, self.recipe, clock, curves[index])
-            for packed, part in zip(memory.weights, parts, strict=False):
-                part[:] = packed[slots, : len(part)].T
+            memory, entries = self._memory(group), Ledger(*(column[group] for column in ledger))
+            for packed, flat in zip(memory.weights, arrays, strict=False):
+                packed[slots, : len(group)] = flat[group].T
+            own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
+            done = kernel(self.lanes, memory, self.rows[index], entries, self.recipe, clock, own_curves)
+            curves[:done, group] = own_curves[:done]
+            for packed, flat in zip(memory.weights, arrays, strict=False):
+                flat[group] = packed[slots, : len(group)].T
+            for column, entry in zip(ledger, entries, strict=True):
+                column[group] = entry
             return done
 
         running = progress.running.numpy()
@@ -91,12 +95,12 @@ class CompiledBackprop(Backprop):
         for step, new in zip(steps, network.tensors(flat_steps), strict=True):
             step.copy_(new)
         progress.clock += done
-        return np.concatenate(curves[:, :done], axis=1)[:, : network.members]
+        return curves[:done]
 
-    def _memory(self, group: slice) -> Memory:
+    def _memory(self, group: np.ndarray) -> Memory:
         layout, lanes = self.layout, self.lanes
         nodes = aligned((3, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
-        mask = self.network.mask[group].numpy()
+        mask = self.network.mask.numpy()[group]
         nodes[0, layout.node_slots] = 1
         nodes[0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
         return Memory(
@@ -112,7 +116,7 @@ class CompiledBackprop(Backprop):
         """The rows as a group with these validation folds needs them. The training rows are not copied."""
         problem = self.problem
         x, t = problem.x.numpy(), problem.t.numpy()
-        length = problem.fold_rows.shape[1] if problem.validates else 0
+        length = problem.fold_rows.shape[1] if len(set(folds)) > 2 else 0
         held_x, held_t, held = (
             np.zeros((length, *shape, self.lanes.members), self.dtype)
             for shape in (x.shape[1:], t.shape[1:], ())

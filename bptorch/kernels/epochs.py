@@ -147,7 +147,8 @@ def train_block(
     members, size, dial = len(ledger.stop), header(net)[3], vectors(dials, zero)
     for m in range(members):
         dials[0, m] = ledger.fold[m]
-    fold = spread(zero, dial, 0)
+    fold, validates = spread(zero, dial, 0), ledger.held_count[0] > 0
+    no = np.bool_(False)  # a literal would make numba compile ``measure`` twice
 
     for epoch in range(len(curves)):
         running = 0
@@ -170,7 +171,7 @@ def train_block(
         learn(net, weights, rows, memory.order, recipe.batch, fold, pace, sums)
         if recipe.batch == len(rows.x):  # a single batch's summed error describes the weights before its step
             _clear(sums)
-            measure(net, weights, rows, fold, sums)
+            measure(net, weights, rows, fold, pace.move, no, sums)
         poison = zero  # NaN for a member with a weight that is not finite
         for v in range(size):
             poison = fma(weights[v], 0.0, poison)
@@ -188,7 +189,7 @@ def train_block(
             for v in range(size):
                 steps[v] = if_less(0.0, undo, 0.0, steps[v])
             _clear(sums)
-            measure(net, weights, rows, fold, sums)
+            measure(net, weights, rows, fold, pace.move, no, sums)
 
         # Average.
         for m in range(members):
@@ -208,14 +209,17 @@ def train_block(
         # Validate, keep and stop.
         _clear(sums)
         if recipe.has_goal:
-            measure(net, average, rows, fold, sums)
+            measure(net, average, rows, fold, pace.move, no, sums)
             _clear(sums[0])
-        validate(net, average, rows, sums)
+        if len(rows.held):
+            validate(net, average, rows, sums)
+        elif validates:
+            measure(net, average, rows, fold, pace.move, validates, sums)
         for m in range(members):
             dials[2, m] = 0
             if dials[1, m]:
                 watched = ledger.error[m]
-                if len(rows.held):
+                if validates:
                     watched = curves[epoch, m, 1] = _total(zero, sums, 0, m) / ledger.held_count[m]
                 reached = recipe.has_goal and _total(zero, sums, 1, m) <= ledger.goal[m]
                 dials[2, m] = _book(recipe.stop, ledger, m, watched, reached)

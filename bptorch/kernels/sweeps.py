@@ -6,7 +6,7 @@ import numpy as np
 
 from bptorch.kernels.compiling import inline, routine
 from bptorch.kernels.passes import Net, Step, backward, compare, forward, gather, header, span
-from bptorch.kernels.vectors import Vec, accumulate, fma, if_less, numbers, spread, vectors
+from bptorch.kernels.vectors import Vec, accumulate, any_positive, fma, if_less, numbers, spread, vectors
 
 
 class Rows(NamedTuple):
@@ -15,6 +15,7 @@ class Rows(NamedTuple):
     scale: np.ndarray  # (outputs,)
     fold: np.ndarray  # (rows,), as floats
     # Each member's own validation rows, side by side: (rows of the longest fold, ..., members).
+    # A group with few folds has none, and picks its rows out of ``x``.
     held_x: np.ndarray
     held_t: np.ndarray
     held: np.ndarray  # 1 where the member has such a row
@@ -37,6 +38,8 @@ def learn(
         for place in range(len(order)):
             row = places[place]
             active = _learns(rows, row, fold, pace.move)
+            if not any_positive(active):
+                continue
             forward(net, weights, x, row)
             accumulate(total, compare(net, t, row, active))
             keep = if_less(0.0, active, pace.keep, 1.0)
@@ -50,24 +53,29 @@ def learn(
         keep = if_less(0.0, count, pace.keep, 1.0)
         for place in range(start, end):
             row = places[place]
+            active = _learns(rows, row, fold, pace.move)
+            if place < end - 1 and not any_positive(active):
+                continue
             forward(net, weights, x, row)
-            accumulate(total, compare(net, t, row, _learns(rows, row, fold, pace.move)))
+            accumulate(total, compare(net, t, row, active))
             move = moves if place == end - 1 else net.zero
             backward(net, weights, x, row, Step(pace.rate * share, pace.output_rate * share, keep, move))
             keep = net.zero + 1.0
 
 
 @routine
-def measure(net: Net, weights: Vec, rows: Rows, fold: Vec, sums: np.ndarray) -> None:
-    """The error of these weights on each member's training rows."""
+def measure(net: Net, weights: Vec, rows: Rows, fold: Vec, used: Vec, held: bool, sums: np.ndarray) -> None:
+    """The error of these weights on each member's training rows or, if ``held``, on its own fold."""
     last = span(net, header(net)[0] - 1)
     for row in range(len(rows.x)):
+        active = _learns(rows, row, fold, used)
+        active = used - active if held else active
+        if not any_positive(active):
+            continue
         forward(net, weights, numbers(rows.x), row)
-        accumulate(
-            numbers(sums), compare(net, numbers(rows.t), row, _learns(rows, row, fold, net.zero + 1.0))
-        )
+        accumulate(numbers(sums), compare(net, numbers(rows.t), row, active))
         squares = net.zero
-        for v in range(last.width):
+        for v in range(0 if held else last.width):
             miss = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
             squares = fma(miss, miss, squares)
         accumulate(numbers(sums[1]), squares)

@@ -119,6 +119,16 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def any_positive(_: Any, x: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_ordered(">", values[0], ir.Constant(x.llvm, None))
+        packed = builder.bitcast(flags, ir.IntType(x.lanes.count))
+        return builder.icmp_unsigned("!=", packed, packed.type(0))
+
+    return types.boolean(x), generate
+
+
+@intrinsic
 def exact_exp(_: Any, x: Any) -> Any:
     return _lanewise(lambda builder, x: _call(builder, "exp", x), x)
 

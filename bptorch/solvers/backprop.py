@@ -45,28 +45,33 @@ class Backprop(Solver):
 
     def restart(self, members: Tensor) -> None:
         lead = self.optimiser.param_groups[0]
-        lead["error"] = torch.where(members, self._measure(), lead["error"])
+        lead["error"] = torch.where(members, self.measure(), lead["error"])
         for tensor in self.network.tensors():
             self.optimiser.last_step(tensor)[members] = 0
 
     def epoch(self) -> tuple[Tensor, ...]:
-        problem, running = self.problem, self.progress.running
-        order = torch.arange(len(problem.x))
-        if self.shuffle:
-            order = torch.from_numpy(row_order(self.seed, int(self.progress.clock), len(problem.x)))
-        everyone = not problem.validates and bool(running.all())
+        problem, running, rows = self.problem, self.progress.running, len(self.problem.x)
+        order = (
+            torch.from_numpy(row_order(self.seed, self.clock, rows)) if self.shuffle else torch.arange(rows)
+        )
+        self.optimiser.begin_epoch()
         total = torch.zeros_like(running, dtype=torch.float64)
-        for batch in order.to(problem.x.device).split(self.batch):
-            counts = problem.trains_on(batch).sum(1)
-            total += self.gradients(batch, counts)
-            self.optimiser.step(active=None if everyone else running & (counts > 0))
+        for batch in order.to(problem.x.device, non_blocking=True).split(self.batch):
+            total += self.learn(batch, running)
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
-        error = self._measure() if self.batch == len(problem.x) else total / problem.train_counts
-        self.optimiser.end_epoch(error, self._measure, active=running)
+        error = self.measure() if self.batch == len(problem.x) else total / problem.train_counts
+        self.optimiser.end_epoch(error, self.measure, active=running)
 
         error, rate = (self.optimiser.param_groups[0][key] for key in ("error", "lr"))
         ending = torch.where(rate < SMALLEST_RATE, Stop.STALLED, Stop.RUNNING)
         return error, self.progress.end_epoch(self.network, problem, error, ending), rate
+
+    def learn(self, batch: Tensor, running: Tensor) -> Tensor:
+        """One step on these rows. Returns each member's summed error before it."""
+        counts = self.problem.trains_on(batch).sum(1)
+        total = self.gradients(batch, counts)
+        self.optimiser.step(active=running & (counts > 0))
+        return total
 
     @torch.enable_grad()
     def gradients(self, batch: Tensor, counts: Tensor) -> Tensor:
@@ -83,5 +88,5 @@ class Backprop(Solver):
             total += sums.detach()
         return total
 
-    def _measure(self) -> Tensor:
+    def measure(self) -> Tensor:
         return self.problem.train_error(self.network)

@@ -30,6 +30,7 @@ class Solver(ABC):
     label: str  # how the summary names it
     curves: tuple[str, ...] = ("error/train", "error/validation")  # what ``run`` records
     threads_in_torch = False  # whether its threads go to torch's matrix products rather than to ``share_out``
+    clock = 0  # the progress's, as the host knows it during a block
     optimiser: torch.optim.Optimizer | None = None
 
     def __init__(
@@ -54,13 +55,17 @@ class Solver(ABC):
 
         Returns the curves, (epochs run, members, curves), with NaN where a member was not running.
         """
-        records = []
-        for _ in range(epochs):
+        records, progress = [], self.progress
+        clock, before = int(progress.clock), progress.epochs.clone()
+        for epoch in range(epochs):
+            self.clock = clock + epoch
             running = self.progress.running
-            if not running.any():
+            if running.is_cpu and not running.any():  # asking a GPU means waiting for it
                 break
             records.append(torch.stack(self.epoch(), dim=1).where(running[:, None], torch.nan))
-        return torch.stack(records).cpu().numpy()
+        done = (progress.epochs - before).max()
+        progress.clock.copy_(clock + done)
+        return torch.stack(records)[: int(done)].cpu().numpy()
 
     def share_out(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Do independent jobs on the solver's threads.

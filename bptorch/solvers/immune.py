@@ -38,7 +38,7 @@ class Immune(Solver):
 
     def prepare(self) -> None:
         network, self.size = self.network, self.settings.iga.population
-        flat = network.flatten()
+        flat, self.ids = network.flatten(), self.problem.member_id.tolist()
         self.owners = torch.arange(network.members, device=flat.device).repeat_interleave(self.size)
         self.crowd = self.problem.of_members(self.owners)
         self.population = flat[:, None].repeat(1, self.size, 1)  # (members, antibodies, parameters)
@@ -62,7 +62,7 @@ class Immune(Solver):
         running, population, settings = self.progress.running, self.population, self.settings.iga
         distances = torch.cdist(population, population, compute_mode="donot_use_mm_for_euclid_dist")
         alike, crowding = concentration(distances)
-        uniform, normal = self._draws(int(self.progress.clock) + 1)
+        uniform, normal = self._draws(self.clock + 1)
         odds = selection_odds(self.errors, crowding, settings.concentration)
         picks = torch.searchsorted(odds.cumsum(1), uniform[..., :2].flatten(1).double()).clamp(
             max=self.size - 1
@@ -77,8 +77,8 @@ class Immune(Solver):
         children[:, -fresh:] = self.spread * normal[:, -fresh:]
         children[:, : settings.memory] = population.take_along_dim(self._memory(alike)[..., None], 1)
 
-        self.population[running] = children[running]
-        self.errors[running] = self._errors(children)[running]
+        torch.where(running[:, None, None], children, population, out=population)
+        torch.where(running[:, None], self._errors(children), self.errors, out=self.errors)
         error, best = self.errors.min(1)
         self.network.assign(self.population.take_along_dim(best[:, None, None], 1)[:, 0])
         ending = torch.full_like(self.progress.stop, Stop.RUNNING)
@@ -106,9 +106,10 @@ class Immune(Solver):
     def _draws(self, generation: int) -> tuple[Tensor, Tensor]:
         """Uniform and normal numbers for each antibody, fixed by the seed, the member and the generation."""
         genes = self.population.shape[2]
-        generators = [
-            np.random.default_rng([self.seed, i, generation, 3]) for i in self.problem.member_id.tolist()
-        ]
+        generators = [np.random.default_rng([self.seed, i, generation, 3]) for i in self.ids]
         uniform = np.stack([rng.random((self.size, 4 + genes)) for rng in generators])
         normal = np.stack([rng.standard_normal((self.size, genes)) for rng in generators])
-        return torch.from_numpy(uniform).to(self.population), torch.from_numpy(normal).to(self.population)
+        first, second = (
+            torch.from_numpy(part).to(self.population, non_blocking=True) for part in (uniform, normal)
+        )
+        return first, second

@@ -3,18 +3,12 @@
 import torch
 from torch import Tensor
 
-from bptorch.network import MLP, activate
+from bptorch.network import MLP, activate, slope
 from bptorch.solvers.symmetric import add_gram
 
 _CHUNK_VALUES = 2**18  # of the Jacobian at once: small enough for a CPU's cache
 _GPU_CHUNK_VALUES = 2**26
 _FEWEST_RESIDUALS = 256  # in a chunk, so that adding it to JᵀJ costs less than forming it
-
-
-def _slope(function: str, out: Tensor) -> Tensor:
-    if function == "linear":
-        return torch.ones_like(out)
-    return 1 - out.square() if function == "tanh" else out * (1 - out)
 
 
 def jacobian(
@@ -32,7 +26,7 @@ def jacobian(
         root = out.clamp(min=1e-200).sqrt()
         delta, misses = (identity - out[:, :, None]) * root[:, None], misses / root
     else:
-        delta = identity * _slope(network.output, out)[:, None]
+        delta = identity * slope(network.output, out)[:, None]
     delta = delta * own[:, None, None]  # (members, nodes, outputs, rows)
 
     result = flat.new_empty(*flat.shape, *delta.shape[2:])
@@ -44,8 +38,8 @@ def jacobian(
         weights_part = result[:, start : end - nodes].unflatten(1, (nodes, inputs))
         torch.mul(delta[:, :, None], below[:, None, :, None], out=weights_part)
         if depth:
-            slope = _slope(network.activation, below) * masks[depth - 1][..., None]
-            delta = (weight.mT @ delta.flatten(2)).unflatten(2, delta.shape[2:]) * slope[:, :, None]
+            slopes = slope(network.activation, below) * masks[depth - 1][..., None]
+            delta = (weight.mT @ delta.flatten(2)).unflatten(2, delta.shape[2:]) * slopes[:, :, None]
         end = start
     return result.flatten(2), misses.flatten(1)
 

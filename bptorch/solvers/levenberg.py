@@ -48,7 +48,7 @@ class LevenbergMarquardt(Solver):
 
     def epoch(self) -> tuple[Tensor, ...]:
         flat, ending = self.network.flatten(), torch.zeros_like(self.progress.stop)
-        groups = self.progress.running.nonzero()[:, 0].split(self.group)
+        groups = [one for one in self.progress.running.nonzero()[:, 0].split(self.group) if len(one)]
         state = {name: values.clone() for name, values in self.state().items()}
         for members, (weights, reason, changed) in zip(
             groups,

@@ -67,17 +67,23 @@ class ManualSGD(Optimizer):
             state["last_step"] = torch.zeros_like(parameter)
         return state["last_step"]
 
+    def begin_epoch(self) -> None:
+        """Remember the weights for an undo, unless this epoch has already. ``step`` calls this itself."""
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if group["adapt"] != "off" and "epoch_start" not in self.state[weight]:
+                    self.state[weight]["epoch_start"] = weight.detach().clone()
+
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None, *, active: Tensor | None = None) -> Any:
         """One update. Members that are not ``active`` keep both their weights and their ΔW."""
         with torch.enable_grad():
             loss = closure() if closure else None
+        self.begin_epoch()
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
-                if group["adapt"] != "off" and "epoch_start" not in self.state[weight]:
-                    self.state[weight]["epoch_start"] = weight.clone()
                 step = self.last_step(weight)
                 rate = _along(torch.as_tensor(group["lr"], dtype=weight.dtype, device=weight.device), weight)
                 if active is None:
@@ -125,7 +131,7 @@ class ManualSGD(Optimizer):
         for group in self.param_groups:
             lr = adapted if group is lead else self._per_member(group["lr"]) * (adapted / rate)
             group["lr"] = lr if lead["members"] else float(lr)
-        if measure is not None and undone.any():
+        if measure is not None and (not undone.is_cpu or undone.any()):  # asking a GPU means waiting for it
             previous = torch.where(undone, self._per_member(measure()), previous)
         lead["error"] = torch.where(undone | ~active, previous, error)
         lead["rejected"] = error.where(undone, torch.nan)

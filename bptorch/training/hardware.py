@@ -15,10 +15,11 @@ from bptorch.solvers.base import Solver
 from bptorch.solvers.direct import Direct
 from bptorch.solvers.immune import Immune
 from bptorch.solvers.levenberg import LevenbergMarquardt
+from bptorch.solvers.matrix import MatrixBackprop
 
 _SOLVERS: dict[str, type[Solver]] = {"lm": LevenbergMarquardt, "direct": Direct, "iga": Immune}
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
-_TORCH_WORK, _TORCH_BATCH = 1_000_000, 8
+_MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 4, 3_000
 _GPU_WORK = 200_000_000
 
 
@@ -65,11 +66,14 @@ def choose_solver(
         with missing_extra("gpu", "solver.backend=fused"):
             from bptorch.fused.backend import FusedBackprop
         return FusedBackprop
-    wide = batch >= _TORCH_BATCH and _step_work(settings, weights, rows) >= _TORCH_WORK and weights > 1_000
-    compiled = solver.backend == "compiled" or (
-        solver.backend == "auto" and device.type == "cpu" and not wide
+    if solver.backend != "auto":
+        return {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBackprop}[solver.backend]
+    wide = (
+        batch >= _MATRIX_BATCH
+        and weights > _MATRIX_WEIGHTS
+        and _step_work(settings, weights, rows) >= _MATRIX_WORK
     )
-    return CompiledBackprop if compiled else Backprop
+    return MatrixBackprop if wide or device.type != "cpu" else CompiledBackprop
 
 
 def thread_count(settings: FitSettings, device: torch.device) -> int:
