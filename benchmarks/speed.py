@@ -4,18 +4,22 @@ python -m benchmarks.speed [--parts rows batches threads] [--seconds 2]
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.fann import fann_rate
 from benchmarks.public_tables import print_row
 from benchmarks.timing import Job, our_rate, sklearn_rate, torch_rate
+from bptorch.kernels import backend
+from bptorch.settings import FitSettings
 from bptorch.kernels.compiling import compiled
 from bptorch.kernels.layout import aligned, register_bits
 from bptorch.kernels.vectors import Lanes, Vec, fma, vectors
@@ -82,6 +86,12 @@ def _medians(*measurements: Callable[[], float]) -> list[Any]:
     return [median(column) for column in zip(*rounds, strict=True)]
 
 
+def _short_rate(job: Job, settings: FitSettings, seconds: float) -> float:
+    """With the general kernel, which a run keeps unless it is long enough to repay compiling its own."""
+    with patch.object(backend, "TAILORED_WORK", math.inf):
+        return our_rate(job, settings, seconds)
+
+
 def rows(seconds: float) -> None:
     peak, counts = arithmetic_peak(), (1, 8, 64)
     print(
@@ -92,21 +102,26 @@ def rows(seconds: float) -> None:
         "torch loop",
         "scikit-learn",
         "FANN",
-        *(f"{count} members" for count in counts),
+        *(f"members: {count}" for count in counts),
         header=True,
     )
     for sizes in _NETWORKS:
         job = Job(sizes)
         x, y = job.data()
         t = np.eye(sizes[-1])[y] if sizes[-1] > 1 else y[:, None]
-        ours = [partial(our_rate, job, job.settings(count), seconds) for count in counts]
+        ours = [
+            partial(rate, job, job.settings(count), seconds)
+            for rate in (_short_rate, our_rate)
+            for count in counts
+        ]
         fann, *rates = _medians(partial(fann_rate, sizes, x, t, seconds / 2), *ours)
         peers = [f"{1e9 / rate:,.0f}" for rate in (torch_rate(job, 0.5), sklearn_rate(job, 0.5), fann)]
         cells = [
             f"{1e9 / rate:,.1f}, **{rate / fann:.1f}×**, {rate * operations(sizes) / peak:.0%}"
             for rate in rates
         ]
-        print_row(job.name, *peers, *cells)
+        print_row(f"{job.name}, short runs", *peers, *cells[: len(counts)])
+        print_row(f"{job.name}, long runs", *[""] * len(peers), *cells[len(counts) :])
 
 
 def batches(seconds: float) -> None:

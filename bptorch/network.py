@@ -19,11 +19,21 @@ def activate(name: str, net: Tensor) -> Tensor:
     return net.softmax(-1) if name == "softmax" else getattr(net, name)()
 
 
-def slope(name: str, out: Tensor) -> Tensor:
-    """f′ from f's own output. Under softmax the cross-entropy cancels it."""
-    if name in ("linear", "softmax"):
-        return torch.ones_like(out)
-    return 1 - out.square() if name == "tanh" else out * (1 - out)
+def propagate(
+    x: Tensor, layers: list[tuple[Tensor, Tensor]], masks: Sequence[Tensor], activation: str
+) -> list[Tensor]:
+    """Eq. 1 and 2, as ``MLP.signals`` describes."""
+    signals = [x.expand(len(layers[0][0]), -1, -1)]
+    for (weight, bias), mask in zip(layers, masks, strict=False):
+        if activation == "tanh" and not torch.is_grad_enabled():  # 2·sigmoid(2x) - 1 is several times faster
+            out = torch.baddbmm(bias[:, None], signals[-1], weight.mT, beta=2, alpha=2).sigmoid_()
+            signals.append(out.sub_(0.5).mul_(2 * mask[:, None]))
+        else:
+            signals.append(
+                activate(activation, torch.baddbmm(bias[:, None], signals[-1], weight.mT)) * mask[:, None]
+            )
+    weight, bias = layers[-1]
+    return [*signals, torch.baddbmm(bias[:, None], signals[-1], weight.mT)]
 
 
 class MLP(nn.Module):
@@ -133,13 +143,8 @@ class MLP(nn.Module):
 
         ``x`` is (rows, inputs), or (members, rows, inputs). Each result is (members, rows, nodes).
         """
-        layers, masks = self.layers(flat), self.split_mask(self.mask if mask is None else mask)
-        signals = [x.expand(len(layers[0][0]), -1, -1)]
-        for depth, (weight, bias) in enumerate(layers):
-            net = torch.baddbmm(bias[:, None], signals[-1], weight.mT)
-            hidden = depth < len(masks)
-            signals.append(activate(self.activation, net) * masks[depth][:, None] if hidden else net)
-        return signals
+        masks = self.split_mask(self.mask if mask is None else mask)
+        return propagate(x, self.layers(flat), masks, self.activation)
 
     def forward(self, x: Tensor, flat: Tensor | None = None) -> Tensor:
         """Each member's outputs: (members, rows, outputs)."""

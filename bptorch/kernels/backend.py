@@ -14,6 +14,8 @@ from bptorch.kernels.vectors import Lanes
 from bptorch.settings import RATE_RULES
 from bptorch.solvers.backprop import Backprop
 
+TAILORED_WORK = 1e11  # weight updates: about half a minute
+_MOST_TAILORED_WEIGHTS = 1_000
 _SHARED_FIELDS = Ledger._fields[Ledger._fields.index("stop") :]
 
 
@@ -71,7 +73,10 @@ class CompiledBackprop(Backprop):
         )
         ledger, arrays = ([tensor.numpy().copy() for tensor in group] for group in (tensors, flats))
         curves = np.full((epochs, network.members, len(self.curves)), np.nan)
-        clock, kernel = int(progress.clock), _kernel(self.lanes)
+        lanes = (
+            self.lanes._replace(table=tuple(self.layout.table.tolist())) if self._is_long() else self.lanes
+        )
+        clock, kernel = int(progress.clock), _kernel(lanes)
 
         def train(index: int) -> int:
             group, slots = self.groups[index], self.layout.weight_slots
@@ -79,7 +84,7 @@ class CompiledBackprop(Backprop):
             for packed, flat in zip(memory.weights, arrays, strict=False):
                 packed[slots, : len(group)] = flat[group].T
             own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
-            done = kernel(self.lanes, memory, self.rows[index], entries, self.recipe, clock, own_curves)
+            done = kernel(lanes, memory, self.rows[index], entries, self.recipe, clock, own_curves)
             curves[:done, group] = own_curves[:done]
             for packed, flat in zip(memory.weights, arrays, strict=False):
                 flat[group] = packed[slots, : len(group)].T
@@ -96,6 +101,16 @@ class CompiledBackprop(Backprop):
             step.copy_(new)
         progress.clock += done
         return curves[:done]
+
+    def _is_long(self) -> bool:
+        """Whether the epochs that are done, or sure to come, repay compiling a kernel for this very shape.
+
+        Its results are the same bit for bit. Only small networks gain, as loop overhead matters to them.
+        """
+        progress, weights = self.progress, self.progress.kept.shape[1]
+        sure = 0 if progress.has_goal else min(progress.rule.max_epochs, int(progress.patience.min()))
+        work = max(sure, int(progress.epochs.max())) * len(self.problem.x) * self.network.members
+        return weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
 
     def _memory(self, group: np.ndarray) -> Memory:
         layout, lanes = self.layout, self.lanes

@@ -14,11 +14,14 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
+TAILORED = "tailored"  # in the name of a vector type whose kernel knows its shape
+
 
 class _RolledLower(Lower):
     def setup_function(self, fndesc: Any) -> None:
         super().setup_function(fndesc)
-        self.function.attributes.add("optsize")
+        if TAILORED not in str(fndesc.argtypes):
+            self.function.attributes.add("optsize")
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -17,7 +17,8 @@ from bptorch.kernels.vectors import Lanes
 from bptorch.settings import OUTPUTS
 
 HEADER = 4  # the table starts with the number of layers, the two functions and the number of vectors
-_ALIGNMENT = 64
+_LONG_BITS = 1024
+_ALIGNMENT = _LONG_BITS // 8
 _CACHE_BYTES = 32 * 1024  # the smallest common first-level cache
 
 
@@ -64,11 +65,17 @@ def _spans(sizes: Sequence[int], nodes_a_vector: int) -> list[Span]:
 def choose_lanes(sizes: Sequence[int], members: int, bits: int) -> Lanes:
     """As many members to a vector as leave their weights and steps in the first-level cache."""
     count = register_bits() // bits
-    group = min(count, 1 << (members - 1).bit_length())
-    while group > 1:
+
+    def fits(count: int, group: int) -> bool:
         last = _spans(sizes, count // group)[-1]
-        if 2 * (last.biases + last.width) * count * bits // 8 <= _CACHE_BYTES:
-            break
+        return 2 * (last.biases + last.width) * count * bits // 8 <= _CACHE_BYTES
+
+    # A tiny network waits on its own results, so vectors of several registers train more at no extra cost.
+    long = _LONG_BITS // bits
+    if members >= 2 * long and fits(4 * long, 4 * long):
+        return Lanes(bits, long, long)
+    group = min(count, 1 << (members - 1).bit_length())
+    while group > 1 and not fits(count, group):
         group //= 2
     needed = group << (max(sizes[1:]) - 1).bit_length()  # tiny layers are quicker in shorter vectors
     return Lanes(bits, min(count, max(needed, 128 // bits)), group)

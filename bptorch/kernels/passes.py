@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from bptorch.kernels.compiling import inline
 from bptorch.kernels.functions import SOFTMAX, activate, exp, log, through_slope
 from bptorch.kernels.layout import HEADER, Span
-from bptorch.kernels.vectors import Vec, fma, if_less, node_max, node_sum, nodes_in, set_node, spread
+from bptorch.kernels.vectors import Vec, entry, fma, if_less, node_max, node_sum, nodes_in, set_node, spread
 
 _SPAN = len(Span._fields)
 
@@ -34,13 +34,30 @@ class Step(NamedTuple):
 @inline
 def header(net: Net) -> tuple[int, int, int, int]:
     """The number of layers, the hidden and output functions, and the number of weight vectors."""
-    return net.table[0], net.table[1], net.table[2], net.table[3]
+    z, t = net.zero, net.table
+    return entry(z, t, 0), entry(z, t, 1), entry(z, t, 2), entry(z, t, 3)
 
 
 @inline
 def span(net: Net, depth: int) -> Span:
-    t, at = net.table, HEADER + _SPAN * depth
-    return Span(t[at], t[at + 1], t[at + 2], t[at + 3], t[at + 4], t[at + 5], t[at + 6])
+    z, t, at = net.zero, net.table, HEADER + _SPAN * depth
+    counts = entry(z, t, at), entry(z, t, at + 1), entry(z, t, at + 2), entry(z, t, at + 3)
+    return Span(
+        counts[0],
+        counts[1],
+        counts[2],
+        counts[3],
+        entry(z, t, at + 4),
+        entry(z, t, at + 5),
+        entry(z, t, at + 6),
+    )
+
+
+@inline
+def _activate(net: Net, layer: Span, function: int) -> None:
+    """A loop of its own, in which the long chains of several nodes' functions overlap."""
+    for v in range(layer.signals, layer.signals + layer.width):
+        net.signals[v] = if_less(0.0, net.mask[v], activate(function, net.signals[v]), 0.0)
 
 
 @inline
@@ -55,8 +72,8 @@ def _feed(net: Net, weights: Vec, layer: Span, function: int) -> None:
             for u in range(1, layer.input_width):
                 dot = fma(weights[at + u], net.signals[below + u], dot)
             total = set_node(total, k, node_sum(dot))
-        out = activate(function, total + weights[layer.biases + v])
-        net.signals[layer.signals + v] = if_less(0.0, net.mask[layer.signals + v], out, 0.0)
+        net.signals[layer.signals + v] = total + weights[layer.biases + v]
+    _activate(net, layer, function)
 
 
 @inline
@@ -74,7 +91,8 @@ def forward(net: Net, weights: Vec, x: Any, row: int) -> None:
             i = odd + 2 * pair
             a = fma(weights[at + i], spread(net.zero, x, start + i), a)
             b = fma(weights[at + i + 1], spread(net.zero, x, start + i + 1), b)
-        net.signals[v] = if_less(0.0, net.mask[v], activate(hidden, a + b), 0.0)
+        net.signals[v] = a + b
+    _activate(net, first, hidden)
     for depth in range(1, layers - 1):
         _feed(net, weights, span(net, depth), hidden)
     _feed(net, weights, span(net, layers - 1), output)

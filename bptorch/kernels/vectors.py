@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, overload, register_model, typeof_impl, unbox
 
+from bptorch.kernels.compiling import TAILORED
+
 Vec = Any  # in annotations: a vector, or a pointer to vectors, inside a kernel
 _INT32 = ir.IntType(32)
 
@@ -24,6 +26,7 @@ class Lanes(NamedTuple):
     bits: int
     count: int
     members: int
+    table: tuple[int, ...] = ()  # the layout's, for a kernel that is tailored to one shape
 
     @property
     def nodes(self) -> int:
@@ -34,7 +37,8 @@ class Vector(types.Type):
     def __init__(self, lanes: Lanes) -> None:
         self.lanes = lanes
         self.scalar = types.float32 if lanes.bits == 32 else types.float64
-        super().__init__(f"Vector{tuple(lanes)}")
+        shape = f"{TAILORED}{hash(lanes.table):x}" if lanes.table else ""
+        super().__init__(f"Vector{lanes[:3]}{shape}")
 
     @property
     def whole(self) -> ir.VectorType:
@@ -238,6 +242,20 @@ def vectors(_: Any, array: Any, like: Any) -> Any:
 def numbers(_: Any, array: Any) -> Any:
     """A contiguous array as a pointer to its numbers."""
     return _pointer(array, array.dtype)
+
+
+@intrinsic
+def entry(_: Any, like: Any, table: Any, position: Any) -> Any:
+    """A number of the layout's table. In a tailored kernel it is a constant, so loops unroll."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, known = values[1], like.lanes.table
+        if known:
+            constant = ir.Constant(ir.ArrayType(ir.IntType(64), len(known)), list(known))
+            source = builder.bitcast(cgutils.global_constant(builder, "table", constant), source.type)
+        return builder.load(builder.gep(source, [values[2]]))
+
+    return types.int64(like, table, types.int64), generate
 
 
 def _fact(name: str) -> Any:

@@ -55,9 +55,7 @@ class Backprop(Solver):
             torch.from_numpy(row_order(self.seed, self.clock, rows)) if self.shuffle else torch.arange(rows)
         )
         self.optimiser.begin_epoch()
-        total = torch.zeros_like(running, dtype=torch.float64)
-        for batch in order.to(problem.x.device, non_blocking=True).split(self.batch):
-            total += self.learn(batch, running)
+        total = self.learn(order.to(problem.x.device, non_blocking=True), running)
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self.measure() if self.batch == len(problem.x) else total / problem.train_counts
         self.optimiser.end_epoch(error, self.measure, active=running)
@@ -66,11 +64,13 @@ class Backprop(Solver):
         ending = torch.where(rate < SMALLEST_RATE, Stop.STALLED, Stop.RUNNING)
         return error, self.progress.end_epoch(self.network, problem, error, ending), rate
 
-    def learn(self, batch: Tensor, running: Tensor) -> Tensor:
-        """One step on these rows. Returns each member's summed error before it."""
-        counts = self.problem.trains_on(batch).sum(1)
-        total = self.gradients(batch, counts)
-        self.optimiser.step(active=running & (counts > 0))
+    def learn(self, order: Tensor, running: Tensor) -> Tensor:
+        """A step for each batch of these rows. Returns each member's errors, summed on the way."""
+        total = torch.zeros_like(running, dtype=torch.float64)
+        for batch in order.split(self.batch):
+            counts = self.problem.trains_on(batch).sum(1)
+            total += self.gradients(batch, counts)
+            self.optimiser.step(active=running & (counts > 0))
         return total
 
     @torch.enable_grad()

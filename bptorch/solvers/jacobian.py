@@ -3,12 +3,19 @@
 import torch
 from torch import Tensor
 
-from bptorch.network import MLP, activate, slope
+from bptorch.network import MLP, activate
 from bptorch.solvers.symmetric import add_gram
 
 _CHUNK_VALUES = 2**18  # of the Jacobian at once: small enough for a CPU's cache
 _GPU_CHUNK_VALUES = 2**26
 _FEWEST_RESIDUALS = 256  # in a chunk, so that adding it to JᵀJ costs less than forming it
+
+
+def slope(function: str, out: Tensor) -> Tensor:
+    """f′ from f's own output."""
+    if function == "linear":
+        return torch.ones_like(out)
+    return 1 - out.square() if function == "tanh" else out * (1 - out)
 
 
 def jacobian(

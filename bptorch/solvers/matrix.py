@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from bptorch.network import activate, slope
+from bptorch.network import activate, propagate
 from bptorch.solvers.backprop import Backprop
 
 _MOST_SAVED_VALUES = 2**25
-Pass = tuple[Tensor, list[Tensor]]  # some rows, and the network's signals for them
+_PLANNED_VALUES = 2**20  # rows times members whose shares in their batches are worked out at once
+Pass = tuple[Tensor, Tensor, list[Tensor]]  # some rows' targets, who learns them, and their signals
 
 
 class MatrixBackprop(Backprop):
@@ -25,38 +27,35 @@ class MatrixBackprop(Backprop):
         super().prepare()
 
     @torch.no_grad()
-    def learn(self, batch: Tensor, running: Tensor) -> Tensor:
-        problem, network, optimiser = self.problem, self.network, self.optimiser
-        hidden, output = optimiser.param_groups
-        counts = problem.trains_on(batch).sum(1)
-        moves = (running & (counts > 0)).to(problem.x.dtype)[:, None, None]
-        keep = 1 - moves * (1 - hidden["momentum"])
-        pace = (hidden["lr"] / counts.clamp(min=1)).to(moves)[:, None, None] * moves
-        output_ratio = (output["lr"] / hidden["lr"]).to(moves)[:, None, None]
-        layers = network.layers()
+    def learn(self, order: Tensor, running: Tensor) -> Tensor:
+        network, (hidden, output) = self.network, self.optimiser.param_groups
+        layers, masks = network.layers(), network.masks
         steps = [
-            (optimiser.last_step(weight).mul_(keep), optimiser.last_step(bias).mul_(keep[:, 0]))
+            (self.optimiser.last_step(weight), self.optimiser.last_step(bias)[..., None])
             for weight, bias in layers
         ]
-
+        tensors = [part for weight, bias in layers for part in (weight, bias[..., None])]
+        all_steps = [part for pair in steps for part in pair]
+        output_ratio = (output["lr"] / hidden["lr"]).to(network.mask)[:, None, None]
+        saved = self.saved[1] if self.saved and torch.equal(self.saved[0], self._identity()) else None
         total = torch.zeros_like(running, dtype=torch.float64)
-        for rows, signals in self._saved_passes() or self._passes(batch):
-            own, targets, out = (
-                problem.trains_on(rows),
-                problem.t[rows],
-                activate(network.output, signals[-1]),
-            )
-            total += network.error(signals[-1], targets).where(own, 0).sum(1)
-            delta = ((targets - out) * slope(network.output, out) * pace).where(own[..., None], 0)
-            for depth in reversed(range(len(layers))):
-                push = delta * output_ratio if depth == len(layers) - 1 else delta
-                steps[depth][0].baddbmm_(push.mT, signals[depth])
-                steps[depth][1].add_(push.sum(1))
-                if depth:  # a pruned node's outgoing weights are zero, so it gets no δ
-                    delta = _through(network.activation, delta @ layers[depth][0], signals[depth])
-        for (weight, bias), (weight_step, bias_step) in zip(layers, steps, strict=True):
-            weight.addcmul_(weight_step, moves)
-            bias.addcmul_(bias_step, moves[:, 0])
+        for batch, own, pace, keep, move in self._batches(order, running):
+            for step in all_steps:
+                step.mul_(keep)
+            for t, learns, signals in saved or self._passes(batch, own, layers, masks):
+                total += network.error(signals[-1], t).where(learns, 0).sum(1)
+                out = activate(network.output, signals[-1])
+                delta = (_through(network.output, t - out, out) * pace).where(learns[..., None], 0)
+                for depth in reversed(range(len(layers))):
+                    push = (delta * output_ratio if depth == len(masks) else delta).mT
+                    steps[depth][0].baddbmm_(push, signals[depth])
+                    steps[depth][1].add_(push.sum(2, keepdim=True))
+                    if depth:  # a pruned node's outgoing weights are zero, so it gets no δ
+                        delta = _through(
+                            network.activation, torch.bmm(delta, layers[depth][0]), signals[depth]
+                        )
+            for tensor, step in zip(tensors, all_steps, strict=True):
+                tensor.addcmul_(step, move)
         return total
 
     @torch.no_grad()
@@ -66,26 +65,46 @@ class MatrixBackprop(Backprop):
         values = count * (network.sizes[0] + network.members * sum(network.sizes[1:]))
         if self.batch < count or values > _MOST_SAVED_VALUES or not problem.x.is_cpu:
             return super().measure()
-        self.saved = self._identity(), list(self._passes(torch.arange(count)))
-        total = torch.zeros_like(problem.member_fold, dtype=torch.float64)
-        for rows, signals in self.saved[1]:
-            total += network.error(signals[-1], problem.t[rows]).where(problem.trains_on(rows), 0).sum(1)
-        return total / problem.train_counts
+        rows = torch.arange(count)
+        passes = list(self._passes(rows, problem.trains_on(rows), network.layers(), network.masks))
+        self.saved = self._identity(), passes
+        errors = [
+            network.error(signals[-1], t).where(learns, 0).sum(1).double() for t, learns, signals in passes
+        ]
+        return torch.stack(errors).sum(0) / problem.train_counts
 
-    def _passes(self, batch: Tensor) -> Iterator[Pass]:
-        problem = self.problem
+    def _batches(self, order: Tensor, running: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """Each batch's rows and who learns them, and for each member eq. 5's factors: η over its rows, that
+        of the old ΔW, and that of the new one. A member with nothing to learn keeps both ΔW and W.
+        """
+        hidden, like = self.optimiser.param_groups[0], self.network.mask
+        for rows in order.split(self.batch * max(1, _PLANNED_VALUES // (self.batch * len(running)))):
+            own = self.problem.trains_on(rows)
+            counts = pad(own, (0, -len(rows) % self.batch)).unflatten(1, (-1, self.batch)).sum(2).T
+            move = (running & (counts > 0)).double()
+            factors = move * hidden["lr"] / counts.clamp(min=1), 1 - move + move * hidden["momentum"], move
+            columns = (factor.to(like)[..., None, None].unbind() for factor in factors)
+            yield from zip(rows.split(self.batch), own.split(self.batch, dim=1), *columns, strict=True)
+
+    def _passes(
+        self, batch: Tensor, own: Tensor, layers: list[tuple[Tensor, Tensor]], masks: tuple[Tensor, ...]
+    ) -> Iterator[Pass]:
+        problem, network = self.problem, self.network
         if self.sifts:
-            batch = batch[problem.trains_on(batch)[0]]
-        for part in problem.chunks(max(self.network.sizes), len(batch)):
-            yield batch[part], self.network.signals(problem.x.index_select(0, batch[part]))
-
-    def _saved_passes(self) -> list[Pass] | None:
-        return self.saved[1] if self.saved and torch.equal(self.saved[0], self._identity()) else None
+            batch = batch.masked_select(own[0])
+            own = own.new_ones(len(own), len(batch))
+        for part in problem.chunks(max(network.sizes), len(batch)):
+            x, t = (values.index_select(0, batch[part]) for values in (problem.x, problem.t))
+            yield t, own[:, part], propagate(x, layers, masks, network.activation)
 
     def _identity(self) -> Tensor:
         return torch.cat([self.network.flatten(), self.network.mask], dim=1)
 
 
-def _through(activation: str, blame: Tensor, out: Tensor) -> Tensor:
-    """f′·blame in one pass over memory."""
-    return getattr(torch.ops.aten, f"{activation}_backward")(blame, out)
+def _through(function: str, blame: Tensor, out: Tensor) -> Tensor:
+    """f′·blame, in one pass over memory."""
+    return (
+        blame
+        if function in ("linear", "softmax")
+        else getattr(torch.ops.aten, f"{function}_backward")(blame, out)
+    )

@@ -19,11 +19,6 @@ class Redundancy(NamedTuple):
         return self.inflation > EXACT
 
 
-def inflation_factors(correlation: np.ndarray) -> np.ndarray:
-    """1 / (1 - R²) for each column's regression on the others."""
-    return np.diag(_inverse(correlation))
-
-
 def redundancies(x: np.ndarray) -> list[Redundancy]:
     """The columns of ``x`` that can go, in the order of going. Of columns that are alike, the first stays.
 
@@ -38,8 +33,8 @@ def redundancies(x: np.ndarray) -> list[Redundancy]:
         found.setdefault(later, Redundancy(int(varying[later]), np.inf, [int(varying[first])]))
     left = [column for column in range(len(varying)) if column not in found]
     while 1 < len(left) < len(x) - 1:
-        inverse = _inverse(correlation[np.ix_(left, left)])
-        factors = np.diag(inverse)
+        inverse = np.linalg.inv(correlation[np.ix_(left, left)] + _JITTER * np.eye(len(left)))
+        factors = np.diag(inverse)  # 1 / (1 - R²) of each column's regression on the others
         if factors.max() <= INFLATED:
             break
         worst = np.flatnonzero(factors >= min(EXACT, 0.9 * factors.max()))[-1]
@@ -49,7 +44,3 @@ def redundancies(x: np.ndarray) -> list[Redundancy]:
         column = left.pop(worst)
         found[column] = Redundancy(int(varying[column]), float(factors[worst]), others)
     return list(found.values())
-
-
-def _inverse(correlation: np.ndarray) -> np.ndarray:
-    return np.linalg.inv(correlation + _JITTER * np.eye(len(correlation)))

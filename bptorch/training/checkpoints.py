@@ -31,7 +31,7 @@ class Checkpoints:
         try:
             with safetensors.safe_open(path, framework="pt") as file:
                 description = json.loads(file.metadata()["bptorch-checkpoint"])
-                version, fingerprint = int(description["format_version"]), description["data"]
+                version, fingerprint = int(description["format_version"]), description.get("data")
                 for key in file.keys() if version <= FORMAT_VERSION else ():
                     stage, name = key.rsplit("/", 1)
                     self.stages.setdefault(stage, {})[name] = file.get_tensor(key).clone()

@@ -40,6 +40,10 @@ class Recorder:
         values = np.column_stack([curves[epoch - before[member] - 1, member], nodes[member]])
         self.values[member, first + point] = values.clip(-1e38, 1e38)
 
+    def set_nodes(self, nodes: np.ndarray) -> None:
+        """For removals that no epoch followed."""
+        self.values[np.arange(len(self.epochs)), self.epochs.argmax(axis=1), -1] = nodes
+
     def latest(self) -> np.ndarray:
         """(members, curves)"""
         return self.values[np.arange(len(self.epochs)), self.epochs.argmax(axis=1)]

@@ -21,6 +21,7 @@ MOST_LM_WEIGHTS = 3_000  # of one member: each epoch factorises a square matrix 
 MOST_DIRECT_NODES, MOST_DIRECT_VALUES = 5_000, 200_000_000
 NEVER = 2**62
 
+_FORECAST_SCALE = 0.5
 _PATIENT_UPDATES = 150_000  # back-propagation waits about this long for a gain
 _PATIENCE = {"lm": 40, "iga": 100, "direct": 1}
 
@@ -84,16 +85,19 @@ def build_stack(examples: Examples, settings: FitSettings, validates: bool | Non
     sizes, rows = layer_sizes(examples, settings), len(examples.x)
     check_size(sizes, rows, settings)
     dtype = torch.float64 if settings.trainer.double or solver.name in ("lm", "direct") else torch.float32
+    forecasts = examples.blank.trend is not None
     network = MLP(
         sizes,
         model.activation,
         examples.blank.output,
         members=model.members,
         init=model.init,
-        init_scale=model.init_scale,
+        init_scale=model.init_scale * (_FORECAST_SCALE if forecasts else 1),
         seed=settings.seed,
         dtype=dtype,
     )
+    if forecasts:  # start as the linear trend: what a random start adds would show beyond the training range
+        network.weights[-1].detach().zero_()
     validates = needs_folds(examples, settings) if validates is None else validates
     problem = examples.jittered(solver.jitter, settings.seed).problem(model.members, validates, dtype)
     rows = len(problem.x)

@@ -64,5 +64,6 @@ def prune(trained: Trained, runner: Runner, stage: str) -> None:
         return
     pruning = Pruning(stack, settings.prune, usual_patience(len(stack.problem.x), settings))
     runner.run(stack, stage, pruning)
+    stack.recorder.set_nodes(stack.nodes)
     trained.removals = pruning.removals()
     trained.notes += pruning.notes()

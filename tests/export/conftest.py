@@ -146,17 +146,3 @@ def cases() -> dict[str, Case]:
 @pytest.fixture(params=CASES)
 def case(request: pytest.FixtureRequest) -> Case:
     return CASES[request.param]
-
-
-@pytest.fixture(scope="session")
-def program() -> Callable[[str], str]:
-    """Finds a program. Without it the test is skipped, except in CI, which must run everything."""
-
-    def find(name: str) -> str:
-        if path := shutil.which(name):
-            return path
-        if os.environ.get("CI"):
-            pytest.fail(f"{name} is not installed")
-        pytest.skip(f"{name} is not installed")
-
-    return find

@@ -1,0 +1,172 @@
+"""Every back end of back-propagation against the NumPy reference, and against the others."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from bptorch import reference
+from bptorch.kernels import backend
+from bptorch.kernels.backend import CompiledBackprop
+from bptorch.kernels.order import row_order
+from bptorch.settings import RATE_RULES
+from bptorch.solvers.backprop import Backprop
+from bptorch.solvers.matrix import MatrixBackprop
+from bptorch.solvers.progress import Stop
+
+BACK_ENDS = [Backprop, MatrixBackprop, CompiledBackprop]
+FUNCTIONS = [("tanh", "linear"), ("sigmoid", "sigmoid"), ("tanh", "softmax"), ("sigmoid", "tanh")]
+SHAPES = [(3, 4, 2), (3, 5, 3, 2), (3, 4, 3, 2, 3)]
+# Any two of these choices meet in some case.
+CASES = [
+    (*FUNCTIONS[(rule + batch) % 4], SHAPES[(2 * rule + batch) % 3], [1, 4, "full"][batch], RATE_RULES[rule])
+    for rule, batch in itertools.product(range(4), range(3))
+]
+
+
+def device_of(kind, accelerator):
+    if accelerator == "gpu" and kind is CompiledBackprop:
+        pytest.skip("a CPU back end")
+    return "cuda" if accelerator == "gpu" else "cpu"
+
+
+def follow(solver, epochs, members=None):
+    """Run the solver and the reference. Returns their largest difference, and the reference's undos."""
+    network, problem, settings = solver.network, solver.problem, solver.settings
+    x, t = (part.double().numpy(force=True) for part in (problem.x, problem.t))
+    trainers = {
+        member: reference.Trainer(
+            reference.Network(
+                [(w.astype(float), b.astype(float)) for w, b in network.member(member)],
+                network.activation,
+                network.output,
+            ),
+            x,
+            t,
+            settings.rate,
+            settings.momentum,
+            (settings.output_rate or settings.rate) / settings.rate,
+            solver.batch,
+            settings.adapt,
+            settings.adapt_step,
+            settings.tolerance,
+            (problem.row_fold == problem.member_fold[member]).nonzero()[:, 0].tolist(),
+        )
+        for member in members or (0, network.members - 1)
+    }
+    curves, worst = solver.run(epochs), 0.0
+    for member, trainer in trainers.items():
+        for epoch in range(epochs):
+            trainer.epoch(list(row_order(solver.seed, epoch, len(x)) if solver.shuffle else range(len(x))))
+            worst = max(worst, *np.abs(curves[epoch, member, [0, 2]] - [trainer.error, trainer.rate]))
+        for ours, theirs in zip(network.member(member), trainer.network.layers, strict=True):
+            worst = max(worst, np.abs(np.column_stack(ours) - np.column_stack(theirs)).max())
+    assert np.isfinite(curves[:, list(trainers), 0]).all()
+    return worst, sum(trainer.undos for trainer in trainers.values())
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize(("activation", "output", "sizes", "batch", "rule"), CASES)
+def test_float64_follows_the_reference(job, accelerator, kind, activation, output, sizes, batch, rule):
+    options = {"rate": 0.05, "output_rate": 0.03, "adapt": rule, "adapt_step": 0.01, "tolerance": 1.04}
+    solver = job(
+        kind, sizes, activation, output, batch_size=batch, device=device_of(kind, accelerator), **options
+    )
+    assert follow(solver, 50)[0] < 1e-9
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize("rule", ["guarded", "multiplicative"])
+@pytest.mark.parametrize("batch", [1, 4, "full"])
+def test_undos_follow_the_reference(job, accelerator, kind, rule, batch):
+    options = {"rate": 1.0, "momentum": 0.8, "adapt": rule, "tolerance": 1.04, "shuffle": False}
+    worst, undos = follow(job(kind, batch_size=batch, device=device_of(kind, accelerator), **options), 50)
+    assert undos > 0
+    assert worst < 1e-9
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize(("activation", "output"), FUNCTIONS)
+def test_float32_follows_within_1e_5(job, accelerator, kind, activation, output):
+    solver = job(
+        kind,
+        SHAPES[1],
+        activation,
+        output,
+        members=8,
+        dtype=torch.float32,
+        device=device_of(kind, accelerator),
+        rate=0.05,
+    )
+    assert follow(solver, 50)[0] < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("sizes", "members", "folds"),
+    [((2, 2, 1), 70, 8), ((9, 19, 11, 3), 67, 8), ((30, 70, 3), 3, 0), ((8, 17, 1), 1, 3)],
+)
+def test_every_arrangement_of_lanes_follows_the_reference(job, sizes, members, folds):
+    solver = job(CompiledBackprop, sizes, members=members, folds=folds, rows=16, dtype=torch.float32)
+    torch_solver = job(Backprop, sizes, members=members, folds=folds, rows=16, dtype=torch.float32)
+    assert follow(solver, 5, range(members))[0] < 1e-5
+    torch_solver.run(5)
+    torch.testing.assert_close(
+        solver.progress.kept_error, torch_solver.progress.kept_error, rtol=1e-4, atol=0
+    )
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS[1:])
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"patience": 5}, Stop.PATIENCE),
+        ({"patience": 5, "members": 1, "batch_size": "full"}, Stop.PATIENCE),
+        ({"goal": 0.4, "folds": 0}, Stop.GOAL),
+        ({"rate": 1.0, "momentum": 0.95, "adapt": "off"}, Stop.DIVERGED),
+    ],
+)
+def test_stops_and_kept_weights_equal_the_torch_back_end(job, kind, options, reason):
+    if kind is CompiledBackprop:
+        options = options | {"members": 4}  # the lanes of the other cases, so that nothing more is compiled
+    solvers = [job(one, **{"rate": 0.1, **options}) for one in (kind, Backprop)]
+    for solver in solvers:
+        solver.network.mask[0, 1] = 0
+        solver.network.put_member(0, solver.network.member(0))
+        solver.restart(solver.progress.running)
+        solver.run(400)
+    assert solvers[0].progress.stop.tolist() == [reason] * solvers[0].network.members
+    torch.testing.assert_close(*(solver.progress.state_dict() for solver in solvers), rtol=1e-7, atol=1e-9)
+
+
+def test_blocks_threads_and_tailoring_change_no_bit(job, monkeypatch):
+    def trained(blocks, threads=1):
+        solver = job(CompiledBackprop, SHAPES[1], members=20, dtype=torch.float32, threads=threads, rate=0.1)
+        for epochs in blocks:
+            solver.run(epochs)
+        return torch.cat([solver.network.flatten(), solver.progress.kept])
+
+    expected = trained([30])
+    assert torch.equal(trained([1, 7, 22], threads=3), expected)
+    monkeypatch.setattr(backend, "TAILORED_WORK", 0)
+    assert torch.equal(trained([30]), expected)
+
+
+def test_a_member_alone_equals_that_member_in_a_stack(job):
+    alone, stack = job(Backprop, members=1), job(CompiledBackprop, members=4)
+    for solver in (alone, stack):
+        solver.run(20)
+    torch.testing.assert_close(alone.progress.kept[0], stack.progress.kept[0], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS[:2])
+@pytest.mark.parametrize("batch", [4, "full"])
+def test_an_epoch_asks_the_device_for_no_value(job, kind, batch):
+    """The meta device holds no values, so anything that would make a GPU wait for the host fails on it."""
+    problem = job(Backprop).problem
+    solver = job(lambda *parts: parts, batch_size=batch, goal=0.1, device="meta")
+    known = {name: getattr(problem, name) for name in ("validates", "held_counts", "fold_rows")}
+    vars(solver[1]).update(
+        {name: one.to("meta") if torch.is_tensor(one) else one for name, one in known.items()}
+    )
+    assert [curve.device.type for curve in kind(*solver).epoch()] == ["meta"] * 3

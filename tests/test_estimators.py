@@ -1,0 +1,52 @@
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from bptorch import BPClassifier, BPRegressor, load
+from bptorch.errors import InputError
+from bptorch.settings import FitSettings
+
+
+@parametrize_with_checks([BPRegressor(max_epochs=60), BPClassifier(max_epochs=60)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline_and_a_search():
+    pipeline = make_pipeline(StandardScaler(), BPClassifier(prune="none"))
+    search = GridSearchCV(pipeline, {"bpclassifier__max_epochs": [1, 200]}, cv=3).fit(
+        *load_iris(return_X_y=True)
+    )
+    assert search.best_params_ == {"bpclassifier__max_epochs": 200}
+    assert search.best_score_ > 0.94
+
+
+def test_a_frame_with_text_gaps_and_two_targets_saves_and_loads_silently(wavy, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    x, y = wavy()
+    x = x.assign(kind=np.where(x.c > 0, "left", "right"), b=x.b.mask(x.b > 0.9))
+    y = y.assign(twice=10.0 * (x.kind == "left"))
+    fitted = BPRegressor(patience=30).fit(x, y)
+    assert (list(tmp_path.iterdir()), capfd.readouterr()) == ([], ("", ""))
+    assert fitted.score(x, y) > 0.95
+    fitted.save("model.safetensors")
+    model = load("model.safetensors")
+    assert model.targets.names == ["y", "twice"]
+    assert (model.predict(x[x.columns[::-1]]) == fitted.predict(x)).all()
+
+
+def test_defaults_are_the_commands_and_overrides_reach_the_rest(wavy):
+    assert BPRegressor()._settings() == FitSettings()
+    assert "hidden" in inspect.signature(BPClassifier).parameters
+    assert BPRegressor(overrides={"solver.iga.memory": 3})._settings().solver.iga.memory == 3
+    with pytest.raises(InputError, match=r"Did you mean prune\.width"):
+        BPRegressor(overrides={"prune.widht": 1}).fit(*wavy())
+    with pytest.raises(ValueError, match=r"solver\.momentum=1"):
+        BPRegressor(momentum=1).fit(pd.DataFrame({"a": [1, 2]}), [1, 2])

@@ -1,0 +1,165 @@
+"""What holds for every solver."""
+
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from bptorch.errors import DivergenceError, InputError
+from bptorch.model.fitted import Window
+from bptorch.training import stack
+from bptorch.training.fit import fit
+from bptorch.training.history import Recorder
+
+QUICK = {"model_hidden": [8], "stop_patience": 30}
+SOLVERS = {
+    "bp": QUICK,
+    "batches": QUICK
+    | {"solver_batch_size": 32, "solver_backend": "matrix", "solver_rate": 0.2, "solver_momentum": 0.9},
+    "lm": QUICK | {"solver_name": "lm", "stop_patience": 10},
+    "direct": {"solver_name": "direct"},
+    "iga": QUICK | {"solver_name": "iga", "model_members": 2, "stop_max_epochs": 150},
+    "iga then lm": QUICK
+    | {"solver_name": "lm", "solver_start": "iga", "model_members": 2, "stop_max_epochs": 30},
+}
+
+
+def rmse(model, x, y):
+    return float(np.sqrt(np.mean(np.square(model.predict(x) - y.to_numpy()[:, 0]))))
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_it_learns_a_curve_and_tells_classes_apart(wavy, settings, accelerator, name):
+    (x, y), (new_x, new_y) = wavy(), wavy(seed=1)
+    own = settings(trainer_accelerator=accelerator, **SOLVERS[name])
+    fitted = fit(x, y, "regression", own)
+    assert rmse(fitted.model, new_x, new_y) < (0.4 if name == "iga" else 0.2)  # a linear model gets 0.55
+    assert fitted.method.endswith(accelerator.upper())
+
+    labels, new_labels = (pd.DataFrame({"side": np.where(one.y > 0, "up", "down")}) for one in (y, new_y))
+    model = fit(x, labels, "classification", own).model
+    assert (model.predict(new_x) == new_labels.side).mean() > 0.8
+    np.testing.assert_allclose(model.predict_proba(new_x).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", ["bp", "lm", "iga"])
+def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
+    def states():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.random.get_rng_state().tolist()  # noqa: NPY002
+
+    def predictions(seed):
+        return fit(
+            *wavy(), "regression", settings(seed, **SOLVERS[name] | {"stop_max_epochs": 60})
+        ).model.predict(wavy()[0])
+
+    before, threads, first = states(), torch.get_num_threads(), predictions(0)
+    assert (states(), torch.get_num_threads()) == (before, threads)
+    monkeypatch.setattr(stack, "BLOCK_SECONDS", 0)  # blocks of one epoch
+    assert (predictions(0) == first).all()
+    assert (predictions(1) != first).all()
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1e300, 0), (1e-300, 0), (2**-10, 1e9)])
+def test_units_do_not_matter(wavy, settings, factor, offset):
+    x, y = wavy()
+    own = settings(**QUICK, stop_max_epochs=40, prune_name="none")
+    plain = fit(x, y, "regression", own).model.predict(x)
+    moved = fit(x * factor + offset, y * factor + offset, "regression", own).model.predict(
+        x * factor + offset
+    )
+    np.testing.assert_allclose((moved - offset) / factor, plain, atol=5e-3)
+
+
+def test_negative_targets_suit_a_sigmoid_output(wavy, settings):
+    x, y = wavy()
+    own = settings(model_output="sigmoid", solver_rate=0.2, stop_patience=200)
+    assert rmse(fit(x, y - 50, "regression", own).model, x, y - 50) < 0.15
+
+
+def test_ten_rows_a_constant_column_and_a_class_of_one(settings):
+    x = pd.DataFrame({"size": np.arange(10.0), "same": 1.0})
+    labels = pd.DataFrame({"kind": ["small"] * 5 + ["large"] * 4 + ["odd"]})
+    model = fit(x, labels, "classification", settings()).model
+    assert list(model.predict(x.iloc[[0, 2, 6, 7]])) == ["small", "small", "large", "large"]
+    assert rmse(fit(x, x[["size"]] * 2, "regression", settings()).model, x, x[["size"]] * 2) < 0.7
+
+
+@pytest.mark.parametrize("goal", [{"stop_sse": 3e4}, {"stop_mse": 3e4 / 120}])
+def test_a_goal_is_in_the_targets_units_and_holds_for_the_kept_weights(wavy, settings, goal):
+    x, y = wavy()
+    fitted = fit(
+        x,
+        100 * y,
+        "regression",
+        settings(model_combine="best", stop_patience=None, prune_name="none", **goal),
+    )
+    assert (fitted.last.stop_reason, fitted.validation) == ("goal", None)
+    assert fitted.updates == 120 * sum(member.epochs for member in fitted.members)
+    assert 2.5e4 < 120 * rmse(fitted.model, x, 100 * y) ** 2 <= 3e4
+
+
+def test_a_validation_row_does_not_move_the_member_that_holds_it_out(wavy, settings):
+    x, y = wavy()
+    own = settings(model_members=1, model_scale=False, stop_max_epochs=1, prune_name="none")
+    first = fit(x, y, "regression", own)
+    held = ~np.isnan(first.validation[:, 0])
+    assert held.sum() == 15
+    assert (fit(x, y + held[:, None], "regression", own).model.predict(x) == first.model.predict(x)).all()
+
+
+def test_divergence_is_reported_and_the_guarded_rule_survives_it(wavy, settings):
+    wild = {"solver_rate": 1.0, "solver_momentum": 0.9}
+    with pytest.raises(DivergenceError, match="diverged"):
+        fit(*wavy(), "regression", settings(solver_adapt="off", **wild))
+    assert rmse(fit(*wavy(), "regression", settings(**wild)).model, *wavy()) < 0.2
+
+
+def test_intervals_cover_their_share_of_new_rows(wavy, settings):
+    model = fit(*wavy(600), "regression", settings(**QUICK)).model
+    x, y = wavy(4_000, seed=1)
+    for level in (0.5, 0.9):
+        low, high = model.predict_interval(x, level)
+        assert ((low <= y.y) & (y.y <= high)).mean() == pytest.approx(level, abs=0.06)
+    with pytest.raises(InputError, match="enough"):
+        model.predict_interval(x, 0.9999)
+
+
+def test_a_forecast_follows_a_trend_out_of_its_range(settings):
+    time = np.arange(150)
+    series = time + 10 * np.sin(time) + np.random.default_rng(0).normal(0, 0.3, 150)
+    x, y = pd.DataFrame({f"t-{k}": series[4 - k : -k] for k in range(1, 5)}), pd.DataFrame({"y": series[4:]})
+    assert rmse(fit(x[:100], y[:100], "regression", settings(), Window(4, 1)).model, x[100:], y[100:]) < 1.5
+
+
+def test_a_spent_time_budget_is_the_stop_reason(wavy, settings):
+    assert fit(*wavy(), "regression", settings(stop_time_budget=1e-9)).last.stop_reason == "time_budget"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver_name": "lm", "model_hidden": [100, 100]}, "solver=bp"),
+        ({"model_hidden": [10**5, 10**5]}, "the limit is"),
+        ({"model_output": "softmax"}, "for classes"),
+        ({"solver_backend": "compiled", "trainer_accelerator": "gpu"}, "cannot run"),
+    ],
+)
+def test_what_cannot_run_is_refused(wavy, settings, options, message):
+    with pytest.raises(InputError, match=message):
+        fit(*wavy(), "regression", settings(**options))
+
+
+def test_history_is_thinned_and_reaches_each_members_end():
+    recorder, before = Recorder(["epoch", "nodes"], 2, 50_000_000), np.zeros(2, int)
+    for end in (1, 70, 5_000, 123_457):
+        after = np.minimum(end, [99, 10**9])
+        recorder.add(
+            before, after, np.arange(before[1] + 1.0, end + 1)[:, None, None].repeat(2, 1), np.ones(2)
+        )
+        before = after
+    epochs, curves = recorder.history()
+    assert recorder.values.shape[1] < 800
+    assert np.nanmax(epochs, axis=0).tolist() == [99, 123_457]
+    np.testing.assert_array_equal(curves["epoch"], epochs)

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from lightning import Callback
+
+from bptorch.errors import InputError
+from bptorch.training import candidates, stack
+from bptorch.training.checkpoints import Checkpoints
+from bptorch.training.fit import fit
+from bptorch.training.runner import Runner
+
+SMALL = {"model_hidden": [7], "stop_patience": 8, "stop_min_gain": 0.05}
+CASES = {
+    "bp": SMALL,
+    "matrix": SMALL | {"solver_backend": "matrix", "solver_batch_size": "full", "solver_rate": 0.3},
+    "lm": SMALL | {"solver_name": "lm", "model_members": 2},
+    "iga": SMALL | {"solver_name": "iga", "model_members": 2},
+    "immune start": SMALL | {"solver_start": "iga", "model_members": 5},
+    "milestones": {
+        "stop_patience": None,
+        "prune_name": "none",
+        "stop_sse": 8.0,
+        "stop_milestones": [20.0, 12.0],
+    },
+    "search": SMALL | {"model_hidden": "search"},
+    "auto": {"solver_name": "auto", "stop_max_epochs": 12},
+}
+
+
+class Saboteur(Callback):
+    """Interrupts after a block has changed the weights, but before the checkpoint has noted them."""
+
+    def __init__(self, at=None):
+        self.at, self.blocks, self.runner = at, 0, None
+
+    def on_train_batch_end(self, *_):
+        self.blocks += 1
+        if self.blocks == self.at:
+            self.runner.interrupt()
+
+
+def attempt(data, own, path, at=None):
+    checkpoints, saboteur = Checkpoints("same data"), Saboteur(at)
+    if path.exists():
+        checkpoints.read(path)
+    checkpoints.path = path
+    saboteur.runner = Runner([saboteur], checkpoints=checkpoints)
+    fitted = fit(*data, "regression", own, runner=saboteur.runner)
+    checkpoints.write()
+    return fitted, saboteur.blocks
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(stack, "_BLOCK_VALUES", 24)
+    monkeypatch.setattr(candidates, "_LEAST_WORK", 3.0)
+    data, own = wavy(60), settings(**CASES[name])
+    whole, blocks = attempt(data, own, tmp_path / "whole")
+    for at in (blocks // 3, blocks - blocks // 3 - 2):  # the second falls within pruning, if there is any
+        broken, _ = attempt(data, own, tmp_path / "broken", at)
+        assert broken.last.stop_reason == "interrupted"
+        assert np.isfinite(broken.model.predict(data[0])).all()
+    resumed, last_blocks = attempt(data, own, tmp_path / "broken")
+    assert last_blocks < blocks
+    assert (resumed.model.predict(data[0]) == whole.model.predict(data[0])).all()
+    assert (resumed.members, resumed.removals, resumed.updates) == (
+        whole.members,
+        whole.removals,
+        whole.updates,
+    )
+    assert [one.epoch for one in resumed.snapshots] == [one.epoch for one in whole.snapshots]
+    np.testing.assert_array_equal(resumed.history.curves["error/train"], whole.history.curves["error/train"])
+
+
+def test_ctrl_c_in_python_is_an_ordinary_keyboard_interrupt(wavy, settings):
+    class Press(Callback):
+        def on_train_batch_end(self, *_):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(*wavy(), "regression", settings(), runner=Runner([Press()]))
+
+
+def test_other_data_and_bad_files_are_refused(tmp_path):
+    def saved(description):
+        return safetensors.torch.save(
+            {"a/b": torch.zeros(9)}, {"bptorch-checkpoint": json.dumps(description)}
+        )
+
+    good = saved({"format_version": 1, "data": "mine"})
+    for content, message in [
+        (saved({"format_version": 1, "data": "other"}), "data has changed"),
+        (saved({"format_version": 2}), "upgrade"),
+        (good[:-5], "damaged"),
+        (safetensors.torch.save({"a": torch.zeros(1)}), "not a bptorch checkpoint"),
+    ]:
+        (tmp_path / "file").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            Checkpoints("mine").read(tmp_path / "file")
