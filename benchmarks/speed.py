@@ -1,4 +1,4 @@
-"""Training speed on one CPU core, beside FANN, scikit-learn and a plain torch loop. Run it on an idle machine.
+"""Training speed on one core, beside FANN, scikit-learn and a plain torch loop. Run it on an idle machine.
 
 python -m benchmarks.speed [--parts rows batches threads] [--seconds 2]
 """
@@ -19,10 +19,10 @@ from benchmarks.fann import fann_rate
 from benchmarks.public_tables import print_row
 from benchmarks.timing import Job, our_rate, sklearn_rate, torch_rate
 from bptorch.kernels import backend
-from bptorch.settings import FitSettings
 from bptorch.kernels.compiling import compiled
 from bptorch.kernels.layout import aligned, register_bits
 from bptorch.kernels.vectors import Lanes, Vec, fma, vectors
+from bptorch.settings import FitSettings
 
 _REPEATS = 3
 _NETWORKS = ([2, 2, 1], [8, 17, 1], [64, 129, 1], [8, 16, 12, 1], [16, 33, 10])

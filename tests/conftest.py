@@ -31,7 +31,12 @@ def rendered(program, tmp_path_factory):
 
     def render(address, milliseconds=2_000):
         flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-        flags += ["--disable-background-networking", "--disable-component-update", "--window-size=1400,1000"]
+        flags += [
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--window-size=1400,1000",
+            "--allow-file-access-from-files",
+        ]
         flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         flags += [
             f"--user-data-dir={tmp_path_factory.mktemp('browser')}",

@@ -7,7 +7,7 @@ from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.export.formats import SUFFIXES, export
 from bptorch.files import write_atomically
-from bptorch.model.file import load
+from bptorch.model.file import load, model_file
 
 HELP = """
 Write a trained model as a file that runs without bptorch.
@@ -27,7 +27,7 @@ def main() -> None:
 
 def _export(words: list[str]) -> None:
     config: ExportConfig = settings_of(composed("export", for_hydra(words, ExportConfig)))
-    source = required("model", config.model, "RUN/model.safetensors")
+    source = model_file(required("model", config.model, "RUN/model.safetensors"))
     by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}.get(Path(config.out or "").suffix.lower())
     format = required("format", config.format or by_suffix, "c")
     content = export(load(source), format)

@@ -6,7 +6,7 @@ from bptorch.cli.config import PredictConfig
 from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.data.predictions import predict_table
-from bptorch.model.file import load
+from bptorch.model.file import load, model_file
 from bptorch.tables.table import counted
 from bptorch.tables.writing import write_table
 
@@ -30,7 +30,7 @@ def main() -> None:
 
 def _predict(words: list[str]) -> None:
     config: PredictConfig = settings_of(composed("predict", for_hydra(words, PredictConfig)))
-    source = required("model", config.model, "RUN/model.safetensors")
+    source = model_file(required("model", config.model, "RUN/model.safetensors"))
     table = required("data.path", config.data.path, "new.xlsx")
     out = output_file(
         Path(config.out or f"{Path(table).stem}_predicted.csv"), config.overwrite, table, source

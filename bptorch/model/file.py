@@ -51,11 +51,14 @@ def save(model: Model, path: str | PathLike[str]) -> None:
     write_atomically(Path(path), safetensors.numpy.save(tensors, {"bptorch": json.dumps(description)}))
 
 
+def model_file(path: str | PathLike[str]) -> Path:
+    return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+
+
 def load(path: str | PathLike[str]) -> Model:
     """Open a saved model, or the one in a run's folder. No code is run from the file."""
-    if Path(path).is_dir():
-        path = Path(path, FILE_NAME)
-    if not Path(path).is_file():
+    path = model_file(path)
+    if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     try:
         with safetensors.safe_open(path, framework="numpy") as file:

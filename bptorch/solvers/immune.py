@@ -10,7 +10,8 @@ from bptorch.solvers.progress import Stop
 _NEAR = 0.3  # antibodies closer than this share of the population's mean distance are alike
 _FRESH = 0.1  # the share of each generation that is drawn anew
 _MUTATED_GENES = 3  # in a child, on average
-_MUTATION_SIZES = (-2.0, 0.5)  # powers of ten: small steps refine, large ones leave a valley
+_STALE_GENERATIONS, _STALE_GAIN = 15, 0.005  # a population that gains less in so long is replaced
+_MUTATION_SIZES = (-1.5, 1.0)  # powers of ten: small steps refine, large ones leave a valley
 
 
 def concentration(distances: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,7 +31,8 @@ def selection_odds(errors: Tensor, crowding: Tensor, penalty: float) -> Tensor:
 class Immune(Solver):
     """Each member has a population of its own, and all of them are evaluated as one stack.
 
-    An epoch is a generation, after which the member takes its best antibody's weights.
+    An epoch is a generation, after which the member takes the best antibody seen so far. As that is
+    safe, a population that has settled in one valley can be replaced whole.
     """
 
     label = "immune genetic algorithm"
@@ -50,13 +52,17 @@ class Immune(Solver):
         )
         self.population[:, 1:] = self.spread * self._draws(0)[1][:, 1:]
         self.errors = self._errors(self.population)
+        self.best, self.mark = self.errors[:, 0].clone(), self.errors.amin(1)
+        self.stale = torch.zeros_like(self.progress.stop)
 
     def state(self) -> dict[str, Tensor]:
-        return {"population": self.population, "errors": self.errors}
+        return {name: getattr(self, name) for name in ("population", "errors", "best", "mark", "stale")}
 
     def restart(self, members: Tensor) -> None:
         self.population[members, 0] = self.network.flatten()[members]
         self.errors[members] = self._errors(self.population)[members]
+        self.best[members], self.mark[members] = self.errors[members, 0], self.errors.amin(1)[members]
+        self.stale[members] = 0
 
     def epoch(self) -> tuple[Tensor, ...]:
         running, population, settings = self.progress.running, self.population, self.settings.iga
@@ -77,14 +83,25 @@ class Immune(Solver):
         children[:, -fresh:] = self.spread * normal[:, -fresh:]
         children[:, : settings.memory] = population.take_along_dim(self._memory(alike)[..., None], 1)
 
+        renewed = (self.stale >= _STALE_GENERATIONS) & (settings.concentration > 0)
+        children = torch.where(renewed[:, None, None], self.spread * normal, children)
+
         torch.where(running[:, None, None], children, population, out=population)
         torch.where(running[:, None], self._errors(children), self.errors, out=self.errors)
-        error, best = self.errors.min(1)
-        self.network.assign(self.population.take_along_dim(best[:, None, None], 1)[:, 0])
+        error = self._take_best(running, renewed)
         ending = torch.full_like(self.progress.stop, Stop.RUNNING)
         validation = self.progress.end_epoch(self.network, self.problem, error, ending)
         diversity = distances.double().mean((1, 2)) / population.shape[2] ** 0.5
         return error, validation, error, self.errors.mean(1), diversity
+
+    def _take_best(self, running: Tensor, renewed: Tensor) -> Tensor:
+        error, best = self.errors.min(1)
+        gained = running & (renewed | (error < self.mark * (1 - _STALE_GAIN)))
+        torch.where(gained, error, self.mark, out=self.mark)
+        self.stale.add_(running).mul_(~gained)
+        antibody = self.population.take_along_dim(best[:, None, None], 1)[:, 0]
+        self.network.assign(torch.where((error < self.best)[:, None], antibody, self.network.flatten()))
+        return torch.minimum(error, self.best, out=self.best)
 
     def _memory(self, alike: Tensor) -> Tensor:
         """The best antibodies that are not alike; a plain genetic algorithm just keeps the best."""

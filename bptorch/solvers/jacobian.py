@@ -48,7 +48,7 @@ def jacobian(
             slopes = slope(network.activation, below) * masks[depth - 1][..., None]
             delta = (weight.mT @ delta.flatten(2)).unflatten(2, delta.shape[2:]) * slopes[:, :, None]
         end = start
-    return result.flatten(2), misses.flatten(1)
+    return result.flatten(2), (misses * own[:, None]).flatten(1)
 
 
 def normal_equations(

@@ -14,6 +14,7 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 0.005, 1e-12, 1e10
 FIRST_ALPHA, WARM_UP = 0.001, 10
 SOFTMAX_ALPHA, SOFTMAX_WARM_UP = 0.01, 1
 _CONVERGED = 1e-9  # a relative fall in the objective that is not worth another epoch
+_EXACT = 1e-14  # an error at which the evidence would only go on raising β
 _GROUP, _GROUP_VALUES = 4, 2**18  # members that step together on a CPU, and the values of their JᵀJ
 _GPU_GROUP_VALUES = 2**27
 
@@ -94,7 +95,8 @@ class LevenbergMarquardt(Solver):
             damping[won] /= 10
             damping[lost] *= 10
             trying = lost[damping[lost] <= MOST_DAMPING]
-        reason = torch.where(before - after <= _CONVERGED * before, Stop.CONVERGED, Stop.RUNNING)
+        settled = (before - after <= _CONVERGED * before) | ((error < _EXACT) & self.settings.bayesian)
+        reason = torch.where(settled, Stop.CONVERGED, Stop.RUNNING)
         reason = reason.masked_fill(damping > MOST_DAMPING, Stop.STALLED)
         return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
 

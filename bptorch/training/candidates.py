@@ -77,7 +77,13 @@ def candidates(examples: Examples, settings: FitSettings) -> list[Candidate]:
         add("bp", [128], ", steep start", steep)
     else:
         add("bp", [32, 16])
-        add("bp", [64, 32], ", steep start", steep, rate=0.004)
+        add(
+            "bp",
+            [64, 32],
+            ", steep start",
+            steep | {"init": "nguyen_widrow"} if rows > _SMALL_TABLE else steep,
+            rate=0.004,
+        )
     if rows <= (_SMALL_TABLE if classes else _FEW_ROWS_AN_INPUT * inputs):
         for jitter in (0.3, 0.7):
             add("bp", [48, 16], f", jitter {jitter}", spread, jitter=jitter, rate=0.003)
@@ -97,4 +103,9 @@ def candidates(examples: Examples, settings: FitSettings) -> list[Candidate]:
     if deep and deep[1] >= outputs:
         add("lm", deep)
         add("lm", deep, ", steep start", steep)
+        deeper = max(
+            filter(affordable, ([width, width, 2 * width // 3] for width in range(6, 49))), default=None
+        )
+        if deeper and deeper[2] >= outputs:
+            add("lm", deeper, ", spread start", {"init": "nguyen_widrow", "init_scale": 1.5})
     return list(found.values())

@@ -88,7 +88,7 @@ class Examples:
         return max(self.blank.targets.scale)
 
     def jittered(self, spread: float, seed: int) -> Self:
-        """Copies of the rows with noise on their features, which smooths the fit. A copy keeps its row's fold."""
+        """Copies of the rows with noisy features, which smooth the fit. A copy keeps its row's fold."""
         if not spread:
             return self
         x, t, folds = (

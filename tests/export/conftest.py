@@ -1,8 +1,5 @@
 """Models made from random weights, each with rows that try every kind of cell."""
 
-import os
-import shutil
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any

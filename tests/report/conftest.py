@@ -1,7 +1,5 @@
 """Datasets and fits made by hand, so that no test here trains a network."""
 
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -104,14 +102,3 @@ def search() -> Search:
         Trial("c = 3", [5], 21, np.nan, "diverged", False),
     ]
     return Search("size", "validation RMSE", trials, "Four nodes had the lowest error.")
-
-
-@pytest.fixture(scope="session")
-def chromium() -> str:
-    """Without it the test is skipped, except in CI, which must run everything."""
-    for name in ("chromium", "chromium-browser", "google-chrome"):
-        if path := shutil.which(name):
-            return path
-    if os.environ.get("CI"):
-        pytest.fail("chromium is not installed")
-    pytest.skip("chromium is not installed")

@@ -1,7 +1,6 @@
 """report.html and its plots."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -35,7 +34,7 @@ def plots_of(folder, dataset, fit):
     return {path.stem for path in (folder / "plots").iterdir()}
 
 
-def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_dataset, make_fit, chromium):
+def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_dataset, make_fit, rendered):
     rng = np.random.default_rng(0)
     inputs = {name: rng.normal(size=60) for name in ODD[:3]} | {ODD[3]: rng.choice(["<u>a", "$b$"], 60)}
     dataset = replace(make_dataset(inputs, {ODD[4]: rng.normal(size=60)}), name="</title><s>.csv")
@@ -49,12 +48,7 @@ def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_data
             title: page.title, text: page.body.textContent}) }
         </script><iframe width="360" src="report.html" onload="look(this.contentDocument)"></iframe>"""
     )
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
-    flags += ["disable-component-update", "disable-sync", "allow-file-access-from-files", "dump-dom"]
-    flags += [f"user-data-dir={tmp_path / 'profile'}"]
-    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    arguments = [chromium, *(f"--{flag}" for flag in flags), (tmp_path / "look.html").as_uri()]
-    dom = subprocess.run(arguments, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    dom = rendered((tmp_path / "look.html").as_uri())
     seen = json.loads(unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
     assert len(seen["widths"]) == len(list((tmp_path / "plots").iterdir())) == 9 and all(seen["widths"])
     assert seen["foreign"] == seen["overflow"] == 0

@@ -75,4 +75,4 @@ def test_in_a_plain_loop_a_wild_rate_is_tamed_and_a_saved_state_resumes_exactly(
     twin = copy.deepcopy(model)
     resumed = ManualSGD(twin.parameters())
     resumed.load_state_dict(copy.deepcopy(optimiser.state_dict()))
-    assert train(model, optimiser, 200) == train(twin, resumed, 200) < 1e-3
+    assert train(model, optimiser, 600) == train(twin, resumed, 600) < 1e-3

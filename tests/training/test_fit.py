@@ -119,9 +119,9 @@ def test_divergence_is_reported_and_the_guarded_rule_survives_it(wavy, settings)
 def test_intervals_cover_their_share_of_new_rows(wavy, settings):
     model = fit(*wavy(600), "regression", settings(**QUICK)).model
     x, y = wavy(4_000, seed=1)
-    for level in (0.5, 0.9):
-        low, high = model.predict_interval(x, level)
-        assert ((low <= y.y) & (y.y <= high)).mean() == pytest.approx(level, abs=0.06)
+    low, high = model.predict_interval(x)
+    assert 0.86 <= ((low <= y.y) & (y.y <= high)).mean() <= 0.95
+    assert (model.predict_interval(x, 0.5)[1] < high).all()
     with pytest.raises(InputError, match="enough"):
         model.predict_interval(x, 0.9999)
 

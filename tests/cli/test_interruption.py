@@ -1,0 +1,53 @@
+import json
+import os
+import shlex
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from bptorch import load
+
+LONG = ["data.path=table.csv", "stop.patience=null", "stop.max_epochs=100000000", "report.page=false"]
+
+
+def wait_for(path, process):
+    while not Path(path).exists():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.02)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send these signals")
+def test_each_signal_saves_the_model_and_names_the_command_that_resumes(launch, command):
+    process = launch("train", *LONG, "out=my run", PYTHONIOENCODING="ascii")
+    wait_for("my run/checkpoints/last.safetensors", process)
+    epochs = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        process.send_signal(number)
+        message = process.communicate()[1]
+        assert process.returncode == 130 and "Traceback" not in message
+        metrics = json.loads(Path("my run/metrics.json").read_bytes())
+        assert metrics["stop_reason"] == "interrupted" and len(load("my run").members) == 8
+        epochs.append(metrics["epochs"])
+        if number == signal.SIGTERM:
+            checkpoint = Path("my run/checkpoints/last.safetensors")
+            written, process = (
+                checkpoint.stat().st_mtime_ns,
+                launch("train", *shlex.split(message.splitlines()[-1])[2:]),
+            )
+            while checkpoint.stat().st_mtime_ns == written:
+                assert process.poll() is None, process.communicate()
+                time.sleep(0.02)
+    assert 0 < epochs[0] < epochs[1]
+
+    Path("table.csv").write_text(Path("table.csv").read_text() + "0,0,0,0\n")
+    with pytest.raises(SystemExit, match="data has changed"):
+        command("train", "resume=my run")
+
+
+def test_a_finished_run_is_left_alone(train, command):
+    train("run")
+    written = Path("run/metrics.json").stat().st_mtime_ns
+    assert "nothing to resume" in command("train", "resume=run")
+    assert Path("run/metrics.json").stat().st_mtime_ns == written

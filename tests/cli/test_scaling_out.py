@@ -1,0 +1,69 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from bptorch import load
+
+QUICK = ["data.path=table.csv", "report.page=false", "stop.patience=20"]
+
+
+def finished(process):
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out
+
+
+def test_members_shared_among_two_processes_give_the_same_file(train, launch, here):
+    train("one")
+    printed = finished(launch("train", *QUICK, "trainer.devices=2"))
+    assert printed.count("members shared among 2 processes") == 1
+    (folder,) = (here / "runs").iterdir()
+    assert (folder / "model.safetensors").read_bytes() == Path("one/model.safetensors").read_bytes()
+
+
+def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
+    words = [
+        "model.members=1",
+        "solver.batch_size=25",
+        "solver.backend=torch",
+        "trainer.precision=64",
+        "stop.max_epochs=40",
+    ]
+    train("one", *words)
+    assert "rows shared among 2" in finished(launch("train", *QUICK, *words, "trainer.devices=2", "out=two"))
+    table = pd.read_csv("table.csv")
+    np.testing.assert_allclose(load("two").predict(table), load("one").predict(table), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["sweep=joblib", "hydra.launcher.n_jobs=2", "model.hidden=[1],[0],[8]"],
+        ["-m", "hydra/launcher=submitit_local", "model.hidden=[1],[0],[8]"],
+        ["sweep=optuna", "hydra.sweeper.n_trials=6", "model.hidden=choice(1,0,8)"],
+    ],
+    ids=["joblib", "submitit", "optuna"],
+)
+def test_a_sweep_survives_a_failed_run_and_ranks_by_validation(launch, words):
+    printed = finished(launch("train", *words, *QUICK, "data.target=Y", "out=sweep"))
+    jobs = json.loads(Path("sweep/sweep.json").read_bytes())
+    best, *others = jobs
+    assert f"Best on validation: {best['run']}" in printed and "at least 1" in others[-1]["remark"]
+    metrics = json.loads(Path(best["run"], "metrics.json").read_bytes())
+    assert metrics["start_hidden"] == [8]
+    assert best["error"] == pytest.approx(metrics["validation"]["rmse"])
+    for job in (job for job in jobs if job["error"]):
+        events = EventAccumulator(str(Path(job["run"], "tensorboard"))).Reload()
+        assert events.Scalars("score/validation_rmse")[0].value == pytest.approx(job["error"])
+        assert events.PluginTagToContent("hparams")
+
+
+def test_a_missing_plugin_says_how_to_install_it(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "hydra_plugins.hydra_optuna_sweeper", None)
+    with pytest.raises(SystemExit, match=r'pip install "\.\[optuna\]"'):
+        command("train", "sweep=optuna", "solver.rate=interval(0.01,0.1)")
