@@ -64,13 +64,13 @@ def _multiply_add(zero: Vec, memory: np.ndarray, turns: int) -> None:
 def arithmetic_peak() -> float:
     """The float32 operations a second that one core was seen to reach."""
     lanes, turns = Lanes(32, register_bits() // 32, 1), 50_000_000
-    kernel, memory = compiled(_multiply_add, repr(lanes)), aligned((13, lanes.count), np.dtype(np.float32))
+    kernel, memory = compiled(_multiply_add, repr(lanes)), aligned((13, lanes.length), np.dtype(np.float32))
     times = []
     for _ in range(_REPEATS + 1):
         started = time.perf_counter()
         kernel(lanes, memory, turns)
         times.append(time.perf_counter() - started)
-    return 2 * 12 * lanes.count * turns / min(times)
+    return 2 * 12 * lanes.length * turns / min(times)
 
 
 def operations(sizes: list[int]) -> int:

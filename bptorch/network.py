@@ -128,7 +128,8 @@ class MLP(nn.Module):
         for own, layer, (inputs, nodes) in zip(
             self.layers(), layers, pairwise(self.living(index)), strict=True
         ):
-            for tensor, values, place in zip(own, layer, (np.ix_(nodes, inputs), nodes), strict=True):
+            places = np.ix_(nodes, inputs), np.ix_(nodes)
+            for tensor, values, place in zip(own, layer, places, strict=True):
                 whole = np.zeros(tensor.shape[1:])
                 whole[place] = values
                 tensor[index] = torch.from_numpy(whole)

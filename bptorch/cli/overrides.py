@@ -33,7 +33,8 @@ def quoted(text: str) -> str:
 def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[str]:
     """Check each override's key, and quote paths and columns. Hydra's own flags and keys pass through."""
     groups = GROUPS if schema is TrainConfig else ()
-    keys, result = [*flattened(schema()), *groups], []
+    keys = [*flattened(schema()), *groups]
+    result: list[str] = []
     for word in words:
         given, equals, value = word.partition("=")
         key = given.lstrip("+")

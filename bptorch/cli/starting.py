@@ -39,7 +39,7 @@ def resume(folder: Path) -> None:
     settings, dataset = _prepared(config)
     from bptorch.cli.run import Run
 
-    Run(settings, dataset, command, say=True).carry_out(partial(nullcontext, folder), resumed=folder)
+    Run(settings, dataset, command, say=True).carry_out(lambda: nullcontext(folder), resumed=folder)
 
 
 def _prepared(config: DictConfig) -> tuple[TrainConfig, Dataset]:

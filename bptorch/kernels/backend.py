@@ -123,7 +123,7 @@ class CompiledBackprop(Backprop):
             aligned((5, layout.weight_vectors * lanes.nodes, lanes.members), self.dtype),
             nodes,
             aligned((4, lanes.members), self.dtype),
-            aligned((2, lanes.count), np.dtype(np.float64)),
+            aligned((2, lanes.length), np.dtype(np.float64)),
             np.arange(len(self.problem.x)),
         )
 

@@ -50,8 +50,9 @@ _OPTIONS: dict[str, Any] = {
 }
 
 # For the kernels' parts: never called from Python, and either merged into their caller or left as a call.
-inline = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-routine = njit(no_cpython_wrapper=True, **_OPTIONS)
+_PART: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+inline: Any = njit(forceinline=True, **_PART)
+routine: Any = njit(**_PART)
 
 
 @cache

@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, overload, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from bptorch.kernels.compiling import TAILORED
 
 Vec = Any  # in annotations: a vector, or a pointer to vectors, inside a kernel
+intrinsic: Any = extending.intrinsic  # numba's stubs keep the first parameter, which callers do not pass
 _INT32 = ir.IntType(32)
 
 
@@ -24,13 +25,13 @@ class Lanes(NamedTuple):
     """What is fixed when a kernel is compiled. Passed to a kernel, it arrives as a vector of zeros."""
 
     bits: int
-    count: int
+    length: int
     members: int
     table: tuple[int, ...] = ()  # the layout's, for a kernel that is tailored to one shape
 
     @property
     def nodes(self) -> int:
-        return self.count // self.members
+        return self.length // self.members
 
 
 class Vector(types.Type):
@@ -42,11 +43,11 @@ class Vector(types.Type):
 
     @property
     def whole(self) -> ir.VectorType:
-        return ir.VectorType(ir.IntType(self.lanes.bits), self.lanes.count)
+        return ir.VectorType(ir.IntType(self.lanes.bits), self.lanes.length)
 
     @property
     def llvm(self) -> ir.VectorType:
-        return ir.VectorType(ir.FloatType() if self.lanes.bits == 32 else ir.DoubleType(), self.lanes.count)
+        return ir.VectorType(ir.FloatType() if self.lanes.bits == 32 else ir.DoubleType(), self.lanes.length)
 
 
 @register_model(Vector)
@@ -83,7 +84,7 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
         def widened(value: Any, kind: Any) -> Any:
             if kind == vector:
                 return value
-            return _repeat(builder, context.cast(builder, value, kind, vector.scalar), vector.lanes.count)
+            return _repeat(builder, context.cast(builder, value, kind, vector.scalar), vector.lanes.length)
 
         return emit(builder, *map(widened, values, kinds))
 
@@ -126,7 +127,7 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 def any_positive(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flags = builder.fcmp_ordered(">", values[0], ir.Constant(x.llvm, None))
-        packed = builder.bitcast(flags, ir.IntType(x.lanes.count))
+        packed = builder.bitcast(flags, ir.IntType(x.lanes.length))
         return builder.icmp_unsigned("!=", packed, packed.type(0))
 
     return types.boolean(x), generate
@@ -157,7 +158,7 @@ def with_bits(_: Any, x: Any) -> Any:
 def _over_nodes(vector: Vector, join: Callable[..., Any]) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         distance = vector.lanes.members
-        while distance < vector.lanes.count:
+        while distance < vector.lanes.length:
             x = join(builder, x, _shuffle(builder, x, [lane ^ distance for lane in range(x.type.count)]))
             distance *= 2
         return x
@@ -185,9 +186,9 @@ def set_node(_: Any, x: Any, node: Any, value: Any) -> Any:
         if lanes.nodes == 1:
             return values[2]
         nodes = ir.Constant(
-            ir.VectorType(_INT32, lanes.count), [i // lanes.members for i in range(lanes.count)]
+            ir.VectorType(_INT32, lanes.length), [i // lanes.members for i in range(lanes.length)]
         )
-        wanted = _repeat(builder, builder.trunc(values[1], _INT32), lanes.count)
+        wanted = _repeat(builder, builder.trunc(values[1], _INT32), lanes.length)
         return builder.select(builder.icmp_signed("==", nodes, wanted), values[2], values[0])
 
     return x(x, types.int64, x), generate
@@ -206,7 +207,7 @@ def spread(_: Any, like: Any, source: Any, node: Any) -> Any:
         part = ir.VectorType(like.llvm.element, width)
         address = builder.gep(builder.bitcast(values[1], part.as_pointer()), [values[2]])
         loaded = builder.load(address, align=lanes.bits // 8)
-        return _shuffle(builder, loaded, [lane % width for lane in range(lanes.count)])
+        return _shuffle(builder, loaded, [lane % width for lane in range(lanes.length)])
 
     return like(like, source, types.int64), generate
 
@@ -216,7 +217,7 @@ def accumulate(_: Any, sums: Any, x: Any) -> Any:
     """Add each lane to a float64 at ``sums``: in float32, a million rows' errors would lose digits."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        wide = ir.VectorType(ir.DoubleType(), x.lanes.count)
+        wide = ir.VectorType(ir.DoubleType(), x.lanes.length)
         address = builder.bitcast(values[0], wide.as_pointer())
         term = values[1] if x.lanes.bits == 64 else builder.fpext(values[1], wide)
         builder.store(builder.fadd(builder.load(address, align=8), term), address, align=8)

@@ -1,5 +1,7 @@
 """Back-propagation in plain torch, on any device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -27,8 +29,9 @@ class Backprop(Solver):
         self.batch = batch_rows(settings, len(problem.x))
         self.shuffle = settings.shuffle and self.batch < len(problem.x)
         tensors = network.tensors()
+        output: dict[str, Any] = {"params": tensors[-2:], "lr": settings.output_rate or settings.rate}
         self.optimiser = ManualSGD(
-            [{"params": tensors[:-2]}, {"params": tensors[-2:], "lr": settings.output_rate or settings.rate}],
+            [{"params": tensors[:-2]}, output],
             lr=settings.rate,
             momentum=settings.momentum,
             adapt=settings.adapt,

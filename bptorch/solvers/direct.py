@@ -69,7 +69,8 @@ class Direct(Solver):
 
     def _draw(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
         rng = np.random.default_rng([self.seed, int(self.problem.member_id[member]), 2])
-        layers, sizes = [], self.network.sizes[1:-1]
+        layers: list[Layer] = []
+        sizes = self.network.sizes[1:-1]
         for depth, nodes in enumerate(sizes, start=1):
             rise = _RISE[self.network.activation] * rng.uniform(0.8, 1.25, nodes)
             if depth == len(sizes) and nodes + 1 == len(x):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -30,10 +30,9 @@ class Problem:
         return replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
 
     def to(self, device: torch.device) -> Self:
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
-        return replace(
-            self, **{name: one.to(device) if torch.is_tensor(one) else one for name, one in values.items()}
-        )
+        values: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
+        values |= {name: one.to(device) for name, one in values.items() if torch.is_tensor(one)}
+        return replace(self, **values)
 
     @cached_property
     def validates(self) -> bool:

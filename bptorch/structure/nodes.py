@@ -29,6 +29,7 @@ class Thinning:
         self.layers, self.activation, self.output, self.t = list(layers), activation, output, t
         self.signals = [x]  # the inputs, then each hidden layer's outputs
         self.grams: list[np.ndarray] = []  # of each hidden layer's centred outputs
+        self.cross: np.ndarray  # of the last one's with the targets
         self._refresh(0)
 
     @property

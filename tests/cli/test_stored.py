@@ -1,0 +1,53 @@
+"""Files that earlier releases saved. They are never made again: a new format adds a folder beside them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+from bptorch import load
+from bptorch.errors import InputError
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.safetensors")), ids=lambda path: path.stem)
+def test_a_stored_model_predicts_what_it_did(path):
+    model, expected = load(path), json.loads(path.with_suffix(".json").read_bytes())
+    rows = pd.DataFrame(expected["rows"])
+    np.testing.assert_allclose(model.values(rows), expected["values"], rtol=1e-9)
+    if model.task == "regression":
+        np.testing.assert_allclose(model.margin(), expected["margin"])
+        assert model.window.lags == 2
+    else:
+        assert model.targets.classes == expected["classes"]
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("*/run")), ids=lambda path: path.parent.name)
+def test_a_stored_checkpoint_resumes(command, run):
+    shutil.copytree(run, "run")
+    command("train", "resume=run")
+    metrics = json.loads(Path("run/metrics.json").read_bytes())
+    assert metrics["stop_reason"] == "patience" and metrics["test"]["accuracy"] > 0.85
+    before, after = (
+        safetensors.numpy.load_file(Path(one, "checkpoints/last.safetensors")) for one in (run, "run")
+    )
+    assert after["pruning/elapsed"] > before["pruning/elapsed"]
+    np.testing.assert_array_equal(after["training/progress.kept"], before["training/progress.kept"])
+
+
+def test_truncated_foreign_and_newer_models_get_a_message(tmp_path):
+    whole = (STORED / "version_1" / "classes.safetensors").read_bytes()
+    for content, message in [
+        (whole[:-9], "damaged"),
+        (b"\x80\x04cos\nsystem\n.", "not a bptorch model"),
+        (safetensors.numpy.save({"weight": np.ones(2)}), "not a bptorch model"),
+        (whole.replace(b'format_version\\": 1', b'format_version\\": 9'), "upgrade bptorch"),
+    ]:
+        (tmp_path / "file").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load(tmp_path / "file")
