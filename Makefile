@@ -24,6 +24,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. This takes a few minutes, once."
 	$(INSTALL) --editable .
 	touch $@
 

@@ -1,6 +1,6 @@
 """Time to a training error: solver=lm beside PyPI's torch-levenberg-marquardt, from the same weights.
 
-pip install ".[benchmarks]"; python -m benchmarks.levenberg DATA_FOLDER
+pip install -e ".[benchmarks]"; python -m benchmarks.levenberg DATA_FOLDER
 
 Both train one network on all rows, without regularisation. The peer keeps its own defaults, and is timed in
 float32 and in float64; the better counts. Our time is that of a whole fit, Lightning included.

@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks.fann import fann_rate
 from benchmarks.public_tables import print_row
 from benchmarks.timing import Job, our_rate, sklearn_rate, torch_rate
+from bptorch.compiling import compiled
 from bptorch.kernels import backend
-from bptorch.kernels.compiling import compiled
 from bptorch.kernels.layout import aligned, register_bits
 from bptorch.kernels.vectors import Lanes, Vec, fma, vectors
 from bptorch.settings import FitSettings

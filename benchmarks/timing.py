@@ -15,7 +15,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from bptorch import reference
-from bptorch.kernels.order import row_order
 from bptorch.settings import (
     FitSettings,
     ModelSettings,
@@ -24,6 +23,7 @@ from bptorch.settings import (
     StopSettings,
     TrainerSettings,
 )
+from bptorch.solvers.order import row_order
 from bptorch.training.board import Board
 from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.examples import Examples

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A file, column or setting that cannot be used."""
 
 
+class TooLargeError(InputError):
+    """A network that is past a limit of its solver."""
+
+
 class DivergenceError(InputError):
     """Training left no usable network."""
 
@@ -27,5 +31,5 @@ def missing_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f'{feature} needs {error.name}. In the project\'s folder, run: pip install ".[{extra}]"'
+            f'{feature} needs {error.name}. In the project\'s folder, run: pip install -e ".[{extra}]"'
         ) from error

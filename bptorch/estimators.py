@@ -25,6 +25,7 @@ from bptorch.settings import (
     TrainerSettings,
     flattened,
 )
+from bptorch.tables.limits import CATEGORIES
 from bptorch.training.fit import fit
 
 # The parameters that go by the last part of their override's key.
@@ -120,7 +121,7 @@ class _BPEstimator(BaseEstimator):
         settings: FitSettings = _built(FitSettings, values)
         for key in values:
             raise InputError(f"There is no setting '{key}'.{suggestion(key, flattened(settings))}")
-        if settings.trainer.devices * settings.trainer.num_nodes > 1:
+        if settings.trainer.processes > 1:
             raise InputError("Several devices need the train command, which starts a process for each.")
         return settings
 
@@ -135,9 +136,16 @@ class _BPEstimator(BaseEstimator):
             ensure_min_samples=1 + reset,
         )
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(1, self.n_features_in_ + 1)])
-        return (checked.infer_objects() if mixed else pd.DataFrame(checked, copy=False)).set_axis(
+        frame = (checked.infer_objects() if mixed else pd.DataFrame(checked, copy=False)).set_axis(
             names, axis=1
         )
+        for name, column in frame.select_dtypes(exclude=["number", "bool"]).items() if reset else ():
+            if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
+                raise InputError(
+                    f"Column '{name}' holds dates or times. Turn it into numbers, or leave it out."
+                )
+            CATEGORIES.check(column.nunique(), f"Column '{name}'")
+        return frame
 
     def _fit(self, X: Any, y: Any, task: Task) -> Self:
         settings, inputs = self._settings(), self._frame(X, reset=True)

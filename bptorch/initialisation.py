@@ -4,7 +4,7 @@ import numpy as np
 
 
 def starting_layer(
-    method: str, inputs: int, nodes: int, function: str, rng: np.random.Generator
+    method: str, inputs: int, nodes: int, function: str, rng: np.random.Generator, first: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights (nodes, inputs) and biases (nodes,) for a layer whose nodes apply ``function``."""
     shape = (nodes, inputs)
@@ -14,12 +14,14 @@ def starting_layer(
         return rng.uniform(-0.5, 0.5, shape), -np.abs(rng.uniform(-0.5, 0.5, nodes))
     if method == "gaussian":
         return rng.normal(0, inputs**-0.5, shape), rng.normal(0, inputs**-0.5, nodes)
+    if method == "spread" and first:  # tanh is odd, so only nodes that sit off centre can fit even shapes
+        return rng.normal(0, 1.2 * inputs**-0.5, shape), rng.uniform(-2, 2, nodes)
     if method == "nguyen_widrow" and function in ("tanh", "sigmoid"):
         length = 0.7 * nodes ** (1 / inputs)
         weight = rng.uniform(-1, 1, shape)
         weight *= length / np.linalg.norm(weight, axis=1, keepdims=True)
         spread = np.linspace(-length, length, nodes) if nodes > 1 else np.zeros(1)
         return weight, spread * np.sign(weight[:, 0])
-    # Glorot, which also starts the linear layers that Nguyen-Widrow has no active range to spread over.
+    # Glorot, which also starts the layers that the last two methods leave.
     limit = np.sqrt(6 / (inputs + nodes))
     return rng.uniform(-limit, limit, shape), np.zeros(nodes)

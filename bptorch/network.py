@@ -76,7 +76,7 @@ class MLP(nn.Module):
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for depth, (inputs, nodes) in enumerate(pairwise(self.sizes), start=2):
             function = output if depth == len(sizes) else activation
-            drawn = [starting_layer(init, inputs, nodes, function, rng) for rng in generators]
+            drawn = [starting_layer(init, inputs, nodes, function, rng, depth == 2) for rng in generators]
             gain = init_scale if depth == 2 else 1.0
             self.weights.append(torch.tensor(gain * np.stack([weight for weight, _ in drawn]), dtype=dtype))
             self.biases.append(torch.tensor(gain * np.stack([bias for _, bias in drawn]), dtype=dtype))

@@ -10,7 +10,7 @@ from bptorch.errors import InputError, suggestion
 
 ACTIVATIONS = ("tanh", "sigmoid")
 OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
-INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian")
+INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian", "spread")
 RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
@@ -129,6 +129,8 @@ class SolverSettings:
         check_choice("solver.backend", self.backend, ("auto", "torch", "matrix", "compiled", "fused"))
         check_number("solver.jitter", self.jitter, 0, 10, "[]")
         check_choice("solver.start", self.start, ("random", "iga"))
+        if self.start == "iga" and self.name in ("direct", "auto"):
+            raise InputError(f"solver.start=iga is for solver=bp and solver=lm, not solver={self.name}.")
 
 
 @dataclass
@@ -182,6 +184,10 @@ class TrainerSettings:
         check_count("trainer.num_nodes", self.num_nodes, 1, 1024)
         check_choice("trainer.precision", str(self.precision), ("32", "64", "32-true", "64-true"))
         check_count("trainer.threads", self.threads, 1, 1024, words=["auto"])
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.num_nodes
 
     @property
     def double(self) -> bool:

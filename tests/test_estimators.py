@@ -50,3 +50,9 @@ def test_defaults_are_the_commands_and_overrides_reach_the_rest(wavy):
         BPRegressor(overrides={"prune.widht": 1}).fit(*wavy())
     with pytest.raises(ValueError, match=r"solver\.momentum=1"):
         BPRegressor(momentum=1).fit(pd.DataFrame({"a": [1, 2]}), [1, 2])
+
+
+def test_dates_are_not_taken_for_categories(wavy):
+    x, y = wavy()
+    with pytest.raises(InputError, match="'day' holds dates"):
+        BPRegressor().fit(x.assign(day=pd.date_range("2024-01-01", periods=len(x))), y)

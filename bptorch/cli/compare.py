@@ -19,7 +19,7 @@ def compare(config: DictConfig, words: list[str]) -> None:
     from bptorch.report.figures import save_figure
 
     settings: TrainConfig = settings_of(config)
-    if settings.trainer.devices * settings.trainer.num_nodes > 1 or not settings.compare.hidden:
+    if settings.trainer.processes > 1 or not settings.compare.hidden:
         raise InputError("A comparison needs compare.hidden, and runs on one device.")
     others = [word for word in words if not word.startswith(("experiment=", "out=", "compare."))]
     plans = {}

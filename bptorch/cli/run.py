@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,7 +15,7 @@ import pandas as pd
 
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command
-from bptorch.cli.folder import CHECKPOINT, mark_finished
+from bptorch.cli.folder import CHECKPOINT, mark_finished, release
 from bptorch.data.dataset import Dataset
 from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
@@ -69,14 +69,18 @@ class Run:
         self._print(*map(printable, self.dataset.notes))
         board = Board(folder / "tensorboard")
         runner = Runner([board, Bar()], board.logger, checkpoints)
-        with on_interruption(runner.interrupt):
-            fitted = self._fit(self.dataset.rows("train"), runner)
-            save(fitted.model, folder / FILE_NAME)
-            rounds = self._cross_validate(runner)
-            checkpoints.write()
         try:
-            results = evaluate(self.dataset, fitted, settings.seed, rounds)
-            write_results(folder, results)
+            with on_interruption(runner.interrupt):
+                fitted = self._fit(self.dataset.rows("train"), runner)
+                if fitted.last.epochs:
+                    save(fitted.model, folder / FILE_NAME)
+                rounds, notes = self._cross_validate(runner)
+                checkpoints.write()
+            if fitted.last.epochs:
+                results = evaluate(
+                    self.dataset, replace(fitted, notes=fitted.notes + notes), settings.seed, rounds
+                )
+                write_results(folder, results)
             if runner.interrupted:
                 raise KeyboardInterrupt
             self._print(
@@ -92,9 +96,7 @@ class Run:
             board.finish(fitted, shown | {"data": self.dataset.name}, _scores(results), plots)
         except KeyboardInterrupt:
             board.logger.finalize("interrupted")
-            print(f"\nInterrupted. The best model so far is {folder / FILE_NAME}. To go on:", file=sys.stderr)
-            print(f"  {shell_command([f'resume={folder}'])}", file=sys.stderr)
-            leave_now(INTERRUPTED_STATUS)
+            _leave_interrupted(folder)
         mark_finished(folder)
         files = [
             name
@@ -121,19 +123,21 @@ class Run:
 
     def _fit(self, rows: np.ndarray, runner: Runner) -> Fit:
         data, select = self.dataset, self.settings.data.select_inputs
-        inputs, targets = data.inputs.iloc[rows], data.targets.iloc[rows]
+        inputs, targets = data.inputs.iloc[rows].dropna(axis=1, how="all"), data.targets.iloc[rows]
         return fit(inputs, targets, data.task, self.settings, data.window, select=select, runner=runner)
 
-    def _cross_validate(self, runner: Runner) -> list[Round]:
-        """The whole fit again for each round, so that its held-out rows inform nothing."""
+    def _cross_validate(self, runner: Runner) -> tuple[list[Round], list[str]]:
+        """The whole fit again for each round, so that its held-out rows inform nothing; and any notes."""
         folds, rounds = self.settings.data.cross_validate, []
-        for number, (rows, held) in enumerate(
-            cross_validation(self.dataset, folds, self.settings.seed) if folds else ()
-        ):
-            if not runner.interrupted:
-                runner.prefix = f"cross-validation {number + 1}, "
-                rounds.append((rows, held, self._fit(rows, runner).model))
-        return [] if runner.interrupted else rounds
+        parts = cross_validation(self.dataset, folds, self.settings.seed) if folds else []
+        for number, (rows, held) in enumerate(parts, start=1):
+            runner.prefix = f"cross-validation {number}, "
+            try:
+                if not runner.interrupted:
+                    rounds.append((rows, held, self._fit(rows, runner).model))
+            except InputError as error:
+                return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
+        return [] if runner.interrupted else rounds, []
 
     def _report(self, folder: Path, results: Results) -> dict[str, np.ndarray]:
         from bptorch.report.page import PlotWarning, write_report  # matplotlib is slow to import
@@ -149,6 +153,21 @@ class Run:
     def _print(self, *lines: str) -> None:
         if self.say and lines:
             print(*lines, sep="\n")
+
+
+def _leave_interrupted(folder: Path) -> NoReturn:
+    model = folder / FILE_NAME
+    lines = [
+        f"Interrupted. The best model so far is {model}."
+        if model.exists()
+        else "Interrupted before anything was learnt."
+    ]
+    if (folder / CHECKPOINT).exists():
+        lines += ["To go on:", f"  {shell_command([f'resume={folder}'])}"]
+    else:
+        release(folder)
+    print("", *lines, sep="\n", file=sys.stderr)
+    leave_now(INTERRUPTED_STATUS)
 
 
 def _scores(results: Results) -> dict[str, float]:

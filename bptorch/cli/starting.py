@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 def start(config: DictConfig, out: str | None, words: list[str], say: bool = True) -> "Results":
     settings, dataset = _prepared(config)
-    if settings.trainer.devices * settings.trainer.num_nodes == 1:  # or the first process may have claimed it
+    if settings.trainer.processes == 1:  # or the first process may have claimed it
         check_free(out)
     command = shell_command([word for word in words if not word.startswith("out=")])
     from bptorch.cli.run import Run
 
     return Run(settings, dataset, command, say).carry_out(
-        partial(new_run, out, dataset.name, config, command)
+        partial(new_run, out, Path(dataset.name).stem, config, command)
     )
 
 

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from bptorch.cli.console import FAULTS, explained, prepare_streams
 from bptorch.cli.folder import claim, release
-from bptorch.cli.overrides import TEXT_KEYS, composed, quoted
+from bptorch.cli.overrides import TEXT_KEYS, composed, quoted, settings_of
 from bptorch.cli.starting import start
 from bptorch.errors import InputError, missing_extra
 from bptorch.files import write_atomically
@@ -60,7 +60,7 @@ def job(config: DictConfig) -> float:
     ]
     result: dict[str, Any] = {"run": str(folder), "number": hydra.job.num, "overrides": words, "error": None}
     try:
-        if config.trainer.devices * config.trainer.num_nodes > 1 or config.compare.experiments:
+        if settings_of(config).trainer.processes > 1 or config.compare.experiments:
             raise InputError("A sweep's runs are single fits on one device each.")
         result["error"] = start(config, str(folder), words, say=False).fit.validation_error
         result["remark"] = "no validation rows" if result["error"] is None else ""

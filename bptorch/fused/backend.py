@@ -9,8 +9,8 @@ from bptorch.fused.epochs import Memory, Rows, train_block
 from bptorch.fused.limits import unfit
 from bptorch.fused.plan import make_plan, padded, parameter_slots
 from bptorch.fused.rules import Ledger, Recipe
-from bptorch.kernels.order import row_order
 from bptorch.solvers.backprop import Backprop
+from bptorch.solvers.order import row_order
 
 BLOCK_BYTES = 2**26  # for a block's row orders and curves; a longer block is cut short
 _SHARED_FIELDS = Ledger._fields[Ledger._fields.index("stop") :]

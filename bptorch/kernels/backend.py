@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bptorch.kernels.compiling import compiled
+from bptorch.compiling import compiled
 from bptorch.kernels.epochs import Ledger, Memory, Recipe, train_block
 from bptorch.kernels.layout import Layout, aligned, choose_lanes
 from bptorch.kernels.sweeps import Rows

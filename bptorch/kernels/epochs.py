@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bptorch.kernels.compiling import inline, routine
-from bptorch.kernels.order import shuffle
+from bptorch.compiling import inline, routine
 from bptorch.kernels.passes import Net, Step, header
 from bptorch.kernels.sweeps import Rows, learn, measure, validate
 from bptorch.kernels.vectors import (
@@ -21,6 +20,7 @@ from bptorch.kernels.vectors import (
     vectors,
 )
 from bptorch.settings import RATE_RULES
+from bptorch.solvers.order import shuffle
 from bptorch.solvers.progress import SMALLEST_RATE, Stop, StopRule
 from bptorch.solvers.rate_rules import GROWTH, PRINTED_MARGIN, SHRINKAGE
 

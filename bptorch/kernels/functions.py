@@ -1,6 +1,6 @@
 """The nodes' functions on vectors. In float32 they are approximations, since libm's do not vectorise."""
 
-from bptorch.kernels.compiling import inline
+from bptorch.compiling import inline
 from bptorch.kernels.vectors import Vec, bits, bits_of, exact_exp, exact_log, fma, if_less, with_bits
 from bptorch.settings import OUTPUTS
 

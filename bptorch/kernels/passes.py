@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bptorch.kernels.compiling import inline
+from bptorch.compiling import inline
 from bptorch.kernels.functions import SOFTMAX, activate, exp, log, through_slope
 from bptorch.kernels.layout import HEADER, Span
 from bptorch.kernels.vectors import Vec, entry, fma, if_less, node_max, node_sum, nodes_in, set_node, spread

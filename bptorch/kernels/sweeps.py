@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bptorch.kernels.compiling import inline, routine
+from bptorch.compiling import inline, routine
 from bptorch.kernels.passes import Net, Step, backward, compare, forward, gather, header, span
 from bptorch.kernels.vectors import Vec, accumulate, any_positive, fma, if_less, numbers, spread, vectors
 

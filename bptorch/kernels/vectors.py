@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
-from bptorch.kernels.compiling import TAILORED
+from bptorch.compiling import TAILORED
 
 Vec = Any  # in annotations: a vector, or a pointer to vectors, inside a kernel
 intrinsic: Any = extending.intrinsic  # numba's stubs keep the first parameter, which callers do not pass

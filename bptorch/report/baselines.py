@@ -7,13 +7,13 @@ from bptorch.data.dataset import Dataset
 from bptorch.model.coding import Targets, encode_inputs, fit_inputs
 from bptorch.model.fitted import Layer, Model, activate
 from bptorch.report.sampling import sample
+from bptorch.structure.ridge import ridge_layer
 
 # A larger table's baseline learns from a sample of about this many cells.
 _MOST_CELLS = {"regression": 30_000_000, "classification": 4_000_000}
 _FEWEST_ROWS = 2000
 _ROWS_A_WEIGHT = 4  # with fewer, plain least squares follows the noise
 _COLLINEAR = 1e-12  # a direction with this share of the largest variance is rounding error
-_RIDGES = np.logspace(-10, 2, 25)  # as shares of the largest variance
 
 
 def linear_model(dataset: Dataset, rows: np.ndarray, seed: int) -> Model:
@@ -36,18 +36,10 @@ def _least_squares(features: np.ndarray, targets: np.ndarray) -> Layer:
     features -= centre
     targets = targets - level
     variances, directions = _principal_axes(features)
-    moments = directions.T @ (features.T @ targets)
-    ridges = np.zeros(targets.shape[1])
     if 0 < len(variances) > len(features) / _ROWS_A_WEIGHT - 1:
-        components = features @ directions
-        candidates = _RIDGES * variances.max()
-        errors = []
-        for ridge in candidates:
-            residuals = targets - components @ (moments / (variances + ridge)[:, None])
-            leverage = np.square(components) @ (1 / (variances + ridge)) + 1 / len(features)
-            errors.append(np.square(residuals / (1 - leverage)[:, None]).sum(axis=0))
-        ridges = candidates[np.nanargmin(errors, axis=0)]
-    weight = directions @ (moments / (variances[:, None] + ridges))
+        weight = directions @ ridge_layer(features @ directions, targets).weight.T
+    else:
+        weight = directions @ (directions.T @ (features.T @ targets) / variances[:, None])
     return Layer(weight.T, level - centre @ weight)
 
 

@@ -50,7 +50,7 @@ def search_plots(results: Results) -> Iterator[Plot]:
     if search.kind == "size":
         yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
     else:
-        caption = "The error of each candidate when it was last measured. The chosen one comes first."
+        caption = "The error of each candidate when it was last measured. Those in orange make the model."
         caption += portion(_MOST_TRIALS, len(search.trials), "candidates")
         yield Plot(
             "search", "Validation error by candidate", caption, partial(_candidates, search), main=True

@@ -24,6 +24,7 @@ STOPS = {
 }
 VALIDATION = "Validation rows also steer training, so theirs is not a test score."
 _RIVALS = {"linear": "the linear baseline", "last_value": "repeating the last value"}
+_NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
 def facts(results: Results) -> dict[str, str]:
@@ -48,6 +49,8 @@ def _network(fit: Fit) -> str:
 
     before, after = shape(_kept_starts(fit)), shape(model.hidden)
     size = after if before == after else f"{before}, pruned to {after}"
+    if int(ends[0]) > len(model.inputs):
+        size += " (each category is an input)"
     kept, trained = len(model.members), len(fit.members)
     if kept > 1:
         members = f"; average of {kept:,} networks" + (f" out of {trained:,}" if trained > kept else "")
@@ -112,7 +115,7 @@ def intervals(results: Results) -> list[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    """A sentence for each baseline that does as well as the network, or better."""
+    """A sentence for each baseline that does as well as the network, or better, and for no skill."""
     names, test, rounds = results.fit.model.targets.names, results.scores["test"], results.cross_validation
     measure, shown = _measure(results)
     contests = [
@@ -122,6 +125,10 @@ def warnings(results: Results) -> list[str]:
     if rounds:
         contests.append((f"{_RIVALS['linear']} in cross-validation", rounds, rounds["linear"], "mean"))
     lines = []
+    if measure == "RMSE" and (validation := results.scores["validation"]):
+        fits = {name: of_target(validation, name)["r2"] for name in names}
+        if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
+            lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
     for rival, ours, theirs, key in contests:
         if not ours or not theirs:
             continue

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bptorch.kernels.order import row_order
 from bptorch.settings import SolverSettings
 from bptorch.solvers.base import Solver
 from bptorch.solvers.manual_sgd import ManualSGD
+from bptorch.solvers.order import row_order
 from bptorch.solvers.progress import SMALLEST_RATE, Stop
 
 

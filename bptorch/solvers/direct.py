@@ -73,7 +73,7 @@ class Direct(Solver):
         sizes = self.network.sizes[1:-1]
         for depth, nodes in enumerate(sizes, start=1):
             rise = _RISE[self.network.activation] * rng.uniform(0.8, 1.25, nodes)
-            if depth == len(sizes) and nodes + 1 == len(x):
+            if depth == len(sizes) and nodes + 1 == len(x) and not self.problem.validates:
                 if exact := self._exact(x, t, rise):
                     return layers + exact
                 self.singular[member] = True

@@ -22,7 +22,7 @@ from bptorch.tables.spellings import Spellings
 
 # A table has few letters to judge by, so each further candidate costs some right answers on the others.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("gb18030", "cp932", "cp949", "cp1251", "cp1252"),
 )
 _ENCODING_BYTES = 4_000_000
@@ -39,6 +39,7 @@ def read_text(path: Path) -> tuple[Grid, list[str]]:
     encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError(f"{path.name} is not a table. Save it as csv, tsv, txt, xlsx, xls or ods.")
+    encoding = encoding.replace("ascii", "utf-8")  # the rest of the file may have other letters
     try:
         with path.open(encoding=encoding) as stream:
             batches = _batches(stream)
@@ -54,7 +55,7 @@ def read_text(path: Path) -> tuple[Grid, list[str]]:
     except UnicodeError as error:
         raise InputError(f"{path.name} is not {encoding} text throughout. Save it as CSV UTF-8.") from error
     note = f"{path.name} was read as {encoding} text. If its names look wrong, save it as CSV UTF-8."
-    return builder.grid(), [] if encoding.lower().startswith(("utf", "ascii")) else [note]
+    return builder.grid(), [] if encoding.lower().startswith("utf") else [note]
 
 
 def _batches(stream: TextIO) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from bptorch.errors import TooLargeError
 from bptorch.settings import FitSettings
 from bptorch.solvers.progress import Stop
 from bptorch.training.candidates import Candidate, candidates, planned_work
@@ -29,7 +30,13 @@ def search_solvers(examples: Examples, settings: FitSettings, runner: Runner) ->
     for one in candidates(examples, settings):
         if trained and runner.halts():
             break
-        field[one.name], trained[one.name] = one, Trained(build_stack(examples, one.settings, validates=True))
+        try:
+            trained[one.name] = Trained(build_stack(examples, one.settings, validates=True))
+        except TooLargeError:
+            if not trained:
+                raise
+            continue
+        field[one.name] = one
         heat = max(1, round(_HEAT * one.settings.stop.max_epochs))
         longest = _LONGEST_LM_HEAT if one.settings.solver.name == "lm" else heat
         runner.run(trained[one.name].stack, one.name, until=min(heat, longest))
@@ -67,11 +74,13 @@ def search_solvers(examples: Examples, settings: FitSettings, runner: Runner) ->
             outcome=outcomes.get(name, "beaten"),
             chosen=name in chosen,
         )
-        for name, one in field.items()
+        for name, one in sorted(field.items(), key=lambda entry: errors[entry[0]])
     ]
-    verdict = f"'{chosen[0]}' had the lowest validation error"
+    verdict = f"'{chosen[0]}' had the lowest validation error of those that finished"
     if len(chosen) > 1:
-        verdict += f", and averaging it with the other chosen networks gave {error:.4g}"
+        verdict += (
+            f". Its average with the other chosen networks scores {error:.4g}, and depends less on luck"
+        )
     return [trained[name] for name in chosen], Search("auto", examples.measure, trials, f"{verdict}.")
 
 

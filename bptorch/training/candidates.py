@@ -67,14 +67,11 @@ def candidates(examples: Examples, settings: FitSettings) -> list[Candidate]:
         found.setdefault(name, Candidate(name, replace(own, stop=stop), sizes, cost))
 
     steep = {"init_scale": 3 * settings.model.init_scale}
-    spread = {
-        "init": "uniform",
-        "init_scale": min(1.0, 2 / inputs**0.5),
-    }  # nodes off centre can fit even shapes
+    spread = {"init": "spread"}
     add("bp", "auto")
     if classes:
         add("bp", [96, 32], ", spread start", spread)
-        add("bp", [128], ", steep start", steep)
+        add("bp", [128], ", spread start", spread)
     else:
         add("bp", [32, 16])
         add(
@@ -107,5 +104,5 @@ def candidates(examples: Examples, settings: FitSettings) -> list[Candidate]:
             filter(affordable, ([width, width, 2 * width // 3] for width in range(6, 49))), default=None
         )
         if deeper and deeper[2] >= outputs:
-            add("lm", deeper, ", spread start", {"init": "nguyen_widrow", "init_scale": 1.5})
+            add("lm", deeper, ", Nguyen-Widrow start", {"init": "nguyen_widrow", "init_scale": 1.5})
     return list(found.values())

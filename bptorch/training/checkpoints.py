@@ -47,7 +47,7 @@ class Checkpoints:
     def note(self, stage: str, state: dict[str, Tensor]) -> None:
         """Remember a stage's state between two blocks, and write the file when that is due."""
         self.stages[stage] = {
-            name: tensor.detach().clone(memory_format=torch.contiguous_format)
+            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
             for name, tensor in state.items()
         }
         if time.monotonic() >= self.due:

@@ -1,6 +1,7 @@
 """Training rows as a network sees them, and the way back from its weights to a model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -37,6 +38,12 @@ def output_function(task: Task, settings: FitSettings) -> str:
     return output
 
 
+def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
+    size = np.abs(truth).max(axis=0).clip(1e-300)
+    weight, bias = ridge_layer(x, truth / size)
+    return Layer(weight * size[:, None], bias * size)
+
+
 @dataclass(frozen=True)
 class Examples:
     frame: pd.DataFrame  # the inputs as they were given
@@ -67,9 +74,7 @@ class Examples:
         else:
             truth = rest = targets.to_numpy(dtype=float)
             if window is not None:
-                size = np.abs(truth).max(axis=0).clip(1e-300)
-                weight, bias = ridge_layer(x, truth / size)
-                trend = Layer(weight * size[:, None], bias * size)
+                trend = _trend(x, truth)
                 rest = truth - x @ trend.weight.T - trend.bias
             coding = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
         blank = Model(coded, coding, [], settings.model.activation, output, trend, window)
@@ -115,8 +120,15 @@ class Examples:
         for fold in set(folds):
             rows = np.flatnonzero(self.folds == fold)
             judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
-            values[rows] = self.model(judges).values(self.frame.iloc[rows])
+            model = replace(self.blank, members=judges, trend=self._fold_trends.get(fold))
+            values[rows] = model.values(self.frame.iloc[rows])
         return values
+
+    @cached_property
+    def _fold_trends(self) -> dict[int, Layer]:
+        """A forecast's trend as it would be without each fold, which it must not have seen either."""
+        folds = [] if self.blank.trend is None else np.unique(self.folds).tolist()
+        return {fold: _trend(self.x[self.folds != fold], self.truth[self.folds != fold]) for fold in folds}
 
     @property
     def measure(self) -> str:

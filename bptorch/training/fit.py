@@ -9,14 +9,17 @@ from bptorch.model.fitted import Window
 from bptorch.settings import FitSettings
 from bptorch.training.auto import refit, search_solvers
 from bptorch.training.examples import Examples
+from bptorch.training.hardware import gpu_memory_explained
 from bptorch.training.input_selection import select_inputs
 from bptorch.training.outcome import outcome
+from bptorch.training.plan import needs_folds
 from bptorch.training.record import Fit
 from bptorch.training.runner import Runner
 from bptorch.training.size_search import search_size
 from bptorch.training.stages import Trained, prune, train
 
 
+@gpu_memory_explained()
 def fit(
     inputs: pd.DataFrame,
     targets: pd.DataFrame,
@@ -36,6 +39,7 @@ def fit(
         notes.append("There are too few rows to compare candidates, so the usual network was trained.")
     plain = replace(settings, solver=replace(settings.solver, name="bp")) if auto else settings
 
+    tried = None
     if select:
 
         def trial(names: list[str], stage: str) -> Trained:
@@ -53,6 +57,8 @@ def fit(
     elif settings.model.hidden == "search" and examples.can_validate:
         chosen, search = search_size(examples, settings, runner)
         parts = [chosen]
+    elif tried and needs_folds(examples, settings):
+        parts = [tried]
     else:
         parts = [train(examples, plain, runner)]
     raced = search is not None and auto

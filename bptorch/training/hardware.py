@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from threadpoolctl import ThreadpoolController
 
-from bptorch.errors import InputError, missing_extra
+from bptorch.errors import InputError, TooLargeError, missing_extra
 from bptorch.kernels.backend import CompiledBackprop
 from bptorch.settings import FitSettings
 from bptorch.solvers.backprop import Backprop, batch_rows
@@ -21,11 +21,16 @@ _SOLVERS: dict[str, type[Solver]] = {"lm": LevenbergMarquardt, "direct": Direct,
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
 _MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 4, 3_000
 _GPU_WORK = 200_000_000
+_LM_DISCOUNT = 100  # Levenberg-Marquardt works in float64 and waits for the device at every step
 
 
 def _step_work(settings: FitSettings, weights: int, rows: int) -> int:
     solver = settings.solver
-    reuse = {"bp": batch_rows(solver, rows), "lm": rows * weights, "iga": rows * solver.iga.population}
+    reuse = {
+        "bp": batch_rows(solver, rows),
+        "lm": rows * weights // _LM_DISCOUNT,
+        "iga": rows * solver.iga.population,
+    }
     return settings.model.members * weights * reuse.get(solver.name, 0)
 
 
@@ -41,7 +46,7 @@ def wanted_device(settings: FitSettings) -> str | None:
                 "Leave trainer.accelerator and solver.backend at auto, or install a CUDA build of torch."
             )
         return "cuda"
-    several = settings.trainer.devices * settings.trainer.num_nodes > 1
+    several = settings.trainer.processes > 1
     return "cpu" if asked == "cpu" or backend == "compiled" or several else None
 
 
@@ -62,7 +67,7 @@ def choose_solver(
         from bptorch.fused.limits import unfit
 
         if reason := unfit(sizes, batch):
-            raise InputError(f"solver.backend=fused cannot train this: {reason}")
+            raise TooLargeError(f"solver.backend=fused cannot train this: {reason}")
         with missing_extra("gpu", "solver.backend=fused"):
             from bptorch.fused.backend import FusedBackprop
         return FusedBackprop
@@ -81,6 +86,17 @@ def thread_count(settings: FitSettings, device: torch.device) -> int:
         return 1
     threads = settings.trainer.threads
     return max(1, torch.get_num_threads() // settings.trainer.devices) if threads == "auto" else int(threads)
+
+
+@contextmanager
+def gpu_memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
+            "or set trainer.accelerator=cpu."
+        ) from error
 
 
 @cache

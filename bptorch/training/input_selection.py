@@ -1,5 +1,6 @@
 """``data.select_inputs``: drop the inputs that others explain, as far as validation error allows."""
 
+import math
 from collections.abc import Callable
 
 from bptorch.model.coding import NumberInput, encode_inputs
@@ -30,6 +31,7 @@ def select_inputs(
         return [name for name in examples.blank.input_names if name not in gone]
 
     chosen, queue = None, [doubtful] if doubtful and examples.can_validate else []
+    refused: list[Redundancy] = []
     if queue:
         chosen = trial(without(dropped), "all inputs")
         limit = chosen.stack.validation_error() * (1 + _TOLERANCE)
@@ -38,20 +40,27 @@ def select_inputs(
             break
         group = queue.pop(0)
         fewer = trial(without(dropped + group), f"fewer inputs {number}")
-        if fewer.stack.validation_error() <= limit:
+        if fewer.stack.validation_error() <= limit < math.inf:
             chosen, dropped = fewer, dropped + group
         elif len(group) > 1:
             queue += [group[: len(group) // 2], group[len(group) // 2 :]]
+        else:
+            refused += group
 
     notes = []
     for one in dropped:
         others = listing(numbers[column].name for column in one.explained_by)
         share = "exactly" if one.exact else f"to {1 - 1 / one.inflation:.1%} (VIF {one.inflation:,.0f})"
         notes.append(f"Dropped the input '{numbers[one.column].name}': it is explained {share} by {others}.")
-    if needed := [numbers[one.column].name for one in doubtful if one not in dropped]:
-        notes.append(
-            f"Kept {listing(needed)}: others explain most of them, but validation did not allow the drop."
-        )
+    untried = [one for one in doubtful if one not in dropped + refused]
+    for kept, reason in (
+        (refused, "dropping raised the validation error"),
+        (untried, "the drop could not be tried"),
+    ):
+        if kept:
+            names = listing(numbers[one.column].name for one in kept)
+            them = "it" if len(kept) == 1 else "them"
+            notes.append(f"Kept {names}: other inputs largely explain {them}, but {reason}.")
     if len(numbers) - len(found) >= len(examples.x) - 1:
         notes.append("Input selection looked only for copies: its regressions need more rows than inputs.")
     return (

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import torch
 
-from bptorch.errors import InputError
+from bptorch.errors import TooLargeError
 from bptorch.network import MLP
 from bptorch.settings import FitSettings
 from bptorch.solvers.backprop import batch_rows
@@ -62,18 +62,18 @@ def check_size(sizes: list[int], rows: int, settings: FitSettings) -> None:
     shape = "-".join(map(str, sizes))
     copies = settings.model.members * (solver.iga.population if solver.name == "iga" else 1)
     if weights * copies > MOST_WEIGHTS:
-        raise InputError(
+        raise TooLargeError(
             f"{copies:,} networks of shape {shape} have {weights * copies:,} weights; the limit is "
             f"{MOST_WEIGHTS:,}. Lower model.hidden or model.members."
         )
     if solver.name == "lm" and weights > MOST_LM_WEIGHTS:
-        raise InputError(
+        raise TooLargeError(
             f"A {shape} network has {weights:,} weights, and solver=lm takes at most {MOST_LM_WEIGHTS:,}. "
             "Use solver=bp or solver=auto, or lower model.hidden."
         )
     widest = max(sizes[1:-1])
     if solver.name == "direct" and (widest > MOST_DIRECT_NODES or widest * rows > MOST_DIRECT_VALUES):
-        raise InputError(
+        raise TooLargeError(
             f"{widest:,} nodes on {rows:,} rows are too much memory for solver=direct: its limits are "
             f"{MOST_DIRECT_NODES:,} nodes and {MOST_DIRECT_VALUES:,} for nodes times rows. "
             "Lower model.hidden, or use solver=bp."
@@ -103,7 +103,10 @@ def build_stack(examples: Examples, settings: FitSettings, validates: bool | Non
     rows = len(problem.x)
 
     goal = torch.full((model.members,), -1.0, dtype=torch.float64)
-    for value, count in ((stop.sse, 1), (stop.mse, problem.train_counts.double() * sizes[-1])):
+    for value, count in (
+        (stop.sse, rows // len(examples.x)),
+        (stop.mse, problem.train_counts.double() * sizes[-1]),
+    ):
         if value is not None:
             goal = goal.clamp(min=value / examples.unit / examples.unit * count)
     rule = StopRule(

@@ -41,7 +41,7 @@ class _Strategy(DDPStrategy):
 def processes(settings: FitSettings) -> Iterator[bool]:
     """Within this, fits are shared. Gives whether this is the process that writes the run's folder."""
     trainer = settings.trainer
-    if trainer.devices * trainer.num_nodes == 1:
+    if trainer.processes == 1:
         yield True
         return
     kind = wanted_device(settings) or "cpu"

@@ -15,6 +15,7 @@ from bptorch.structure.nodes import Thinning
 from bptorch.training.record import Removal
 from bptorch.training.stack import Stack
 
+MOST_NODES = 300  # in a layer: removing them one at a time costs the fourth power of their number
 _MOST_ROWS = 10_000  # for the statistics
 _ROUND = 2**32  # each round's row orders start at a multiple of this, whatever other members have done
 _RETRAINING = 0.25  # the patience of a retraining, as a share of the first training's
@@ -58,9 +59,14 @@ class Pruning(Callback):
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        while not self.stack.progress.running.any() and (self.phase != Phase.DONE).any():
+        if not self.stack.progress.running.any():
             self.settle()
-            self._next_round()
+            if self.has_more:
+                self._next_round()
+
+    @property
+    def has_more(self) -> bool:
+        return bool((self.phase != Phase.DONE).any() or self.on_trial.any())
 
     def settle(self) -> None:
         """Accept each removal that is on trial, or take it back."""

@@ -9,13 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from bptorch.errors import InputError
 from bptorch.solvers.distributed import agreed
 from bptorch.solvers.progress import Stop
 from bptorch.training.checkpoints import Checkpoints
@@ -56,7 +54,8 @@ class Runner(Callback):
         self.prefix = ""  # sets apart the stages of several fits
         self.deadline = math.inf
         self.cut_short: Stop | None = None
-        self.interrupted = self._training = False
+        self.interrupted = False
+        self._training = True  # before the first stage there is nothing to keep, so an interruption ends all
 
     def begin(self, time_budget: float | None) -> None:
         """Start the clock of a fit."""
@@ -80,12 +79,13 @@ class Runner(Callback):
         self, stack: Stack, stage: str, callback: Pruning | Milestones | None = None, until: float = math.inf
     ) -> None:
         """Train until every member has stopped, or the stack has had so many epochs."""
-        stack.until = until
+        stack.until, self._training = until, False
         self._stack, self._callback = stack, callback
         stack.stages.append(stage := self.prefix + stage)
         if self.checkpoints:
             self.checkpoints.restore(stage, self._state())
-            self.checkpoints.note(stage, self._state())
+            if not self.interrupted:  # or it may have been built on a stage that was cut short
+                self.checkpoints.note(stage, self._state())
         self._finished = False
         try:
             if not self.interrupted:
@@ -103,7 +103,9 @@ class Runner(Callback):
         """Runs after the callbacks that may set stopped members going again."""
         if self.checkpoints:
             self.checkpoints.note(self._stack.stages[-1], self._state())
-        self._finished = self._stack.idle
+        self._finished = self._stack.idle and not (
+            isinstance(self._callback, Pruning) and self._callback.has_more
+        )
         trainer.should_stop = self._finished or self.halts()
 
     def _state(self) -> dict[str, Tensor]:
@@ -131,11 +133,6 @@ class Runner(Callback):
             if isinstance(leaving.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
-                "or set trainer.accelerator=cpu."
-            ) from error
         finally:
             self._training = False
             stack.to(device)  # Lightning leaves it on the CPU

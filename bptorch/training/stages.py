@@ -1,4 +1,4 @@
-"""The stages that one stack goes through, and the record that finished stacks add up to."""
+"""The stages that one stack goes through."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,7 +6,7 @@ from bptorch.settings import FitSettings
 from bptorch.training.examples import Examples
 from bptorch.training.milestones import Milestones
 from bptorch.training.plan import build_stack, usual_patience
-from bptorch.training.pruning import Pruning
+from bptorch.training.pruning import MOST_NODES, Pruning
 from bptorch.training.record import Removal, Snapshot
 from bptorch.training.runner import Runner
 from bptorch.training.stack import Stack
@@ -61,6 +61,9 @@ def prune(trained: Trained, runner: Runner, stage: str) -> None:
         return
     if not stack.problem.validates:
         trained.notes.append("Pruning stepped aside: there are no validation rows to judge a removal by.")
+        return
+    if max(stack.network.sizes[1:-1]) > MOST_NODES:
+        trained.notes.append(f"Pruning stepped aside: it takes layers of up to {MOST_NODES} nodes.")
         return
     pruning = Pruning(stack, settings.prune, usual_patience(len(stack.problem.x), settings))
     runner.run(stack, stage, pruning)

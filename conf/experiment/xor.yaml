@@ -8,4 +8,4 @@ defaults:
 
 model: {hidden: [2], activation: sigmoid, output: sigmoid, init: uniform, scale: false}
 solver: {rate: 0.5, momentum: 0.9}
-stop: {sse: 0.009, max_epochs: 20000}
+stop: {sse: 0.009, max_epochs: 3000}

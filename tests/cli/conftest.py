@@ -25,7 +25,7 @@ def command(here, monkeypatch, capsys):
 
     def run(name, *words):
         monkeypatch.setattr(sys, "argv", [f"scripts/{name}.py", *words])
-        monkeypatch.setattr(os, "environ", os.environ.copy())
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # so that the command's own setting of it is undone
         capsys.readouterr()
         import_module(f"bptorch.cli.{name}").main()
         printed = capsys.readouterr()

@@ -65,5 +65,5 @@ def test_a_sweep_survives_a_failed_run_and_ranks_by_validation(launch, words):
 
 def test_a_missing_plugin_says_how_to_install_it(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "hydra_plugins.hydra_optuna_sweeper", None)
-    with pytest.raises(SystemExit, match=r'pip install "\.\[optuna\]"'):
+    with pytest.raises(SystemExit, match=r'pip install -e "\.\[optuna\]"'):
         command("train", "sweep=optuna", "solver.rate=interval(0.01,0.1)")

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from bptorch import load
 from bptorch.cli.folder import claim
+from bptorch.data.splits import assign_folds
 from bptorch.report import plot_network
 
 SAMPLES = Path(__file__).parents[1] / "tables" / "samples"
@@ -180,3 +181,19 @@ def test_a_failed_plot_costs_nothing_else_and_the_reports_command_repeats_the_ru
     words = shlex.split(json.loads((here / "first/.hydra/command.json").read_bytes()))
     command("train", *words[2:], "report.page=false", "out=second")
     assert Path("first/model.safetensors").read_bytes() == Path("second/model.safetensors").read_bytes()
+
+
+def test_a_round_of_cross_validation_may_lack_a_sparse_column(train):
+    table = pd.read_csv("table.csv")[:12]
+    table.insert(0, "rare", None)
+    table.loc[np.flatnonzero(assign_folds(12, 2, 0) == 0)[:2], "rare"] = [1.5, 2.5]
+    table.to_csv("table.csv", index=False)
+    assert train("run", "data.test_fraction=0", "data.cross_validate=2")["cross_validation"]["rounds"] == 2
+
+
+def test_an_ascii_table_of_noise_is_warned_of_as_noise_only(command):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)).round(2), columns=["a", "b"]).to_csv(
+        "noise.csv", index=False
+    )
+    printed = command("train", "data.path=noise.csv", "report.page=false")
+    assert "hardly better than its mean" in printed and "was read as" not in printed

@@ -32,5 +32,5 @@ def test_a_misspelt_format_gets_a_suggestion(cases):
 def test_without_onnx_the_error_says_how_to_install_it(cases, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "bptorch.export.to_onnx", raising=False)
-    with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
+    with pytest.raises(InputError, match=r'pip install -e "\.\[onnx\]"'):
         export(cases["offset"].model, "onnx")

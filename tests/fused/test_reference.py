@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from bptorch import reference
-from bptorch.kernels.order import row_order
+from bptorch.solvers.order import row_order
 
 CASES = {
     "8-17-1": {"sizes": (8, 17, 1), "output_rate": 0.03},

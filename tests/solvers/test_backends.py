@@ -9,10 +9,10 @@ import torch
 from bptorch import reference
 from bptorch.kernels import backend
 from bptorch.kernels.backend import CompiledBackprop
-from bptorch.kernels.order import row_order
 from bptorch.settings import RATE_RULES
 from bptorch.solvers.backprop import Backprop
 from bptorch.solvers.matrix import MatrixBackprop
+from bptorch.solvers.order import row_order
 from bptorch.solvers.progress import Stop
 
 BACK_ENDS = [Backprop, MatrixBackprop, CompiledBackprop]

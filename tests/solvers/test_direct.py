@@ -58,3 +58,11 @@ def test_the_ridge_term_has_the_lowest_leave_one_out_error():
 def test_what_cannot_be_solved_is_refused(wavy, options, message):
     with pytest.raises(InputError, match=message):
         BPRegressor(solver="direct", **options).fit(*wavy())
+
+
+def test_a_folds_rows_are_not_interpolated_by_accident(wavy):
+    errors = [
+        BPRegressor([nodes], solver="direct", prune="none").fit(*wavy(80)).record_.validation_error
+        for nodes in (68, 69)
+    ]
+    assert errors[1] < 1.3 * errors[0]

@@ -9,6 +9,7 @@ import torch
 
 from bptorch.errors import DivergenceError, InputError
 from bptorch.model.fitted import Window
+from bptorch.solvers.problem import Problem
 from bptorch.training import stack
 from bptorch.training.fit import fit
 from bptorch.training.history import Recorder
@@ -163,3 +164,20 @@ def test_history_is_thinned_and_reaches_each_members_end():
     assert recorder.values.shape[1] < 800
     assert np.nanmax(epochs, axis=0).tolist() == [99, 123_457]
     np.testing.assert_array_equal(curves["epoch"], epochs)
+
+
+def test_a_forecasts_trend_has_not_seen_its_validation_rows(wavy, settings):
+    x, y = wavy()
+    own = settings(model_members=1, stop_max_epochs=1, solver_rate=1e-9, prune_name="none")
+    moved = y + 100.0 * (np.arange(120) < 15)[:, None]
+    first, second = (fit(x, one, "regression", own, Window(3, 1)).validation[:15] for one in (y, moved))
+    np.testing.assert_allclose(first, second, atol=1e-3)
+
+
+def test_a_full_gpu_is_explained(wavy, settings, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Problem, "to", full)
+    with pytest.raises(InputError, match="ran out of memory"):
+        fit(*wavy(), "regression", settings())

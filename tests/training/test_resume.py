@@ -100,3 +100,10 @@ def test_other_data_and_bad_files_are_refused(tmp_path):
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(InputError, match=message):
             Checkpoints("mine").read(tmp_path / "file")
+
+
+def test_an_interrupted_immune_start_is_taken_up_again(wavy, settings, tmp_path):
+    own = settings(**CASES["immune start"])
+    attempt(wavy(), own, tmp_path / "broken", at=2)
+    resumed, whole = (attempt(wavy(), own, tmp_path / name)[0] for name in ("broken", "whole"))
+    assert (resumed.model.predict(wavy()[0]) == whole.model.predict(wavy()[0])).all()

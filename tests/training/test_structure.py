@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from bptorch.training import candidates
+from bptorch.training import candidates, plan
 from bptorch.training.examples import Examples
 from bptorch.training.fit import fit
 from bptorch.training.runner import Runner
@@ -135,3 +135,12 @@ def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings, monkeypatc
 def test_auto_out_of_time_keeps_what_it_has(wavy, settings):
     fitted = fit(*wavy(), "regression", settings(solver_name="auto", stop_time_budget=1e-9))
     assert (len(fitted.search.trials), fitted.last.stop_reason) == (1, "time_budget")
+
+
+def test_a_search_passes_over_sizes_that_its_solver_cannot_take(settings, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_LM_WEIGHTS", 30)
+    search = fit(
+        *teacher(60), "regression", settings(solver_name="lm", model_hidden="search", stop_max_epochs=2)
+    ).search
+    assert [trial.hidden for trial in search.trials] == [[3], [4]]
+    assert "Too large for this solver: 5, 6" in search.verdict

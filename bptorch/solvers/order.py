@@ -7,7 +7,7 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
-from bptorch.kernels.compiling import compiled
+from bptorch.compiling import compiled
 
 
 @register_jitable(_nrt=False)

@@ -58,8 +58,15 @@ routine: Any = njit(**_PART)
 @cache
 def _sources() -> bytes:
     """All the code that a kernel is built from; numba itself only watches the entry point's file."""
-    package = Path(__file__).parents[1]
-    paths = sorted([*package.glob("kernels/*.py"), *package.glob("solvers/*.py"), package / "settings.py"])
+    package = Path(__file__).parent
+    paths = sorted(
+        [
+            *package.glob("kernels/*.py"),
+            *package.glob("solvers/*.py"),
+            package / "settings.py",
+            Path(__file__),
+        ]
+    )
     return b"".join(path.read_bytes() for path in paths)
 
 
