@@ -1,6 +1,6 @@
-"""Mean test error and fit time on the given splits, beside scikit-learn's models.
+"""Mean test error and median fit time on the given splits, beside scikit-learn's models.
 
-python -m benchmarks.accuracy DATA_FOLDER [--models bp auto] [--tables yacht] [--splits 3]
+python -m benchmarks.accuracy DATA_FOLDER [--models bp auto] [--tables yacht] [--splits 3] [--jobs 2]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn import ensemble, neural_network
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -18,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.public_tables import CLASSES, REGRESSION, print_row, rmse, splits
+from benchmarks.public_tables import CLASSES, REGRESSION, Split, print_row, rmse, splits
 from bptorch import BPClassifier, BPRegressor
 
 
@@ -50,49 +51,56 @@ MODELS: dict[str, Callable[[bool, int], Any]] = {
 }
 
 
-def measure(folder: Path, table: str, model: str, most: int | None) -> tuple[float, str]:
-    """The mean score, and its cell: with the mean time of a fit, and the coverage of 90% intervals."""
-    scores, seconds, covered = [], [], []
-    for seed, split in enumerate(splits(folder, table, most)):
-        estimator, started = MODELS[model](table in CLASSES, seed), time.perf_counter()
+def trial(model: str, classes: bool, seed: int, split: Split) -> tuple[float, float, float]:
+    """The test score, the seconds of the fit, and the share of test rows inside their 90% interval."""
+    estimator, started, covered = MODELS[model](classes, seed), time.perf_counter(), np.nan
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         estimator.fit(split.x, split.y)
-        seconds.append(time.perf_counter() - started)
-        predicted = estimator.predict(split.test_x)
-        scores.append(
-            100 * np.mean(predicted == split.test_y) if table in CLASSES else rmse(predicted, split.test_y)
-        )
-        if isinstance(estimator, BPRegressor):
-            low, high = estimator.predict_interval(split.test_x)
-            covered += list((low <= split.test_y) & (split.test_y <= high))
-    score = float(np.mean(scores))
-    coverage = f", {np.mean(covered):.1%}" if covered else ""
-    return score, f"{score:{'.1f' if table in CLASSES else '#.3g'}} ({np.mean(seconds):.1f} s{coverage})"
+    seconds, predicted = time.perf_counter() - started, estimator.predict(split.test_x)
+    if isinstance(estimator, BPRegressor):
+        low, high = estimator.predict_interval(split.test_x)
+        covered = np.mean((low <= split.test_y) & (split.test_y <= high))
+    score = 100 * np.mean(predicted == split.test_y) if classes else rmse(predicted, split.test_y)
+    return float(score), seconds, float(covered)
+
+
+def compare(folder: Path, tables: list[str], models: list[str], most: int | None, jobs: int) -> None:
+    classes = tables[0] in CLASSES
+    cases = {table: list(splits(folder, table, most)) for table in tables}
+    results = Parallel(jobs, return_as="generator", batch_size=1)(
+        delayed(trial)(model, classes, seed, split)
+        for table in tables
+        for model in models
+        for seed, split in enumerate(cases[table])
+    )
+    print_row("test accuracy, %" if classes else "test RMSE", *models, header=True)
+    scores = []
+    for table in tables:
+        cells = []
+        for _ in models:
+            own = np.array([next(results) for _ in cases[table]])
+            score, _, covered = own.mean(axis=0)
+            coverage = "" if np.isnan(covered) else f", {covered:.1%}"
+            cells.append(f"{score:{'.1f' if classes else '#.3g'}} ({np.median(own[:, 1]):.1f} s{coverage})")
+            scores.append(score)
+        print_row(table, *cells)
+    if classes:
+        print_row("mean", *(f"{mean:.2f}" for mean in np.reshape(scores, (len(tables), -1)).mean(axis=0)))
+    print()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser, everything = argparse.ArgumentParser(description=__doc__), [*REGRESSION, *CLASSES]
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
-    parser.add_argument(
-        "--tables", nargs="+", choices=[*REGRESSION, *CLASSES], default=[*REGRESSION, *CLASSES]
-    )
+    parser.add_argument("--tables", nargs="+", choices=everything, default=everything)
     parser.add_argument("--splits", type=int, help="use only the first few")
+    parser.add_argument("--jobs", type=int, default=1, help="fits at once, which share out the cores")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    for title, group in (("test RMSE", REGRESSION), ("test accuracy, %", CLASSES)):
-        tables = [name for name in group if name in arguments.tables]
+    for group in (REGRESSION, CLASSES):
         models = [name for name in arguments.models if MODELS[name](group is CLASSES, 0) is not None]
-        if not tables:
-            continue
-        print_row(title, *models, header=True)
-        scores = []
-        for table in tables:
-            results = [measure(arguments.folder, table, model, arguments.splits) for model in models]
-            scores.append([score for score, _ in results])
-            print_row(table, *(cell for _, cell in results))
-        if group is CLASSES:
-            print_row("mean", *(f"{mean:.2f}" for mean in np.mean(scores, axis=0)))
-        print()
+        if tables := [name for name in group if name in arguments.tables]:
+            compare(arguments.folder, tables, models, arguments.splits, arguments.jobs)
 
 
 if __name__ == "__main__":

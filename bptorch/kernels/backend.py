@@ -15,7 +15,7 @@ from bptorch.settings import RATE_RULES
 from bptorch.solvers.backprop import Backprop
 
 TAILORED_WORK = 1e11  # weight updates: about half a minute
-_MOST_TAILORED_WEIGHTS = 1_000
+_MOST_TAILORED_WEIGHTS = 500
 _SHARED_FIELDS = Ledger._fields[Ledger._fields.index("stop") :]
 
 

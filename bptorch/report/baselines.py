@@ -10,7 +10,7 @@ from bptorch.report.sampling import sample
 from bptorch.structure.ridge import ridge_layer
 
 # A larger table's baseline learns from a sample of about this many cells.
-_MOST_CELLS = {"regression": 30_000_000, "classification": 4_000_000}
+_MOST_CELLS = {"regression": 5_000_000, "classification": 4_000_000}
 _FEWEST_ROWS = 2000
 _ROWS_A_WEIGHT = 4  # with fewer, plain least squares follows the noise
 _COLLINEAR = 1e-12  # a direction with this share of the largest variance is rounding error
@@ -18,15 +18,19 @@ _COLLINEAR = 1e-12  # a direction with this share of the largest variance is rou
 
 def linear_model(dataset: Dataset, rows: np.ndarray, seed: int) -> Model:
     """Least squares or logistic regression on these rows, from every input that has a value in them."""
-    frame, wanted = dataset.inputs.iloc[rows].dropna(axis=1, how="all"), dataset.targets.iloc[rows]
-    inputs = fit_inputs(frame)
+    wanted = dataset.targets.iloc[rows]
+    columns = (column.iloc[rows].to_frame() for _, column in dataset.inputs.items())  # one copy at a time
+    inputs = [item for one in columns for item in fit_inputs(one.dropna(axis=1, how="all"))]
     if dataset.task == "regression":
         output, solve, targets = "linear", _least_squares, Targets.of_numbers(wanted, "linear")
     else:
         output, solve, targets = "softmax", _logistic, Targets.of_classes(wanted.iloc[:, 0], "softmax")
     width = sum(item.width for item in inputs) + len(targets.scale)
     used = sample(np.arange(len(rows)), max(_MOST_CELLS[dataset.task] // width, _FEWEST_ROWS), seed)
-    layer = solve(encode_inputs(inputs, frame.iloc[used]), targets.encode(targets.values(wanted.iloc[used])))
+    layer = solve(
+        encode_inputs(inputs, dataset.inputs.iloc[rows[used]]),
+        targets.encode(targets.values(wanted.iloc[used])),
+    )
     return Model(inputs, targets, [[layer]], "linear", output)
 
 

@@ -1,6 +1,5 @@
 """Writing a table so that a spreadsheet opens it as it is: no text becomes a formula."""
 
-import io
 import math
 import re
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.files import write_atomically
+from bptorch.files import atomic_file
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 # Text that a spreadsheet would run. Signed numbers and a lone dash are harmless.
@@ -36,12 +35,11 @@ def write_csv(path: str | Path, frame: pd.DataFrame, delimiter: str = ",") -> No
     """UTF-8 with the byte-order mark that Excel needs. The index is not written."""
     columns = [_guarded_column(column) for _, column in frame.reset_index(drop=True).items()]
     safe = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    content = io.BytesIO()
     header = [guarded(str(name)) for name in frame.columns]
-    safe.to_csv(
-        content, sep=delimiter, header=header, index=False, encoding="utf-8-sig", lineterminator="\r\n"
-    )
-    write_atomically(Path(path), content.getvalue())
+    with atomic_file(Path(path)) as file:
+        safe.to_csv(
+            file, sep=delimiter, header=header, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+        )
 
 
 def write_table(path: str | Path, frame: pd.DataFrame) -> None:
@@ -76,6 +74,5 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
     sheet.append([stored(str(name)) for name in frame.columns])
     for row in frame.itertuples(index=False, name=None):
         sheet.append([stored(value) for value in row])
-    content = io.BytesIO()
-    workbook.save(content)
-    write_atomically(path, content.getvalue())
+    with atomic_file(path) as file:
+        workbook.save(file)
