@@ -8,11 +8,12 @@ import torch
 from bptorch.errors import TooLargeError
 from bptorch.settings import FitSettings
 from bptorch.solvers.progress import Stop
-from bptorch.training.candidates import Candidate, candidates, planned_work
+from bptorch.training.candidates import SMALL_TABLE, Candidate, candidates, planned_work
 from bptorch.training.examples import Examples
 from bptorch.training.plan import build_stack, weight_count
 from bptorch.training.record import Search, Trial
 from bptorch.training.runner import Runner
+from bptorch.training.stack import Stack
 from bptorch.training.stages import Trained
 
 _HEAT = 0.25  # the share of its epochs that every candidate gets
@@ -21,7 +22,8 @@ _FINAL_WORK = 0.8  # the share of the work after which no more finalists start
 _HOPELESS = 1.3  # times the best error of the heat
 _MOST_BLENDED = 4
 _BLEND_SLACK = 1.005  # a further candidate is welcome unless it raises the validation error by more
-_REFIT = 0.4  # the epochs on all rows, as a share of those that led to the kept weights
+_LITTLE_NOISE = 0.2  # the share of the targets' variance that is left unexplained
+_REFIT, _LONG_REFIT = 0.4, 1.2  # the epochs on all rows, as a share of those that led to the kept weights
 
 
 def search_solvers(examples: Examples, settings: FitSettings, runner: Runner) -> tuple[list[Trained], Search]:
@@ -52,14 +54,11 @@ def search_solvers(examples: Examples, settings: FitSettings, runner: Runner) ->
 
     dropped = [name for name, part in trained.items() if part.stack.progress.running.any()]
     ranking = sorted(errors, key=lambda name: (name in dropped and not runner.cut_short, errors[name]))
-    chosen, error = _blend(
-        examples,
-        {
-            name: trained[name].stack.out_of_fold()
-            for name in ranking
-            if name == ranking[0] or np.isfinite(errors[name])
-        },
-    )
+    leader, *others = ranking
+    others = [name for name in others if np.isfinite(errors[name])]
+    if _averages_well(trained[leader].stack):
+        others = [name for name in others if field[name].settings.solver.name == "lm"]
+    chosen, error = _blend(examples, {name: trained[name].stack.out_of_fold() for name in (leader, *others)})
     for name in chosen:
         progress = trained[name].stack.progress
         progress.stop[progress.running] = runner.cut_short or Stop.MAX_EPOCHS
@@ -99,6 +98,17 @@ def _finalists(field: dict[str, Candidate], errors: dict[str, float]) -> list[tu
     return sorted(order, key=lambda entry: entry[0])
 
 
+def _averages_well(stack: Stack) -> bool:
+    """Whether this is Levenberg-Marquardt on a small regression with little noise.
+
+    Its members' errors are then mostly their own, and cancel in the average. Validation sees one member a
+    row, so it underrates them: they gain from longer training, and lose from being mixed with others.
+    """
+    small = stack.examples.blank.task == "regression" and len(stack.examples.x) <= SMALL_TABLE
+    clean = stack.progress.kept_error.mean() < _LITTLE_NOISE * 0.5 * stack.problem.t.var(0).sum()
+    return stack.settings.solver.name == "lm" and small and bool(clean)
+
+
 def _blend(examples: Examples, values: dict[str, np.ndarray]) -> tuple[list[str], float]:
     """Start from the first candidate, and go on adding the one that gives the best average."""
     chosen, rest = list(values)[:1], list(values)[1:]
@@ -119,7 +129,8 @@ def refit(trained: Trained, runner: Runner) -> None:
     if runner.halts() or not trained.kept:
         return
     progress, settings = stack.progress, stack.settings
-    epochs = max(1, round(_REFIT * float((progress.epochs - progress.waited).double().mean())))
+    share = _LONG_REFIT if _averages_well(stack) else _REFIT
+    epochs = max(1, round(share * float((progress.epochs - progress.waited).double().mean())))
     stop = replace(settings.stop, max_epochs=epochs, patience=None)
     whole = build_stack(stack.examples, replace(settings, stop=stop), validates=False)
     whole.network.mask.copy_(stack.network.mask)

@@ -16,7 +16,7 @@ _SHARES = {"bp": 0.1, "lm": 0.3}  # of the work, that one candidate may take
 _LM_EPOCHS, _FEWEST_LM_EPOCHS = 110, 30  # that its size is chosen to allow, and without which it is not tried
 _RESIDUALS_A_WEIGHT = 1.5
 _FEW_ROWS_AN_INPUT = 10
-_SMALL_TABLE, _LARGE_TABLE = 3_000, 20_000
+SMALL_TABLE, _LARGE_TABLE = 3_000, 20_000
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ def candidates(examples: Examples, settings: FitSettings) -> list[Candidate]:
             "bp",
             [64, 32],
             ", steep start",
-            steep | {"init": "nguyen_widrow"} if rows > _SMALL_TABLE else steep,
+            steep | {"init": "nguyen_widrow"} if rows > SMALL_TABLE else steep,
             rate=0.004,
         )
-    if rows <= (_SMALL_TABLE if classes else _FEW_ROWS_AN_INPUT * inputs):
+    if rows <= (SMALL_TABLE if classes else _FEW_ROWS_AN_INPUT * inputs):
         for jitter in (0.3, 0.7):
             add("bp", [48, 16], f", jitter {jitter}", spread, jitter=jitter, rate=0.003)
     if rows >= _LARGE_TABLE:

@@ -17,6 +17,7 @@ from bptorch.training.stack import Stack
 
 MOST_NODES = 300  # in a layer: removing them one at a time costs the fourth power of their number
 _MOST_ROWS = 10_000  # for the statistics
+_NOISY_FOLD = 128  # validation rows, up to which the whole tolerance applies
 _ROUND = 2**32  # each round's row orders start at a multiple of this, whatever other members have done
 _RETRAINING = 0.25  # the patience of a retraining, as a share of the first training's
 _BITE = 8  # past the F test, a round takes at most this fraction of the nodes
@@ -109,7 +110,9 @@ class Pruning(Callback):
         self.best[members] = torch.minimum(self.best, self.error)[members]
 
     def _limit(self) -> Tensor:
-        return self.best * (1 + self.settings.tolerance) ** 2 + self.stack.progress.rule.min_fall
+        # A large fold tells small losses from noise, so it forgives less.
+        noise = (_NOISY_FOLD / self.stack.problem.held_counts.double()).sqrt().clamp(max=1)
+        return self.best * (1 + noise * self.settings.tolerance) ** 2 + self.stack.progress.rule.min_fall
 
     def _at_goal(self) -> Tensor:
         stack = self.stack
