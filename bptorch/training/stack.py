@@ -16,7 +16,7 @@ from bptorch.solvers.progress import Stop
 from bptorch.training.examples import Examples
 from bptorch.training.history import Recorder
 
-BLOCK_SECONDS = 0.2  # long enough to hide Lightning's overhead, short enough to watch
+BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
 
 
