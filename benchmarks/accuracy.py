@@ -59,9 +59,9 @@ def trial(model: str, classes: bool, seed: int, split: Split) -> tuple[float, fl
     seconds, predicted = time.perf_counter() - started, estimator.predict(split.test_x)
     if isinstance(estimator, BPRegressor):
         low, high = estimator.predict_interval(split.test_x)
-        covered = np.mean((low <= split.test_y) & (split.test_y <= high))
+        covered = float(np.mean((low <= split.test_y) & (split.test_y <= high)))
     score = 100 * np.mean(predicted == split.test_y) if classes else rmse(predicted, split.test_y)
-    return float(score), seconds, float(covered)
+    return float(score), seconds, covered
 
 
 def compare(folder: Path, tables: list[str], models: list[str], most: int | None, jobs: int) -> None:
