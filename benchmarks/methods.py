@@ -13,23 +13,22 @@ import numpy as np
 from benchmarks.public_tables import Split, print_row, rmse, splits
 from bptorch import BPRegressor
 from bptorch.cli.overrides import composed, quoted, settings_of
-from bptorch.data.loading import load_dataset
-from bptorch.report.results import Results, evaluate
+from bptorch.evaluation.evaluate import Evaluation, evaluate
+from bptorch.fit import fit
+from bptorch.loading import load_dataset
 from bptorch.settings import RATE_RULES
-from bptorch.training.fit import fit
 
 
-def results(*overrides: str, seeds: int = 1) -> list[Results]:
+def results(*overrides: str, seeds: int = 1) -> list[Evaluation]:
     """What the train command would find with these overrides, for the first few seeds."""
     settings, found = settings_of(composed("train", overrides)), []
     data = load_dataset(settings.data, 0)
-    x, y = (frame.iloc[data.rows("train")] for frame in (data.inputs, data.targets))
     for seed in range(seeds):
-        found.append(evaluate(data, fit(x, y, data.task, replace(settings, seed=seed), data.window), seed))
+        found.append(evaluate(data, fit(data, replace(settings, seed=seed)), seed))
     return found
 
 
-def _score(run: Results, group: str, key: str) -> float:
+def _score(run: Evaluation, group: str, key: str) -> float:
     return float(((run.scores | run.baselines)[group] or {})[key])
 
 

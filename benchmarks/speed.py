@@ -18,11 +18,11 @@ import numpy as np
 from benchmarks.fann import fann_rate
 from benchmarks.public_tables import print_row
 from benchmarks.timing import Job, our_rate, sklearn_rate, torch_rate
-from bptorch.compiling import compiled
-from bptorch.kernels import backend
-from bptorch.kernels.layout import aligned, register_bits
-from bptorch.kernels.vectors import Lanes, Vec, fma, vectors
 from bptorch.settings import FitSettings
+from bptorch.solvers.backprop.compiling import compiled
+from bptorch.solvers.backprop.numba import backend
+from bptorch.solvers.backprop.numba.layout import aligned, register_bits
+from bptorch.solvers.backprop.numba.vectors import Lanes, Vec, fma, vectors
 
 _REPEATS = 3
 _NETWORKS = ([2, 2, 1], [8, 17, 1], [64, 129, 1], [8, 16, 12, 1], [16, 33, 10])

@@ -15,6 +15,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from bptorch import reference
+from bptorch.data.dataset import Dataset
 from bptorch.settings import (
     FitSettings,
     ModelSettings,
@@ -23,13 +24,13 @@ from bptorch.settings import (
     StopSettings,
     TrainerSettings,
 )
-from bptorch.solvers.order import row_order
-from bptorch.training.board import Board
+from bptorch.solvers.backprop.order import row_order
+from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.examples import Examples
-from bptorch.training.plan import build_stack
-from bptorch.training.runner import Runner
-from bptorch.training.stages import MAIN
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.event_file import TensorBoardLogger
+from bptorch.training.runner import MAIN, Runner
+from bptorch.training.training_set import TrainingSet
 
 RATE, MOMENTUM = 0.002, 0.5
 
@@ -64,29 +65,30 @@ class Job:
             TrainerSettings(accelerator, threads=threads),
         )
 
-    def examples(self, settings: FitSettings) -> Examples:
+    def training_set(self, settings: FitSettings) -> TrainingSet:
         x, y = self.data()
         frames = pd.DataFrame(x).rename(columns=str), pd.DataFrame({"y": y})
-        return Examples.of(*frames, "classification" if self.sizes[-1] > 1 else "regression", settings, None)
+        dataset = Dataset.of(*frames, "classification" if self.sizes[-1] > 1 else "regression")
+        return TrainingSet.of(dataset, settings)
 
 
 def check_against_reference(job: Job, settings: FitSettings) -> None:
     """One epoch of the very kernel that is timed, on a few rows, must give the reference's weights."""
     small = replace(job, rows=max(64, 12 * job.sizes[-1]))
-    stack = build_stack(small.examples(settings), settings)
-    network, examples, member = stack.network, stack.examples, settings.model.members - 1
+    ensemble = Ensemble(small.training_set(settings), settings)
+    network, training_set, member = ensemble.network, ensemble.training_set, settings.model.members - 1
     start = [(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member)]
     trainer = reference.Trainer(
         reference.Network(start, network.activation, network.output),
-        examples.x.astype(float),
-        examples.t.astype(float),
+        training_set.x.astype(float),
+        training_set.t.astype(float),
         RATE,
         MOMENTUM,
         batch_size=job.batch,
-        held_out=list(np.flatnonzero(examples.folds == member % 8)),
+        held_out=list(np.flatnonzero(training_set.folds == member % 8)),
     )
     trainer.epoch(list(row_order(settings.seed, 0, small.rows)))
-    stack.solver.run(1)
+    ensemble.solver.run(1)
     for ours, theirs in zip(network.member(member), trainer.network.layers, strict=True):
         np.testing.assert_allclose(np.column_stack(ours), np.column_stack(theirs), atol=2e-6)
 
@@ -94,16 +96,19 @@ def check_against_reference(job: Job, settings: FitSettings) -> None:
 def our_rate(job: Job, settings: FitSettings, seconds: float) -> float:
     """With validation, TensorBoard and checkpoints on. Only rows that a member learns from count."""
     check_against_reference(job, settings)  # which also compiles
-    examples = job.examples(settings)
+    training_set = job.training_set(settings)
     with tempfile.TemporaryDirectory() as folder:
-        board, checkpoints = Board(Path(folder, "tensorboard")), Checkpoints("")
+        loggers, checkpoints = [TensorBoardLogger(folder)], Checkpoints("")
         checkpoints.path = Path(folder, "checkpoint")
-        runner, stack = Runner([board], board.logger, checkpoints), build_stack(examples, settings)
+        runner, ensemble = (
+            Runner([], loggers, [Board(loggers)], checkpoints),
+            Ensemble(training_set, settings),
+        )
         runner.begin(seconds)
         started = time.perf_counter()
-        runner.run(stack, MAIN)
+        runner.run(ensemble, MAIN)
         elapsed = time.perf_counter() - started
-    return int((stack.progress.epochs * stack.problem.train_counts).sum()) / elapsed
+    return int((ensemble.progress.epochs * ensemble.objective.train_counts).sum()) / elapsed
 
 
 def _rate(epoch: Callable[[], object], rows: int, seconds: float) -> float:

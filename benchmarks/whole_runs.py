@@ -20,8 +20,8 @@ from sklearn.neural_network import MLPRegressor
 from benchmarks.public_tables import print_row, table
 from benchmarks.timing import Job
 from bptorch import BPRegressor
-from bptorch.training.examples import Examples
-from bptorch.training.plan import build_stack
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.training_set import TrainingSet
 
 TRAIN = str(Path(__file__).parents[1] / "scripts" / "train.py")
 
@@ -51,8 +51,8 @@ def write_rows(path: str, rows: str) -> None:
 def epoch_seconds(rows: int) -> float:
     job = Job([20, 41, 1], rows)
     settings = job.settings(8, threads=2)
-    examples: Examples = job.examples(settings)
-    solver = build_stack(examples, settings).solver
+    training_set: TrainingSet = job.training_set(settings)
+    solver = Ensemble(training_set, settings).solver
     return median(seconds(solver.run, 1) for _ in range(5))
 
 

@@ -1,24 +1,32 @@
 """Back-propagation networks for tables of measurements."""
+# ruff: noqa: F401
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bptorch.estimators import BPClassifier, BPRegressor
-    from bptorch.model.file import load
-    from bptorch.network import MLP
-    from bptorch.solvers.manual_sgd import ManualSGD
-
-__all__ = ["MLP", "BPClassifier", "BPRegressor", "ManualSGD", "load"]
+    from bptorch.model.fitted import load
+    from bptorch.nn.manual_sgd import ManualSGD
+    from bptorch.nn.mlp import MLP
+    from bptorch.training.callbacks.pruning import Pruning
+    from bptorch.training.datamodule import TableData
+    from bptorch.training.event_file import TensorBoardLogger
+    from bptorch.training.module import BPModule
 
 # Imported on first use, so that predicting does not wait seconds for torch and Lightning.
 _HOMES = {
     "BPClassifier": "estimators",
+    "BPModule": "training.module",
     "BPRegressor": "estimators",
-    "load": "model.file",
-    "MLP": "network",
-    "ManualSGD": "solvers.manual_sgd",
+    "load": "model.fitted",
+    "MLP": "nn.mlp",
+    "ManualSGD": "nn.manual_sgd",
+    "Pruning": "training.callbacks.pruning",
+    "TableData": "training.datamodule",
+    "TensorBoardLogger": "training.event_file",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

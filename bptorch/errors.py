@@ -1,8 +1,9 @@
 """Faults that the user can mend. The commands print these as one message, with no traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class InputError(ValueError):
@@ -10,11 +11,21 @@ class InputError(ValueError):
 
 
 class TooLargeError(InputError):
-    """A network that is past a limit of its solver."""
+    """A table or a network that is past a limit."""
 
 
 class DivergenceError(InputError):
     """Training left no usable network."""
+
+
+class Limit(NamedTuple):
+    most: int
+    unit: str
+
+    def check(self, amount: float, subject: str, advice: str = "") -> None:
+        if amount > self.most:
+            problem = f"{subject} has {amount:,.0f} {self.unit}; the limit is {self.most:,}."
+            raise TooLargeError(f"{problem} {advice}".strip())
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -22,6 +33,17 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     spellings = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), spellings, n=1)
     return f" Did you mean {spellings[close[0]]}?" if close else ""
+
+
+def unknown_setting(key: str, keys: Collection[str]) -> InputError:
+    """Keys are compared by their last parts, since a shared group would make any two look alike."""
+    group, _, name = key.rpartition(".")
+    own_group_last = sorted([*keys][::-1], key=lambda one: one.startswith(f"{group}."))
+    endings = {one.rpartition(".")[2]: one for one in own_group_last}
+    whole = {one.replace(".", "_"): one for one in keys}
+    close = [endings[one] for one in get_close_matches(name.casefold(), endings, cutoff=0.75)]
+    close += [whole[one] for one in get_close_matches(key.casefold().replace(".", "_"), whole, cutoff=0.92)]
+    return InputError(f"There is no setting '{key}'." + (f" Did you mean {close[0]}?" if close else ""))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """scikit-learn's interface to the same fit that the command runs."""
 
-from dataclasses import fields, is_dataclass
+import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -12,10 +13,11 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bptorch.errors import InputError, suggestion
-from bptorch.model.coding import Task
-from bptorch.model.file import save
+from bptorch.data.dataset import Dataset
+from bptorch.errors import InputError
+from bptorch.fit import fit
 from bptorch.model.fitted import LEVEL
+from bptorch.model.targets import Task
 from bptorch.settings import (
     FitSettings,
     ModelSettings,
@@ -23,77 +25,55 @@ from bptorch.settings import (
     SolverSettings,
     StopSettings,
     TrainerSettings,
-    flattened,
+    from_parameters,
 )
+from bptorch.solvers.registry import unused_settings
 from bptorch.tables.limits import CATEGORIES
-from bptorch.training.fit import fit
-
-# The parameters that go by the last part of their override's key.
-_GROUPS = {
-    "model": ("hidden", "activation", "output", "init", "members"),
-    "solver": ("rate", "momentum", "adapt", "adapt_step", "tolerance", "batch_size", "shuffle", "backend"),
-    "stop": ("max_epochs", "patience", "sse", "mse", "time_budget"),
-    "trainer": ("accelerator", "precision", "threads"),
-}
+from bptorch.training.runner import Runner
 
 
-def _built(schema: Any, values: dict[str, Any], prefix: str = "") -> Any:
-    """The settings that dotted keys give. Each key that is used leaves ``values``."""
-    given = {}
-    for item in fields(schema):
-        if is_dataclass(item.type):
-            given[item.name] = _built(item.type, values, f"{prefix}{item.name}.")
-        elif prefix + item.name in values:
-            given[item.name] = values.pop(prefix + item.name)
-    return schema(**given)
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given] if given else []
 
 
+@dataclass(eq=False, repr=False)
 class _BPEstimator(BaseEstimator):
     """Parameters mean what the command's overrides of the same name do, with the same defaults.
 
-    ``overrides`` takes the others by key, such as ``{"prune.width": 0.05}``. After ``fit``, ``model_`` is the
-    model and ``record_`` tells how training went. A data frame may have text columns and empty cells.
+    ``overrides`` takes the others by key, such as ``{"prune.width": 0.05}``. ``callbacks`` and ``logger``
+    are Lightning's. After ``fit``, ``model_`` is the model and ``record_`` tells how training went.
+    A data frame may have text columns and empty cells.
     """
 
-    def __init__(
-        self,
-        hidden: Any = ModelSettings.hidden,
-        *,
-        activation: str = ModelSettings.activation,
-        output: str = ModelSettings.output,
-        init: str = ModelSettings.init,
-        members: int = ModelSettings.members,
-        solver: str = SolverSettings.name,
-        rate: float = SolverSettings.rate,
-        momentum: float = SolverSettings.momentum,
-        adapt: str = SolverSettings.adapt,
-        adapt_step: float = SolverSettings.adapt_step,
-        tolerance: float = SolverSettings.tolerance,
-        batch_size: int | str = SolverSettings.batch_size,
-        shuffle: bool = SolverSettings.shuffle,
-        backend: str = SolverSettings.backend,
-        prune: str = PruneSettings.name,
-        select_inputs: bool = False,
-        max_epochs: int = StopSettings.max_epochs,
-        patience: int | str | None = StopSettings.patience,
-        sse: float | None = StopSettings.sse,
-        mse: float | None = StopSettings.mse,
-        time_budget: float | None = StopSettings.time_budget,
-        accelerator: str = TrainerSettings.accelerator,
-        precision: int | str = TrainerSettings.precision,
-        threads: int | str = TrainerSettings.threads,
-        overrides: dict[str, Any] | None = None,
-        random_state: Any = FitSettings.seed,
-    ) -> None:
-        self.hidden, self.activation, self.output, self.init = hidden, activation, output, init
-        self.members, self.solver, self.rate, self.momentum = members, solver, rate, momentum
-        self.adapt, self.adapt_step, self.tolerance = adapt, adapt_step, tolerance
-        self.batch_size, self.shuffle, self.backend = batch_size, shuffle, backend
-        self.prune, self.select_inputs = prune, select_inputs
-        self.max_epochs, self.patience, self.time_budget = max_epochs, patience, time_budget
-        self.sse, self.mse = sse, mse
-        self.accelerator, self.precision, self.threads = accelerator, precision, threads
-        self.overrides, self.random_state = overrides, random_state
+    hidden: Any = ModelSettings.hidden
+    _: KW_ONLY
+    activation: str = ModelSettings.activation
+    output: str = ModelSettings.output
+    init: str = ModelSettings.init
+    members: int = ModelSettings.members
+    solver: str = SolverSettings.name
+    rate: float = SolverSettings.rate
+    momentum: float = SolverSettings.momentum
+    adapt: str = SolverSettings.adapt
+    adapt_step: float = SolverSettings.adapt_step
+    tolerance: float = SolverSettings.tolerance
+    batch_size: int | str = SolverSettings.batch_size
+    shuffle: bool = SolverSettings.shuffle
+    backend: str = SolverSettings.backend
+    prune: str = PruneSettings.name
+    select_inputs: bool = False
+    max_epochs: int = StopSettings.max_epochs
+    patience: int | str | None = StopSettings.patience
+    sse: float | None = StopSettings.sse
+    mse: float | None = StopSettings.mse
+    time_budget: float | None = StopSettings.time_budget
+    accelerator: str = TrainerSettings.accelerator
+    precision: int | str = TrainerSettings.precision
+    threads: int | str = TrainerSettings.threads
+    callbacks: Any = None
+    logger: Any = None
+    overrides: dict[str, Any] | None = None
+    random_state: Any = FitSettings.seed
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -103,24 +83,13 @@ class _BPEstimator(BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that ``load``, ``predict`` and ``export`` take."""
         check_is_fitted(self)
-        save(self.model_, path)
+        self.model_.save(path)
 
     def _settings(self) -> FitSettings:
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31 - 1)
-        values = {
-            f"{group}.{name}": getattr(self, name) for group, names in _GROUPS.items() for name in names
-        }
-        values |= {
-            "solver.name": self.solver,
-            "prune.name": self.prune,
-            "seed": int(seed),
-            **(self.overrides or {}),
-        }
-        settings: FitSettings = _built(FitSettings, values)
-        for key in values:
-            raise InputError(f"There is no setting '{key}'.{suggestion(key, flattened(settings))}")
+        settings = from_parameters(self.get_params(deep=False) | {"seed": int(seed)})
         if settings.trainer.processes > 1:
             raise InputError("Several devices need the train command, which starts a process for each.")
         return settings
@@ -157,9 +126,11 @@ class _BPEstimator(BaseEstimator):
         names = ["y"] if values.shape[1] == 1 else [f"y{i}" for i in range(1, values.shape[1] + 1)]
         if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
             names = [str(name) for name in pd.DataFrame(y).columns]
-        self.record_ = fit(
-            inputs, pd.DataFrame(values, columns=names), task, settings, select=self.select_inputs
-        )
+        for note in unused_settings(settings):
+            warnings.warn(note, stacklevel=3)
+        runner = Runner(_listed(self.callbacks), _listed(self.logger))
+        dataset = Dataset.of(inputs, pd.DataFrame(values, columns=names), task)
+        self.record_ = fit(dataset, settings, select=self.select_inputs, runner=runner)
         self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
         return self
 

@@ -1,12 +1,20 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and the versioned safetensors files of models and checkpoints."""
 
+import json
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
 
 from bptorch.errors import InputError
+
+_WAITS = (0.02, 0.1, 0.3, 0.6)  # seconds; on Windows a scanner or a sync client may hold a file for a moment
 
 
 @contextmanager
@@ -15,16 +23,55 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft.open("wb") as file:
+            yield file
+        for wait in _WAITS:
+            with suppress(PermissionError):
+                draft.replace(path)
+                return
+            time.sleep(wait)
+        draft.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_file(path) as file:
         file.write(content)
+
+
+class Format(NamedTuple):
+    """Arrays, and a description in JSON. Each migration brings both up one version, in place."""
+
+    noun: str
+    key: str  # only one, because safetensors writes several in a random order
+    migrations: Sequence[Callable[[dict[str, Any], dict[str, np.ndarray]], None]]
+
+    def pack(self, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> bytes:
+        text = json.dumps({"format_version": len(self.migrations) + 1, **description})
+        whole = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        return safetensors.numpy.save(whole, {self.key: text})
+
+    @contextmanager
+    def unpacked(self, source: Path | bytes) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+        """The content, in today's version. No code is run from it. A fault within counts as damage."""
+        name = source if isinstance(source, Path) else f"This {self.noun}"
+        try:
+            if isinstance(source, Path):
+                safetensors.safe_open(source, "numpy")  # refuses a foreign file before it is read whole
+                source = source.read_bytes()
+            arrays = {key: array.copy() for key, array in safetensors.numpy.load(source).items()}
+            header = json.loads(source[8 : 8 + int.from_bytes(source[:8], "little")])
+            description = json.loads(header["__metadata__"][self.key])
+            version = int(description["format_version"])
+            if version <= len(self.migrations) + 1:
+                for migrate in self.migrations[version - 1 :]:
+                    migrate(description, arrays)
+                yield description, arrays
+                return
+        except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{name} is not a bptorch {self.noun}, or it is damaged.") from error
+        raise InputError(f"{name} has format version {version}; upgrade bptorch to open it.")

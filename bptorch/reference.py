@@ -4,31 +4,26 @@ This is the slow, plain statement that every back end is tested against, so it i
 from the rest of the package. A network is a list of (weights, biases), weights being (nodes, inputs).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
-
-def _function(name: str, net: np.ndarray) -> np.ndarray:
-    if name == "sigmoid":
-        return 1 / (1 + np.exp(-net))  # eq. 3
-    if name == "tanh":
-        return np.tanh(net)
-    if name == "softmax":
-        return np.exp(net - net.max()) / np.exp(net - net.max()).sum()
-    return net
-
-
-def _slope(name: str, out: np.ndarray) -> np.ndarray:
-    """f′ from f's own output. Under softmax the cross-entropy cancels it."""
-    if name == "sigmoid":
-        return out * (1 - out)
-    if name == "tanh":
-        return 1 - out**2
-    return np.ones_like(out)
+_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "linear": lambda net: net,
+    "sigmoid": lambda net: 1 / (1 + np.exp(-net)),  # eq. 3
+    "tanh": np.tanh,
+    "softmax": lambda net: np.exp(net - net.max()) / np.exp(net - net.max()).sum(),
+}
+# f′ from f's own output. Under softmax the cross-entropy cancels it.
+_SLOPES: dict[str, Callable[..., np.ndarray]] = {
+    "linear": np.ones_like,
+    "sigmoid": lambda out: out * (1 - out),
+    "tanh": lambda out: 1 - out**2,
+    "softmax": np.ones_like,
+}
 
 
 @dataclass
@@ -42,7 +37,7 @@ class Network:
         outputs = [x]
         for depth, (weight, bias) in enumerate(self.layers, start=1):
             name = self.output if depth == len(self.layers) else self.activation
-            outputs.append(_function(name, weight @ outputs[-1] + bias))
+            outputs.append(_FUNCTIONS[name](weight @ outputs[-1] + bias))
         return outputs
 
     def error(self, x: np.ndarray, t: np.ndarray) -> float:
@@ -55,11 +50,11 @@ class Network:
     def descent(self, x: np.ndarray, t: np.ndarray) -> Layers:
         """δ·O for every weight and bias: the negative gradient of one row's error."""
         outputs = self.outputs(x)
-        delta = (t - outputs[-1]) * _slope(self.output, outputs[-1])
+        delta = (t - outputs[-1]) * _SLOPES[self.output](outputs[-1])
         result: Layers = []
         for depth in reversed(range(len(self.layers))):
             result.insert(0, (np.outer(delta, outputs[depth]), delta))
-            delta = _slope(self.activation, outputs[depth]) * (self.layers[depth][0].T @ delta)
+            delta = _SLOPES[self.activation](outputs[depth]) * (self.layers[depth][0].T @ delta)
         return result
 
 

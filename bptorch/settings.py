@@ -1,12 +1,12 @@
 """Every setting of a fit, with its default and its range. The command and the estimators share these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from bptorch.errors import InputError, suggestion
+from bptorch.errors import InputError, suggestion, unknown_setting
 
 ACTIVATIONS = ("tanh", "sigmoid")
 OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
@@ -14,7 +14,12 @@ INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussi
 RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
-PRUNINGS = ("both", "dead_zone", "stepwise", "none")
+PRUNINGS = {  # with the settings that each uses
+    "both": ("width", "significance", "tolerance"),
+    "dead_zone": ("width", "tolerance"),
+    "stepwise": ("significance", "tolerance"),
+    "none": (),
+}
 
 
 def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
@@ -141,7 +146,7 @@ class PruneSettings:
     tolerance: float = 0.02  # the rise in validation RMSE, over the best seen, that a removal may cost
 
     def __post_init__(self) -> None:
-        check_choice("prune", self.name, PRUNINGS)
+        check_choice("prune", self.name, list(PRUNINGS))
         check_number("prune.width", self.width, 0)
         check_number("prune.significance", self.significance, 0, 1)
         check_number("prune.tolerance", self.tolerance, 0, ends="[)")
@@ -177,6 +182,7 @@ class TrainerSettings:
     num_nodes: int = 1
     precision: Any = 32
     threads: Any = "auto"
+    epochs_per_step: Any = "auto"
 
     def __post_init__(self) -> None:
         check_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu"))
@@ -184,6 +190,7 @@ class TrainerSettings:
         check_count("trainer.num_nodes", self.num_nodes, 1, 1024)
         check_choice("trainer.precision", str(self.precision), ("32", "64", "32-true", "64-true"))
         check_count("trainer.threads", self.threads, 1, 1024, words=["auto"])
+        check_count("trainer.epochs_per_step", self.epochs_per_step, 1, words=["auto"])
 
     @property
     def processes(self) -> int:
@@ -205,3 +212,25 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0)
+
+
+def from_parameters(parameters: Mapping[str, Any]) -> FitSettings:
+    """From the parameters of an estimator or a module, which go by the last part of their keys."""
+    keys = {key.rpartition(".")[2]: key for key in reversed(flattened(FitSettings()))}
+    keys |= {"solver": "solver.name", "prune": "prune.name"}
+    values = {keys[name]: value for name, value in parameters.items() if name in keys}
+    values |= parameters["overrides"] or {}
+
+    def built(schema: Any, prefix: str) -> Any:
+        given = {}
+        for item in fields(schema):
+            if is_dataclass(item.type):
+                given[item.name] = built(item.type, f"{prefix}{item.name}.")
+            elif prefix + item.name in values:
+                given[item.name] = values.pop(prefix + item.name)
+        return schema(**given)
+
+    settings: FitSettings = built(FitSettings, "")
+    for key in values:
+        raise unknown_setting(key, flattened(settings))
+    return settings

@@ -1,14 +1,77 @@
-# The settings and their defaults are the dataclasses of bptorch/cli/config.py; the groups only choose.
+# Every setting with its default. Override one on the command line, as in model.hidden=[16,12].
+# bptorch/settings.py gives Python the same defaults and checks the ranges; a test holds the two together.
 defaults:
   - schema
-  - data: wine
+  - data: iris
   - solver: bp
   - prune: both
+  - logger: tensorboard
+  - callbacks: []
   - _self_
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+
+data:
+  path: null             # your own table: csv, tsv, txt, xlsx, xls or ods
+  sheet: null            # by name, or by number from 1
+  range: null            # cells, such as B4:G129
+  target: null           # a column or [a,b], by name or by number; by default the last
+  inputs: null           # by default every other column that is a measurement
+  drop: null             # columns to leave out
+  task: auto             # or regression, classification
+  test_fraction: 0.15    # the share of rows that is held out for the test score
+  test_path: null        # or the test rows are another file,
+  test_sheet: null       # another sheet,
+  test_last: null        # or so many last rows
+  cross_validate: null   # a number of rounds, for a score with its spread
+  select_inputs: false   # drop inputs that the others explain
+  lags: null             # forecast from so many past values,
+  horizon: 1             # so many steps ahead
+
+model:
+  hidden: auto           # or sqrt, kolmogorov, search, or layer sizes such as [16,12]
+  sqrt_constant: 5       # c of the sqrt rule
+  activation: tanh       # or sigmoid
+  output: auto           # or linear, sigmoid, tanh, softmax
+  init: glorot           # or nguyen_widrow, uniform, half_uniform, gaussian, spread
+  init_scale: 1.0        # multiplies the first layer's starting weights
+  members: 8             # the number of networks
+  combine: average       # or best
+  scale: true            # standardise the inputs and the targets
+
+solver:                  # each solver's own settings are in conf/solver/
+  jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
+
+stop:
+  max_epochs: 100000
+  patience: auto         # epochs without a gain before a network stops; null for no early stopping
+  min_gain: 0.005        # the relative fall in error that counts as a gain
+  sse: null              # a goal for the sum of squared errors, in the target's units
+  mse: null              # the same for their mean
+  time_budget: null      # seconds
+  milestones: []         # sums of squared errors at which the fit is drawn
+
+trainer:
+  accelerator: auto      # or cpu, gpu
+  devices: 1             # processes on each machine
+  num_nodes: 1           # machines
+  precision: 32          # or 64
+  threads: auto
+  epochs_per_step: auto  # epochs between two calls of the callbacks
+
+report:
+  page: true             # write report.html and plots/
+  weights: false         # print the model as a formula
+
+compare:                 # see experiment/depth.yaml
+  experiments: []
+  hidden: []
+
+seed: 0
+out: null                # the run's folder; by default a new one under runs/
+resume: null             # the folder of a run to go on with
 
 # The command makes a run's folder itself, once the settings and the data have proved usable.
 hydra:

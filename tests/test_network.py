@@ -4,7 +4,7 @@ import torch
 
 from bptorch import MLP, reference
 from bptorch.errors import InputError
-from bptorch.initialisation import starting_layer
+from bptorch.nn.initialisation import starting_layer
 
 
 @pytest.mark.parametrize("output", ["linear", "sigmoid", "tanh", "softmax"])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
@@ -32,6 +33,8 @@ class TrainConfig(FitSettings):
     data: DataSettings = field(default_factory=DataSettings)
     report: ReportSettings = field(default_factory=ReportSettings)
     compare: CompareSettings = field(default_factory=CompareSettings)
+    callbacks: dict[str, Any] = field(default_factory=dict)
+    logger: dict[str, Any] = field(default_factory=dict)
     out: str | None = None
     resume: str | None = None
 

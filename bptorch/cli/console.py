@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hydra.errors import HydraException, OverrideParseException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
 from bptorch.errors import InputError
@@ -46,6 +46,8 @@ def explained(error: BaseException) -> str:
     cause = error.__cause__ or error.__context__
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override}. Write a number, a word, or a list such as [16,8]."
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"There is no {error.missing_cfg_file}. The choices are: {', '.join(error.options)}."
     if isinstance(error, HydraException) and isinstance(cause, OmegaConfBaseException):
         return explained(cause)
     if isinstance(error, OmegaConfBaseException):

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from omegaconf import DictConfig, OmegaConf
 
-from bptorch.cli.config import TrainConfig
+from bptorch.cli.config import CONF, TrainConfig
 from bptorch.cli.overrides import literal
 from bptorch.errors import InputError
 from bptorch.files import write_atomically
@@ -60,7 +60,7 @@ def release(folder: Path) -> None:
     """Give up a claimed folder, unless it holds a model or a checkpoint."""
     if any(folder.rglob("*.safetensors")):
         return
-    for name in (_HYDRA, "tensorboard"):
+    for name in (_HYDRA, "tensorboard", "csv"):
         shutil.rmtree(folder / name, ignore_errors=True)
     with suppress(OSError):
         (folder / "multirun.yaml").unlink(missing_ok=True)
@@ -95,7 +95,9 @@ def saved_run(folder: Path) -> tuple[DictConfig, str]:
             f"{folder} has no checkpoint yet, so there is nothing to resume. Start the run again."
         )
     try:
-        config = OmegaConf.merge(TrainConfig, OmegaConf.load(folder / _HYDRA / "config.yaml"))
+        config = OmegaConf.merge(TrainConfig, saved := OmegaConf.load(folder / _HYDRA / "config.yaml"))
+        if "logger" not in saved:  # beside checkpoints of version 1
+            config.logger = OmegaConf.load(CONF / "logger" / "tensorboard.yaml")
         command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"The settings in {folder / _HYDRA} are missing or damaged.") from error
@@ -108,4 +110,5 @@ def is_finished(folder: Path) -> bool:
 
 
 def mark_finished(folder: Path) -> None:
-    write_atomically(folder / _FINISHED, b"")
+    with suppress(InputError):  # without the mark, resuming only writes the results again
+        write_atomically(folder / _FINISHED, b"")

@@ -11,13 +11,15 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from bptorch.cli.config import CONF, TrainConfig
-from bptorch.errors import InputError, suggestion
+from bptorch.errors import InputError, unknown_setting
 from bptorch.settings import check_choice, flattened
 
 PATH_KEYS = ("data.path", "data.test_path", "out", "resume", "model")
 COLUMN_KEYS = ("data.target", "data.inputs", "data.drop")
 TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "data.sheet", "data.test_sheet", "data.range")
-GROUPS = ("data", "solver", "prune", "experiment", "sweep")
+PLUGIN_GROUPS = ("callbacks", "logger")
+GROUPS = ("data", "solver", "prune", "experiment", "sweep", *PLUGIN_GROUPS)
+_PLUGIN_WORD = re.compile(r"([+~]*)(callbacks|logger)(\.[^=]*)?(?:=(.*))?", re.S)
 _OUTER_COMMA = re.compile(r",(?![^\[(]*[\])])")
 
 
@@ -43,6 +45,9 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
         ):
             result.append(word)
             continue
+        if groups and (match := _PLUGIN_WORD.fullmatch(word)):
+            result.append(_plugin_override(*match.groups("")))
+            continue
         if not equals:
             hint = (
                 f" Did you mean data.path={word}?"
@@ -51,9 +56,7 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
             )
             raise InputError(f"'{word}' is not of the form key=value.{hint}")
         if key not in keys:
-            same_ending = [other for other in keys if other.endswith(f".{key.rpartition('.')[2]}")]
-            hint = f" Did you mean {same_ending[0]}?" if len(same_ending) == 1 else suggestion(key, keys)
-            raise InputError(f"There is no setting '{key}'.{hint}")
+            raise unknown_setting(key, keys)
         values = _OUTER_COMMA.split(value) if sweep else [value]
         if key in TEXT_KEYS:
             value = ",".join(_text(key, one) for one in values)
@@ -79,6 +82,21 @@ def settings_of(config: DictConfig) -> Any:
     return OmegaConf.to_object(config)
 
 
+def options(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def is_plugin_word(word: str) -> bool:
+    return bool(_PLUGIN_WORD.fullmatch(word))
+
+
+def _plugin_override(sign: str, group: str, path: str, value: str) -> str:
+    """An entry may be new or not, so no + is needed. Hydra checks the names of files."""
+    if sign == "~" or value == "null":
+        return f"++{group}{path}=null" if path else f"{group}=[]"
+    return f"{'++' * (bool(path) or value.startswith('{'))}{group}{path}={value}"
+
+
 def _text(key: str, value: str) -> str:
     if not value or (value == "null" and key not in COLUMN_KEYS):
         return "null"
@@ -89,4 +107,4 @@ def _check_option(group: str, option: str) -> None:
     if group == "data" and Path(option).suffix:
         raise InputError(f"data= names a bundled table. For your own, write data.path={option}")
     if option != "null" or group not in ("experiment", "sweep"):
-        check_choice(group, option, sorted(path.stem for path in (CONF / group).glob("*.yaml")))
+        check_choice(group, option, options(group))

@@ -5,8 +5,8 @@ from pathlib import Path
 from bptorch.cli.config import PredictConfig
 from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
-from bptorch.data.predictions import predict_table
-from bptorch.model.file import load, model_file
+from bptorch.model.fitted import load, model_file
+from bptorch.predictions import predict_table
 from bptorch.tables.table import counted
 from bptorch.tables.writing import write_table
 

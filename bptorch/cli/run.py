@@ -1,6 +1,5 @@
 """One run: a dataset is fitted, and the results go into its folder, the model first."""
 
-import hashlib
 import signal
 import sys
 import warnings
@@ -11,50 +10,46 @@ from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
-import pandas as pd
+from omegaconf import DictConfig
 
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command
 from bptorch.cli.folder import CHECKPOINT, mark_finished, release
+from bptorch.cli.plugins import build_plugins
 from bptorch.data.dataset import Dataset
 from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
+from bptorch.evaluation.evaluate import Evaluation, Round, evaluate
 from bptorch.export.formats import export
-from bptorch.model.file import FILE_NAME, save
+from bptorch.fit import fit
+from bptorch.model.file import FILE_NAME
 from bptorch.report.outputs import write_results
-from bptorch.report.results import Results, Round, evaluate
 from bptorch.report.summary import summary
 from bptorch.report.text import printable
 from bptorch.settings import flattened
-from bptorch.training.bar import Bar
-from bptorch.training.board import Board
+from bptorch.training.callbacks.progress_bar import Bar
+from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.fit import fit
 from bptorch.training.processes import processes
-from bptorch.training.record import Fit
+from bptorch.training.record import FitRecord
 from bptorch.training.runner import Runner
 
 _BOARD_GROUPS = ("model.", "solver.", "prune.", "stop.", "seed")
 
 
-def fingerprint(dataset: Dataset) -> str:
-    digest = hashlib.sha256(repr([dataset.task, *dataset.inputs, *dataset.targets]).encode())
-    for part in (dataset.inputs, dataset.targets, pd.Series(dataset.split == "train")):
-        digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-    return digest.hexdigest()
-
-
 @dataclass
 class Run:
+    config: DictConfig
     settings: TrainConfig
     dataset: Dataset
     command: str  # that repeats the run
+    again: list[str]  # the overrides that resuming it needs
     say: bool
 
     def carry_out(
         self, open_folder: Callable[[], AbstractContextManager[Path]], resumed: Path | None = None
-    ) -> Results:
-        checkpoints = Checkpoints(fingerprint(self.dataset))
+    ) -> Evaluation:
+        checkpoints = Checkpoints(self.dataset.fingerprint)
         if resumed:
             checkpoints.read(resumed / CHECKPOINT)
         with processes(self.settings) as writes:
@@ -64,51 +59,54 @@ class Run:
                 checkpoints.path = folder / CHECKPOINT
                 return self._lead(folder, checkpoints)
 
-    def _lead(self, folder: Path, checkpoints: Checkpoints) -> Results:
+    def _lead(self, folder: Path, checkpoints: Checkpoints) -> Evaluation:
         settings = self.settings
         self._print(*map(printable, self.dataset.notes))
-        board = Board(folder / "tensorboard")
-        runner = Runner([board, Bar()], board.logger, checkpoints)
+        callbacks, loggers = (build_plugins(self.config, group, folder) for group in ("callbacks", "logger"))
+        board = Board(loggers)
+        runner = Runner(callbacks, loggers, [board, Bar()], checkpoints, folder)
         try:
             with on_interruption(runner.interrupt):
                 fitted = self._fit(self.dataset.rows("train"), runner)
                 if fitted.last.epochs:
-                    save(fitted.model, folder / FILE_NAME)
+                    fitted.model.save(folder / FILE_NAME)
                 rounds, notes = self._cross_validate(runner)
                 checkpoints.write()
             if fitted.last.epochs:
-                results = evaluate(
+                evaluation = evaluate(
                     self.dataset, replace(fitted, notes=fitted.notes + notes), settings.seed, rounds
                 )
-                write_results(folder, results)
+                write_results(folder, evaluation)
             if runner.interrupted:
                 raise KeyboardInterrupt
             self._print(
                 "",
-                summary(results, suggest_auto=settings.solver.name == "bp" and fitted.validation is not None),
+                summary(
+                    evaluation, suggest_auto=settings.solver.name == "bp" and fitted.validation is not None
+                ),
             )
             if settings.report.weights:
                 self._print("", export(fitted.model, "formula").decode("utf-8-sig"))
-            plots = self._report(folder, results) if settings.report.page else {}
+            plots = self._report(folder, evaluation) if settings.report.page else {}
             shown = {
                 key: value for key, value in flattened(settings).items() if key.startswith(_BOARD_GROUPS)
             }
-            board.finish(fitted, shown | {"data": self.dataset.name}, _scores(results), plots)
+            shown = {
+                key: value if isinstance(value, int | float) else str(value) for key, value in shown.items()
+            }
+            board.finish(fitted, shown | {"data": self.dataset.name}, _scores(evaluation), plots)
         except KeyboardInterrupt:
-            board.logger.finalize("interrupted")
-            _leave_interrupted(folder)
+            _leave_interrupted(folder, self.again)
         mark_finished(folder)
         files = [
             name
             for name in ("report.html", FILE_NAME, "metrics.json", "predictions.csv")
             if (folder / name).exists()
         ]
-        self._print(
-            "",
-            f"Results in {folder}: {', '.join(files)}",
-            f"Curves:  tensorboard --logdir {folder if settings.out else folder.parent}",
-        )
-        return results
+        self._print("", f"Results in {folder}: {', '.join(files)}")
+        if board.boards:
+            self._print(f"Curves:  tensorboard --logdir {folder if settings.out else folder.parent}")
+        return evaluation
 
     def _assist(self, runner: Runner) -> NoReturn:
         """A further process of DDP trains its share, and leaves messages and interruptions to the first."""
@@ -121,10 +119,11 @@ class Run:
                 raise
         leave_now(0)
 
-    def _fit(self, rows: np.ndarray, runner: Runner) -> Fit:
-        data, select = self.dataset, self.settings.data.select_inputs
-        inputs, targets = data.inputs.iloc[rows].dropna(axis=1, how="all"), data.targets.iloc[rows]
-        return fit(inputs, targets, data.task, self.settings, data.window, select=select, runner=runner)
+    def _fit(self, rows: np.ndarray, runner: Runner) -> FitRecord:
+        split = np.full(len(self.dataset.split), "test", "U5")
+        split[rows] = "train"
+        dataset = replace(self.dataset, split=split)
+        return fit(dataset, self.settings, select=self.settings.data.select_inputs, runner=runner)
 
     def _cross_validate(self, runner: Runner) -> tuple[list[Round], list[str]]:
         """The whole fit again for each round, so that its held-out rows inform nothing; and any notes."""
@@ -139,12 +138,12 @@ class Run:
                 return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
         return [] if runner.interrupted else rounds, []
 
-    def _report(self, folder: Path, results: Results) -> dict[str, np.ndarray]:
+    def _report(self, folder: Path, evaluation: Evaluation) -> dict[str, np.ndarray]:
         from bptorch.report.page import PlotWarning, write_report  # matplotlib is slow to import
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PlotWarning)
-            plots = write_report(folder, results, self.command)
+            plots = write_report(folder, evaluation, self.command)
         for warning in caught:
             if warning.category is PlotWarning:
                 print(warning.message, file=sys.stderr)
@@ -155,7 +154,7 @@ class Run:
             print(*lines, sep="\n")
 
 
-def _leave_interrupted(folder: Path) -> NoReturn:
+def _leave_interrupted(folder: Path, again: list[str]) -> NoReturn:
     model = folder / FILE_NAME
     lines = [
         f"Interrupted. The best model so far is {model}."
@@ -163,17 +162,17 @@ def _leave_interrupted(folder: Path) -> NoReturn:
         else "Interrupted before anything was learnt."
     ]
     if (folder / CHECKPOINT).exists():
-        lines += ["To go on:", f"  {shell_command([f'resume={folder}'])}"]
+        lines += ["To go on:", f"  {shell_command([f'resume={folder}', *again])}"]
     else:
         release(folder)
     print("", *lines, sep="\n", file=sys.stderr)
     leave_now(INTERRUPTED_STATUS)
 
 
-def _scores(results: Results) -> dict[str, float]:
+def _scores(evaluation: Evaluation) -> dict[str, float]:
     return {
         f"score/{split}_{name}": scores[name]
-        for split, scores in results.scores.items()
+        for split, scores in evaluation.scores.items()
         for name in ("rmse", "r2", "accuracy")
         if scores and scores.get(name) is not None
     }

@@ -10,40 +10,54 @@ from omegaconf import DictConfig
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.console import shell_command
 from bptorch.cli.folder import check_free, is_finished, new_run, saved_run
-from bptorch.cli.overrides import settings_of
+from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
+from bptorch.cli.plugins import resumed_plugins
 from bptorch.data.dataset import Dataset
-from bptorch.data.loading import load_dataset
 from bptorch.data.splits import cross_validation
+from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 
 if TYPE_CHECKING:
-    from bptorch.report.results import Results
+    from bptorch.evaluation.evaluate import Evaluation
 
 
-def start(config: DictConfig, out: str | None, words: list[str], say: bool = True) -> "Results":
+def start(config: DictConfig, out: str | None, words: list[str], say: bool = True) -> "Evaluation":
     settings, dataset = _prepared(config)
     if settings.trainer.processes == 1:  # or the first process may have claimed it
         check_free(out)
     command = shell_command([word for word in words if not word.startswith("out=")])
     from bptorch.cli.run import Run
 
-    return Run(settings, dataset, command, say).carry_out(
+    return Run(config, settings, dataset, command, _again(words), say).carry_out(
         partial(new_run, out, Path(dataset.name).stem, config, command)
     )
 
 
-def resume(folder: Path) -> None:
+def resume(given: DictConfig, words: list[str]) -> None:
+    folder = Path(given.resume)
     if is_finished(folder):
         print(f"{folder} has finished, so there is nothing to resume.")
         return
     config, command = saved_run(folder)
+    for group in PLUGIN_GROUPS:
+        config[group] = resumed_plugins(config, given, group)
     settings, dataset = _prepared(config)
     from bptorch.cli.run import Run
 
-    Run(settings, dataset, command, say=True).carry_out(lambda: nullcontext(folder), resumed=folder)
+    Run(config, settings, dataset, command, _again(words), True).carry_out(
+        lambda: nullcontext(folder), resumed=folder
+    )
+
+
+def _again(words: list[str]) -> list[str]:
+    """What the command that resumes a run must repeat: its callbacks, its loggers and Hydra's flags."""
+    return [word for word in words if is_plugin_word(word) or "=" not in word or word.startswith("-")]
 
 
 def _prepared(config: DictConfig) -> tuple[TrainConfig, Dataset]:
     settings: TrainConfig = settings_of(config)
+    if settings.trainer.processes > 1 and any(settings.callbacks.values()):
+        raise InputError("Callbacks need a run in one process, so they cannot go with several devices.")
     dataset = load_dataset(settings.data, settings.seed)
     if settings.data.cross_validate:
         cross_validation(dataset, settings.data.cross_validate, settings.seed)  # refuses too few rows

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -12,7 +11,7 @@ from omegaconf import DictConfig
 from bptorch.cli.compare import compare
 from bptorch.cli.config import CONF, TrainConfig
 from bptorch.cli.console import run_command
-from bptorch.cli.overrides import for_hydra
+from bptorch.cli.overrides import GROUPS, for_hydra, is_plugin_word, options
 from bptorch.cli.starting import resume, start
 from bptorch.cli.sweep import sweep
 from bptorch.errors import InputError
@@ -28,45 +27,29 @@ Train back-propagation networks on a table.
   python scripts/train.py -m "model.hidden=[8],[16],[16,8]"              a sweep
   python scripts/train.py resume=RUN                                     go on after Ctrl-C
 
-Data (the first value is the default)
-  data=                     wine, iris, breast_cancer, digits, diabetes
-  data.path, .sheet, .range csv, tsv, txt, xlsx, xls or ods; a sheet; cells such as B4:G129
-  data.target, .inputs, .drop   a column or [a,b], by name or by number from 1
-  data.task                 auto, regression, classification
-  data.test_fraction        0.15; or data.test_path, data.test_sheet, data.test_last
-  data.cross_validate       a number of folds, for a score with its spread
-  data.select_inputs        false, true
-  data.lags, .horizon       forecast from the last N values, H steps ahead
-Network
-  model.hidden              auto, sqrt, kolmogorov, search, or a list such as [16,12]
-  model.activation          tanh, sigmoid
-  model.members             8 networks, averaged; 1 for a single network
-  prune=                    both, dead_zone, stepwise, none
-Training
-  solver=                   bp, lm, direct, iga, auto
-  solver.rate, .momentum    the starting rate and the momentum of bp
-  solver.adapt              guarded, printed, multiplicative, off
-  solver.batch_size         1, any number, or full
-  stop.max_epochs, .patience, .sse, .mse, .time_budget
-  trainer.accelerator       auto, cpu, gpu
-Run
-  experiment=               xor, classic, sine, abs_sine, sinc, ripple, depth
-  seed, out                 0; a new folder under runs/
+Groups, each a folder of conf/ with a file for every choice:
+{groups}
 
-Every setting with its value: --cfg job. The manual: docs/configuration.md.
+The other settings, with their defaults. The manual: docs/configuration.md.
+
+{settings}
 """
 
 
 def main() -> None:
-    run_command(_train, HELP)
+    groups = "\n".join(f"  {f'{group}=':<13}{', '.join(options(group))}" for group in GROUPS)
+    settings = (CONF / "train.yaml").read_text("utf-8").split("\n\n")[1:-1]
+    run_command(_train, HELP.format(groups=groups, settings="\n".join(settings)))
 
 
 def _train(words: list[str]) -> None:
     own = [word for word in words if not word.startswith("hydra.")]  # DDP adds some when it runs this again
     sweeping = any(word in ("-m", "--multirun") or word.startswith("sweep=") for word in words)
     overrides = for_hydra(words, TrainConfig, sweeping)
-    if any(word.startswith("resume=") for word in own) and len(own) > 1:
-        raise InputError("resume takes the run's own settings, so give no other override with it.")
+    if any(word.startswith("resume=") for word in own):
+        if sweeping or sum("=" in word and word[0] != "-" and not is_plugin_word(word) for word in own) > 1:
+            raise InputError("resume takes the run's own settings, so give no other override with it.")
+        overrides.insert(0, "logger=[]")  # the run has its own
     original_argv = sys.argv
 
     def launch(task: Callable[[DictConfig], Any], arguments: list[str]) -> None:
@@ -84,7 +67,7 @@ def _train(words: list[str]) -> None:
     launch(lambda config: configs.append(config), overrides)
     for config in configs:
         if config.resume is not None:
-            resume(Path(config.resume))
+            resume(config, own)
         elif config.compare.experiments:
             compare(config, own)
         else:

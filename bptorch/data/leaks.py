@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bptorch.model.coding import Task
+from bptorch.model.targets import Task
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 5_000
 _LIKENESS = 0.9995

@@ -8,7 +8,7 @@ from bptorch.settings import check_choice, check_count, check_number
 
 @dataclass
 class DataSettings:
-    name: str = "wine"  # a bundled table, used when there is no path
+    name: str = "iris"  # a bundled table, used when there is no path
     path: str | None = None
     sheet: str | None = None
     range: str | None = None

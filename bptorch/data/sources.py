@@ -61,8 +61,10 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def read_sources(settings: DataSettings) -> Sources:
-    if settings.path is None:
+def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> Sources:
+    if frame is not None:
+        name, table = "data frame", Table.of(frame, "the data frame")
+    elif settings.path is None:
         name, table = settings.name, bundled_table(settings.name)
     else:
         held_back = None if settings.test_path else settings.test_sheet

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.model.coding import Task
+from bptorch.model.targets import Task
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP

@@ -1,14 +1,9 @@
-"""A model's structure and description, as every format needs them."""
+"""What every format says about a model."""
 
 import math
 
-from bptorch.model.coding import Input, NumberInput
-from bptorch.model.fitted import Layer, Model
-
-
-def stages(model: Model, member: list[Layer]) -> list[tuple[Layer, str]]:
-    """A member's layers, each with the name of its function."""
-    return [*((layer, model.activation) for layer in member[:-1]), (member[-1], model.output)]
+from bptorch.model.fitted import Model
+from bptorch.model.inputs import Input, NumberInput
 
 
 def output_names(model: Model) -> list[str]:
@@ -31,7 +26,7 @@ def decimals(spread: float, digits: int) -> int:
 def describe(item: Input) -> str:
     """One line on an input and the values that training saw."""
     if isinstance(item, NumberInput):
-        return f"{quoted(item.name)}: a number, trained on {item.low:.15g} to {item.high:.15g}"
+        return f"{quoted(item.name)}: {item.description}"
     return f"{quoted(item.name)}: one of {', '.join(map(quoted, item.categories))}"
 
 

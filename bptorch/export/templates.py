@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from bptorch.export.outline import summary
-from bptorch.model.fitted import SMALLEST_SCORE, Model
+from bptorch.model.fitted import Model
 
 
 def listed(numbers: Iterable[str], indent: int) -> str:
@@ -24,5 +24,4 @@ def render(template: str, model: Model, **values: Any) -> bytes:
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
     source = (files("bptorch.export") / template).read_text(encoding="utf-8")
-    shared = {"model": model, "summary": summary(model), "smallest_score": SMALLEST_SCORE}
-    return environment.from_string(source).render(**shared, **values).encode()
+    return environment.from_string(source).render(model=model, summary=summary(model), **values).encode()

@@ -4,36 +4,69 @@ import re
 
 import numpy as np
 
-from bptorch.export.outline import describe, output_names, quoted, stages
+from bptorch.export.outline import describe, output_names, quoted
 from bptorch.export.templates import listed, render
-from bptorch.model.coding import CategoryInput
-from bptorch.model.fitted import Layer, Model
+from bptorch.model.fitted import Model
+from bptorch.model.operations import Operation, last_uses
+
+# Value j of an operation, from its source x and its constants a and b. The rest are in the template.
+_VALUES = {
+    "fill": "isnan({x}) ? {a} : {x}",
+    "indicator": "{x} >= 0 ? ({x} == {a}) - {b} : 0",
+    "standardise": "({x} - {a}) / {b}",
+    "rescale": "{x} * {a} + {b}",
+    "clip": "{x} < {a} ? {a} : {x} > {b} ? {b} : {x}",
+    "linear": "{x}",
+    "tanh": "tanh({x})",
+    "sigmoid": "0.5 + 0.5 * tanh(0.5 * {x})",
+    "sum": "{sum}",
+    "take": "v[{start} + {a}]",
+}
+_TYPES = {"float32": "float", "float64": "double"}
 
 
 def write(model: Model) -> bytes:
-    layers = [layer for member in model.members for layer in member]
-    single = all(array.dtype == np.float32 for layer in layers for array in layer)
+    starts = _starts(model.operations)
+
+    def value(i: int, operation: Operation) -> str:
+        xs = [f"v[{starts[source]} + j]" for source in operation.sources]
+        constants = {letter: f"model_{letter}{i}[j]" for letter in "ab"}
+        start = starts[operation.sources[0]]
+        return _VALUES[operation.kind].format(x=xs[0], sum=" + ".join(xs), start=start, **constants)
+
     return render(
         "model.c.jinja",
         model,
-        members=[stages(model, member) for member in model.members],
-        texts=[item for item in model.inputs if isinstance(item, CategoryInput)],
+        starts=starts,
+        size=max(start + one.width for start, one in zip(starts, model.operations, strict=True)),
+        texts=[item for item in model.inputs if item.categories],
         outputs=output_names(model),
         input_notes=[_comment(describe(item)) for item in model.inputs],
         output_notes=[_comment(quoted(name)) for name in output_names(model)],
-        features=sum(item.width for item in model.inputs),
-        widest=max(len(layer.bias) for layer in layers),
-        single=single,
+        value=value,
         string=_string,
-        weights=_weights,
+        array=_array,
     )
 
 
-def _weights(layer: Layer, single: bool) -> str:
-    """An initialiser's lines: for each node its bias, then its weights."""
-    nodes = np.column_stack([layer.bias, layer.weight]).astype(np.float32 if single else np.float64)
-    suffix = "f" if single else ""
-    return "".join(listed((str(number) + suffix for number in node), 4) + ",\n" for node in nodes)
+def _starts(operations: list[Operation]) -> list[int]:
+    """Where each operation's values lie in one array: the first gap among those still needed."""
+    starts: list[int] = []
+    needed, last = set[int](), last_uses(operations)
+    for i, operation in enumerate(operations):
+        start = 0
+        for other in sorted(needed, key=starts.__getitem__):
+            if starts[other] < start + operation.width:
+                start = starts[other] + operations[other].width
+        starts.append(start)
+        needed = {one for one in (*needed, i) if last.get(one, i) > i}
+    return starts
+
+
+def _array(name: str, values: np.ndarray) -> str:
+    kind = _TYPES.get(values.dtype.name, "int")
+    numbers = listed((str(number) + "f" * (kind == "float") for number in values.ravel()), 4)
+    return f"static const {kind} {name}[] = {{\n{numbers}\n}};"
 
 
 def _string(text: str) -> str:

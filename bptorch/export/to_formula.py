@@ -1,27 +1,47 @@
 """A model as equations in plain text. Prose starts at the margin; each equation is indented."""
 
 import textwrap
+from collections.abc import Callable
 
 import numpy as np
 
-from bptorch.export.outline import decimals, describe, output_names, quoted, stages, summary
-from bptorch.model.coding import NumberInput
-from bptorch.model.fitted import SMALLEST_SCORE, Layer, Model
+from bptorch.export.outline import decimals, describe, output_names, quoted, summary
+from bptorch.model.fitted import Model
+from bptorch.model.operations import Operation
 
 _WIDTH = 100
 _DIGITS = 10
+_ADDING = ("dense", "sum", "rescale", "indicator")  # these need brackets before they are multiplied
+_NOTES = {
+    "fill": ["fill(x, a) is x, or a where x is empty."],
+    "indicator": [
+        "equals(x, c) is 1 where x is the category c, and otherwise 0.",
+        "known(x) is 1 where x is one of its categories, and 0 where it is empty or unknown.",
+    ],
+    "sigmoid": ["sigmoid(t) is 1 / (1 + exp(-t))."],
+}
 
 
 def write(model: Model) -> bytes:
-    features = _symbols("z", sum(item.width for item in model.inputs))
-    sections = [
-        summary(model),
-        _legend(model),
-        _scaling(model),
-        *(_member(model, m, features) for m in range(1, len(model.members) + 1)),
-        _result(model, features),
-    ]
-    return ("\n\n".join("\n".join(lines) for lines in sections) + "\n").encode()
+    """An operation with a symbol gets equations; any other is written out where it is used."""
+    operations, lines, part = model.operations, [*summary(model), "", *_legend(model)], ""
+    lines += ["", *dict.fromkeys(note for one in operations for note in _NOTES.get(one.kind, []))]
+    values = [_symbols("x", len(model.inputs))]
+    for operation in operations[1:]:
+        if operation.part != part:
+            lines += ["", (part := operation.part).upper()]
+        sources = [values[source] for source in operation.sources]
+        below = operations[operation.sources[0]]
+        if (
+            operation.kind in ("standardise", "rescale", "dense")
+            and below.kind in _ADDING
+            and not below.symbol
+        ):
+            sources[0] = [f"({x})" if " " in x else x for x in sources[0]]
+        texts = _expressions(model, operation, sources, lines)
+        values.append(_symbols(operation.symbol, operation.width) if operation.symbol else texts)
+        lines += map(_equation, values[-1], texts) if operation.symbol else []
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _legend(model: Model) -> list[str]:
@@ -34,77 +54,46 @@ def _legend(model: Model) -> list[str]:
     return lines + [meaning.format(j, quoted(name)) for j, name in enumerate(output_names(model), 1)]
 
 
-def _scaling(model: Model) -> list[str]:
-    notes, features = [], []
-    for i, item in enumerate(model.inputs, 1):
-        if isinstance(item, NumberInput):
-            notes.append("fill(x, a) is x, or a where x is empty.")
-            fill, centre, scale = _rounded(item.scale, item.fill, item.centre, item.scale)
-            features.append(f"(fill(x{i}, {fill}) {_signed(-centre)}) / {scale}")
-            continue
-        notes.append("equals(x, c) is 1 where x is the category c, and otherwise 0.")
-        notes.append("known(x) is 1 where x is one of its categories, and 0 where it is empty or unknown.")
-        for category, share in zip(item.categories, _rounded(1, *item.shares), strict=True):
-            features.append(f"equals(x{i}, {quoted(category)}) - {share}*known(x{i})")
-    return ["SCALING", *dict.fromkeys(notes), *(f"    z{k} = {text}" for k, text in enumerate(features, 1))]
+def _expressions(model: Model, operation: Operation, sources: list[list[str]], lines: list[str]) -> list[str]:
+    """The operation's values as text. Equations that they need first are added to ``lines``."""
+    x, constants, stem = sources[0], operation.constants, operation.symbol.rstrip("_")
+    if operation.kind == "softmax":
+        lines.append(_equation(f"top_{stem}", f"max({', '.join(x)})"))
+        powers, x = [f"exp({net} - top_{stem})" for net in x], _symbols(f"e_{stem}_", len(x))
+        lines += map(_equation, x, powers)
+    if operation.kind in ("softmax", "normalise"):
+        lines.append(_equation(f"sum_{stem}", " + ".join(x)))
+        return [f"{one} / sum_{stem}" for one in x]
+    if operation.kind == "join":
+        return [one for source in sources for one in source]
+    if operation.kind == "dense":
+        return _sums(x, *constants)
+    if operation.kind == "take":
+        return [x[position] for position in constants[0]]
+
+    def indicator(x: str, position: float, share: float) -> str:
+        category = model.inputs[int(x[1:]) - 1].categories[int(position)]
+        return f"equals({x}, {quoted(category)}) - {_rounded(1, share)}*known({x})"
+
+    functions: dict[str, Callable[..., str]] = {
+        "fill": lambda x, value: f"fill({x}, {value})",
+        "indicator": indicator,
+        "standardise": lambda x, a, b: (f"({x} {_signed(-_rounded(b, a))})" if a else x) + _factor("/", b),
+        "rescale": lambda x, a, b: x + _factor("*", a) + (f" {_signed(_rounded(a, b))}" if b else ""),
+        "clip": lambda x, low, high: f"min(max({x}, {low:g}), {high:g})",
+        "linear": lambda x: x,
+        "tanh": lambda x: f"tanh({x})",
+        "sigmoid": lambda x: f"sigmoid({x})",
+        "sum": lambda *xs: " + ".join(xs),
+    }
+    return list(map(functions[operation.kind], *sources, *(constant.tolist() for constant in constants)))
 
 
-def _member(model: Model, m: int, signal: list[str]) -> list[str]:
-    layers = stages(model, model.members[m - 1])
-    sizes = [len(signal), *(len(layer.bias) for layer, _ in layers)]
-    lines = [f"NETWORK {m} ({'-'.join(map(str, sizes))})"]
-    if m == 1 and "sigmoid" in (model.activation, model.output):
-        lines.append("sigmoid(t) is 1 / (1 + exp(-t)).")
-    for depth, (layer, function) in enumerate(layers, 1):
-        nodes = _symbols(f"o{m}_" if depth == len(layers) else f"h{m}_{depth}_", len(layer.bias))
-        sums = _sums(layer, signal)
-        if function == "softmax":
-            nets = _symbols(f"n{m}_", len(nodes))
-            lines += map(_equation, nets, sums)
-            lines.append(_equation(f"top{m}", f"max({', '.join(nets)})"))
-            lines += _shares(nodes, _symbols(f"e{m}_", len(nodes)), [f"exp({n} - top{m})" for n in nets])
-        else:
-            lines += map(
-                _equation, nodes, sums if function == "linear" else [f"{function}({s})" for s in sums]
-            )
-        signal = nodes
-    return lines
-
-
-def _result(model: Model, features: list[str]) -> list[str]:
-    count, targets = len(model.members), model.targets
-    lines = ["RESULT"]
-    values = []
-    for j, (scale, centre) in enumerate(zip(targets.scale, targets.centre, strict=True), 1):
-        scale, centre = _rounded(scale, scale, centre)
-        value = " + ".join(f"o{m}_{j}" for m in range(1, count + 1))
-        value = value if count == 1 else f"({value}) / {count}"
-        value += "" if scale == 1 else f" * {scale}"
-        value += f" {_signed(centre)}" if centre else ""
-        values.append(value if model.trend is None else f"{value} + trend{j}")
-    if model.trend is not None:
-        lines += map(_equation, _symbols("trend", len(values)), _sums(model.trend, features))
-    if targets.classes is None:
-        return [*lines, *map(_equation, _symbols("y", len(values)), values)]
-    scores = [f"min(max({value}, {SMALLEST_SCORE}), 1)" for value in values]
-    return lines + _shares(_symbols("p", len(scores)), _symbols("s", len(scores)), scores)
-
-
-def _shares(results: list[str], parts: list[str], values: list[str]) -> list[str]:
-    """Equations that set each part to its value, and each result to that part over the sum of all."""
-    total = f"sum_{parts[0][:-1].rstrip('_')}"
-    return [
-        *map(_equation, parts, values),
-        _equation(total, " + ".join(parts)),
-        *map(_equation, results, (f"{part} / {total}" for part in parts)),
-    ]
-
-
-def _sums(layer: Layer, signal: list[str]) -> list[str]:
+def _sums(signal: list[str], weights: np.ndarray, biases: np.ndarray) -> list[str]:
     """Each node's weighted sum."""
     return [
         " ".join([_digits(bias), *(f"{_signed(w)}*{name}" for w, name in zip(row, signal, strict=True))])
-        for row, bias in zip(*layer, strict=True)
+        for row, bias in zip(weights, biases, strict=True)
     ]
 
 
@@ -112,9 +101,13 @@ def _symbols(stem: str, count: int) -> list[str]:
     return [f"{stem}{k}" for k in range(1, count + 1)]
 
 
-def _rounded(spread: float, *numbers: float) -> list[float]:
-    """The numbers without the digits that are negligible beside ``spread``."""
-    return [round(number, decimals(spread, _DIGITS)) for number in numbers]
+def _rounded(spread: float, number: float) -> float:
+    """The number without the digits that are negligible beside ``spread``."""
+    return round(number, decimals(spread, _DIGITS))
+
+
+def _factor(sign: str, number: float) -> str:
+    return "" if number == 1 else f" {sign} {str(_rounded(number, number)).removesuffix('.0')}"
 
 
 def _digits(number: float) -> str:
@@ -128,6 +121,8 @@ def _signed(number: float) -> str:
 
 def _equation(name: str, value: str) -> str:
     """Indented lines, broken before a plus or minus sign."""
+    if '"' in value:  # a category must stay as it is
+        return f"    {name} = {value}"
     bound = f"{name} = {value}".replace("+ ", "+~").replace("- ", "-~")
     lines = textwrap.fill(
         bound, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 8, break_on_hyphens=False

@@ -1,30 +1,30 @@
-"""A model as one Python file that needs only NumPy."""
+"""A model as one Python file that needs only NumPy. It holds the package's own code for the operations."""
 
 import inspect
+import re
 from dataclasses import asdict
 
 import numpy as np
 
-from bptorch.export.outline import stages
+from bptorch import names
 from bptorch.export.templates import listed, render
-from bptorch.model.fitted import Layer, Model, activate
-from bptorch.names import fold
+from bptorch.model import operations
+from bptorch.model.fitted import Model
+from bptorch.tables.spellings import GAPS
 
 
 def write(model: Model) -> bytes:
     return render(
         "model.py.jinja",
         model,
-        inputs=[asdict(item) for item in model.inputs],
-        members=[stages(model, member) for member in model.members],
-        borrowed=[inspect.getsource(function) for function in (fold, activate)],
+        inputs=[{"kind": item.kind, **asdict(item)} for item in model.inputs],
+        gaps=sorted(GAPS),
+        included=[re.sub(r'(?s)\A""".*?"""\s*', "", inspect.getsource(one)) for one in (names, operations)],
         literal=repr,
-        array=_array,
+        constants=lambda operation: ", ".join(map(_array, operation.constants)),
     )
 
 
-def _array(layer: Layer) -> str:
-    """Source for one array that holds, for each node, its bias and then its weights."""
-    nodes = np.column_stack([layer.bias, layer.weight])
-    rows = "".join(f"    [{listed(map(str, node), 5).lstrip()}],\n" for node in nodes)
-    return f"np.array([\n{rows}], np.{nodes.dtype})"
+def _array(values: np.ndarray) -> str:
+    numbers = listed(map(str, values.ravel()), 8)
+    return f"np.array([\n{numbers}\n    ], np.{values.dtype}).reshape{values.shape}"

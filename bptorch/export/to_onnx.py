@@ -1,14 +1,14 @@
 """A model as one ONNX file, in double precision, for any number of rows."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bptorch.errors import missing_extra
-from bptorch.export.outline import describe, stages, summary
-from bptorch.model.coding import CategoryInput, NumberInput
-from bptorch.model.fitted import SMALLEST_SCORE, Layer, Model
+from bptorch.export.outline import describe, summary
+from bptorch.model.fitted import Model
 
 with missing_extra("onnx", "format=onnx"):
     from onnx import TensorProto, helper, numpy_helper
@@ -16,7 +16,25 @@ with missing_extra("onnx", "format=onnx"):
 # Older than the newest on purpose: runtimes refuse versions from after their own time.
 _IR_VERSION = 8
 _OPSET, _ML_OPSET = 17, 2
-_OPERATORS = {"linear": "Identity", "tanh": "Tanh", "sigmoid": "Sigmoid", "softmax": "Softmax"}
+# Each takes the function that adds an ONNX operator, then the operation's sources and constants.
+_FUNCTIONS: dict[str, Callable[..., str]] = {
+    "fill": lambda op, x, value: op("Where", op("IsNaN", x), value, x),
+    "indicator": lambda op, x, position, share: op(
+        "Where", op("Less", x, 0.0), 0.0, op("Where", op("Equal", x, position), 1 - share, -share)
+    ),
+    "standardise": lambda op, x, centre, scale: op("Div", op("Sub", x, centre), scale),
+    "rescale": lambda op, x, scale, centre: op("Add", op("Mul", x, scale), centre),
+    "clip": lambda op, x, low, high: op("Min", op("Max", x, low), high),
+    "linear": lambda op, x: x,
+    "tanh": lambda op, x: op("Tanh", x),
+    "sigmoid": lambda op, x: op("Sigmoid", x),
+    "sum": lambda op, *xs: op("Sum", *xs),
+    "take": lambda op, x, positions: op("Gather", x, positions, axis=1),
+    "join": lambda op, *xs: op("Concat", *xs, axis=1),
+    "dense": lambda op, x, weight, bias: op("Gemm", x, weight.astype(float), bias.astype(float), transB=1),
+    "softmax": lambda op, x: op("Softmax", x),
+    "normalise": lambda op, x: op("Div", x, op("ReduceSum", x, [1])),
+}
 
 
 class _Graph:
@@ -43,9 +61,6 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
-    def net(self, layer: Layer, signal: str) -> str:
-        return self.apply("Gemm", signal, layer.weight.astype(float), layer.bias.astype(float), transB=1)
-
     def _constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self.constants)}"))
         return self.constants[-1].name
@@ -53,11 +68,14 @@ class _Graph:
 
 def write(model: Model) -> bytes:
     graph = _Graph()
-    numbers = [item for item in model.inputs if isinstance(item, NumberInput)]
-    texts = [item for item in model.inputs if isinstance(item, CategoryInput)]
-    blocks = _numbers(graph, numbers) | _texts(graph, texts)
-    features = graph.apply("Concat", *(blocks[name] for name in model.input_names), axis=1)
-    _answers(graph, model, _values(graph, model, features))
+    numbers, texts = ([one for one in model.inputs if bool(one.categories) == text] for text in (False, True))
+    blocks = [graph.input("numbers", TensorProto.DOUBLE, len(numbers))] if numbers else []
+    joined = graph.apply("Concat", *blocks, *_positions(graph, texts), axis=1)
+    order = np.argsort(np.argsort([bool(item.categories) for item in model.inputs], kind="stable"))
+    values = [graph.apply("Gather", joined, order, axis=1)]
+    for kind, sources, constants, *_ in model.operations[1:]:
+        values.append(_FUNCTIONS[kind](graph.apply, *(values[source] for source in sources), *constants))
+    _answers(graph, model, values[-1])
 
     opsets = [helper.make_opsetid("", _OPSET)]
     if texts:
@@ -80,63 +98,28 @@ def write(model: Model) -> bytes:
     return proto.SerializeToString()
 
 
-def _numbers(graph: _Graph, items: list[NumberInput]) -> dict[str, str]:
-    """Declare the input ``numbers``; return each column's feature."""
+def _positions(graph: _Graph, items: list[Any]) -> list[str]:
+    """Declare the input ``texts`` and the output ``unknown``; return each column's category positions."""
     if not items:
-        return {}
-    given = graph.input("numbers", TensorProto.DOUBLE, len(items))
-    fill, centre, scale = np.array([(item.fill, item.centre, item.scale) for item in items], float).T
-    filled = graph.apply("Where", graph.apply("IsNaN", given), fill, given)
-    scaled = graph.apply("Div", graph.apply("Sub", filled, centre), scale)
-    return {item.name: graph.apply("Gather", scaled, [i], axis=1) for i, item in enumerate(items)}
-
-
-def _texts(graph: _Graph, items: list[CategoryInput]) -> dict[str, str]:
-    """Declare the input ``texts`` and the output ``unknown``; return each column's features."""
-    if not items:
-        return {}
-    given = graph.input("texts", TensorProto.STRING, len(items))
-    blocks, unknown = {}, []
+        return []
+    given, codes = graph.input("texts", TensorProto.STRING, len(items)), []
     for i, item in enumerate(items):
-        positions = _spellings(item)
-        codes = graph.apply(
-            "LabelEncoder",
-            graph.apply("Gather", given, [i], axis=1),
-            domain="ai.onnx.ml",
-            keys_strings=["", *positions],
-            values_int64s=[-2, *positions.values()],
-            default_int64=-1,
-        )
-        hot = graph.apply("Cast", graph.apply("Equal", codes, np.arange(item.width)), to=TensorProto.DOUBLE)
-        known = graph.apply("ReduceSum", hot, [1])
-        blocks[item.name] = graph.apply("Sub", hot, graph.apply("Mul", known, np.array(item.shares, float)))
-        unknown.append(graph.apply("Equal", codes, -1))
-    graph.output("unknown", graph.apply("Concat", *unknown, axis=1), TensorProto.BOOL, len(items))
-    return blocks
-
-
-def _spellings(item: CategoryInput) -> dict[str, int]:
-    """Each category's position under its usual spellings, since ONNX can only compare text exactly."""
-    positions = {
-        change(" ".join(category.split())): k
-        for change in (str.upper, str.title, str.capitalize, str.lower, str)
-        for k, category in enumerate(item.categories)
-    } | {category: k for k, category in enumerate(item.categories)}
-    positions.pop("", None)
-    return positions
-
-
-def _values(graph: _Graph, model: Model, features: str) -> str:
-    outputs = []
-    for member in model.members:
-        signal = features
-        for layer, function in stages(model, member):
-            signal = graph.apply(_OPERATORS[function], graph.net(layer, signal))
-        outputs.append(signal)
-    scale = np.array(model.targets.scale) / len(outputs)
-    scaled = graph.apply("Mul", graph.apply("Sum", *outputs), scale)
-    values = graph.apply("Add", scaled, np.array(model.targets.centre, float))
-    return values if model.trend is None else graph.apply("Add", values, graph.net(model.trend, features))
+        # ONNX can only compare text exactly, so each usual spelling is listed.
+        changes = (str.upper, str.title, str.capitalize, str.lower, str)
+        usual = {
+            change(" ".join(text.split())): k for change in changes for text, k in item.spellings.items()
+        }
+        positions = usual | item.spellings | {"": -2}
+        table = {
+            "keys_strings": list(positions),
+            "values_int64s": list(positions.values()),
+            "default_int64": -1,
+        }
+        column = graph.apply("Gather", given, [i], axis=1)
+        codes.append(graph.apply("LabelEncoder", column, domain="ai.onnx.ml", **table))
+    joined = graph.apply("Concat", *codes, axis=1)
+    graph.output("unknown", graph.apply("Equal", joined, -1), TensorProto.BOOL, len(items))
+    return [graph.apply("Cast", joined, to=TensorProto.DOUBLE)]
 
 
 def _answers(graph: _Graph, model: Model, values: str) -> None:
@@ -144,11 +127,9 @@ def _answers(graph: _Graph, model: Model, values: str) -> None:
     if model.targets.classes is None:
         graph.output("values", values, TensorProto.DOUBLE, width)
         return
-    scores = graph.apply("Clip", values, SMALLEST_SCORE, 1.0)
-    probabilities = graph.apply("Div", scores, graph.apply("ReduceSum", scores, [1]))
-    graph.output("probabilities", probabilities, TensorProto.DOUBLE, width)
+    graph.output("probabilities", values, TensorProto.DOUBLE, width)
     labels = np.array(model.targets.classes)
     if labels.dtype.kind == "U":
         labels = labels.astype(object)
-    label = graph.apply("Gather", labels, graph.apply("ArgMax", probabilities, axis=1, keepdims=0))
+    label = graph.apply("Gather", labels, graph.apply("ArgMax", values, axis=1, keepdims=0))
     graph.output("label", label, helper.np_dtype_to_tensor_dtype(labels.dtype))

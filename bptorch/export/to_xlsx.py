@@ -13,8 +13,8 @@ from openpyxl.worksheet.properties import PageSetupProperties
 from bptorch.export.outline import decimals, output_names, summary
 from bptorch.export.sheet import Formula, Sheet, solid
 from bptorch.export.workings import Workings, add_workings
-from bptorch.model.coding import CategoryInput, NumberInput
 from bptorch.model.fitted import Model
+from bptorch.model.inputs import CategoryInput, NumberInput
 
 _TOP = 6  # the first row of inputs, and of results beside them
 _NAME, _VALUE = 7, 8  # the columns of the results
@@ -27,7 +27,7 @@ _BOLD = Font(name="Calibri", size=11, bold=True)
 def write(model: Model) -> bytes:
     book = Workbook()
     book.remove(book.active)
-    categories = [c for item in model.inputs if isinstance(item, CategoryInput) for c in item.categories]
+    categories = [c for item in model.inputs for c in item.categories]
     results = [*model.targets.names, *output_names(model)]
     widths = [_width(model.input_names), _width(categories), 18, 18, 26, 3, _width(results), _width(results)]
     sheet = Sheet(book, "Predict", widths)
@@ -63,7 +63,9 @@ def _number(sheet: Sheet, item: NumberInput) -> list[Any]:
     check = f'IF(ISNUMBER(B{row}),{outside},IF(TRIM(B{row})="","Empty","Not a number"))'
     start = min(max(round(item.fill, max(0, decimals(item.high - item.low, 3))), item.low), item.high)
     cells = sheet.add(item.name, start, item.low, item.high, Formula(check))
-    if not (float(item.low).is_integer() and float(item.high).is_integer()):
+    if item.date:
+        cells[1].number_format = cells[2].number_format = cells[3].number_format = "yyyy-mm-dd"
+    elif not (float(item.low).is_integer() and float(item.high).is_integer()):
         cells[2].number_format = cells[3].number_format = _number_format(item.high - item.low)
     return cells
 
@@ -73,9 +75,11 @@ def _text(sheet: Sheet, item: CategoryInput, workings: Workings, position: int) 
     choices = DataValidation(type="list", formula1=workings.categories[position], allow_blank=True)
     choices.add(f"B{row}")
     sheet.cells.add_data_validation(choices)
-    check = f'IF(MAX({workings.matches[position]})=1,"OK",IF(TRIM(B{row})="","Empty","Unknown category"))'
+    check = f'IF({workings.inputs[position]}>=0,"OK",IF(TRIM(B{row})="","Empty","Unknown category"))'
     commonest = item.categories[int(np.argmax(item.shares))]
-    return sheet.add(item.name, commonest, f"Pick one of {item.width} categories", None, Formula(check))
+    return sheet.add(
+        item.name, commonest, f"Pick one of {len(item.categories)} categories", None, Formula(check)
+    )
 
 
 def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> None:

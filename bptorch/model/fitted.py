@@ -2,44 +2,53 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bptorch.errors import InputError
-from bptorch.model.coding import CategoryInput, Input, Targets, Task, encode_inputs
+from bptorch.errors import DivergenceError, InputError
+from bptorch.files import write_atomically
+from bptorch.model.file import FILE_NAME, MODEL_FORMAT
+from bptorch.model.graph import gradient
+from bptorch.model.inputs import CODINGS, Input, feature_graph
+from bptorch.model.operations import FUNCTIONS, Operation, evaluate
+from bptorch.model.targets import Targets, Task
 from bptorch.names import fold
-from bptorch.settings import check_number
+from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
 
-_CHUNK_ROWS = 16_384
 LEVEL = 0.9  # of a prediction interval, unless set
-SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
+_CHUNK_VALUES = 2**19  # of the widest operation at once
+_SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
 
 
 class Layer(NamedTuple):
     weight: np.ndarray  # (nodes, inputs)
     bias: np.ndarray  # (nodes,)
 
+    def outputs(self, function: str, signal: np.ndarray) -> np.ndarray:
+        return FUNCTIONS[function](FUNCTIONS["dense"](signal, *self))
+
 
 @dataclass(frozen=True)
 class Window:
-    """A forecast's inputs are the last ``lags`` values; its target lies ``horizon`` steps on."""
+    """A forecast's inputs are the last ``lags`` values of each series; its target is ``horizon`` steps on."""
 
     lags: int
     horizon: int
+    series: list[str] = field(default_factory=list)
+    order_by: list[str] = field(default_factory=list)  # the columns that put the training rows in order
+    not_time: list[str] = field(default_factory=list)  # those that look like times, but did not
 
-
-def activate(name: str, net: np.ndarray) -> np.ndarray:
-    if name == "tanh":
-        return np.tanh(net)
-    if name == "sigmoid":
-        return 0.5 + 0.5 * np.tanh(0.5 * net)
-    if name == "softmax":
-        powers = np.exp(net - net.max(axis=-1, keepdims=True))
-        return powers / powers.sum(axis=-1, keepdims=True)
-    return net
+    @cached_property
+    def inputs(self) -> dict[str, tuple[str, int]]:
+        """For each input's name, its series and how many steps before the forecast row it lies."""
+        steps = range(self.horizon, self.horizon + self.lags)
+        return {f"{name} (t-{back})": (name, back) for name in self.series for back in steps}
 
 
 @dataclass(frozen=True)
@@ -69,9 +78,40 @@ class Model:
         return [item.name for item in self.inputs]
 
     @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for item in self.inputs for feature in item.features]
+
+    @property
     def hidden(self) -> list[list[int]]:
         """Each member's hidden layer sizes."""
         return [[len(layer.bias) for layer in member[:-1]] for member in self.members]
+
+    @cached_property
+    def operations(self) -> list[Operation]:
+        """The whole computation, from a row of ``read`` to a row of ``values``."""
+        graph, outputs, count = feature_graph(self.inputs), [], len(self.targets.scale)
+        features = len(graph.operations) - 1
+        for m, member in enumerate(self.members, 1):
+            sizes = [member[0].weight.shape[1], *(len(layer.bias) for layer in member)]
+            graph.part, signal = f"Network {m} ({'-'.join(map(str, sizes))})", features
+            for depth, layer in enumerate(member[:-1], 1):
+                signal = graph.add(
+                    self.activation, graph.add("dense", signal, *layer), symbol=f"h{m}_{depth}_"
+                )
+            net = graph.add("dense", signal, *member[-1], symbol=f"n{m}_" * (self.output == "softmax"))
+            outputs.append(graph.add(self.output, net, symbol=f"o{m}_"))
+        graph.part, classes = "Result", self.targets.classes is not None
+        mean = graph.add(
+            "standardise", graph.add("sum", outputs), [0.0] * count, [float(len(outputs))] * count
+        )
+        parts = [graph.add("rescale", mean, *np.array([self.targets.scale, self.targets.centre], float))]
+        if self.trend is not None:
+            parts.append(graph.add("dense", features, *self.trend, symbol="trend"))
+        result = graph.add("sum", parts, symbol="" if classes else "y")
+        if classes:
+            scores = graph.add("clip", result, [_SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
+            graph.add("normalise", scores, symbol="p")
+        return graph.operations
 
     def predict(self, data: Any) -> np.ndarray:
         """Class labels or values: (rows,) for one target, (rows, targets) for several.
@@ -93,6 +133,10 @@ class Model:
             raise InputError(f"A {level:.0%} interval needs a regression with enough validation rows.")
         values = self.values(self._checked(data))
         return self.answers(values - margin), self.answers(values + margin)
+
+    def gradient(self, data: Any) -> np.ndarray:
+        """(rows, outputs, inputs): each value's or probability's slope in each input; 0 for a category."""
+        return gradient(self.operations, self._checked(data))
 
     def margin(self, level: float = LEVEL) -> np.ndarray | None:
         """Each target's conformal half-width, unless there are too few residuals for this level."""
@@ -122,20 +166,16 @@ class Model:
             positions.append(found[0])
         return data.iloc[:, positions].set_axis(names, axis=1)
 
-    def values(self, frame: pd.DataFrame) -> np.ndarray:
-        """Target values or class probabilities, (rows, outputs), for a frame with the inputs' names."""
-        values = np.empty((len(frame), len(self.targets.scale)))
-        for start in range(0, len(frame), _CHUNK_ROWS):
-            features = encode_inputs(self.inputs, frame.iloc[start : start + _CHUNK_ROWS])
-            outputs = sum(self._forward(member, features) for member in self.members)
-            chunk = self.targets.decode(np.asarray(outputs) / len(self.members))
-            if self.trend is not None:
-                chunk += features @ self.trend.weight.T + self.trend.bias
-            values[start : start + _CHUNK_ROWS] = chunk
-        if self.targets.classes is None:
-            return values
-        scores = values.clip(SMALLEST_SCORE, 1)
-        return scores / scores.sum(axis=1, keepdims=True)
+    def read(self, frame: pd.DataFrame) -> np.ndarray:
+        """A frame with the inputs' names as numbers, (rows, inputs). A category is its position."""
+        return np.array([item.read(frame[item.name]) for item in self.inputs]).T
+
+    def values(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """Target values or class probabilities, (rows, outputs), for ``read``'s argument or its result."""
+        numbers = self.read(rows) if isinstance(rows, pd.DataFrame) else rows
+        length = max(256, _CHUNK_VALUES // max(operation.width for operation in self.operations))
+        chunks = np.split(numbers, range(length, len(numbers), length))
+        return np.concatenate([evaluate(self.operations, {0: chunk})[-1] for chunk in chunks])
 
     def answers(self, values: np.ndarray) -> np.ndarray:
         """What ``predict`` returns for these ``values``."""
@@ -143,18 +183,70 @@ class Model:
             return np.array(self.targets.classes)[values.argmax(axis=1)]
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def _forward(self, member: list[Layer], signal: np.ndarray) -> np.ndarray:
-        for weight, bias in member[:-1]:
-            signal = activate(self.activation, signal @ weight.T + bias)
-        return activate(self.output, signal @ member[-1].weight.T + member[-1].bias)
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the file that ``load``, ``predict`` and ``export`` take."""
+        write_atomically(Path(path), self.to_bytes())
 
-    def _checked(self, data: Any) -> pd.DataFrame:
+    def to_bytes(self) -> bytes:
+        layers = {"trend": self.trend} if self.trend else {}
+        for m, member in enumerate(self.members):
+            layers |= {f"member.{m}.layer.{depth}": layer for depth, layer in enumerate(member)}
+        arrays = {} if self.residuals is None else {"residuals": self.residuals}
+        for name, (weight, bias) in layers.items():
+            arrays |= {f"{name}.weight": weight, f"{name}.bias": bias}
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise DivergenceError("The model has weights that are not finite, so it was not saved.")
+        description = {
+            "inputs": [{"kind": item.kind, **asdict(item)} for item in self.inputs],
+            "targets": asdict(self.targets),
+            "hidden": self.hidden,
+            "activation": self.activation,
+            "output": self.output,
+            "window": asdict(self.window) if self.window else None,
+        }
+        return MODEL_FORMAT.pack(description, arrays)
+
+    def _checked(self, data: Any) -> np.ndarray:
         frame = self.columns(data)
-        for item in self.inputs:
-            if isinstance(item, CategoryInput) and (unseen := item.unfamiliar(frame[item.name])).any():
+        numbers = self.read(frame)
+        for item, values in zip(self.inputs, numbers.T, strict=True):
+            if item.categories and (unseen := item.unfamiliar(values)).any():
                 warnings.warn(
                     f"Column '{item.name}' holds '{frame[item.name][unseen].iloc[0]}', which no training "
                     f"row had; it counts as empty. The model knows: {', '.join(item.categories)}.",
                     stacklevel=3,
                 )
-        return frame
+        return numbers
+
+
+def model_file(path: str | PathLike[str]) -> Path:
+    return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+
+
+def load(source: str | PathLike[str] | bytes) -> Model:
+    """Open a saved model, or the one in a run's folder. No code is run from the file."""
+    file = source if isinstance(source, bytes) else model_file(source)
+    if isinstance(file, Path) and not file.is_file():
+        raise InputError(f"There is no model file at {file}.")
+    with MODEL_FORMAT.unpacked(file) as (description, arrays):
+
+        def layer(name: str) -> Layer:
+            return Layer(arrays[f"{name}.weight"], arrays[f"{name}.bias"])
+
+        model = Model(
+            inputs=[CODINGS[item.pop("kind")](**item) for item in description["inputs"]],
+            targets=Targets(**description["targets"]),
+            members=[
+                [layer(f"member.{m}.layer.{depth}") for depth in range(len(hidden) + 1)]
+                for m, hidden in enumerate(description["hidden"])
+            ],
+            activation=description["activation"],
+            output=description["output"],
+            trend=layer("trend") if "trend.weight" in arrays else None,
+            window=Window(**description["window"]) if description["window"] else None,
+            residuals=arrays.get("residuals"),
+        )
+        known = model.activation in ACTIVATIONS and model.output in OUTPUTS and model.members
+        if not known or not np.isfinite(model.values(np.full((1, len(model.inputs)), np.nan))).all():
+            raise ValueError("the parts of the model do not fit together")
+        return model

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from bptorch.evaluation.evaluate import Evaluation
 from bptorch.report.figures import COLOURS, legend, log_y, panels
-from bptorch.report.results import Results
 from bptorch.report.tables import Table
 from bptorch.report.text import number
 
 
-def depth_records(runs: list[Results]) -> list[dict[str, Any]]:
+def depth_records(runs: list[Evaluation]) -> list[dict[str, Any]]:
     return [
         {
             "data": run.dataset.name,
@@ -40,7 +40,7 @@ def depth_table(records: list[dict[str, Any]]) -> Table:
     return Table(["", "hidden", "epochs", "stop", "training SSE", "test RMSE"], rows, words=(0, 1, 3))
 
 
-def depth_figure(runs: list[Results], figure: Figure) -> None:
+def depth_figure(runs: list[Evaluation], figure: Figure) -> None:
     """For each problem, the kept member's training error against epochs, and below it the test error."""
     names = list(dict.fromkeys(run.dataset.name for run in runs))
     grid = panels(figure, 2 * len(names), len(names), size=(2.1, 1.7))

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bptorch.data.predictions import prediction_columns
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.scores import finite
 from bptorch.files import write_atomically
-from bptorch.names import fold
-from bptorch.report.results import Results
-from bptorch.report.scores import finite
+from bptorch.predictions import named_apart, prediction_columns
 from bptorch.tables.writing import write_csv
 
 
-def write_results(folder: str | Path, results: Results) -> None:
-    text = json.dumps(metrics(results), indent=2, ensure_ascii=False, allow_nan=False)
+def write_results(folder: str | Path, evaluation: Evaluation) -> None:
+    text = json.dumps(metrics(evaluation), indent=2, ensure_ascii=False, allow_nan=False)
     write_atomically(Path(folder) / "metrics.json", f"{text}\n".encode(errors="backslashreplace"))
-    write_csv(Path(folder) / "predictions.csv", _predictions(results))
+    write_csv(Path(folder) / "predictions.csv", _predictions(evaluation))
 
 
-def metrics(results: Results) -> dict[str, Any]:
-    dataset, fit, model = results.dataset, results.fit, results.fit.model
+def metrics(evaluation: Evaluation) -> dict[str, Any]:
+    dataset, fit, model = evaluation.dataset, evaluation.fit, evaluation.fit.model
     return _plain(
         {
             "data": dataset.name,
@@ -31,17 +30,17 @@ def metrics(results: Results) -> dict[str, Any]:
             "targets": model.targets.names,
             "classes": model.targets.classes,
             "rows": {split: len(dataset.rows(split)) for split in ("train", "test", "unlabelled")},
-            "seed": results.seed,
+            "seed": evaluation.seed,
             "method": fit.method,
             "start_hidden": fit.start_hidden,
             "hidden": model.hidden,
             "epochs": fit.last.epochs,
             "stop_reason": fit.last.stop_reason,
             "updates": fit.updates,
-            **results.scores,
-            "baselines": results.baselines,
-            "intervals": results.intervals,
-            "cross_validation": results.cross_validation,
+            **evaluation.scores,
+            "baselines": evaluation.baselines,
+            "intervals": evaluation.intervals,
+            "cross_validation": evaluation.cross_validation,
             "notes": [*dataset.notes, *fit.notes],
             "search": fit.search,
             "members": fit.members,
@@ -64,11 +63,9 @@ def _plain(value: Any) -> Any:
     return finite(value) if isinstance(value, float) else value
 
 
-def _predictions(results: Results) -> pd.DataFrame:
+def _predictions(evaluation: Evaluation) -> pd.DataFrame:
     """The user's own columns, which hold the actual values, and then ours."""
-    cells = results.dataset.cells.reset_index(drop=True)
-    taken = {fold(name) for name in cells.columns}
-    names = ("split", *(f"split_{number}" for number in range(2, len(taken) + 2)))
-    split = next(name for name in names if name not in taken)
-    added = prediction_columns(results.fit.model, results.values, cells.columns)
-    return pd.concat([cells, pd.DataFrame({split: results.dataset.split, **added})], axis=1)
+    cells = evaluation.dataset.cells.reset_index(drop=True)
+    split = named_apart([("split", evaluation.dataset.split)], cells.columns)
+    added = prediction_columns(evaluation.fit.model, evaluation.values, cells.columns)
+    return pd.concat([cells, pd.DataFrame(split | added)], axis=1)

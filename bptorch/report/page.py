@@ -11,6 +11,8 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.importance import Importance, importance
 from bptorch.files import write_atomically
 from bptorch.report import sentences, tables
 from bptorch.report.figures import Picture, save_figure
@@ -20,8 +22,6 @@ from bptorch.report.plot_function import function_plots
 from bptorch.report.plot_inputs import input_plots
 from bptorch.report.plot_network import network_plots
 from bptorch.report.plot_training import search_plots, training_plots
-from bptorch.report.results import Results
-from bptorch.report.sensitivity import Importance, importance
 from bptorch.report.text import printable
 
 _MOST_ROWS = 500  # of a table
@@ -64,28 +64,28 @@ class _Gallery:
         return shown
 
 
-def write_report(folder: str | Path, results: Results, command: str) -> dict[str, np.ndarray]:
+def write_report(folder: str | Path, evaluation: Evaluation, command: str) -> dict[str, np.ndarray]:
     """Returns the main plots as (height, width, 3) bytes. Each plot that fails gives a ``PlotWarning``."""
     gallery = _Gallery(Path(folder) / "plots")
-    found = gallery.attempt("the inputs' importance", importance, results)
+    found = gallery.attempt("the inputs' importance", importance, evaluation)
     pictures = {
-        "accuracy": gallery.draw("the predictions", accuracy_plots(results)),
-        "function": gallery.draw("the fitted function", function_plots(results)),
-        "inputs": gallery.draw("the inputs", input_plots(results, found)) if found else [],
-        "search": gallery.draw("the search", search_plots(results)),
-        "training": gallery.draw("the training curves", training_plots(results)),
-        "network": gallery.draw("the network", network_plots(results)),
+        "accuracy": gallery.draw("the predictions", accuracy_plots(evaluation)),
+        "function": gallery.draw("the fitted function", function_plots(evaluation)),
+        "inputs": gallery.draw("the inputs", input_plots(evaluation, found)) if found else [],
+        "search": gallery.draw("the search", search_plots(evaluation)),
+        "training": gallery.draw("the training curves", training_plots(evaluation)),
+        "network": gallery.draw("the network", network_plots(evaluation)),
     }
-    page = _render(pictures=pictures, failures=gallery.failures, command=command, **_words(results, found))
+    page = _render(pictures=pictures, failures=gallery.failures, command=command, **_words(evaluation, found))
     write_atomically(Path(folder) / "report.html", page.encode(errors="backslashreplace"))
     for failure in gallery.failures:
         warnings.warn(failure, PlotWarning, stacklevel=2)
     return {plot.name: picture.pixels for group in pictures.values() for plot, picture in group if plot.main}
 
 
-def _words(results: Results, found: Importance | None) -> dict[str, Any]:
+def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
     """All of the page but its pictures."""
-    dataset, fit, names = results.dataset, results.fit, results.fit.model.targets.names
+    dataset, fit, names = evaluation.dataset, evaluation.fit, evaluation.fit.model.targets.names
     drawn = list(enumerate(names[:MOST_TARGETS]))
     return {
         "dataset": dataset,
@@ -93,27 +93,27 @@ def _words(results: Results, found: Importance | None) -> dict[str, Any]:
         "targets": names,
         "most_targets": MOST_TARGETS,
         "most_rows": _MOST_ROWS,
-        "has_test": results.scores["test"] is not None,
-        "headline": sentences.headline(results),
-        "warnings": sentences.warnings(results),
-        "facts": sentences.facts(results),
-        "validation_note": sentences.VALIDATION if results.scores["validation"] else "",
-        "remarks": sentences.intervals(results) + sentences.cross_validation(results),
-        "overview": tables.target_table(results) if len(names) > 1 else None,
-        "scores": {name: tables.score_table(results, name) for name in names[:_MOST_ROWS]},
+        "has_test": evaluation.scores["test"] is not None,
+        "headline": sentences.headline(evaluation),
+        "warnings": sentences.warnings(evaluation),
+        "facts": sentences.facts(evaluation),
+        "validation_note": sentences.VALIDATION if evaluation.scores["validation"] else "",
+        "remarks": sentences.intervals(evaluation) + sentences.cross_validation(evaluation),
+        "overview": tables.target_table(evaluation) if len(names) > 1 else None,
+        "scores": {name: tables.score_table(evaluation, name) for name in names[:_MOST_ROWS]},
         "classes": {
             SPLITS[split][0] if split in SPLITS else split: tables.class_table(scores)
-            for split, scores in reversed(results.scores.items())
-            if scores and results.classes
+            for split, scores in reversed(evaluation.scores.items())
+            if scores and evaluation.classes
         },
-        "forecast": tables.forecast_table(results) if dataset.window else None,
-        "importance": {name: tables.importance_table(results, found, i) for i, name in drawn}
+        "forecast": tables.forecast_table(evaluation) if dataset.window else None,
+        "importance": {name: tables.importance_table(evaluation, found, i) for i, name in drawn}
         if found
         else {},
         "search": tables.search_table(fit.search) if fit.search else None,
         "members": tables.member_table(fit),
         "removals": tables.removal_table(fit),
-        "inputs": tables.input_table(results),
+        "inputs": tables.input_table(evaluation),
     }
 
 

@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from bptorch.model.coding import NumberInput
+from bptorch.evaluation.evaluate import Evaluation
 from bptorch.model.fitted import Model
 from bptorch.report.figures import COLOURS, GREY, INK, RED, in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS, chosen_rows, interval_label
-from bptorch.report.results import Results
 from bptorch.report.text import number, shortened
 
 _MOST_POINTS = 600
@@ -28,25 +27,25 @@ _SURFACE_POINTS = 41  # a side
 _FINEST_GRID = 201
 
 
-def function_plots(results: Results) -> Iterator[Plot]:
-    model = results.fit.model
-    if len(model.inputs) > 2 or not all(isinstance(item, NumberInput) for item in model.inputs):
+def function_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    model = evaluation.fit.model
+    if len(model.inputs) > 2 or any(item.categories for item in model.inputs):
         return
-    (rows, note), grid = chosen_rows(results, _MOST_POINTS), _test_grid(results)
+    (rows, note), grid = chosen_rows(evaluation, _MOST_POINTS), _test_grid(evaluation)
     if grid is not None:
         rows, note = (
             {"train": rows["train"]},
-            portion(_MOST_POINTS, len(results.dataset.rows("train")), "rows"),
+            portion(_MOST_POINTS, len(evaluation.dataset.rows("train")), "rows"),
         )
     single, names = len(model.inputs) == 1, model.targets.names
-    if results.classes is not None:
+    if evaluation.classes is not None:
         draw, title = (_chances, "Class probabilities") if single else (_regions, "Decision regions")
         note += " The marks below the curves are the rows of each class." * single
-        note += portion(len(COLOURS), len(results.classes), "classes")
+        note += portion(len(COLOURS), len(evaluation.classes), "classes")
     else:
         draw, title = (_curve, "Fitted curve") if single else (_surface, "Fitted surface")
     for target in range(min(len(names), MOST_TARGETS)):
-        view = _View(results, rows, grid, target)
+        view = _View(evaluation, rows, grid, target)
         plots = [Plot("fit", title, f"The final model.{note}", partial(draw, view, model, ""), main=True)]
         if draw is _surface:
             caption = f"The same surface from above. Each dot has the colour of its actual value.{note}"
@@ -56,7 +55,7 @@ def function_plots(results: Results) -> Iterator[Plot]:
                 plots.append(
                     Plot("target", "Target surface", "The test rows.", partial(_surface, view, None, ""))
                 )
-        for position, one in enumerate(results.fit.snapshots):
+        for position, one in enumerate(evaluation.fit.snapshots):
             name = "fit_before_training" if one.goal is None else f"fit_goal_{one.goal:g}"
             heading = "Before training" if one.goal is None else f"Error goal {one.goal:g}"
             caption = "" if one.goal is None else f"Reached at epoch {one.epoch:,}."
@@ -66,11 +65,11 @@ def function_plots(results: Results) -> Iterator[Plot]:
         yield from (for_target(plot, names, target) for plot in plots)
 
 
-def _test_grid(results: Results) -> np.ndarray | None:
+def _test_grid(evaluation: Evaluation) -> np.ndarray | None:
     """The test rows as a line or a grid, (second input, first input), if they trace a function finely."""
-    dataset, names = results.dataset, results.fit.model.input_names
+    dataset, names = evaluation.dataset, evaluation.fit.model.input_names
     test = dataset.rows("test")
-    if results.classes is not None or not 4 * len(dataset.rows("train")) < len(test) <= _FINEST_GRID**2:
+    if evaluation.classes is not None or not 4 * len(dataset.rows("train")) < len(test) <= _FINEST_GRID**2:
         return None
     points = dataset.inputs[names].iloc[test]
     sides = [np.unique(column) for column in points.to_numpy().T]
@@ -83,15 +82,15 @@ def _test_grid(results: Results) -> np.ndarray | None:
 class _View:
     """The rows of one target and its one or two inputs, in the units that they are drawn in."""
 
-    def __init__(self, results: Results, rows: dict[str, np.ndarray], grid: Any, target: int) -> None:
-        self.results, self.rows, self.grid, self.target = results, rows, grid, target
-        self.names = results.fit.model.input_names
-        points = results.dataset.inputs[self.names].to_numpy(dtype=float).T
+    def __init__(self, evaluation: Evaluation, rows: dict[str, np.ndarray], grid: Any, target: int) -> None:
+        self.evaluation, self.rows, self.grid, self.target = evaluation, rows, grid, target
+        self.names = evaluation.fit.model.input_names
+        points = evaluation.dataset.inputs[self.names].to_numpy(dtype=float).T
         self.units, self.labels = zip(*map(in_units, self.names, points, [28, 28]), strict=False)
         self.points = points / np.array(self.units)[:, None]  # (inputs, rows)
-        self.unit, self.label, self.actual = 1.0, "", results.actual
-        if results.classes is None:
-            name, actual = results.fit.model.targets.names[target], results.actual[:, target]
+        self.unit, self.label, self.actual = 1.0, "", evaluation.actual
+        if evaluation.classes is None:
+            name, actual = evaluation.fit.model.targets.names[target], evaluation.actual[:, target]
             self.unit, self.label = in_units(name, actual, 28)
             self.actual = actual / self.unit
 
@@ -124,7 +123,7 @@ def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
     if (margin := model.margin()) is not None:
         half = margin[view.target] / view.unit
         band = axes.fill_between(x, y - half, y + half, color=GREY, alpha=0.2, linewidth=0)
-        entries.append((band, interval_label(view.results)))
+        entries.append((band, interval_label(view.evaluation)))
     axes.set_title(title)
     legend(figure, entries)
 
@@ -163,7 +162,7 @@ def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> No
 def _contours(view: _View, figure: Figure) -> None:
     axes = panel(figure, *view.labels, size=(3.1, 2.8), right=1.02)
     mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
-    z, actual = view.values(view.results.fit.model, mesh)[..., view.target], view.actual[rows]
+    z, actual = view.values(view.evaluation.fit.model, mesh)[..., view.target], view.actual[rows]
     low, high = min(np.nanmin(z), actual.min()), max(np.nanmax(z), actual.max())
     levels, (x, y) = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high), view.points[:, rows]
     filled = axes.contourf(*mesh, z, levels, cmap="viridis")
@@ -173,7 +172,9 @@ def _contours(view: _View, figure: Figure) -> None:
     )
     if len(rows) <= _MOST_LABELS:
         middle = np.mean(axes.get_xlim()), np.mean(axes.get_ylim())
-        for point, value in zip(view.points[:, rows].T, view.results.values[rows, view.target], strict=True):
+        for point, value in zip(
+            view.points[:, rows].T, view.evaluation.values[rows, view.target], strict=True
+        ):
             axes.annotate(
                 number(value / view.unit, 3),
                 point,
@@ -208,7 +209,7 @@ def _regions(view: _View, model: Model, title: str, figure: Figure) -> None:
     shades = ListedColormap(COLOURS)(winners, alpha=0.2)
     axes.imshow(shades, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
     entries = []
-    for code, (label, colour) in enumerate(zip(view.results.classes or [], COLOURS, strict=False)):
+    for code, (label, colour) in enumerate(zip(view.evaluation.classes or [], COLOURS, strict=False)):
         for split, rows in view.rows.items():
             mine = view.points[:, rows[view.actual[rows] == code]]
             axes.plot(

@@ -8,20 +8,19 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from bptorch.model.coding import NumberInput
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.importance import MIV_STEP, MOST_CATEGORIES, SHUFFLES, Importance, responses
 from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS
-from bptorch.report.results import Results
-from bptorch.report.sensitivity import MIV_STEP, MOST_CATEGORIES, SHUFFLES, Importance, responses
 from bptorch.report.text import shortened, width
 
 _MOST_BARS = 20
 _MOST_CURVES = 12
 
 
-def input_plots(results: Results, found: Importance) -> Iterator[Plot]:
-    model, classes = results.fit.model, results.fit.model.targets.classes
+def input_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
+    model, classes = evaluation.fit.model, evaluation.fit.model.targets.classes
     if classes is None:
         effect, answer = "rise in RMSE", "the prediction"
     else:
@@ -40,10 +39,10 @@ def input_plots(results: Results, found: Importance) -> Iterator[Plot]:
     curves = "The mean prediction as one input crosses its training range and the others keep their values."
     curves += portion(_MOST_CURVES, len(model.inputs), "inputs, the most important")
     curves += portion(len(COLOURS), len(classes or []), "classes")
-    if any(item.width > MOST_CATEGORIES for item in model.inputs):
+    if any(len(item.categories) > MOST_CATEGORIES for item in model.inputs):
         curves += f" An input shows its {MOST_CATEGORIES} commonest categories."
     for target in range(min(len(model.targets.names), MOST_TARGETS)):
-        draw_bars, draw_curves = (partial(draw, results, found, target) for draw in (_bars, _curves))
+        draw_bars, draw_curves = (partial(draw, evaluation, found, target) for draw in (_bars, _curves))
         for plot in (
             Plot("importance", "Importance of each input", bars, draw_bars, main=True, wide=True),
             Plot("response", "Response curves", curves, draw_curves, wide=len(model.inputs) > 2),
@@ -51,11 +50,11 @@ def input_plots(results: Results, found: Importance) -> Iterator[Plot]:
             yield for_target(plot, model.targets.names, target)
 
 
-def _bars(results: Results, found: Importance, target: int, figure: Figure) -> None:
+def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> None:
     model, order, classes = (
-        results.fit.model,
+        evaluation.fit.model,
         found.order(target)[:_MOST_BARS],
-        results.fit.model.targets.classes,
+        evaluation.fit.model.targets.classes,
     )
     names, places = [shortened(model.inputs[i].name, 26) for i in order], np.arange(len(order))
     if classes is None or len(classes) <= 2:
@@ -80,20 +79,20 @@ def _bars(results: Results, found: Importance, target: int, figure: Figure) -> N
         axes.xaxis.grid(True)
         axes.spines["left"].set_visible(False)
     for place, position in enumerate(order):
-        if not isinstance(model.inputs[position], NumberInput):
+        if model.inputs[position].categories:
             note = axes.text(0.5, place, "a category has no MIV", ha="center", va="center", c=GREY, size=7)
             note.set(transform=axes.get_yaxis_transform(), bbox={"facecolor": "white", "lw": 0, "pad": 1})
     figure.axes[0].set_yticks(places, names)
     figure.axes[0].tick_params(axis="y", length=0)
 
 
-def _curves(results: Results, found: Importance, target: int, figure: Figure) -> None:
+def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> None:
     model, order, classes = (
-        results.fit.model,
+        evaluation.fit.model,
         found.order(target)[:_MOST_CURVES],
-        results.fit.model.targets.classes,
+        evaluation.fit.model.targets.classes,
     )
-    curves = responses(results, order)
+    curves = responses(evaluation, order)
     outputs = slice(target, target + 1) if classes is None else slice(len(COLOURS))
     every = np.concatenate([curve.values[:, outputs] for curve in curves])
     unit, label = in_units(model.targets.names[target] if classes is None else "probability", every, 20)

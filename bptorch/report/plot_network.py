@@ -8,41 +8,30 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from bptorch.model.coding import NumberInput
+from bptorch.evaluation.evaluate import Evaluation
 from bptorch.model.fitted import Model
 from bptorch.report.figures import BLUE, INK, LETTER, RED, legend, panels
 from bptorch.report.plot import Plot
-from bptorch.report.results import Results
 from bptorch.report.text import shortened, width
 
 _MOST_NODES = 24  # of a layer
 
 
-def network_plots(results: Results) -> Iterator[Plot]:
-    model = results.fit.model
+def network_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    model = evaluation.fit.model
     caption = f"The first of the {len(model.members):,} averaged networks. " if len(model.members) > 1 else ""
     caption += "A thicker line is a larger weight within its layer; thresholds are not drawn."
     if any(max(layer.weight.shape) > _MOST_NODES for layer in model.members[0]):
         caption += f" A larger layer shows the {_MOST_NODES} nodes with the largest weights."
-    title = "The network after pruning" if results.fit.removals else "The network"
+    title = "The network after pruning" if evaluation.fit.removals else "The network"
     yield Plot("network", title, caption, partial(_diagram, model), main=True)
-
-
-def _feature_names(model: Model) -> list[str]:
-    names = []
-    for item in model.inputs:
-        if isinstance(item, NumberInput):
-            names.append(item.name)
-        else:
-            names += [f"{item.name} = {category}" for category in item.categories]
-    return names
 
 
 def _diagram(model: Model, figure: Figure) -> None:
     weights = [layer.weight for layer in model.members[0]]
     strengths = [*(np.abs(weight).sum(axis=0) for weight in weights), np.abs(weights[-1]).sum(axis=1)]
     shown = [np.sort(np.argsort(-strength, kind="stable")[:_MOST_NODES]) for strength in strengths]
-    features, outputs = _feature_names(model), model.targets.classes or model.targets.names
+    features, outputs = model.feature_names, model.targets.classes or model.targets.names
     ends = [[shortened(features[i], 22) for i in shown[0]], [shortened(outputs[i], 16) for i in shown[-1]]]
     left, right = (0.2 + LETTER * max(map(width, names)) for names in ends)
     tallest = max(map(len, shown))

@@ -9,27 +9,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bptorch.evaluation.evaluate import Evaluation
 from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, log_y, panel
 from bptorch.report.plot import Plot, portion
-from bptorch.report.pruned import starting_sizes
-from bptorch.report.results import Results
 from bptorch.report.text import shortened, width
-from bptorch.training.record import Fit, Search
+from bptorch.training.record import FitRecord, Search
 
 _MOST_MEMBERS = 20
 _MOST_TRIALS = 25
 _RULES = {"dead zone": ("s", COLOURS[2]), "F test": ("o", COLOURS[1]), "validation": ("^", COLOURS[4])}
 
 
-def training_plots(results: Results) -> Iterator[Plot]:
-    fit = results.fit
+def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    fit = evaluation.fit
     each = " Each line is one network." if len(fit.members) > 1 else ""
     each += " Grey ones were not kept." if not all(member.kept for member in fit.members) else ""
     each += portion(_MOST_MEMBERS, len(fit.members), "networks")
     if _has(fit, "error/train"):
-        measure = f"{_error_measure(results)[2]}, on a log scale."
+        measure = f"{_error_measure(evaluation)[2]}, on a log scale."
         measure += " Pruning makes it jump." if fit.removals else ""
-        yield Plot("error", "Error against epochs", measure + each, partial(_error, results), main=True)
+        yield Plot("error", "Error against epochs", measure + each, partial(_error, evaluation), main=True)
     if fit.removals and _has(fit, "nodes"):
         caption = "Each mark is a removed node, and shows its rule. A rise is a removal that was taken back."
         yield Plot("nodes", "Hidden nodes against epochs", caption + each, partial(_nodes, fit))
@@ -44,8 +43,8 @@ def training_plots(results: Results) -> Iterator[Plot]:
         yield Plot("iga_diversity", "Diversity of the population", caption + each, partial(_diversity, fit))
 
 
-def search_plots(results: Results) -> Iterator[Plot]:
-    if (search := results.fit.search) is None:
+def search_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    if (search := evaluation.fit.search) is None:
         return
     if search.kind == "size":
         yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
@@ -57,17 +56,19 @@ def search_plots(results: Results) -> Iterator[Plot]:
         )
 
 
-def _has(fit: Fit, curve: str) -> bool:
+def _has(fit: FitRecord, curve: str) -> bool:
     return curve in fit.history.curves and bool(np.isfinite(fit.history.curves[curve]).any())
 
 
-def _members(fit: Fit) -> list[int]:
+def _members(fit: FitRecord) -> list[int]:
     """The members to draw, with the model's own last, so that they lie on top."""
     count = fit.history.epochs.shape[1]
     return sorted(range(count), key=lambda member: not fit.members[member].kept)[:_MOST_MEMBERS][::-1]
 
 
-def _lines(axes: Axes, fit: Fit, curve: str, colour: str, factor: float = 1, steps: bool = False) -> Artist:
+def _lines(
+    axes: Axes, fit: FitRecord, curve: str, colour: str, factor: float = 1, steps: bool = False
+) -> Artist:
     """One curve of each member. Returns a line for the legend."""
     several = len(fit.model.members) > 1
     for member in _members(fit):
@@ -86,20 +87,20 @@ def _lines(axes: Axes, fit: Fit, curve: str, colour: str, factor: float = 1, ste
     return axes.plot([], [], color=colour)[0]
 
 
-def _error_measure(results: Results) -> tuple[float, str, str]:
+def _error_measure(evaluation: Evaluation) -> tuple[float, str, str]:
     """What to multiply the history's error by, its axis label, and its description."""
-    fit, model = results.fit, results.fit.model
+    fit, model = evaluation.fit, evaluation.fit.model
     if fit.snapshots and fit.validation is None and len(model.targets.scale) == 1:
         scale = model.targets.scale[0]
-        factor = 2 * len(results.dataset.rows("train")) * scale * scale
+        factor = 2 * len(evaluation.dataset.rows("train")) * scale * scale
         return factor, "sum of squared errors", "Σ(t − O)² over the training rows, as in the error goals"
     if model.output == "softmax":
         return 1, "cross-entropy", "The mean cross-entropy"
     return 1, "mean error E", "The mean of E = ½ Σ(t − O)² on the scaled targets"
 
 
-def _error(results: Results, figure: Figure) -> None:
-    fit, (factor, label, _) = results.fit, _error_measure(results)
+def _error(evaluation: Evaluation, figure: Figure) -> None:
+    fit, (factor, label, _) = evaluation.fit, _error_measure(evaluation)
     axes = panel(figure, "epoch", label)
     entries = [(_lines(axes, fit, "error/train", BLUE, factor), "training")]
     if _has(fit, "error/validation"):
@@ -111,10 +112,10 @@ def _error(results: Results, figure: Figure) -> None:
     legend(figure, entries)
 
 
-def _nodes(fit: Fit, figure: Figure) -> None:
+def _nodes(fit: FitRecord, figure: Figure) -> None:
     axes = panel(figure, "epoch", "hidden nodes")
     _lines(axes, fit, "nodes", BLUE, steps=True)
-    starts = [sum(sizes) for sizes in starting_sizes(fit)]
+    starts = [sum(sizes) for sizes in fit.starting_sizes]
     left = {member: starts[member] for member in _members(fit)}
     marks: dict[str, list[tuple[int, int]]] = {}
     for removal in sorted(fit.removals, key=lambda one: one.epoch):
@@ -131,13 +132,13 @@ def _nodes(fit: Fit, figure: Figure) -> None:
         legend(figure, entries)
 
 
-def _rate(fit: Fit, figure: Figure) -> None:
+def _rate(fit: FitRecord, figure: Figure) -> None:
     axes = panel(figure, "epoch", "learning rate")
     _lines(axes, fit, "rate", BLUE)
     log_y(axes)
 
 
-def _iga_error(fit: Fit, figure: Figure) -> None:
+def _iga_error(fit: FitRecord, figure: Figure) -> None:
     axes = panel(figure, "generation", "training error")
     curves = [(name, colour) for name, colour in (("mean", RED), ("best", BLUE)) if _has(fit, f"iga/{name}")]
     entries = [(_lines(axes, fit, f"iga/{name}", colour), name) for name, colour in curves]
@@ -145,7 +146,7 @@ def _iga_error(fit: Fit, figure: Figure) -> None:
     legend(figure, entries)
 
 
-def _diversity(fit: Fit, figure: Figure) -> None:
+def _diversity(fit: FitRecord, figure: Figure) -> None:
     axes = panel(figure, "generation", "diversity")
     _lines(axes, fit, "iga/diversity", BLUE)
     axes.set_ylim(bottom=0)

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from bptorch.report.pruned import starting_sizes
-from bptorch.report.results import Results
-from bptorch.report.scores import Scores
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.scores import Scores
 from bptorch.report.text import number, percent
 from bptorch.tables.table import counted, listing
-from bptorch.training.record import Fit
+from bptorch.training.record import FitRecord
 
 STOPS = {
     "goal": "the error goal was reached",
@@ -21,23 +20,24 @@ STOPS = {
     "diverged": "training diverged",
     "time_budget": "the time budget ran out",
     "interrupted": "training was interrupted",
+    "callback": "a callback asked for it",
 }
 VALIDATION = "Validation rows also steer training, so theirs is not a test score."
 _RIVALS = {"linear": "the linear baseline", "last_value": "repeating the last value"}
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
-def facts(results: Results) -> dict[str, str]:
+def facts(evaluation: Evaluation) -> dict[str, str]:
     """The network and its training, each under a one-word heading."""
-    fit = results.fit
+    fit = evaluation.fit
     found = {"Network": _network(fit), "Pruning": _pruning(fit), "Method": fit.method, "Stopped": _stop(fit)}
     return {heading: text for heading, text in found.items() if text}
 
 
-def _network(fit: Fit) -> str:
+def _network(fit: FitRecord) -> str:
     model = fit.model
 
-    ends = str(sum(item.width for item in model.inputs)), str(len(model.targets.scale))
+    ends = str(len(model.feature_names)), str(len(model.targets.scale))
 
     def shape(members: list[list[int]]) -> str:
         shapes = []
@@ -59,7 +59,7 @@ def _network(fit: Fit) -> str:
     return f"{size}; {model.activation} nodes, {model.output} output{members}"
 
 
-def _pruning(fit: Fit) -> str:
+def _pruning(fit: FitRecord) -> str:
     rules = Counter(removal.rule for removal in fit.removals if fit.members[removal.member].kept)
     if not rules:
         return ""
@@ -68,11 +68,11 @@ def _pruning(fit: Fit) -> str:
     return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
 
 
-def _kept_starts(fit: Fit) -> list[list[int]]:
-    return [sizes for sizes, member in zip(starting_sizes(fit), fit.members, strict=True) if member.kept]
+def _kept_starts(fit: FitRecord) -> list[list[int]]:
+    return [sizes for sizes, member in zip(fit.starting_sizes, fit.members, strict=True) if member.kept]
 
 
-def _stop(fit: Fit) -> str:
+def _stop(fit: FitRecord) -> str:
     reason = STOPS.get(fit.last.stop_reason, fit.last.stop_reason)
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
@@ -84,12 +84,12 @@ def of_target(scores: Scores, name: str) -> Scores:
     return scores["per_target"][name] if "per_target" in scores else scores
 
 
-def cross_validation(results: Results) -> list[str]:
-    if (rounds := results.cross_validation) is None:
+def cross_validation(evaluation: Evaluation) -> list[str]:
+    if (rounds := evaluation.cross_validation) is None:
         return []
-    measure, shown = _measure(results)
+    measure, shown = _measure(evaluation)
     lines = []
-    for name in results.fit.model.targets.names:
+    for name in evaluation.fit.model.targets.names:
         ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
         subject = f" of {name}" if "per_target" in rounds else ""
         lines.append(
@@ -100,10 +100,10 @@ def cross_validation(results: Results) -> list[str]:
     return lines
 
 
-def intervals(results: Results) -> list[str]:
-    if (found := results.intervals) is None:
+def intervals(evaluation: Evaluation) -> list[str]:
+    if (found := evaluation.intervals) is None:
         return []
-    level, test, lines = found["level"], results.scores["test"], []
+    level, test, lines = found["level"], evaluation.scores["test"], []
     for name, half in found["half_width"].items():
         coverage = found["test_coverage"][name]
         subject = f" of {name}" if len(found["half_width"]) > 1 else ""
@@ -114,18 +114,22 @@ def intervals(results: Results) -> list[str]:
     return lines
 
 
-def warnings(results: Results) -> list[str]:
+def warnings(evaluation: Evaluation) -> list[str]:
     """A sentence for each baseline that does as well as the network, or better, and for no skill."""
-    names, test, rounds = results.fit.model.targets.names, results.scores["test"], results.cross_validation
-    measure, shown = _measure(results)
+    names, test, rounds = (
+        evaluation.fit.model.targets.names,
+        evaluation.scores["test"],
+        evaluation.cross_validation,
+    )
+    measure, shown = _measure(evaluation)
     contests = [
-        (f"{rival} on the test rows", test, results.baselines.get(key), measure.lower())
+        (f"{rival} on the test rows", test, evaluation.baselines.get(key), measure.lower())
         for key, rival in _RIVALS.items()
     ]
     if rounds:
         contests.append((f"{_RIVALS['linear']} in cross-validation", rounds, rounds["linear"], "mean"))
     lines = []
-    if measure == "RMSE" and (validation := results.scores["validation"]):
+    if measure == "RMSE" and (validation := evaluation.scores["validation"]):
         fits = {name: of_target(validation, name)["r2"] for name in names}
         if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
             lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
@@ -147,17 +151,17 @@ def warnings(results: Results) -> list[str]:
     return lines
 
 
-def headline(results: Results) -> str:
+def headline(evaluation: Evaluation) -> str:
     """The one score to quote, if there is one."""
-    test, linear = results.scores["test"], results.baselines["linear"]
+    test, linear = evaluation.scores["test"], evaluation.baselines["linear"]
     if test is None or linear is None or "per_target" in test:
         return ""
-    measure, shown = _measure(results)
+    measure, shown = _measure(evaluation)
     return (
         f"On {counted(test['rows'], 'test row')} the network's {measure} is {shown(test[measure.lower()])}; "
         f"a linear model's is {shown(linear[measure.lower()])}."
     )
 
 
-def _measure(results: Results) -> tuple[str, Callable[[Any], str]]:
-    return ("RMSE", number) if results.classes is None else ("accuracy", percent)
+def _measure(evaluation: Evaluation) -> tuple[str, Callable[[Any], str]]:
+    return ("RMSE", number) if evaluation.classes is None else ("accuracy", percent)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bptorch.model.coding import NumberInput
-from bptorch.report.results import Results
-from bptorch.report.scores import Scores
-from bptorch.report.sensitivity import Importance
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.importance import Importance
+from bptorch.evaluation.scores import Scores
+from bptorch.forecast.windows import future_rows, time_labels
+from bptorch.model.inputs import NumberInput
 from bptorch.report.sentences import STOPS, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
-from bptorch.report.timeline import future_rows, time_labels
-from bptorch.training.record import Fit, Search
+from bptorch.training.record import FitRecord, Search
 
 _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "rmse": ("RMSE", number),
@@ -31,14 +31,14 @@ class Table(NamedTuple):
     marked: int | None = None  # the row that matters most
 
 
-def _groups(results: Results) -> dict[str, Scores]:
-    rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in results.baselines.items()}
-    return {name: scores for name, scores in (results.scores | rivals).items() if scores}
+def _groups(evaluation: Evaluation) -> dict[str, Scores]:
+    rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in evaluation.baselines.items()}
+    return {name: scores for name, scores in (evaluation.scores | rivals).items() if scores}
 
 
-def score_table(results: Results, target: str, sse: bool = True) -> Table:
+def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:
     """One target's scores: a row for each split, then the baselines on the test rows."""
-    groups = _groups(results)
+    groups = _groups(evaluation)
     parts = {name: of_target(scores, target) for name, scores in groups.items()}
     keys = [key for key in _MEASURES if any(part.get(key) is not None for part in parts.values())]
     keys = [key for key in keys if sse or key != "sse"]
@@ -50,16 +50,16 @@ def score_table(results: Results, target: str, sse: bool = True) -> Table:
     return Table(header, rows, marked=list(groups).index("test") if "test" in groups else None)
 
 
-def target_table(results: Results) -> Table:
+def target_table(evaluation: Evaluation) -> Table:
     """A row for each target: its RMSE on each split and the baselines', and its R²."""
-    groups, split = _groups(results), results.held_out
+    groups, split = _groups(evaluation), evaluation.held_out
     rows = [
         [
             name,
             *(number(of_target(scores, name)["rmse"]) for scores in groups.values()),
             ratio(of_target(groups[split], name)["r2"]),
         ]
-        for name in results.fit.model.targets.names
+        for name in evaluation.fit.model.targets.names
     ]
     return Table(["RMSE of", *groups, f"{split} R2"], rows)
 
@@ -81,16 +81,16 @@ def search_table(search: Search) -> Table:
     return Table(["candidate", "hidden", "weights", search.measure, "outcome"], rows, (0, 4), chosen)
 
 
-def forecast_table(results: Results) -> Table:
+def forecast_table(evaluation: Evaluation) -> Table:
     """The forecast beyond the last known value."""
-    model = results.fit.model
-    heading, labels = time_labels(results.dataset)
+    model = evaluation.fit.model
+    heading, labels = time_labels(evaluation.dataset)
     margin, header, rows = model.margin(), [heading], []
     for name in model.targets.names:
-        header += [name, f"{results.intervals['level']:.0%} interval"] if results.intervals else [name]
-    for row in future_rows(results.dataset):
+        header += [name, f"{evaluation.intervals['level']:.0%} interval"] if evaluation.intervals else [name]
+    for row in future_rows(evaluation.dataset):
         cells = [str(labels[row])]
-        for i, value in enumerate(results.values[row].tolist()):
+        for i, value in enumerate(evaluation.values[row].tolist()):
             cells.append(number(value, 5))
             if margin is not None:
                 cells.append(f"{number(value - margin[i], 5)} to {number(value + margin[i], 5)}")
@@ -98,19 +98,19 @@ def forecast_table(results: Results) -> Table:
     return Table(header, rows)
 
 
-def input_table(results: Results) -> Table:
+def input_table(evaluation: Evaluation) -> Table:
     rows = [
         [item.name, f"{item.low:.6g} to {item.high:.6g}"]
         if isinstance(item, NumberInput)
-        else [item.name, ", ".join(item.categories[:20]) + ", ..." * (item.width > 20)]
-        for item in results.fit.model.inputs
+        else [item.name, ", ".join(item.categories[:20]) + ", ..." * (len(item.categories) > 20)]
+        for item in evaluation.fit.model.inputs
     ]
     return Table(["input", "values in the training rows"], rows, (0, 1))
 
 
-def importance_table(results: Results, found: Importance, target: int) -> Table:
+def importance_table(evaluation: Evaluation, found: Importance, target: int) -> Table:
     """The inputs by importance. With classes, the MIV is that of the class whose probability moves most."""
-    model, rows = results.fit.model, []
+    model, rows = evaluation.fit.model, []
     classes = model.targets.classes
     for position in found.order(target):
         impacts, output = found.miv[position], target
@@ -128,7 +128,7 @@ def importance_table(results: Results, found: Importance, target: int) -> Table:
     return Table(["input", "permutation", "MIV"] + ["of class"] * (classes is not None), rows, (0, 3))
 
 
-def member_table(fit: Fit) -> Table:
+def member_table(fit: FitRecord) -> Table:
     rows = [
         [
             str(position + 1),
@@ -143,7 +143,7 @@ def member_table(fit: Fit) -> Table:
     return Table(["network", "hidden", "fold", "epochs", "stopped because", "kept"], rows, (4, 5))
 
 
-def removal_table(fit: Fit) -> Table:
+def removal_table(fit: FitRecord) -> Table:
     rows = [
         [str(one.member + 1), str(one.layer + 1), str(one.node + 1), f"{one.epoch:,}", one.rule]
         for one in sorted(fit.removals, key=lambda removal: removal.member)

@@ -1,7 +1,8 @@
 """Numbers and users' names, as people read them."""
 
 import math
-import unicodedata
+
+from rich.cells import cell_len as width  # in a terminal's cells, of which a Chinese character takes two
 
 MISSING = "-"
 
@@ -30,13 +31,6 @@ def printable(text: object) -> str:
     return "".join(
         c if c.isprintable() else " " if c.isspace() else c.encode("unicode_escape").decode()
         for c in str(text)
-    )
-
-
-def width(text: str) -> int:
-    """In a terminal's cells, of which a Chinese character takes two."""
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
     )
 
 

@@ -1,22 +1,25 @@
-"""What Lightning needs from a solver."""
+"""What a solver declares about itself, and what training needs from it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bptorch.network import MLP
-from bptorch.settings import SolverSettings
-from bptorch.solvers.problem import Problem
+from bptorch.errors import Limit
+from bptorch.nn.mlp import MLP
+from bptorch.nn.sizing import hidden_sizes, weight_count
+from bptorch.settings import OUTPUTS, FitSettings, ModelSettings, SolverSettings
+from bptorch.solvers.objective import Objective
 from bptorch.solvers.progress import Progress
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+ALL_WEIGHTS = Limit(50_000_000, "weights in all")
 
 
 def _start_thread() -> None:
@@ -24,27 +27,78 @@ def _start_thread() -> None:
     torch.set_flush_denormal(True)  # an idle ΔW decays into denormal numbers, which are very slow
 
 
+class _Epochs(torch.optim.Optimizer):
+    """The optimiser of a solver that is not ``ManualSGD``. Lightning counts its steps."""
+
+    def __init__(self, solver: "Solver") -> None:
+        super().__init__(solver.network.parameters(), {})
+        self.backend = solver.run
+
+    def step(self, closure: Callable[[], Any] | None = None, *, epochs: int = 1) -> Any:
+        if closure:
+            closure()
+        return self.backend(epochs)
+
+
 class Solver(ABC):
     """Moves a network's weights in blocks of epochs. The size of a block never changes the result."""
 
     label: str  # how the summary names it
+    uses: tuple[str, ...] = ()  # its settings, of those that not every solver has
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    outputs: tuple[str, ...] = OUTPUTS  # the output layer's possible functions
+    double = False  # whether it always works in float64
+    usual_patience = 1  # epochs
     curves: tuple[str, ...] = ("error/train", "error/validation")  # what ``run`` records
     threads_in_torch = False  # whether its threads go to torch's matrix products rather than to ``share_out``
     clock = 0  # the progress's, as the host knows it during a block
-    optimiser: torch.optim.Optimizer | None = None
 
     def __init__(
         self,
         network: MLP,
-        problem: Problem,
+        objective: Objective,
         progress: Progress,
         settings: SolverSettings,
         seed: int,
         threads: int = 1,
     ) -> None:
-        self.network, self.problem, self.progress = network, problem, progress
+        self.network, self.objective, self.progress = network, objective, progress
         self.settings, self.seed, self.threads = settings, seed, threads
         self.prepare()
+
+    @cached_property
+    def optimiser(self) -> Any:
+        """Its ``step(epochs=n)`` leads to ``run``."""
+        return _Epochs(self)
+
+    @classmethod
+    def hidden_sizes(cls, settings: ModelSettings, inputs: int, outputs: int, rows: int) -> list[int]:
+        return hidden_sizes(settings, inputs, outputs)
+
+    @classmethod
+    def patience(cls, settings: SolverSettings, rows: int) -> int:
+        """What ``stop.patience=auto`` stands for."""
+        return cls.usual_patience
+
+    @classmethod
+    def max_epochs(cls, settings: FitSettings) -> int:
+        return settings.stop.max_epochs
+
+    @classmethod
+    def needs_every_row(cls, sizes: list[int], rows: int) -> bool:
+        """Whether no fold may be held out."""
+        return False
+
+    @classmethod
+    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+        """Multiplications for each weight in one step, as far as a GPU would speed them up."""
+        return 0
+
+    @classmethod
+    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+        """Refuse a job that is past a limit, before any memory is taken."""
+        weights = settings.model.members * weight_count(sizes)
+        ALL_WEIGHTS.check(weights, "The ensemble", "Lower model.hidden or model.members.")
 
     @abstractmethod
     def prepare(self) -> None:

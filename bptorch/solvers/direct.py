@@ -6,11 +6,14 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
 
-from bptorch.model.fitted import Layer, activate
+from bptorch.errors import Limit
+from bptorch.model.fitted import Layer
+from bptorch.model.ridge import ridge_layer
+from bptorch.settings import FitSettings, ModelSettings
 from bptorch.solvers.base import Solver
 from bptorch.solvers.progress import Stop
-from bptorch.structure.ridge import ridge_layer
 
+_NODES, _VALUES = Limit(5_000, "nodes"), Limit(200_000_000, "nodes times rows")
 _RISE = {"tanh": 1.0, "sigmoid": 2.0}  # of a node's net input, from one of its two rows to the other
 _STEEPER = (2, 4, 8, 16, 32)  # tried in turn until a square system is well conditioned
 _SINGLE_PRECISION_ERROR = 1e-5  # what rounding to float32 may cost an exact fit, in scaled units
@@ -32,6 +35,23 @@ class Direct(Solver):
     """
 
     label = "direct solve"
+    outputs, double = ("linear",), True
+
+    @classmethod
+    def hidden_sizes(cls, settings: ModelSettings, inputs: int, outputs: int, rows: int) -> list[int]:
+        many = [min(max(rows // 2, 2), 200)]  # as fixed nodes must be
+        return many if settings.hidden == "auto" else super().hidden_sizes(settings, inputs, outputs, rows)
+
+    @classmethod
+    def needs_every_row(cls, sizes: list[int], rows: int) -> bool:
+        return sizes[-2] + 1 == rows  # a square system
+
+    @classmethod
+    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, sizes, rows)
+        advice = "That needs too much memory for solver=direct. Lower model.hidden, or use solver=bp."
+        _NODES.check(max(sizes[1:-1]), "A layer", advice)
+        _VALUES.check(max(sizes[1:-1]) * rows, "A layer", advice)
 
     def prepare(self) -> None:
         self.singular = torch.zeros_like(self.progress.running)
@@ -51,15 +71,15 @@ class Direct(Solver):
         ]
 
     def epoch(self) -> tuple[Tensor, ...]:
-        network, problem = self.network, self.problem
+        network, objective = self.network, self.objective
         for member in self.progress.running.nonzero()[:, 0].tolist():
-            rows = problem.row_fold != problem.member_fold[member]
-            x, t = problem.x[rows].cpu().numpy(), problem.t[rows].cpu().numpy()
+            rows = objective.row_fold != objective.member_fold[member]
+            x, t = objective.x[rows].cpu().numpy(), objective.t[rows].cpu().numpy()
             fresh = self.progress.epochs[member] == 0
             network.put_member(member, self._draw(member, x, t) if fresh else self._solve(member, x, t))
-        error = problem.train_error(network)
+        error = objective.train_error(network)
         ending = torch.full_like(self.progress.stop, Stop.CONVERGED)
-        return error, self.progress.end_epoch(network, problem, error, ending)
+        return error, self.progress.end_epoch(network, objective, error, ending)
 
     def _solve(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
         hidden = self.network.member(member)[:-1]
@@ -68,12 +88,12 @@ class Direct(Solver):
         return [*hidden, ridge_layer(x, t)]
 
     def _draw(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
-        rng = np.random.default_rng([self.seed, int(self.problem.member_id[member]), 2])
+        rng = np.random.default_rng([self.seed, int(self.objective.member_id[member]), 2])
         layers: list[Layer] = []
         sizes = self.network.sizes[1:-1]
         for depth, nodes in enumerate(sizes, start=1):
             rise = _RISE[self.network.activation] * rng.uniform(0.8, 1.25, nodes)
-            if depth == len(sizes) and nodes + 1 == len(x) and not self.problem.validates:
+            if depth == len(sizes) and nodes + 1 == len(x) and not self.objective.validates:
                 if exact := self._exact(x, t, rise):
                     return layers + exact
                 self.singular[member] = True
@@ -98,7 +118,7 @@ class Direct(Solver):
         return None
 
     def _outputs(self, x: np.ndarray, layer: Layer) -> np.ndarray:
-        return activate(self.network.activation, x @ layer.weight.T + layer.bias)
+        return layer.outputs(self.network.activation, x)
 
 
 def _steep_pairs(x: np.ndarray, t: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

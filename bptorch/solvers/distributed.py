@@ -1,5 +1,6 @@
-"""One stack over several processes. Each process holds the whole stack's state between blocks, so pruning,
-logging and checkpoints work as they do in one.
+"""One ensemble over several processes.
+
+Each holds the whole state between blocks, so pruning, logging and checkpoints work as they do in one.
 """
 
 import copy
@@ -11,7 +12,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from bptorch.errors import InputError
-from bptorch.solvers.backprop import Backprop
+from bptorch.nn.mlp import joined
+from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.base import Solver
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -36,7 +38,14 @@ def agreed(value: Value) -> Value:
 def over_processes(solver: Solver) -> Solver:
     if not _shared:
         return solver
-    arguments = solver.network, solver.problem, solver.progress, solver.settings, solver.seed, solver.threads
+    arguments = (
+        solver.network,
+        solver.objective,
+        solver.progress,
+        solver.settings,
+        solver.seed,
+        solver.threads,
+    )
     processes = dist.get_world_size()
     if solver.network.members >= processes:
         return SharedMembers(solver, *arguments)
@@ -72,14 +81,16 @@ class SharedMembers(Solver):
     def prepare(self) -> None:
         whole, processes = self.whole, dist.get_world_size()
         self.label = f"{whole.label}, members shared among {processes} processes"
-        self.curves, self.threads_in_torch = whole.curves, whole.threads_in_torch
+        self.curves, self.uses, self.threads_in_torch = whole.curves, whole.uses, whole.threads_in_torch
+        self.optimiser = whole.optimiser
+        self.optimiser.backend = self.run
         ends = [rank * self.network.members // processes for rank in range(processes + 1)]
         self.shares = list(map(slice, ends, ends[1:]))
         self.own = own = self.shares[dist.get_rank()]
         network = _part(self.network, own)
         network.members = own.stop - own.start
-        problem, progress = self.problem.of_members(own), _part(self.progress, own)
-        self.part = type(whole)(network, problem, progress, self.settings, self.seed, self.threads)
+        objective, progress = self.objective.of_members(own), _part(self.progress, own)
+        self.part = type(whole)(network, objective, progress, self.settings, self.seed, self.threads)
 
     def run(self, epochs: int) -> np.ndarray:
         epochs, part = agreed(epochs), self.part
@@ -92,15 +103,15 @@ class SharedMembers(Solver):
 
         results: list[Any] = [None] * len(self.shares)
         dist.all_gather_object(results, (curves, [tensor.cpu() for tensor in _tensors(part)]))
-        joined = np.full(
+        merged = np.full(
             (max(len(one) for one, _ in results), self.network.members, len(self.curves)), np.nan
         )
         for share, (curves, tensors) in zip(self.shares, results, strict=True):
-            joined[: len(curves), share] = curves
+            merged[: len(curves), share] = curves
             for whole, own in zip(_tensors(self.whole), tensors, strict=True):
                 whole[share] = own.to(whole.device)
-        self.progress.clock += len(joined)
-        return joined
+        self.progress.clock += len(merged)
+        return merged
 
     def epoch(self) -> tuple[Tensor, ...]:
         return tuple(torch.from_numpy(self.run(1)[0]).unbind(1))
@@ -129,8 +140,8 @@ class DataParallel(Backprop):
         total = super().gradients(batch[dist.get_rank() :: dist.get_world_size()], counts)
         tensors = self.network.tensors()
         parts = [torch.zeros_like(one) if one.grad is None else one.grad for one in tensors]
-        joined = torch.cat([*(part.flatten(1) for part in parts), total[:, None].to(parts[0])], dim=1)
-        dist.all_reduce(joined)
-        for tensor, gradient in zip(tensors, self.network.tensors(joined[:, :-1]), strict=True):
+        sums = joined([*parts, total[:, None].to(parts[0])])
+        dist.all_reduce(sums)
+        for tensor, gradient in zip(tensors, self.network.tensors(sums[:, :-1]), strict=True):
             tensor.grad = gradient.contiguous()
-        return joined[:, -1].double()
+        return sums[:, -1].double()

@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bptorch.solvers.base import Solver
-from bptorch.solvers.progress import Stop
+from bptorch.nn.sizing import weight_count
+from bptorch.settings import FitSettings, SolverSettings
+from bptorch.solvers.base import ALL_WEIGHTS, Solver
+from bptorch.solvers.progress import Stop, stored
 
 _NEAR = 0.3  # antibodies closer than this share of the population's mean distance are alike
 _FRESH = 0.1  # the share of each generation that is drawn anew
@@ -29,7 +31,7 @@ def selection_odds(errors: Tensor, crowding: Tensor, penalty: float) -> Tensor:
 
 
 class Immune(Solver):
-    """Each member has a population of its own, and all of them are evaluated as one stack.
+    """Each member has a population of its own, and all of them are evaluated at once.
 
     An epoch is a generation, after which the member takes the best antibody seen so far. As that is
     safe, a population that has settled in one valley can be replaced whole.
@@ -37,12 +39,27 @@ class Immune(Solver):
 
     label = "immune genetic algorithm"
     curves = (*Solver.curves, "iga/best", "iga/mean", "iga/diversity")
+    uses = ("model.init", "model.init_scale", *(f"solver.iga.{key}" for key in vars(SolverSettings().iga)))
+    usual_patience = 100
+
+    @classmethod
+    def max_epochs(cls, settings: FitSettings) -> int:
+        return min(settings.stop.max_epochs, settings.solver.iga.generations)
+
+    @classmethod
+    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+        return rows * settings.iga.population
+
+    @classmethod
+    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+        weights = settings.model.members * settings.solver.iga.population * weight_count(sizes)
+        ALL_WEIGHTS.check(weights, "The population", "Lower model.hidden or model.members.")
 
     def prepare(self) -> None:
         network, self.size = self.network, self.settings.iga.population
-        flat, self.ids = network.flatten(), self.problem.member_id.tolist()
+        flat, self.ids = network.flatten(), self.objective.member_id.tolist()
         self.owners = torch.arange(network.members, device=flat.device).repeat_interleave(self.size)
-        self.crowd = self.problem.of_members(self.owners)
+        self.crowd = self.objective.of_members(self.owners)
         self.population = flat[:, None].repeat(1, self.size, 1)  # (members, antibodies, parameters)
         self.spread = torch.cat(  # of a fresh antibody's genes
             [
@@ -52,16 +69,16 @@ class Immune(Solver):
         )
         self.population[:, 1:] = self.spread * self._draws(0)[1][:, 1:]
         self.errors = self._errors(self.population)
-        self.best, self.mark = self.errors[:, 0].clone(), self.errors.amin(1)
+        self.best, self.last_gain = self.errors[:, 0].clone(), self.errors.amin(1)
         self.stale = torch.zeros_like(self.progress.stop)
 
     def state(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in ("population", "errors", "best", "mark", "stale")}
+        return stored(self, "", "population errors best stale", mark="last_gain")
 
     def restart(self, members: Tensor) -> None:
         self.population[members, 0] = self.network.flatten()[members]
         self.errors[members] = self._errors(self.population)[members]
-        self.best[members], self.mark[members] = self.errors[members, 0], self.errors.amin(1)[members]
+        self.best[members], self.last_gain[members] = self.errors[members, 0], self.errors.amin(1)[members]
         self.stale[members] = 0
 
     def epoch(self) -> tuple[Tensor, ...]:
@@ -90,14 +107,14 @@ class Immune(Solver):
         torch.where(running[:, None], self._errors(children), self.errors, out=self.errors)
         error = self._take_best(running, renewed)
         ending = torch.full_like(self.progress.stop, Stop.RUNNING)
-        validation = self.progress.end_epoch(self.network, self.problem, error, ending)
+        validation = self.progress.end_epoch(self.network, self.objective, error, ending)
         diversity = distances.double().mean((1, 2)) / population.shape[2] ** 0.5
         return error, validation, error, self.errors.mean(1), diversity
 
     def _take_best(self, running: Tensor, renewed: Tensor) -> Tensor:
         error, best = self.errors.min(1)
-        gained = running & (renewed | (error < self.mark * (1 - _STALE_GAIN)))
-        torch.where(gained, error, self.mark, out=self.mark)
+        gained = running & (renewed | (error < self.last_gain * (1 - _STALE_GAIN)))
+        torch.where(gained, error, self.last_gain, out=self.last_gain)
         self.stale.add_(running).mul_(~gained)
         antibody = self.population.take_along_dim(best[:, None, None], 1)[:, 0]
         self.network.assign(torch.where((error < self.best)[:, None], antibody, self.network.flatten()))

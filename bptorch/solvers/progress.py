@@ -6,11 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from bptorch.network import MLP
-from bptorch.solvers.problem import Problem
+from bptorch.nn.mlp import MLP
+from bptorch.solvers.objective import Objective
 
 SMALLEST_RATE = 1e-12  # below this nothing is learnt any more
 DIVERGED_RATIO = 100.0  # an error this many times the starting weights' counts as divergence
+
+
+def stored(owner: object, prefix: str, keys: str, **renamed: str) -> dict[str, Tensor]:
+    """Tensors under their keys in a checkpoint. A key never changes: ``renamed`` gives its attribute."""
+    return {prefix + key: getattr(owner, renamed.get(key, key)) for key in (*keys.split(), *renamed)}
 
 
 class Stop(IntEnum):
@@ -23,6 +28,7 @@ class Stop(IntEnum):
     DIVERGED = 6
     TIME_BUDGET = 7
     INTERRUPTED = 8
+    CALLBACK = 9
 
 
 class StopRule(NamedTuple):
@@ -40,33 +46,42 @@ class Progress(nn.Module):
     training error.
     """
 
-    clock: Tensor  # fixes the row order; it ticks with each epoch of the stack
+    clock: Tensor  # fixes the row order; it ticks with each epoch of the ensemble
     stop: Tensor
     epochs: Tensor
     patience: Tensor
-    waited: Tensor  # epochs since the watched error last fell enough
-    mark: Tensor  # the watched error at that time
+    wait_count: Tensor  # epochs since the watched error last fell enough
+    best_error: Tensor  # the watched error at that time
     averaged: Tensor  # epochs in the running average
     average: Tensor  # (members, parameters)
     kept: Tensor  # (members, parameters)
     kept_error: Tensor  # the watched error of the kept weights
     goal: Tensor  # on Σ(t - O)²; negative for none
-    enough: Tensor  # a watched error at which to stop at once; negative for none
-    ceiling: Tensor  # a training error that means divergence
+    target_error: Tensor  # a watched error at which to stop at once; negative for none
+    divergence_error: Tensor  # a training error that means divergence
 
-    def __init__(self, network: MLP, problem: Problem, rule: StopRule, patience: int, goal: Tensor) -> None:
+    def __init__(
+        self, network: MLP, objective: Objective, rule: StopRule, patience: int, goal: Tensor
+    ) -> None:
         super().__init__()
         self.rule, self.has_goal = rule, bool((goal >= 0).any())
         self.register_buffer("clock", torch.tensor(0))
-        for name in ("stop", "epochs", "waited", "averaged"):
+        for name in ("stop", "epochs", "wait_count", "averaged"):
             self.register_buffer(name, torch.zeros(network.members, dtype=torch.int64))
-        for name, value in (("mark", torch.inf), ("kept_error", torch.inf), ("enough", -1)):
+        for name, value in (("best_error", torch.inf), ("kept_error", torch.inf), ("target_error", -1)):
             self.register_buffer(name, torch.full((network.members,), value, dtype=torch.float64))
         for name in ("average", "kept"):
             self.register_buffer(name, network.flatten())
         self.register_buffer("patience", torch.full((network.members,), patience))
         self.register_buffer("goal", goal.double())
-        self.register_buffer("ceiling", DIVERGED_RATIO * problem.train_error(network).clamp(min=0.1))
+        self.register_buffer(
+            "divergence_error", DIVERGED_RATIO * objective.train_error(network).clamp(min=0.1)
+        )
+
+    def state(self) -> dict[str, Tensor]:
+        keys = "clock stop epochs patience averaged average kept kept_error goal"
+        renamed = {"waited": "wait_count", "mark": "best_error", "enough": "target_error"}
+        return stored(self, "", keys, **renamed, ceiling="divergence_error")
 
     @property
     def running(self) -> Tensor:
@@ -75,15 +90,15 @@ class Progress(nn.Module):
     def restart(self, members: Tensor, flat: Tensor, error: Tensor) -> None:
         """Set these members going again from the weights ``flat``, whose watched error is ``error``."""
         self.average[members] = self.kept[members] = flat[members]
-        self.mark[members] = self.kept_error[members] = error[members]
-        self.waited[members] = self.averaged[members] = 0
+        self.best_error[members] = self.kept_error[members] = error[members]
+        self.wait_count[members] = self.averaged[members] = 0
         self.revive(members)
 
     def revive(self, members: Tensor) -> None:
         """Let these members go on, as far as the epoch limit allows."""
         self.stop[members] = torch.where(self.epochs < self.rule.max_epochs, 0, Stop.MAX_EPOCHS)[members]
 
-    def end_epoch(self, network: MLP, problem: Problem, error: Tensor, ending: Tensor) -> Tensor:
+    def end_epoch(self, network: MLP, objective: Objective, error: Tensor, ending: Tensor) -> Tensor:
         """Book an epoch that ended with this training error, and return the validation error.
 
         ``ending`` is the solver's own verdict on each member: RUNNING, or why it can go no further.
@@ -91,29 +106,29 @@ class Progress(nn.Module):
         rule, running = self.rule, self.running
         self.clock += 1
         self.epochs += running
-        sound = running & (error <= self.ceiling)
+        healthy = running & (error <= self.divergence_error)
 
-        self.averaged += sound
+        self.averaged += healthy
         share = (2 / (self.averaged + 1.0).double()).clamp(min=1 - rule.average).to(self.average)[:, None]
         blend = (1 - share) * self.average + share * network.flatten()
-        torch.where(sound[:, None], blend, self.average, out=self.average)
-        watched = problem.validation_error(network, self.average) if problem.validates else error
-        reached = problem.train_sse(network, self.average) <= self.goal if self.has_goal else ~running
+        torch.where(healthy[:, None], blend, self.average, out=self.average)
+        watched = objective.validation_error(network, self.average) if objective.validates else error
+        reached = objective.train_sse(network, self.average) <= self.goal if self.has_goal else ~running
 
-        keep = sound & (reached | (watched < self.kept_error) | (not rule.early))
+        keep = healthy & (reached | (watched < self.kept_error) | (not rule.early))
         torch.where(keep[:, None], self.average, self.kept, out=self.kept)
         torch.where(keep, watched, self.kept_error, out=self.kept_error)
-        gained = sound & (watched < self.mark * (1 - rule.min_gain) - rule.min_fall)
-        torch.where(gained, watched, self.mark, out=self.mark)
-        self.waited.add_(sound).mul_(~gained)
+        gained = healthy & (watched < self.best_error * (1 - rule.min_gain) - rule.min_fall)
+        torch.where(gained, watched, self.best_error, out=self.best_error)
+        self.wait_count.add_(healthy).mul_(~gained)
 
         stop = ending
         for reason, holds in (  # later reasons take precedence
             (Stop.MAX_EPOCHS, (self.epochs >= rule.max_epochs) & (ending == Stop.RUNNING)),
-            (Stop.PATIENCE, (self.waited >= self.patience) | (watched <= self.enough)),
+            (Stop.PATIENCE, (self.wait_count >= self.patience) | (watched <= self.target_error)),
             (Stop.GOAL, reached),
-            (Stop.DIVERGED, ~sound),
+            (Stop.DIVERGED, ~healthy),
         ):
             stop = stop.masked_fill(holds, reason)
         torch.where(running, stop, self.stop, out=self.stop)
-        return watched if problem.validates else torch.full_like(watched, torch.nan)
+        return watched if objective.validates else torch.full_like(watched, torch.nan)

@@ -1,17 +1,17 @@
 """One column of a table, read as numbers, dates or categories."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from numbers import Real
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.names import fold
+from bptorch.names import category_key
 from bptorch.tables.dates import DAY_ZERO, date_readings
 from bptorch.tables.grid import column_letters, number_text
 from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM, TEXT, Spellings
@@ -21,12 +21,6 @@ Kind = Literal["empty", "number", "date", "text"]
 _MOST_LEVELS = 12
 _CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that a number would not give back
 _RATIO = re.compile(r"1:[\d.]+|[\d.]+:1")
-
-
-def category_key(text: str) -> str:
-    """Equal for spellings that differ in case, spacing, width or a full stop at the end."""
-    key = fold(text if text.isascii() else unicodedata.normalize("NFKC", text))
-    return key.rstrip(".。") or key
 
 
 @dataclass(frozen=True)
@@ -49,17 +43,35 @@ class Column:
     origin: Origin
     named: bool = True  # whether the name is the user's
 
+    @classmethod
+    def of(cls, cells: pd.Series, label: str = "the data") -> Self:
+        """A data frame's column, to be read as it would be from a file."""
+        texts, codes = [""], np.zeros(len(cells), np.int32)
+        if pd.api.types.is_numeric_dtype(cells):
+            stored = cells.to_numpy(float, na_value=np.nan)
+        else:
+            found, distinct = pd.factorize(cells.astype(object))
+            stored = np.array(
+                [*(one if isinstance(one, Real) else np.nan for one in distinct), np.nan], float
+            )[found]
+            texts, codes = (
+                ["", *(str(one).strip() for one in distinct)],
+                np.where(np.isnan(stored), found + 1, 0),
+            )
+        origin = Origin(label, cells.index.to_numpy(), Spellings.of(texts), None, None, False)
+        return cls(str(cells.name), stored, codes, origin)
+
     @cached_property
     def kinds(self) -> np.ndarray:
         return np.where(np.isnan(self.stored), self.origin.spellings.kinds[self.codes], np.int8(NUMBER))
 
     def fault(self, position: int, problem: str) -> InputError:
         """An error that points at one cell."""
-        number, value = int(self.origin.rows[position]), self.stored[position]
+        number, value = self.origin.rows[position], self.stored[position]
         text = self.origin.spellings.texts[self.codes[position]] if np.isnan(value) else number_text(value)
         place = f"Row {number}, column '{self.name}'"
         if self.origin.transposed:
-            place = f"Column {column_letters(number)}, row '{self.name}'"
+            place = f"Column {column_letters(int(number))}, row '{self.name}'"
         cell = f"'{text[:80]}'" if text else "the empty cell"
         return InputError(f"{place} of {self.origin.label}: {cell} {problem}")
 

@@ -35,6 +35,15 @@ class Table:
     notes: list[str]
     repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
 
+    @classmethod
+    def of(cls, frame: pd.DataFrame, label: str) -> Self:
+        """A data frame, with its rows numbered from 1."""
+        frame = frame.set_axis(np.arange(1, len(frame) + 1)).set_axis(distinct_names(map(str, frame)), axis=1)
+        if frame.empty:
+            raise InputError(f"There are no values in {label}.")
+        columns = [Column.of(cells, label) for _, cells in frame.items()]
+        return cls(columns, columns[0].origin, [_read_note(len(frame), len(columns), label)])
+
     def __len__(self) -> int:
         return len(self.origin.rows)
 
@@ -88,7 +97,7 @@ def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] =
         raise InputError(f"{grid.label} has no rows of data below its column names.")
     given = given_names(grid, layout.header)
     kept, beside = _kept_columns(grid, layout, given)
-    names = _distinct([given[column] or f"column {place}" for place, column in enumerate(kept, 1)])
+    names = distinct_names([given[column] or f"column {place}" for place, column in enumerate(kept, 1)])
     samples = layout.samples
     # A slice keeps the columns as views, which matters in a large table.
     rows = slice(samples[0], samples[-1] + 1) if samples[-1] - samples[0] < len(samples) else samples
@@ -107,8 +116,13 @@ def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] =
     notes += beside + _layout_notes(grid, layout)
     if repeated:
         notes.append(f"Columns that repeat a name were numbered: {listing(repeated.values())}.")
-    read = f"Read {counted(len(samples), 'row')} of {counted(len(columns), 'column')} from {grid.label}."
-    return Table(columns, origin, [read, *notes], frozenset(repeated))
+    return Table(
+        columns, origin, [_read_note(len(samples), len(columns), grid.label), *notes], frozenset(repeated)
+    )
+
+
+def _read_note(rows: int, columns: int, label: str) -> str:
+    return f"Read {counted(rows, 'row')} of {counted(columns, 'column')} from {label}."
 
 
 def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[str]]:
@@ -150,7 +164,8 @@ def _check_aligned(grid: Grid, samples: np.ndarray, width: int) -> None:
         )
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(given: Iterable[str]) -> list[str]:
+    names = list(given)
     taken, distinct = set(names), {}
     for name in names:
         new, number = name, 1

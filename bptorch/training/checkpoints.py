@@ -1,78 +1,94 @@
-"""The checkpoint file: the tensors of every stage so far, as safetensors."""
+"""The command's checkpoint file: the tensors of every stage so far, as safetensors."""
 
-import json
+import logging
 import time
 from pathlib import Path
+from typing import Any
 
-import safetensors
-import safetensors.torch
+import numpy as np
 import torch
 from torch import Tensor
 
 from bptorch.errors import InputError
-from bptorch.files import write_atomically
+from bptorch.files import Format, write_atomically
+from bptorch.training.ensemble import cloned, copy_state
 
-FORMAT_VERSION = 1
 _SECONDS_APART = 2.0
 _SHARE_OF_TIME = 0.02  # that writing may take
+
+
+def _from_version_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Version 1 had one callback a stage, so it always pruned in a stage of its own."""
+    description["migrated"] = True
+    for key in sorted(arrays, key=lambda key: "pruning/" in key):
+        stage, name = key.rsplit("/", 1)
+        name = name.replace("callback.", "pruning." if stage.endswith("pruning") else "milestones.")
+        if (
+            stage.endswith("pruning")
+            and f"{(main := stage.replace('pruning', 'training'))}/elapsed" in arrays
+        ):
+            stage = main
+        arrays[f"{stage}/{name}"] = arrays.pop(key)
+
+
+CHECKPOINT_FORMAT = Format("checkpoint", "bptorch-checkpoint", [_from_version_1])
 
 
 class Checkpoints:
     """``fingerprint`` identifies the data. Until ``path`` is set, states are only kept in memory."""
 
     def __init__(self, fingerprint: str) -> None:
-        self.fingerprint = fingerprint
+        self.description: dict[str, Any] = {"data": fingerprint, "migrated": False}
         self.path: Path | None = None
         self.stages: dict[str, dict[str, Tensor]] = {}
-        self.due = time.monotonic() + _SECONDS_APART
+        self._due, self._has_failed = time.monotonic() + _SECONDS_APART, False
 
     def read(self, path: Path) -> None:
-        """Take up a saved file. No code is run from it."""
-        try:
-            with safetensors.safe_open(path, framework="pt") as file:
-                description = json.loads(file.metadata()["bptorch-checkpoint"])
-                version, fingerprint = int(description["format_version"]), description.get("data")
-                for key in file.keys() if version <= FORMAT_VERSION else ():
-                    stage, name = key.rsplit("/", 1)
-                    self.stages.setdefault(stage, {})[name] = file.get_tensor(key).clone()
-        except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a bptorch checkpoint, or it is damaged.") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}; upgrade bptorch to open it.")
-        if fingerprint != self.fingerprint:
+        with CHECKPOINT_FORMAT.unpacked(path) as (description, arrays):
+            fingerprint, self.description["migrated"] = description["data"], description["migrated"]
+            for key, array in arrays.items():
+                stage, name = key.rsplit("/", 1)
+                self.stages.setdefault(stage, {})[name] = torch.from_numpy(array)
+        if fingerprint != self.description["data"]:
             raise InputError(
                 "The data has changed since this run began, so it cannot be resumed. Start a new run."
             )
 
     def note(self, stage: str, state: dict[str, Tensor]) -> None:
         """Remember a stage's state between two blocks, and write the file when that is due."""
-        self.stages[stage] = {
-            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for name, tensor in state.items()
-        }
-        if time.monotonic() >= self.due:
+        self.stages[stage] = cloned(state)
+        if time.monotonic() >= self._due:
             self.write()
 
-    @torch.no_grad()
     def restore(self, stage: str, state: dict[str, Tensor]) -> None:
         """Copy what is known of this stage, if anything, into its live tensors."""
-        if (saved := self.stages.get(stage)) is None:
-            return
-        if {name: one.shape for name, one in saved.items()} != {
-            name: one.shape for name, one in state.items()
-        }:
-            raise InputError("The checkpoint does not fit the run's settings, so it cannot be resumed.")
-        for name, tensor in state.items():
-            tensor.copy_(saved[name])
+        try:
+            copy_state(self.stages.get(stage, {}), state)
+        except InputError:
+            if not self.description["migrated"]:
+                raise
+            # Version 1 gave weights to a column that was constant in a round of cross-validation.
+            logging.getLogger("bptorch").warning(
+                f"The stage '{stage}' begins again, as its networks have changed."
+            )
 
     def write(self) -> None:
+        """A write that fails is tried again at the next one."""
         if self.path is None:
             return
         started = time.monotonic()
-        tensors = {
-            f"{stage}/{name}": one for stage, state in self.stages.items() for name, one in state.items()
+        arrays = {
+            f"{stage}/{key}": one.numpy()
+            for stage, state in self.stages.items()
+            for key, one in state.items()
         }
-        description = json.dumps({"format_version": FORMAT_VERSION, "data": self.fingerprint})
-        write_atomically(self.path, safetensors.torch.save(tensors, {"bptorch-checkpoint": description}))
+        try:
+            write_atomically(self.path, CHECKPOINT_FORMAT.pack(self.description, arrays))
+        except InputError as error:
+            if not self._has_failed:
+                logging.getLogger("bptorch").warning(
+                    f"Warning: {error} Training goes on, but may not be resumable."
+                )
+            self._has_failed = True
         ended = time.monotonic()
-        self.due = ended + max(_SECONDS_APART, (ended - started) / _SHARE_OF_TIME)
+        self._due = ended + max(_SECONDS_APART, (ended - started) / _SHARE_OF_TIME)

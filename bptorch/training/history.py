@@ -1,4 +1,4 @@
-"""A stack's curves, in memory that grows only with the logarithm of its epochs."""
+"""An ensemble's curves, in memory that grows only with the logarithm of its epochs."""
 
 from collections.abc import Sequence
 
@@ -51,11 +51,11 @@ class Recorder:
     def history(self) -> History:
         used = int(self.epochs.any(axis=0).sum())
         epochs = np.where(self.epochs > 0, self.epochs, np.nan)[:, :used].T
-        return History(epochs, {name: self.values[:, :used, i].T for i, name in enumerate(self.names)})
+        return History(epochs, dict(zip(self.names, self.values[:, :used].T, strict=True)))
 
 
 def side_by_side(histories: Sequence[History]) -> History:
-    """Several stacks' histories as that of one stack."""
+    """Several ensembles' histories as that of one."""
     points = max(len(history.epochs) for history in histories)
 
     def joined(name: str | None) -> np.ndarray:

@@ -15,8 +15,8 @@ from lightning.fabric.strategies import DDPStrategy
 from bptorch.errors import InputError
 from bptorch.settings import FitSettings
 from bptorch.solvers.distributed import share_work
-from bptorch.training.hardware import wanted_device
-from bptorch.training.runner import quiet_lightning
+from bptorch.solvers.registry import wanted_device
+from bptorch.training.process_state import quiet_lightning
 
 _MEETING = "BPTORCH_MEETING_FILE"
 
@@ -24,17 +24,13 @@ _MEETING = "BPTORCH_MEETING_FILE"
 class _Strategy(DDPStrategy):
     """Processes that we start ourselves meet through a file, so that no port is open to the network."""
 
-    def _setup_distributed(self) -> None:
+    def setup_environment(self) -> None:
         if meeting := os.environ.get(_MEETING):
-            self._set_world_ranks()
-            store = dist.FileStore(meeting, self.world_size)
+            backend, count = "nccl" if self.root_device.type == "cuda" else "gloo", self.num_processes
             dist.init_process_group(
-                self._get_process_group_backend(),
-                store=store,
-                rank=self.global_rank,
-                world_size=self.world_size,
+                backend, store=dist.FileStore(meeting, count), rank=self.local_rank, world_size=count
             )
-        super()._setup_distributed()
+        super().setup_environment()
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """What a fit leaves behind. Nothing here needs torch."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bptorch.model.fitted import Model
+from bptorch.nn.sizing import weight_count
 
 
 class Member(NamedTuple):
@@ -36,6 +37,11 @@ class Trial(NamedTuple):
     outcome: str  # a few words: "chosen", "dropped after round 1", ...
     chosen: bool
 
+    @classmethod
+    def of(cls, name: str, sizes: list[int], error: float, outcome: str) -> Self:
+        error = error if np.isfinite(error) else np.nan
+        return cls(name, sizes[1:-1], weight_count(sizes), error, outcome, outcome == "chosen")
+
 
 class Search(NamedTuple):
     kind: str  # "size" or "auto"
@@ -64,7 +70,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitRecord:
     model: Model
     method: str  # the solver, back end and device, in words
     start_hidden: list[int]  # before pruning
@@ -83,3 +89,11 @@ class Fit:
         """The model's member that trained longest, whose epochs and stop reason stand for the fit."""
         kept = [member for member in self.members if member.kept]
         return max(kept, key=lambda member: (member.stop_reason == "interrupted", member.epochs))
+
+    @property
+    def starting_sizes(self) -> list[list[int]]:
+        """Each member's hidden layers before pruning. Those of ``solver=auto`` need not be alike."""
+        sizes = [list(member.hidden) for member in self.members]
+        for removal in self.removals:
+            sizes[removal.member][removal.layer] += 1
+        return sizes

@@ -1,56 +1,60 @@
-"""Running stacks through Lightning, one stage after another, until the work or the time is spent."""
+"""Running ensembles through Lightning, one stage after another, until the work or the time is spent."""
 
-import itertools
+import copy
 import logging
 import math
 import time
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
+from bptorch.errors import InputError
 from bptorch.solvers.distributed import agreed
 from bptorch.solvers.progress import Stop
+from bptorch.training.callbacks.milestones import Milestones
+from bptorch.training.callbacks.pruning import Pruning
 from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.hardware import library_threads
-from bptorch.training.milestones import Milestones
-from bptorch.training.pruning import Pruning
-from bptorch.training.stack import Stack
+from bptorch.training.datamodule import TableData
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.module import BPModule
+from bptorch.training.process_state import quiet_lightning
 
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Lightning's tips and warnings are about choices that the user has not made."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+MAIN = "training"  # the stage whose curves are the run's own
 
 
 class Runner(Callback):
-    """A fit is a fixed sequence of named stages, so resuming is running it again: each stage takes up its
-    saved state, and one that had finished has nothing left to do.
+    """A fit is a fixed sequence of named stages, each one ``Trainer.fit``. Resuming is running it again: each
+    stage takes up its saved state, and one that had finished has nothing left to do.
+
+    ``callbacks`` are the user's, and start afresh for each stage. ``watchers`` are the command's own.
     """
 
     def __init__(
         self,
+        callbacks: Sequence[Callback] = (),
+        loggers: Sequence[Logger] = (),
         watchers: Sequence[Callback] = (),
-        logger: Logger | None = None,
         checkpoints: Checkpoints | None = None,
+        folder: Path | None = None,
     ) -> None:
-        self.watchers, self.logger, self.checkpoints = list(watchers), logger, checkpoints
+        for kind, given in ((Callback, callbacks), (Logger, loggers)):
+            for one in (one for one in given if isinstance(one, Pruning) or not isinstance(one, kind)):
+                reason = (
+                    "is set by prune=" if isinstance(one, Pruning) else f"is not a Lightning {kind.__name__}"
+                )
+                raise InputError(f"{type(one).__name__} {reason}.")
+        self.callbacks, self.loggers, self.watchers = list(callbacks), list(loggers), list(watchers)
+        self.checkpoints, self.folder = checkpoints, folder
+        self._watched = any(not getattr(one, "takes_blocks", False) for one in (*callbacks, *loggers))
+        self._fresh = [
+            (one, copy.deepcopy(one.state_dict())) for one in callbacks if not isinstance(one, Checkpoint)
+        ]
         self.prefix = ""  # sets apart the stages of several fits
         self.deadline = math.inf
         self.cut_short: Stop | None = None
@@ -76,63 +80,91 @@ class Runner(Callback):
             raise KeyboardInterrupt
 
     def run(
-        self, stack: Stack, stage: str, callback: Pruning | Milestones | None = None, until: float = math.inf
+        self,
+        ensemble: Ensemble,
+        stage: str,
+        own: Sequence[Milestones | Pruning] = (),
+        until: float = math.inf,
     ) -> None:
-        """Train until every member has stopped, or the stack has had so many epochs."""
-        stack.until, self._training = until, False
-        self._stack, self._callback = stack, callback
-        stack.stages.append(stage := self.prefix + stage)
-        if self.checkpoints:
-            self.checkpoints.restore(stage, self._state())
-            if not self.interrupted:  # or it may have been built on a stage that was cut short
-                self.checkpoints.note(stage, self._state())
-        self._finished = False
+        """Train until every member has stopped, or the ensemble has had so many epochs."""
+        ensemble.until, ensemble.halts, self._training = until, self.halts, False
+        ensemble.stages.append(self.prefix + stage)
+        self._ensemble, self._own = ensemble, own
+        for callback in own:
+            callback.attach(ensemble)
+        self._restore()
         try:
-            if not self.interrupted:
-                self._fit(stack)
+            if not self.interrupted:  # or it may have been built on a stage that was cut short
+                self._note()
+                self._fit(ensemble)
         except KeyboardInterrupt:
             if not (self.interrupted and self.checkpoints):
                 raise
-            self.checkpoints.restore(stage, self._state())
-        if not self._finished and self.halts():
-            if isinstance(callback, Pruning):
-                callback.settle()
-            stack.progress.stop[stack.progress.running] = int(self.cut_short or 0)
+            self._restore()
+        if self.interrupted:
+            for callback in own:
+                callback.on_train_end()
+        if not ensemble.idle:
+            halted = self.halts()
+            ensemble.progress.stop[ensemble.progress.running] = self.cut_short or Stop.CALLBACK
+            if not halted:  # a resumed run must not go on here
+                self._note()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         """Runs after the callbacks that may set stopped members going again."""
+        self._note()
+        trainer.should_stop |= not self._ensemble.idle and self.halts()
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self._ensemble.state() | {
+            key: tensor for one in self._own for key, tensor in one.tensors().items()
+        }
+
+    def _note(self) -> None:
         if self.checkpoints:
-            self.checkpoints.note(self._stack.stages[-1], self._state())
-        self._finished = self._stack.idle and not (
-            isinstance(self._callback, Pruning) and self._callback.has_more
-        )
-        trainer.should_stop = self._finished or self.halts()
+            self.checkpoints.note(self._ensemble.stages[-1], self._tensors())
 
-    def _state(self) -> dict[str, Tensor]:
-        own = self._callback.state() if self._callback else {}
-        return self._stack.state() | {f"callback.{name}": tensor for name, tensor in own.items()}
+    def _restore(self) -> None:
+        if self.checkpoints:
+            self.checkpoints.restore(self._ensemble.stages[-1], self._tensors())
 
-    def _fit(self, stack: Stack) -> None:
-        device, solver = stack.problem.x.device, stack.solver
+    def _fit(self, ensemble: Ensemble) -> None:
+        for callback, state in self._fresh:
+            callback.load_state_dict(copy.deepcopy(state))
+        epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
+        module = BPModule.of(ensemble, 1 if epochs == "auto" and self._watched else epochs)
+        module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"
         try:
-            with quiet_lightning(), library_threads(solver.threads if solver.threads_in_torch else 1):
+            with quiet_lightning():
                 trainer = Trainer(
                     accelerator=device.type,
                     devices=[device.index] if device.type == "cuda" else 1,
-                    callbacks=[*filter(None, [self._callback]), *self.watchers, self],
-                    logger=self.logger or False,
+                    callbacks=[*self._own, *self.watchers, *self.callbacks, self],
+                    logger=self.loggers or False,
                     plugins=[LightningEnvironment()],
-                    max_epochs=1,
-                    enable_checkpointing=False,
+                    default_root_dir=self.folder,
+                    max_epochs=-1,
+                    num_sanity_val_steps=0,
+                    log_every_n_steps=1,
+                    enable_checkpointing=any(isinstance(one, Checkpoint) for one in self.callbacks),
+                    enable_progress_bar=any(isinstance(one, ProgressBar) for one in self.callbacks),
                     enable_model_summary=False,
-                    enable_progress_bar=False,
                 )
                 self._training = True
-                trainer.fit(stack, itertools.count())
+                trainer.fit(module, TableData.of(ensemble.training_set.dataset))
         except SystemExit as leaving:  # Lightning's answer to Ctrl-C, which would end a notebook
             if isinstance(leaving.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
+        except OSError as error:
+            others = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
+            if not self.loggers and others == self.callbacks:
+                raise
+            logging.getLogger("bptorch").warning(
+                f"Warning: {error}. Training goes on without loggers and ModelCheckpoint."
+            )
+            self.callbacks, self.loggers[:] = others, []
+            self._fit(ensemble)
         finally:
             self._training = False
-            stack.to(device)  # Lightning leaves it on the CPU
+            module.teardown("fit")

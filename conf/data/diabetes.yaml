@@ -1,1 +1,2 @@
+# The progression of diabetes in 442 patients, from 10 measurements.
 name: diabetes

@@ -1,1 +1,2 @@
+# The species of 150 flowers, from 4 measurements.
 name: iris

@@ -1,1 +1,2 @@
+# 21 points of a damped wave.
 name: ripple

@@ -1,1 +1,2 @@
+# Exclusive or: 4 rows.
 name: xor

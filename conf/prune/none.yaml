@@ -1,1 +1,2 @@
+# Keep every node.
 name: none

@@ -83,7 +83,7 @@ def test_the_table_of_settings_is_whole_and_right():
     defaults = {
         key: value
         for key, value in flattened(TrainConfig()).items()
-        if not re.match(r"data\.|\w+\.name", key)
+        if not re.match(r"data\.|\w+\.name|callbacks|logger", key)
     }
     assert {key: yaml.safe_load(value) for key, value in rows.items()} == defaults
 

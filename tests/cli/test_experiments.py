@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from bptorch.cli.overrides import composed, settings_of
-from bptorch.data.loading import load_dataset
-from bptorch.training.fit import fit
+from bptorch.data.dataset import Dataset
+from bptorch.fit import fit
+from bptorch.loading import load_dataset
 
 
 def metrics(folder="run"):
@@ -19,7 +20,7 @@ def test_twenty_seeds_reach_the_goal(name, most_error):
     data = load_dataset(settings.data, 0)
     x, y = (frame.iloc[data.rows("train")] for frame in (data.inputs, data.targets))
     for settings.seed in range(20):
-        fitted = fit(x, y, "regression", settings)
+        fitted = fit(Dataset.of(x, y, "regression"), settings)
         assert fitted.last.stop_reason == "goal"
         assert np.abs(fitted.model.values(x) - y).max().item() < most_error
 

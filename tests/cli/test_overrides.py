@@ -1,16 +1,24 @@
+import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from bptorch.cli.config import TrainConfig
+from bptorch.cli.config import CONF, TrainConfig
 from bptorch.cli.console import FAULTS, explained
 from bptorch.cli.overrides import composed, for_hydra, settings_of
-from bptorch.settings import flattened
+from bptorch.errors import InputError
+from bptorch.settings import PRUNINGS, SOLVERS, flattened
+from bptorch.solvers.registry import solvers_of
 
 PIECES = st.sampled_from([*"\\'\"${}[](),=:? \n\t#-.1é强", "${", "???", "null", "true"])
 TEXT = st.lists(PIECES, min_size=1, max_size=8).map("".join) | st.text(min_size=1)
+
+
+def shown(file, group):
+    content = OmegaConf.to_container(OmegaConf.load(CONF / f"{file}.yaml"))
+    return set(pd.json_normalize({group: content} if group else content))
 
 
 def parsed(word, sweep=False):
@@ -44,8 +52,45 @@ def test_only_bare_commas_sweep():
     assert parsed("data.target=a,b").value() == "a,b"
 
 
-def test_the_configuration_adds_no_default_of_its_own():
-    assert settings_of(composed("train", [])) == TrainConfig()
+@pytest.mark.parametrize(
+    ("group", "name"), [("solver", one) for one in SOLVERS] + [("prune", one) for one in PRUNINGS]
+)
+def test_a_groups_file_shows_the_settings_that_it_uses_with_pythons_defaults(group, name):
+    config = settings_of(composed("train", ["logger=[]", f"{group}={name}"]))
+    assert flattened(config) == flattened(TrainConfig()) | {f"{group}.name": name}
+    used = [f"prune.{key}" for key in PRUNINGS[name]] if group == "prune" else solvers_of(config)[0].uses
+    if name != "auto":
+        assert shown(f"{group}/{name}", group) == {
+            f"{group}.name",
+            *(key for key in used if key.startswith(group)),
+        }
+
+
+def test_conf_shows_every_setting():
+    files = [("train", ""), *((f"solver/{name}", "solver") for name in SOLVERS), ("prune/both", "prune")]
+    hidden = set(flattened(TrainConfig())).difference(*(shown(*file) for file in files))
+    assert hidden == {"data.name", "callbacks", "logger"}
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("solver.rte", "solver.rate"),
+        ("hidden", "model.hidden"),
+        ("stop.max_epoch", "stop.max_epochs"),
+        ("trainer.max_epochs", "stop.max_epochs"),
+        ("prune.tolerence", "prune.tolerance"),
+        ("data_path", "data.path"),
+        ("model.dropout", None),
+        ("solver.weight_decay", None),
+        ("trainer.strategy", None),
+        ("data.weights_column", None),
+    ],
+)
+def test_a_wrong_key_gets_a_suggestion_only_if_one_is_close(key, meant):
+    with pytest.raises(InputError) as raised:
+        parsed(f"{key}=1")
+    assert str(raised.value) == f"There is no setting '{key}'." + (f" Did you mean {meant}?" if meant else "")
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,11 @@ def test_a_stored_checkpoint_resumes(command, run):
     before, after = (
         safetensors.numpy.load_file(Path(one, "checkpoints/last.safetensors")) for one in (run, "run")
     )
-    assert after["pruning/elapsed"] > before["pruning/elapsed"]
-    np.testing.assert_array_equal(after["training/progress.kept"], before["training/progress.kept"])
+    assert after["training/elapsed"] > before["pruning/elapsed"]
+    known = before["training/history.epochs"] == after["training/history.epochs"]
+    known &= before["training/history.epochs"] > 0
+    assert known.sum() > 8 * 20
+    np.testing.assert_array_equal(*(one["training/history.values"][known][:, :2] for one in (before, after)))
 
 
 def test_truncated_foreign_and_newer_models_get_a_message(tmp_path):

@@ -26,13 +26,14 @@ def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered)
     out, err = (process := launch("train")).communicate()
     assert (process.returncode, err) == (0, "")
     assert "compiled back end" in out and "linear baseline" in out and len(out.splitlines()) < 25
+    assert "Warning" not in out
     (folder,) = (here / "runs").iterdir()
     assert {path.name for path in folder.iterdir()} == {
         *("model.safetensors", "metrics.json", "predictions.csv", "report.html"),
         *("plots", "tensorboard", "checkpoints", ".hydra"),
     }
     metrics = json.loads((folder / "metrics.json").read_bytes())
-    assert metrics["rows"] == {"train": 151, "test": 27, "unlabelled": 0}
+    assert metrics["rows"] == {"train": 128, "test": 22, "unlabelled": 0}
     assert metrics["test"]["accuracy"] > 0.9
 
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
@@ -41,7 +42,7 @@ def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered)
     )
     assert events.Tags()["histograms"] and events.Tags()["images"] and events.PluginTagToContent("hparams")
     nodes = events.Scalars("nodes")
-    assert (nodes[0].value, nodes[-1].value) == (27, np.mean(metrics["hidden"]))
+    assert (nodes[0].value, nodes[-1].value) == (9, np.mean(metrics["hidden"]))
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

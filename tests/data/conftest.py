@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
+from bptorch.loading import load_dataset
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.predictions import predict_table
 from bptorch.errors import InputError
-from bptorch.model.coding import Targets, fit_inputs
 from bptorch.model.fitted import Layer, Model, Window
+from bptorch.model.inputs import fit_inputs
+from bptorch.model.targets import Targets
+from bptorch.predictions import predict_table
 
 
 def linear_model(inputs, targets, weight, output="linear", **parts):
@@ -107,7 +108,7 @@ def test_a_given_column_is_never_overwritten(model, save, new):
 
 def test_a_forecast_runs_past_the_end_of_the_file(save):
     lags = pd.DataFrame({"sales (t-2)": [0.0, 99.0], "sales (t-3)": [0.0, 99.0]})
-    model = linear_model(lags, Targets(["sales"], [0], [1]), [[3, -2]], window=Window(2, 2))
+    model = linear_model(lags, Targets(["sales"], [0], [1]), [[3, -2]], window=Window(2, 2, ["sales"]))
     history = pd.DataFrame({"year": [2024, 2023, 2022, 2021], "sales": [40, 30, 20, 10]})
     frame, _ = predict_table(model, save(history))
     assert list(frame["year"]) == list(range(2021, 2027))

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
 from bptorch.data.splits import assign_folds, cross_validation, draw_test_rows
 from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 
 CLASSES = np.repeat([0, 1, 2, 3], [60, 20, 19, 1])
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.model.coding import Targets, fit_inputs
 from bptorch.model.fitted import Layer, Model, Window
+from bptorch.model.inputs import Feature, NumberInput, fit_inputs
+from bptorch.model.targets import Targets
 
 ODD = [
     "<b>t</b> */",
@@ -51,11 +52,24 @@ class Case:
 
     def unfamiliar(self) -> np.ndarray:
         """(rows, inputs): which cells are out of range or unknown."""
-        return np.column_stack([item.unfamiliar(self.rows[item.name]) for item in self.model.inputs])
+        return np.column_stack(
+            [item.unfamiliar(item.read(self.rows[item.name])) for item in self.model.inputs]
+        )
 
     def cells(self) -> list[list[Any]]:
         """The rows as plain lists, with None for an empty cell."""
         return self.rows.astype(object).where(self.rows.notna(), None).to_numpy().tolist()
+
+
+class Ramps(NumberInput):
+    """A coding that no export has heard of."""
+
+    @property
+    def features(self):
+        steps = [
+            [("fill", self.fill), ("standardise", at, self.scale), ("tanh",)] for at in (self.low, self.high)
+        ]
+        return [*super().features, *(Feature(self.name, [*one, ("rescale", 0.5, 0.1)]) for one in steps)]
 
 
 def _case(
@@ -67,6 +81,7 @@ def _case(
     dtype: type = np.float32,
     classes: bool = False,
     gain: float = 1.0,
+    recode: Any = lambda item: item,
 ) -> Case:
     """A column is given as its categories, or as the (offset, spread) of its numbers."""
     random = np.random.default_rng(0)
@@ -76,11 +91,11 @@ def _case(
             for key, kind in columns.items()
         }
     )
-    inputs = fit_inputs(rows.iloc[2:])
+    inputs = list(map(recode, fit_inputs(rows.iloc[2:])))
     for k, (key, kind) in enumerate(columns.items()):
         rows.loc[1, key] = kind[0] + 6 * kind[1] * (-1) ** k if isinstance(kind, tuple) else "never seen"
         if isinstance(kind, list):
-            rows.loc[2, key] = rows.loc[2, key].upper()
+            rows.loc[2, key] = rows.loc[2, key].upper() + "."
         if k % 2 == 0:
             rows.loc[0, key] = None
         else:
@@ -96,7 +111,7 @@ def _case(
         weight = gain * random.normal(size=(nodes, width)) / np.sqrt(width)
         return Layer(weight.astype(dtype), random.normal(0.3, 0.2, nodes).astype(dtype))
 
-    width = sum(item.width for item in inputs)
+    width = sum(len(item.features) for item in inputs)
     members = [[layer(*pair) for pair in pairwise([width, *sizes, len(targets)])] for sizes in hidden]
     return Case(name, Model(inputs, coding, members, *functions), rows)
 
@@ -109,6 +124,10 @@ def _cases() -> dict[str, Case]:
     trend = Layer(np.array([[50.0, -20.1, 7.3]]), np.array([290.7]))
     cases = [
         _case("targets", mixed, ["yield", "purity", "cost"], unequal),
+        _case(
+            "ramps", mixed, ["y"], [[3]], recode=lambda item: item if item.categories else Ramps(**vars(item))
+        ),
+        _case("constant", {"same": (3, 0), **mixed}, ["y"], [[3]]),
         _case("offset", {"hertz": (1e9, 1e-3), "tiny": (0, 1e-30), "huge": (0, 1e30)}, ["y"], [[3]]),
         _case("bounded", mixed, ["a", "b"], [[3], [2, 2]], ("sigmoid", "sigmoid"), np.float64),
         _case("only_text", {"shop": ["a", "b", "c"], "day": ["x", "y"]}, ["y"], [[3]], ("tanh", "tanh")),

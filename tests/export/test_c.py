@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bptorch.export.formats import export
-from bptorch.model.coding import CategoryInput
+from bptorch.model.inputs import CategoryInput
 
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wconversion", "-Werror"]
 

@@ -5,12 +5,11 @@ import pytest
 
 from bptorch.errors import InputError
 from bptorch.export.formats import export
-from bptorch.model.file import save
 
 SCRIPT = """
 import sys
 from bptorch.export.formats import SUFFIXES, export
-from bptorch.model.file import load
+from bptorch.model.fitted import load
 model = load(sys.argv[1])
 for format in ["formula", "c", "numpy", "xlsx", "onnx"]:
     export(model, format)
@@ -19,7 +18,7 @@ for format in ["formula", "c", "numpy", "xlsx", "onnx"]:
 
 
 def test_a_format_imports_only_what_it_needs(cases, tmp_path):
-    save(cases["forecast"].model, path := tmp_path / "model.safetensors")
+    cases["forecast"].model.save(path := tmp_path / "model.safetensors")
     lines = subprocess.check_output([sys.executable, "-c", SCRIPT, path], text=True).splitlines()
     assert lines == [".txt", ".c", ".py", ".xlsx openpyxl", ".onnx onnx openpyxl"]
 

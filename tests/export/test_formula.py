@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from bptorch.export.formats import export
-from bptorch.names import fold
+from bptorch.names import category_key as fold
 
 QUOTED = r'"(?:[^"\\]|\\.)*"'
 

@@ -10,11 +10,11 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from bptorch.fused.backend import FusedBackprop
-from bptorch.fused.epochs import train_block
-from bptorch.network import MLP
+from bptorch.nn.mlp import MLP
 from bptorch.settings import SolverSettings
-from bptorch.solvers.problem import Problem
+from bptorch.solvers.backprop.triton.backend import FusedBackprop
+from bptorch.solvers.backprop.triton.epochs import train_block
+from bptorch.solvers.objective import Objective
 from bptorch.solvers.progress import Progress, StopRule
 
 JOBS = [
@@ -51,8 +51,8 @@ if __name__ == "__main__":
     for sizes, activation, output, dtype, settings in JOBS:
         network = MLP(sizes, activation, output, dtype=dtype)
         x, t = (torch.zeros(4, width, dtype=dtype) for width in (sizes[0], sizes[-1]))
-        problem = Problem(x, t, t[0] + 1, torch.arange(4), torch.tensor([0]), torch.tensor([0]), 1)
-        progress = Progress(network, problem, StopRule(9, True, 0, 0, 0.9), 9, torch.tensor([-1.0]))
+        objective = Objective(x, t, t[0] + 1, torch.arange(4), torch.tensor([0]), torch.tensor([0]), 1)
+        progress = Progress(network, objective, StopRule(9, True, 0, 0, 0.9), 9, torch.tensor([-1.0]))
         for architecture in (80, 90):
             triton.runtime.driver.set_active(AbsentGpu(architecture))
-            FusedBackprop(network, problem, progress, settings, seed=0).run(2)
+            FusedBackprop(network, objective, progress, settings, seed=0).run(2)

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from bptorch.network import MLP
+from bptorch.nn.mlp import MLP
 from bptorch.settings import SolverSettings
-from bptorch.solvers.backprop import Backprop
-from bptorch.solvers.problem import NO_FOLD, Problem
+from bptorch.solvers.backprop.autograd import Backprop
+from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.progress import Progress, StopRule
 
 if not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1":
@@ -47,7 +47,7 @@ def device(request: pytest.FixtureRequest) -> str:
 @pytest.fixture
 def solver(device: str) -> Callable[..., Backprop]:
     """Makes the fused back end or the torch one, which stays on the CPU. Equal arguments give equal jobs."""
-    from bptorch.fused.backend import FusedBackprop
+    from bptorch.solvers.backprop.triton.backend import FusedBackprop
 
     def make(
         sizes: Sequence[int] = (3, 5, 1),
@@ -68,20 +68,20 @@ def solver(device: str) -> Callable[..., Backprop]:
         x, t = random.normal(size=(rows, sizes[0])), random.uniform(size=(rows, sizes[-1]))
         if output == "softmax":
             t = np.eye(sizes[-1])[t.argmax(1)]
-        problem = Problem(
+        objective = Objective(
             *(torch.tensor(values, dtype=dtype) for values in (x, t, 2.0 + np.arange(sizes[-1]))),
             row_fold=torch.arange(rows) % max(folds, 1),
             member_fold=torch.arange(members) % folds if folds else torch.full((members,), NO_FOLD),
             member_id=torch.arange(members),
-            whole_stack=members,
+            ensemble_size=members,
         )
         network = MLP(sizes, activation, output, members=members, init="uniform", dtype=dtype)
         rule = StopRule(max_epochs, early, min_gain=0.005, min_fall=1e-7, average=0.4)
         progress = Progress(
-            network, problem, rule, 100, torch.tensor(goal, dtype=torch.float64).repeat(members)
+            network, objective, rule, 100, torch.tensor(goal, dtype=torch.float64).repeat(members)
         )
         place, kind = (torch.device(device), FusedBackprop) if fused else (torch.device("cpu"), Backprop)
         chosen = SolverSettings(**{"rate": 0.1, "adapt_step": 0.1, **settings})
-        return kind(network.to(place), problem.to(place), progress.to(place), chosen, seed=7)
+        return kind(network.to(place), objective.to(place), progress.to(place), chosen, seed=7)
 
     return make

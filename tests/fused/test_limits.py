@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bptorch.fused.limits import unfit
+from bptorch.solvers.backprop.triton.limits import unfit
 
 
 @pytest.mark.parametrize("sizes", [(2, 2, 1), (8, 17, 1), (64, 64, 10), (2, 32, 32, 32, 1)])
@@ -21,5 +21,5 @@ def test_the_reason_is_given(sizes, batch, reason):
 
 
 def test_limits_need_no_triton():
-    code = "import sys; sys.modules['triton'] = None; import bptorch.fused.limits"
+    code = "import sys; sys.modules['triton'] = None; import bptorch.solvers.backprop.triton.limits"
     subprocess.run([sys.executable, "-c", code], check=True)

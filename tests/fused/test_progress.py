@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from bptorch.errors import InputError
+from bptorch.settings import FitSettings
 from bptorch.solvers.progress import Stop
 
 # The interpreter computes with NumPy, which warns of the overflows that some of these tests are about.
@@ -30,9 +31,9 @@ def test_each_member_stops_for_its_own_reason(solver):
     def prepare(one):
         progress = one.progress
         progress.goal[0], progress.kept_error[0] = 1e9, 0
-        progress.patience[1], progress.mark[1] = 2, 0
-        progress.enough[2] = 1e9
-        progress.ceiling[3] = 0
+        progress.patience[1], progress.best_error[1] = 2, 0
+        progress.target_error[2] = 1e9
+        progress.divergence_error[3] = 0
         one.state()["rate"][4], one.state()["output_rate"][4], one.state()["error"][4] = 1e-13, 1e-13, 0
         progress.stop[5] = Stop.INTERRUPTED
 
@@ -47,7 +48,7 @@ def test_a_goal_is_on_the_averaged_weights_own_rows_and_units(solver):
     job = {"sizes": (3, 5, 2), "rows": 4, "folds": 2, "goal": 0.0}
     plain = solver(**job, fused=False)
     plain.run(2)
-    sse = plain.problem.train_sse(plain.network, plain.progress.average).item()
+    sse = plain.objective.train_sse(plain.network, plain.progress.average).item()
     for factor, stop in ((1 + 1e-8, Stop.GOAL), (1 - 1e-8, Stop.RUNNING)):
         progress = _compare(solver, 2, **{**job, "goal": sse * factor}).progress
         assert (progress.stop.item(), progress.epochs.item()) == (stop, 2)
@@ -63,9 +64,9 @@ def test_only_a_large_enough_fall_renews_patience(solver):
     job = {"members": 2, "rows": 2}
     plain = solver(**job, fused=False)
     rule, errors = plain.progress.rule, torch.from_numpy(plain.run(1)[0, :, 0])
-    marks = (errors + rule.min_fall * torch.tensor([0.5, 1.5])) / (1 - rule.min_gain)
-    fused = _compare(solver, 1, lambda one: one.progress.mark.copy_(marks), **job)
-    assert fused.progress.waited.tolist() == [1, 0]
+    best_errors = (errors + rule.min_fall * torch.tensor([0.5, 1.5])) / (1 - rule.min_gain)
+    fused = _compare(solver, 1, lambda one: one.progress.best_error.copy_(best_errors), **job)
+    assert fused.progress.wait_count.tolist() == [1, 0]
 
 
 def test_a_last_update_that_overflows_is_undone(solver):
@@ -104,7 +105,7 @@ def test_block_size_changes_nothing(solver, monkeypatch):
     job = {"rows": 4, "folds": 2, "dtype": torch.float32}
     whole, pieces = solver(**job), solver(**job)
     curves = whole.run(3)
-    monkeypatch.setattr("bptorch.fused.backend.BLOCK_BYTES", 80)
+    monkeypatch.setattr("bptorch.solvers.backprop.triton.backend.BLOCK_BYTES", 80)
     first = pieces.run(10**12)
     assert len(first) == 2
     np.testing.assert_array_equal(np.concatenate([first, pieces.run(1)]), curves)
@@ -113,7 +114,7 @@ def test_block_size_changes_nothing(solver, monkeypatch):
 
 def test_an_unfit_job_is_refused(solver):
     with pytest.raises(InputError, match="784-256-10"):
-        solver((784, 256, 10))
+        solver().check_size(FitSettings(), [784, 256, 10], 5)
 
 
 @pytest.mark.parametrize("device", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)

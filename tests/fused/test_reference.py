@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from bptorch import reference
-from bptorch.solvers.order import row_order
+from bptorch.solvers.backprop.order import row_order
 
 CASES = {
     "8-17-1": {"sizes": (8, 17, 1), "output_rate": 0.03},
@@ -21,15 +21,15 @@ CASES = {
 
 
 def _trainer(fused, member):
-    network, problem, settings = fused.network, fused.problem, fused.settings
+    network, objective, settings = fused.network, fused.objective, fused.settings
     layers = [
         tuple(part[member].detach().cpu().double().numpy().copy() for part in layer)
         for layer in network.layers()
     ]
     return reference.Trainer(
         reference.Network(layers, network.activation, network.output),
-        problem.x.cpu().double().numpy(),
-        problem.t.cpu().double().numpy(),
+        objective.x.cpu().double().numpy(),
+        objective.t.cpu().double().numpy(),
         settings.rate,
         settings.momentum,
         (settings.output_rate or settings.rate) / settings.rate,
@@ -37,14 +37,14 @@ def _trainer(fused, member):
         settings.adapt,
         settings.adapt_step,
         settings.tolerance,
-        held_out=(problem.row_fold == problem.member_fold[member]).nonzero()[:, 0].tolist(),
+        held_out=(objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
     )
 
 
 def _compare(fused, epochs, tolerance=1e-9):
     """Train both ways and assert that they agree. Returns the reference's trainers."""
     trainers = [_trainer(fused, member) for member in range(fused.network.members)]
-    clock, rows = int(fused.progress.clock), len(fused.problem.x)
+    clock, rows = int(fused.progress.clock), len(fused.objective.x)
     curves = fused.run(epochs)
     assert len(curves) == epochs
     steps = torch.cat([fused.optimiser.last_step(one).flatten(1) for one in fused.network.tensors()], 1)

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from bptorch.data.dataset import Dataset
-from bptorch.model.coding import Targets, encode_inputs, fit_inputs
 from bptorch.model.fitted import Layer, Model
-from bptorch.training.record import Fit, History, Member, Removal, Search, Trial
+from bptorch.model.inputs import encode_inputs, fit_inputs
+from bptorch.model.targets import Targets
+from bptorch.training.record import FitRecord, History, Member, Removal, Search, Trial
 
 
 def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regression") -> Dataset:
@@ -22,7 +23,7 @@ def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regressio
     return Dataset("table.csv", task, cells, cells[list(inputs)], cells[list(targets)], split, ["Read it."])
 
 
-def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **changes) -> Fit:
+def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **changes) -> FitRecord:
     """Two networks with random hidden weights and least-squares outputs, and a made-up record."""
     rng = np.random.default_rng(0)
     train = dataset.rows("train")
@@ -47,7 +48,7 @@ def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **c
         "nodes": np.where(epochs < 20, nodes + 1.0, [nodes, nodes - 1]),
         "rate": np.full_like(epochs, 0.01),
     }
-    fit = Fit(
+    fit = FitRecord(
         model=model,
         method="back-propagation",
         start_hidden=[nodes + 1],
@@ -70,7 +71,7 @@ def make_dataset() -> Callable[..., Dataset]:
 
 
 @pytest.fixture(scope="session")
-def make_fit() -> Callable[..., Fit]:
+def make_fit() -> Callable[..., FitRecord]:
     return _fit
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
+from bptorch.evaluation.evaluate import evaluate
+from bptorch.loading import load_dataset
 from bptorch.report.outputs import write_results
-from bptorch.report.results import evaluate
 from bptorch.report.summary import summary
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bptorch.report.baselines import linear_model
-from bptorch.report.results import evaluate
-from bptorch.report.scores import regression_scores
+from bptorch.evaluation.baselines import linear_model
+from bptorch.evaluation.evaluate import evaluate
+from bptorch.evaluation.scores import regression_scores
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bptorch.evaluation.evaluate import evaluate
+from bptorch.evaluation.importance import importance, responses
+from bptorch.evaluation.probe import Probe
 from bptorch.model.fitted import Layer
-from bptorch.report.probe import Probe
-from bptorch.report.results import evaluate
-from bptorch.report.sensitivity import importance, responses
 
 
 @pytest.fixture
@@ -27,9 +27,7 @@ def test_a_probe_agrees_with_the_model(mixed, flowers, make_fit):
         probe = Probe(model, frame)
         for position, name in enumerate(frame):
             expected = model.values(frame.assign(**{name: frame[name].to_numpy()[::-1]}))
-            np.testing.assert_allclose(
-                probe.values(position, probe.features(position)[None, ::-1])[0], expected
-            )
+            np.testing.assert_allclose(probe.values(position, probe.rows[None, ::-1, position])[0], expected)
 
 
 def test_importance_ranks_each_targets_own_inputs(mixed, make_fit):

@@ -4,7 +4,7 @@ import torch
 
 from bptorch import MLP
 from bptorch.settings import SolverSettings
-from bptorch.solvers.problem import NO_FOLD, Problem
+from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.progress import Progress, StopRule
 
 
@@ -34,7 +34,7 @@ def job():
             t = np.eye(sizes[-1])[t.argmax(axis=1)]
         network = MLP(sizes, activation, output, members=members, init="uniform", dtype=dtype)
         numbers = torch.arange(members)
-        problem = Problem(
+        objective = Objective(
             *(torch.tensor(part, dtype=dtype) for part in (x, t, np.ones(sizes[-1]))),
             torch.arange(rows) % max(folds, 1),
             numbers % folds if folds else torch.full_like(numbers, NO_FOLD),
@@ -43,7 +43,7 @@ def job():
         )
         settings = SolverSettings(**options)
         rule = StopRule(10**6, True, 0.01, 0.0, settings.average)
-        progress = Progress(network, problem, rule, patience, torch.full((members,), goal))
-        return kind(network.to(device), problem.to(device), progress.to(device), settings, 5, threads)
+        progress = Progress(network, objective, rule, patience, torch.full((members,), goal))
+        return kind(network.to(device), objective.to(device), progress.to(device), settings, 5, threads)
 
     return make

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from bptorch import reference
-from bptorch.kernels import backend
-from bptorch.kernels.backend import CompiledBackprop
 from bptorch.settings import RATE_RULES
-from bptorch.solvers.backprop import Backprop
-from bptorch.solvers.matrix import MatrixBackprop
-from bptorch.solvers.order import row_order
+from bptorch.solvers.backprop.autograd import Backprop
+from bptorch.solvers.backprop.matrix import MatrixBackprop
+from bptorch.solvers.backprop.numba import backend
+from bptorch.solvers.backprop.numba.backend import CompiledBackprop
+from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.progress import Stop
 
 BACK_ENDS = [Backprop, MatrixBackprop, CompiledBackprop]
@@ -33,8 +33,8 @@ def device_of(kind, accelerator):
 
 def follow(solver, epochs, members=None):
     """Run the solver and the reference. Returns their largest difference, and the reference's undos."""
-    network, problem, settings = solver.network, solver.problem, solver.settings
-    x, t = (part.double().numpy(force=True) for part in (problem.x, problem.t))
+    network, objective, settings = solver.network, solver.objective, solver.settings
+    x, t = (part.double().numpy(force=True) for part in (objective.x, objective.t))
     trainers = {
         member: reference.Trainer(
             reference.Network(
@@ -51,7 +51,7 @@ def follow(solver, epochs, members=None):
             settings.adapt,
             settings.adapt_step,
             settings.tolerance,
-            (problem.row_fold == problem.member_fold[member]).nonzero()[:, 0].tolist(),
+            (objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
         )
         for member in members or (0, network.members - 1)
     }
@@ -153,19 +153,19 @@ def test_blocks_threads_and_tailoring_change_no_bit(job, monkeypatch):
 
 
 def test_a_member_alone_equals_that_member_in_a_stack(job):
-    alone, stack = job(Backprop, members=1), job(CompiledBackprop, members=4)
-    for solver in (alone, stack):
+    alone, ensemble = job(Backprop, members=1), job(CompiledBackprop, members=4)
+    for solver in (alone, ensemble):
         solver.run(20)
-    torch.testing.assert_close(alone.progress.kept[0], stack.progress.kept[0], rtol=0, atol=1e-12)
+    torch.testing.assert_close(alone.progress.kept[0], ensemble.progress.kept[0], rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", BACK_ENDS[:2])
 @pytest.mark.parametrize("batch", [4, "full"])
 def test_an_epoch_asks_the_device_for_no_value(job, kind, batch):
     """The meta device holds no values, so anything that would make a GPU wait for the host fails on it."""
-    problem = job(Backprop).problem
+    objective = job(Backprop).objective
     solver = job(lambda *parts: parts, batch_size=batch, goal=0.1, device="meta")
-    known = {name: getattr(problem, name) for name in ("validates", "held_counts", "fold_rows")}
+    known = {name: getattr(objective, name) for name in ("validates", "held_counts", "fold_rows")}
     vars(solver[1]).update(
         {name: one.to("meta") if torch.is_tensor(one) else one for name, one in known.items()}
     )

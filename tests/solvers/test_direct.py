@@ -3,7 +3,7 @@ import pytest
 
 from bptorch import BPRegressor, load
 from bptorch.errors import InputError
-from bptorch.structure.ridge import RIDGES, ridge_layer
+from bptorch.model.ridge import RIDGES, ridge_layer
 
 
 @pytest.mark.parametrize("points", [11, 21, 50])

@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from bptorch import reference
+from bptorch.data.dataset import Dataset
 from bptorch.data.functions import FUNCTIONS
+from bptorch.fit import fit
 from bptorch.solvers.immune import Immune, concentration, selection_odds
-from bptorch.training.fit import fit
 
 
 def test_selection_rewards_affinity_and_penalises_concentration():
@@ -22,11 +23,13 @@ def test_fitness_is_the_reference_error_on_training_rows_and_the_best_is_never_l
     solver = job(Immune, average=0.0)
     best = solver.run(20)[:, :, 2]
     assert (np.diff(best, axis=0) <= 0).all() and (best[-1] < best[0]).all()
-    problem, member, antibody = solver.problem, 1, 17
+    objective, member, antibody = solver.objective, 1, 17
     layers = solver.network.member(member, solver.population[:, antibody])
-    rows = problem.trains_on(slice(None))[member]
+    rows = objective.trains_on(slice(None))[member]
     errors = map(
-        reference.Network(layers, "tanh", "linear").error, problem.x[rows].numpy(), problem.t[rows].numpy()
+        reference.Network(layers, "tanh", "linear").error,
+        objective.x[rows].numpy(),
+        objective.t[rows].numpy(),
     )
     assert solver.errors[member, antibody].item() == pytest.approx(np.mean(list(errors)))
 
@@ -40,5 +43,7 @@ def test_nearly_every_population_solves_xor(settings):
         "model_scale": False,
     }
     rest = {"model_members": 100, "stop_sse": 0.009, "stop_patience": None, "prune_name": "none"}
-    members = fit(xor.inputs, xor.targets, "regression", settings(solver_name="iga", **shape, **rest)).members
+    members = fit(
+        Dataset.of(xor.inputs, xor.targets, "regression"), settings(solver_name="iga", **shape, **rest)
+    ).members
     assert sum(member.stop_reason == "goal" for member in members) >= 95

@@ -3,17 +3,25 @@ import pytest
 import torch
 
 from bptorch import reference
-from bptorch.solvers import jacobian as module
-from bptorch.solvers.jacobian import jacobian, normal_equations
-from bptorch.solvers.levenberg import FIRST_DAMPING, WARM_UP, LevenbergMarquardt
+from bptorch.solvers.levenberg import jacobian as module
+from bptorch.solvers.levenberg.jacobian import jacobian, normal_equations
+from bptorch.solvers.levenberg.solver import FIRST_DAMPING, WARM_UP, LevenbergMarquardt
+from bptorch.solvers.levenberg.symmetric import inverse_trace
 from bptorch.solvers.progress import Stop
 
 OUTPUTS = ["linear", "sigmoid", "tanh", "softmax"]
 
 
 def parts(solver):
-    network, problem = solver.network, solver.problem
-    return network, network.flatten(), network.mask, problem.x, problem.t, problem.trains_on(slice(None))
+    network, objective = solver.network, solver.objective
+    return (
+        network,
+        network.flatten(),
+        network.mask,
+        objective.x,
+        objective.t,
+        objective.trains_on(slice(None)),
+    )
 
 
 def whole(lower):
@@ -96,3 +104,9 @@ def test_threads_change_no_bit(job):
     for solver in solvers:
         solver.run(15)
     assert torch.equal(*(solver.network.flatten() for solver in solvers))
+
+
+@pytest.mark.parametrize("matrices", [torch.eye(4)[None], torch.eye(4, dtype=torch.int32)[None]])
+def test_lapack_gets_only_float64(matrices):
+    with pytest.raises(TypeError, match="float64"):
+        inverse_trace(matrices)

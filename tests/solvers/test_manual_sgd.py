@@ -1,7 +1,9 @@
 import copy
+import inspect
 
 import pytest
 import torch
+from torch.optim import lr_scheduler
 
 from bptorch import ManualSGD
 
@@ -76,3 +78,43 @@ def test_in_a_plain_loop_a_wild_rate_is_tamed_and_a_saved_state_resumes_exactly(
     resumed = ManualSGD(twin.parameters())
     resumed.load_state_dict(copy.deepcopy(optimiser.state_dict()))
     assert train(model, optimiser, 600) == train(twin, resumed, 600) < 1e-3
+
+
+@pytest.mark.parametrize("members", [None, 3])
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda one: lr_scheduler.StepLR(one, 2, 0.5),
+        lambda one: lr_scheduler.CosineAnnealingLR(one, 4),
+        lambda one: lr_scheduler.LambdaLR(one, lambda epoch: epoch / 5),
+        lambda one: lr_scheduler.OneCycleLR(one, 0.5, total_steps=9, base_momentum=0, max_momentum=0),
+        lambda one: lr_scheduler.ReduceLROnPlateau(one, patience=1),
+    ],
+)
+def test_torchs_schedulers_act_as_on_sgd(members, schedule):
+    def trained(kind, **options):
+        weight = torch.nn.Parameter(torch.ones(3, 2, dtype=torch.float64))
+        scheduler = schedule(optimiser := kind([weight], lr=0.1, momentum=0, **options))
+        for _ in range(7):
+            step(weight, optimiser, 1)
+            getattr(optimiser, "end_epoch", id)(1.0)
+            scheduler.step(*[1.0] * isinstance(scheduler, lr_scheduler.ReduceLROnPlateau))
+        return weight.detach()
+
+    torch.testing.assert_close(trained(ManualSGD, adapt="off", members=members), trained(torch.optim.SGD))
+
+
+def test_a_scheduler_scales_each_members_adapted_rate_and_a_saved_state_has_them_all():
+    weight = torch.nn.Parameter(torch.ones(2, 1))
+    scheduler = lr_scheduler.StepLR(optimiser := ManualSGD([weight], 0.2, adapt_step=0.1, members=2), 1, 0.5)
+    for errors in ([1.0, 1.0], [0.8, 9.0]):
+        step(weight, optimiser, 1)
+        optimiser.end_epoch(torch.tensor(errors))
+    scheduler.step()
+    (resumed := ManualSGD([weight], members=2)).load_state_dict(saved := optimiser.state_dict())
+    for rates in (optimiser.rates(), saved["param_groups"][0]["lr"], resumed.rates()):
+        assert rates.tolist() == pytest.approx([0.225 / 2, 0.1 / 2])
+
+
+def test_every_argument_is_documented():
+    assert all(f"{name}: " in ManualSGD.__doc__ for name in inspect.signature(ManualSGD).parameters)

@@ -4,9 +4,9 @@ import statsmodels.api as sm
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from bptorch.model.fitted import Layer
-from bptorch.structure.collinearity import redundancies
-from bptorch.structure.nodes import Thinning
-from bptorch.structure.sizing import search_sizes, square_root_rule
+from bptorch.nn.sizing import search_sizes, square_root_rule
+from bptorch.search.collinearity import redundancies
+from bptorch.training.callbacks.nodes import Thinning
 
 
 def network(sizes, rows=80):

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 from bptorch.tables import limits
 from bptorch.tables.reading import read_table
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 from bptorch.tables.column import Column, Origin
 from bptorch.tables.grid import GridBuilder
 from bptorch.tables.reading import read_table

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bptorch.data.loading import load_dataset
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.loading import load_dataset
 
 SAMPLES = Path(__file__).parent / "samples"
 CASES = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))

@@ -1,18 +1,27 @@
 """What holds for every solver."""
 
+import logging
 import random
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning import Callback
+from threadpoolctl import threadpool_info
 
+from bptorch.data.dataset import Dataset
 from bptorch.errors import DivergenceError, InputError
+from bptorch.fit import fit
 from bptorch.model.fitted import Window
-from bptorch.solvers.problem import Problem
-from bptorch.training import stack
-from bptorch.training.fit import fit
+from bptorch.settings import ImmuneSettings
+from bptorch.solvers.objective import Objective
+from bptorch.training import ensemble
 from bptorch.training.history import Recorder
+from bptorch.training.runner import Runner
 
 QUICK = {"model_hidden": [8], "stop_patience": 30}
 SOLVERS = {
@@ -35,12 +44,12 @@ def rmse(model, x, y):
 def test_it_learns_a_curve_and_tells_classes_apart(wavy, settings, accelerator, name):
     (x, y), (new_x, new_y) = wavy(), wavy(seed=1)
     own = settings(trainer_accelerator=accelerator, **SOLVERS[name])
-    fitted = fit(x, y, "regression", own)
+    fitted = fit(Dataset.of(x, y, "regression"), own)
     assert rmse(fitted.model, new_x, new_y) < (0.4 if name == "iga" else 0.2)  # a linear model gets 0.55
     assert fitted.method.endswith(accelerator.upper())
 
     labels, new_labels = (pd.DataFrame({"side": np.where(one.y > 0, "up", "down")}) for one in (y, new_y))
-    model = fit(x, labels, "classification", own).model
+    model = fit(Dataset.of(x, labels, "classification"), own).model
     assert (model.predict(new_x) == new_labels.side).mean() > 0.8
     np.testing.assert_allclose(model.predict_proba(new_x).sum(axis=1), 1)
 
@@ -52,12 +61,12 @@ def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
 
     def predictions(seed):
         return fit(
-            *wavy(), "regression", settings(seed, **SOLVERS[name] | {"stop_max_epochs": 60})
+            Dataset.of(*wavy(), "regression"), settings(seed, **SOLVERS[name] | {"stop_max_epochs": 60})
         ).model.predict(wavy()[0])
 
     before, threads, first = states(), torch.get_num_threads(), predictions(0)
     assert (states(), torch.get_num_threads()) == (before, threads)
-    monkeypatch.setattr(stack, "BLOCK_SECONDS", 0)  # blocks of one epoch
+    monkeypatch.setattr(ensemble, "BLOCK_SECONDS", 0)  # blocks of one epoch
     assert (predictions(0) == first).all()
     assert (predictions(1) != first).all()
 
@@ -66,8 +75,8 @@ def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
 def test_units_do_not_matter(wavy, settings, factor, offset):
     x, y = wavy()
     own = settings(**QUICK, stop_max_epochs=40, prune_name="none")
-    plain = fit(x, y, "regression", own).model.predict(x)
-    moved = fit(x * factor + offset, y * factor + offset, "regression", own).model.predict(
+    plain = fit(Dataset.of(x, y, "regression"), own).model.predict(x)
+    moved = fit(Dataset.of(x * factor + offset, y * factor + offset, "regression"), own).model.predict(
         x * factor + offset
     )
     np.testing.assert_allclose((moved - offset) / factor, plain, atol=5e-3)
@@ -76,24 +85,22 @@ def test_units_do_not_matter(wavy, settings, factor, offset):
 def test_negative_targets_suit_a_sigmoid_output(wavy, settings):
     x, y = wavy()
     own = settings(model_output="sigmoid", solver_rate=0.2, stop_patience=200)
-    assert rmse(fit(x, y - 50, "regression", own).model, x, y - 50) < 0.15
+    assert rmse(fit(Dataset.of(x, y - 50, "regression"), own).model, x, y - 50) < 0.15
 
 
 def test_ten_rows_a_constant_column_and_a_class_of_one(settings):
     x = pd.DataFrame({"size": np.arange(10.0), "same": 1.0})
     labels = pd.DataFrame({"kind": ["small"] * 5 + ["large"] * 4 + ["odd"]})
-    model = fit(x, labels, "classification", settings()).model
+    model = fit(Dataset.of(x, labels, "classification"), settings()).model
     assert list(model.predict(x.iloc[[0, 2, 6, 7]])) == ["small", "small", "large", "large"]
-    assert rmse(fit(x, x[["size"]] * 2, "regression", settings()).model, x, x[["size"]] * 2) < 0.7
+    assert rmse(fit(Dataset.of(x, x[["size"]] * 2, "regression"), settings()).model, x, x[["size"]] * 2) < 0.7
 
 
 @pytest.mark.parametrize("goal", [{"stop_sse": 3e4}, {"stop_mse": 3e4 / 120}])
 def test_a_goal_is_in_the_targets_units_and_holds_for_the_kept_weights(wavy, settings, goal):
     x, y = wavy()
     fitted = fit(
-        x,
-        100 * y,
-        "regression",
+        Dataset.of(x, 100 * y, "regression"),
         settings(model_combine="best", stop_patience=None, prune_name="none", **goal),
     )
     assert (fitted.last.stop_reason, fitted.validation) == ("goal", None)
@@ -104,21 +111,23 @@ def test_a_goal_is_in_the_targets_units_and_holds_for_the_kept_weights(wavy, set
 def test_a_validation_row_does_not_move_the_member_that_holds_it_out(wavy, settings):
     x, y = wavy()
     own = settings(model_members=1, model_scale=False, stop_max_epochs=1, prune_name="none")
-    first = fit(x, y, "regression", own)
+    first = fit(Dataset.of(x, y, "regression"), own)
     held = ~np.isnan(first.validation[:, 0])
     assert held.sum() == 15
-    assert (fit(x, y + held[:, None], "regression", own).model.predict(x) == first.model.predict(x)).all()
+    assert (
+        fit(Dataset.of(x, y + held[:, None], "regression"), own).model.predict(x) == first.model.predict(x)
+    ).all()
 
 
 def test_divergence_is_reported_and_the_guarded_rule_survives_it(wavy, settings):
     wild = {"solver_rate": 1.0, "solver_momentum": 0.9}
     with pytest.raises(DivergenceError, match="diverged"):
-        fit(*wavy(), "regression", settings(solver_adapt="off", **wild))
-    assert rmse(fit(*wavy(), "regression", settings(**wild)).model, *wavy()) < 0.2
+        fit(Dataset.of(*wavy(), "regression"), settings(solver_adapt="off", **wild))
+    assert rmse(fit(Dataset.of(*wavy(), "regression"), settings(**wild)).model, *wavy()) < 0.2
 
 
 def test_intervals_cover_their_share_of_new_rows(wavy, settings):
-    model = fit(*wavy(600), "regression", settings(**QUICK)).model
+    model = fit(Dataset.of(*wavy(600), "regression"), settings(**QUICK)).model
     x, y = wavy(4_000, seed=1)
     low, high = model.predict_interval(x)
     assert 0.86 <= ((low <= y.y) & (y.y <= high)).mean() <= 0.95
@@ -131,11 +140,19 @@ def test_a_forecast_follows_a_trend_out_of_its_range(settings):
     time = np.arange(150)
     series = time + 10 * np.sin(time) + np.random.default_rng(0).normal(0, 0.3, 150)
     x, y = pd.DataFrame({f"t-{k}": series[4 - k : -k] for k in range(1, 5)}), pd.DataFrame({"y": series[4:]})
-    assert rmse(fit(x[:100], y[:100], "regression", settings(), Window(4, 1)).model, x[100:], y[100:]) < 1.5
+    assert (
+        rmse(
+            fit(Dataset.of(x[:100], y[:100], "regression", Window(4, 1)), settings()).model, x[100:], y[100:]
+        )
+        < 1.5
+    )
 
 
 def test_a_spent_time_budget_is_the_stop_reason(wavy, settings):
-    assert fit(*wavy(), "regression", settings(stop_time_budget=1e-9)).last.stop_reason == "time_budget"
+    assert (
+        fit(Dataset.of(*wavy(), "regression"), settings(stop_time_budget=1e-9)).last.stop_reason
+        == "time_budget"
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,7 +166,7 @@ def test_a_spent_time_budget_is_the_stop_reason(wavy, settings):
 )
 def test_what_cannot_run_is_refused(wavy, settings, options, message):
     with pytest.raises(InputError, match=message):
-        fit(*wavy(), "regression", settings(**options))
+        fit(Dataset.of(*wavy(), "regression"), settings(**options))
 
 
 def test_history_is_thinned_and_reaches_each_members_end():
@@ -170,7 +187,9 @@ def test_a_forecasts_trend_has_not_seen_its_validation_rows(wavy, settings):
     x, y = wavy()
     own = settings(model_members=1, stop_max_epochs=1, solver_rate=1e-9, prune_name="none")
     moved = y + 100.0 * (np.arange(120) < 15)[:, None]
-    first, second = (fit(x, one, "regression", own, Window(3, 1)).validation[:15] for one in (y, moved))
+    first, second = (
+        fit(Dataset.of(x, one, "regression", Window(3, 1)), own).validation[:15] for one in (y, moved)
+    )
     np.testing.assert_allclose(first, second, atol=1e-3)
 
 
@@ -178,6 +197,62 @@ def test_a_full_gpu_is_explained(wavy, settings, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Problem, "to", full)
+    monkeypatch.setattr(Objective, "to", full)
     with pytest.raises(InputError, match="ran out of memory"):
-        fit(*wavy(), "regression", settings())
+        fit(Dataset.of(*wavy(), "regression"), settings())
+
+
+def test_a_milestone_counts_each_row_once_however_many_copies_jitter_makes(wavy, settings):
+    x, y = wavy()
+    own = settings(
+        solver_jitter=1e-3,
+        solver_rate=2e-5,
+        solver_adapt="off",
+        stop_milestones=[20.0],
+        stop_sse=9.0,
+        stop_patience=None,
+        prune_name="none",
+    )
+    _, reached = fit(Dataset.of(x, y, "regression"), own).snapshots
+    assert 18 < 120 * rmse(reached.model, x, y) ** 2 <= 20.1
+
+
+def test_fits_in_threads_leave_the_process_as_it_was(wavy, settings):
+    def state():
+        threads = ThreadPoolExecutor().submit(torch.get_num_threads).result()
+        pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return logging.getLogger("lightning.pytorch").level, list(warnings.filters), threads, pools
+
+    class Overlap(Callback):
+        """The first fit ends while the second is under way."""
+
+        def on_train_start(self, *_):
+            if started.is_set():
+                second_started.set()
+                first.result()
+            started.set()
+            second_started.wait()
+
+    def train(*callbacks):
+        fit(Dataset.of(*wavy(), "regression"), settings(stop_max_epochs=2), runner=Runner(callbacks))
+
+    train()  # imports may add filters
+    before, started, second_started = state(), Event(), Event()
+    first = ThreadPoolExecutor().submit(train, Overlap())
+    started.wait()
+    ThreadPoolExecutor().submit(train, Overlap()).result()
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "notes"),
+    [
+        ({"solver_name": "lm", "solver_momentum": 0.9}, ["solver=lm does not use solver.momentum."]),
+        ({"solver_bayesian": False}, ["solver=bp does not use solver.bayesian."]),
+        ({"solver_name": "direct", "model_init": "uniform"}, ["solver=direct does not use model.init."]),
+        ({"prune_name": "stepwise", "prune_width": 0.2}, ["prune=stepwise does not use prune.width."]),
+        ({"solver_start": "iga", "solver_iga": ImmuneSettings(memory=3), "solver_rate": 0.1}, []),
+    ],
+)
+def test_a_setting_with_no_effect_is_pointed_out(wavy, settings, options, notes):
+    assert fit(Dataset.of(*wavy(), "regression"), settings(stop_max_epochs=1, **options)).notes == notes

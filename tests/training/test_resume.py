@@ -6,10 +6,12 @@ import safetensors.torch
 import torch
 from lightning import Callback
 
+from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.training import candidates, stack
+from bptorch.fit import fit
+from bptorch.search import candidates
+from bptorch.training import ensemble
 from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.fit import fit
 from bptorch.training.runner import Runner
 
 SMALL = {"model_hidden": [7], "stop_patience": 8, "stop_min_gain": 0.05}
@@ -47,15 +49,15 @@ def attempt(data, own, path, at=None):
     if path.exists():
         checkpoints.read(path)
     checkpoints.path = path
-    saboteur.runner = Runner([saboteur], checkpoints=checkpoints)
-    fitted = fit(*data, "regression", own, runner=saboteur.runner)
+    saboteur.runner = Runner(watchers=[saboteur], checkpoints=checkpoints)
+    fitted = fit(Dataset.of(*data, "regression"), own, runner=saboteur.runner)
     checkpoints.write()
     return fitted, saboteur.blocks
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(stack, "_BLOCK_VALUES", 24)
+    monkeypatch.setattr(ensemble, "_BLOCK_VALUES", 24)
     monkeypatch.setattr(candidates, "_LEAST_WORK", 3.0)
     data, own = wavy(60), settings(**CASES[name])
     whole, blocks = attempt(data, own, tmp_path / "whole")
@@ -81,7 +83,7 @@ def test_ctrl_c_in_python_is_an_ordinary_keyboard_interrupt(wavy, settings):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(*wavy(), "regression", settings(), runner=Runner([Press()]))
+        fit(Dataset.of(*wavy(), "regression"), settings(), runner=Runner([Press()]))
 
 
 def test_other_data_and_bad_files_are_refused(tmp_path):
@@ -93,7 +95,7 @@ def test_other_data_and_bad_files_are_refused(tmp_path):
     good = saved({"format_version": 1, "data": "mine"})
     for content, message in [
         (saved({"format_version": 1, "data": "other"}), "data has changed"),
-        (saved({"format_version": 2}), "upgrade"),
+        (saved({"format_version": 3}), "upgrade"),
         (good[:-5], "damaged"),
         (safetensors.torch.save({"a": torch.zeros(1)}), "not a bptorch checkpoint"),
     ]:

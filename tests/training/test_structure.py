@@ -5,11 +5,14 @@ import pandas as pd
 import pytest
 import torch
 
-from bptorch.training import candidates, plan
-from bptorch.training.examples import Examples
-from bptorch.training.fit import fit
+from bptorch.data.dataset import Dataset
+from bptorch.errors import Limit
+from bptorch.fit import fit
+from bptorch.search import candidates
+from bptorch.solvers.levenberg import solver
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune, train
+from bptorch.training.training_set import TrainingSet
 
 
 def teacher(rows):
@@ -26,7 +29,7 @@ def rmse(fitted, x, y):
 
 def test_pruning_finds_a_small_teacher(settings):
     whole, pruned = (
-        fit(*teacher(1_000), "regression", settings(model_hidden=[30], prune_name=name))
+        fit(Dataset.of(*teacher(1_000), "regression"), settings(model_hidden=[30], prune_name=name))
         for name in ("none", "both")
     )
     assert np.median(pruned.model.hidden) <= 6
@@ -44,7 +47,8 @@ def test_pruning_finds_a_small_teacher(settings):
 )
 def test_each_rule_alone_on_every_layer(settings, name, rules):
     removals = fit(
-        *teacher(400), "regression", settings(model_hidden=[12, 10], prune_name=name, prune_width=0.4)
+        Dataset.of(*teacher(400), "regression"),
+        settings(model_hidden=[12, 10], prune_name=name, prune_width=0.4),
     ).removals
     assert {removal.rule for removal in removals} == rules
     assert {removal.layer for removal in removals} == {0, 1}
@@ -54,23 +58,23 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
     own = settings(
         model_hidden=[10], prune_name="dead_zone", prune_width=1e9, solver_momentum=0.9, solver_rate=0.002
     )
-    trained = train(Examples.of(*teacher(400), "regression", own, None), own, Runner())
-    stack, before = trained.stack, trained.stack.progress.kept_error.clone()
+    trained = train(TrainingSet.of(Dataset.of(*teacher(400), "regression"), own), own, Runner(), "unpruned")
+    ensemble, before = trained, trained.progress.kept_error.clone()
     prune(trained, Runner(), "pruning")
-    assert 3 <= stack.nodes.min() <= stack.nodes.max() < 10  # though every node lay in this dead zone
-    assert (stack.progress.kept_error <= before * 1.02**2 + 1e-7).all()
+    assert 3 <= ensemble.nodes.min() <= ensemble.nodes.max() < 10  # though every node lay in this dead zone
+    assert (ensemble.progress.kept_error <= before * 1.02**2 + 1e-7).all()
     torch.testing.assert_close(
-        stack.problem.validation_error(stack.network, stack.progress.kept),
-        stack.progress.kept_error,
+        ensemble.objective.validation_error(ensemble.network, ensemble.progress.kept),
+        ensemble.progress.kept_error,
         rtol=1e-3,
         atol=0,
     )
-    gone, (hidden, output) = stack.network.mask == 0, stack.network.weights
+    gone, (hidden, output) = ensemble.network.mask == 0, ensemble.network.weights
     for tensor in (
         hidden,
-        stack.solver.optimiser.last_step(hidden),
+        ensemble.solver.optimiser.last_step(hidden),
         output.mT,
-        stack.solver.optimiser.last_step(output).mT,
+        ensemble.solver.optimiser.last_step(output).mT,
     ):
         assert not tensor[gone].any()
 
@@ -78,29 +82,30 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
 def test_pruning_does_not_break_a_goal_or_pass_the_epoch_limit(settings):
     x, y = teacher(400)
     own = settings(model_hidden=[20], stop_mse=0.02, stop_max_epochs=300)
-    trained = train(Examples.of(x, y, "regression", own, None), own, Runner())
+    trained = train(TrainingSet.of(Dataset.of(x, y, "regression"), own), own, Runner(), "unpruned")
     prune(trained, Runner(), "pruning")
-    progress = trained.stack.progress
+    progress = trained.progress
     assert trained.removals and progress.epochs.max() <= 300
-    assert (trained.stack.problem.train_sse(trained.stack.network, progress.kept) <= progress.goal).all()
+    assert (trained.objective.train_sse(trained.network, progress.kept) <= progress.goal).all()
 
 
 def test_with_fewer_rows_than_nodes_the_f_test_steps_aside(settings):
-    fitted = fit(*teacher(12), "regression", settings(model_hidden=[20], prune_name="stepwise"))
+    fitted = fit(Dataset.of(*teacher(12), "regression"), settings(model_hidden=[20], prune_name="stepwise"))
     assert fitted.model.hidden == [[20]] * 8
     assert "F test needs more" in fitted.notes[0]
 
 
 @pytest.mark.parametrize(("rule", "nodes"), [("sqrt", 7), ("kolmogorov", 11)])
 def test_sizing_rules(settings, rule, nodes):
-    assert fit(*teacher(50), "regression", settings(model_hidden=rule, stop_max_epochs=1)).start_hidden == [
-        nodes
-    ]
+    assert fit(
+        Dataset.of(*teacher(50), "regression"), settings(model_hidden=rule, stop_max_epochs=1)
+    ).start_hidden == [nodes]
 
 
 def test_the_size_search_takes_the_smallest_of_the_best(settings):
     fitted = fit(
-        *teacher(300), "regression", settings(model_hidden="search", prune_name="none", stop_patience=50)
+        Dataset.of(*teacher(300), "regression"),
+        settings(model_hidden="search", prune_name="none", stop_patience=50),
     )
     errors = {trial.hidden[0]: trial.error for trial in fitted.search.trials}
     assert list(errors) == list(range(3, 13))
@@ -114,7 +119,9 @@ def test_selection_drops_copies_and_keeps_a_near_copy_that_carries_the_signal(wa
     x, y = wavy(300)
     noise = np.random.default_rng(5).normal(0, 0.1, 300)
     x = x.assign(twin=2 * x.a + 1, total=x.b + x.c, nearly=x.a + noise)
-    fitted = fit(x, y + 5 * noise[:, None], "regression", settings(stop_patience=100), select=True)
+    fitted = fit(
+        Dataset.of(x, y + 5 * noise[:, None], "regression"), settings(stop_patience=100), select=True
+    )
     assert fitted.model.input_names == ["a", "b", "c", "nearly"]
     assert "'twin': it is explained exactly by a." in fitted.notes[0]
     assert "'total'" in fitted.notes[1] and "Kept nearly" in fitted.notes[2]
@@ -124,7 +131,7 @@ def test_selection_drops_copies_and_keeps_a_near_copy_that_carries_the_signal(wa
 def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings, monkeypatch):
     monkeypatch.setattr(candidates, "_LEAST_WORK", 3.0)
     first, second, plain = (
-        fit(*wavy(), "regression", settings(solver_name=name)) for name in ("auto", "auto", "bp")
+        fit(Dataset.of(*wavy(), "regression"), settings(solver_name=name)) for name in ("auto", "auto", "bp")
     )
     assert rmse(first, *wavy(500, 1)) == rmse(second, *wavy(500, 1)) < rmse(plain, *wavy(500, 1))
     assert {trial.name.split()[0] for trial in first.search.trials} == {"bp", "lm"}
@@ -133,14 +140,15 @@ def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings, monkeypatc
 
 
 def test_auto_out_of_time_keeps_what_it_has(wavy, settings):
-    fitted = fit(*wavy(), "regression", settings(solver_name="auto", stop_time_budget=1e-9))
+    fitted = fit(Dataset.of(*wavy(), "regression"), settings(solver_name="auto", stop_time_budget=1e-9))
     assert (len(fitted.search.trials), fitted.last.stop_reason) == (1, "time_budget")
 
 
 def test_a_search_passes_over_sizes_that_its_solver_cannot_take(settings, monkeypatch):
-    monkeypatch.setattr(plan, "MOST_LM_WEIGHTS", 30)
+    monkeypatch.setattr(solver, "WEIGHTS", Limit(30, "weights"))
     search = fit(
-        *teacher(60), "regression", settings(solver_name="lm", model_hidden="search", stop_max_epochs=2)
+        Dataset.of(*teacher(60), "regression"),
+        settings(solver_name="lm", model_hidden="search", stop_max_epochs=2),
     ).search
     assert [trial.hidden for trial in search.trials] == [[3], [4]]
     assert "Too large for this solver: 5, 6" in search.verdict

@@ -1,0 +1,63 @@
+"""The callbacks and loggers that the settings name by ``_target_``."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+
+from bptorch.cli.config import CONF
+from bptorch.cli.overrides import literal
+from bptorch.errors import InputError
+
+
+def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
+    """In their arguments, ``${out}`` is the run's folder."""
+    config, built = config.copy(), []
+    config.out = literal(literal(str(folder)))  # Hydra resolves the entries twice
+    for name, entry in config[group].items():
+        if entry is not None and not (isinstance(entry, DictConfig) and "_target_" in entry):
+            raise InputError(
+                f"{group}.{name} needs a _target_. Add {group}.{name}._target_=CLASS, or {group}=FILE."
+            )
+        try:
+            built += [] if entry is None else [instantiate(entry, _convert_="all")]
+        except InstantiationException as error:
+            reason = str(error.__cause__ or error).splitlines()[0]
+            raise InputError(f"Cannot make {group}.{name}: {reason}") from error
+    return built
+
+
+def resumed_plugins(saved: DictConfig, given: DictConfig, group: str) -> dict[str, Any]:
+    """A run's entries, updated by those given again. A folder may come from anyone, so its word is not
+    enough to import a class: an entry must be one of ours, or the user must name its classes again.
+    """
+    old, new = (cast(Any, OmegaConf.to_container(config))[group] for config in (saved, given))
+    if not isinstance(old, dict):
+        raise InputError(f"The run's setting {group} is damaged.")
+    files = (yaml.safe_load(path.read_bytes()) or {} for path in (CONF / group).glob("*.yaml"))
+    ours = [entry for file in files for entry in file.values()]
+    named = {value for key, value in _leaves(new) if key == "_target_"}
+    for name, entry in old.items():
+        leaves = list(_leaves(entry))
+        texts = {(key, value) for key, value in leaves if isinstance(value, str)}
+        if new.get(name, entry) is None or any(texts <= set(_leaves(one)) for one in ours):
+            continue
+        foreign = [value for key, value in leaves if key == "_target_" and value not in named]
+        if foreign or any("${" in text.replace("${out}", "") for _, text in texts - set(_leaves(new))):
+            raise InputError(
+                f"{group}.{name} would run code that the run's folder names: {foreign or entry!r}. "
+                f"If you trust it, give its overrides again beside resume=. Or else add {group}.{name}=null."
+            )
+    return OmegaConf.to_container(OmegaConf.merge(old, new))  # type: ignore[return-value]
+
+
+def _leaves(node: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    if isinstance(node, dict | list):
+        for name, value in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _leaves(value, name)
+    else:
+        yield key, node

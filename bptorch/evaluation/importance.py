@@ -1,0 +1,93 @@
+"""How much each input matters to a model, and in which direction."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.probe import Probe
+from bptorch.evaluation.sampling import sample
+from bptorch.evaluation.scores import mean, root_mean_square
+from bptorch.model.fitted import Model
+from bptorch.model.inputs import NumberInput
+
+SHUFFLES = 5
+MIV_STEP = 0.1
+MOST_CATEGORIES = 10
+_FEWEST_TEST_ROWS = 20
+_WORK = 30_000_000  # node outputs to spend on the importance of all inputs
+_RESPONSE_ROWS, _RESPONSE_POINTS = 100, 25
+
+
+class Importance(NamedTuple):
+    permutation: np.ndarray  # (inputs, targets): rise in RMSE, or fall in the true class's probability
+    miv: np.ndarray  # (inputs, outputs); NaN for a category, which cannot grow by a tenth
+    split: str  # whose rows were shuffled
+    shuffled_rows: int
+    miv_rows: int
+
+    def order(self, target: int) -> np.ndarray:
+        """The inputs' positions, the largest effect first."""
+        return np.argsort(-np.abs(self.permutation[:, target]), kind="stable")
+
+
+class Response(NamedTuple):
+    settings: Any  # the input's values, or its commonest categories
+    values: np.ndarray  # (settings, outputs), each the mean over a sample of training rows
+
+
+@np.errstate(all="ignore")
+def importance(evaluation: Evaluation) -> Importance:
+    dataset, model = evaluation.dataset, evaluation.fit.model
+    nodes = sum(len(layer.bias) for member in model.members for layer in member)
+    most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), 200, 2000))
+    split = "test" if len(dataset.rows("test")) >= _FEWEST_TEST_ROWS else "train"
+    rows, train = (sample(dataset.rows(name), most, evaluation.seed) for name in (split, "train"))
+    miv = _mean_impact(model, dataset.inputs.iloc[train])
+    return Importance(_permutation(evaluation, rows), miv, split, len(rows), len(train))
+
+
+def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
+    model, frame = evaluation.fit.model, evaluation.dataset.inputs.iloc[rows]
+    probe, rng = Probe(model, frame), np.random.default_rng(evaluation.seed)
+    actual = model.targets.values(evaluation.dataset.targets.iloc[rows])
+    orders = np.array([rng.permutation(len(rows)) for _ in range(SHUFFLES)])
+
+    def error(values: np.ndarray) -> np.ndarray:
+        if model.targets.classes is not None:
+            return np.array([-(values * actual).sum(axis=-1).mean()])
+        return np.array([root_mean_square(errors) for errors in (values - actual).T])
+
+    usual = error(evaluation.values[rows])
+    return np.array([error(probe.values(i, probe.rows[orders, i])) - usual for i in range(len(model.inputs))])
+
+
+def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
+    probe = Probe(model, frame)
+    impacts = np.full((len(model.inputs), len(model.targets.scale)), np.nan)
+    for i, item in enumerate(model.inputs):
+        if isinstance(item, NumberInput):
+            filled = np.nan_to_num(probe.rows[:, i], nan=item.fill)
+            raised, lowered = probe.values(i, np.outer([1 + MIV_STEP, 1 - MIV_STEP], filled))
+            impacts[i] = [mean(changes) for changes in (raised - lowered).T]
+    return impacts
+
+
+@np.errstate(all="ignore")
+def responses(evaluation: Evaluation, positions: np.ndarray) -> list[Response]:
+    """The partial dependence on each of these inputs, across its training range."""
+    dataset, model = evaluation.dataset, evaluation.fit.model
+    rows = sample(dataset.rows("train"), _RESPONSE_ROWS, evaluation.seed)
+    probe, found = Probe(model, dataset.inputs.iloc[rows]), []
+    settings: Any
+    for position in positions:
+        item = model.inputs[position]
+        if isinstance(item, NumberInput):
+            settings = np.linspace(item.low, item.high, _RESPONSE_POINTS)
+        else:
+            commonest = np.argsort(-np.array(item.shares), kind="stable")[:MOST_CATEGORIES]
+            settings = [item.categories[i] for i in sorted(commonest)]
+        values = probe.values(position, item.read(pd.Series(settings))[:, None])
+        found.append(Response(settings, (values / len(rows)).sum(axis=1)))
+    return found

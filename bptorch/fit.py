@@ -1,0 +1,67 @@
+"""One fit, from training rows to a model. The command and the estimators both call this."""
+
+from dataclasses import replace
+
+import torch
+
+from bptorch.data.dataset import Dataset
+from bptorch.errors import InputError
+from bptorch.search.auto import search_solvers
+from bptorch.search.inputs import select_inputs
+from bptorch.search.sizes import search_size
+from bptorch.settings import FitSettings
+from bptorch.solvers.registry import unused_settings
+from bptorch.training.assembly import assemble
+from bptorch.training.ensemble import Ensemble, needs_folds
+from bptorch.training.record import FitRecord, Search
+from bptorch.training.runner import Runner
+from bptorch.training.stages import prune, train
+from bptorch.training.training_set import TrainingSet
+
+
+def fit(
+    dataset: Dataset, settings: FitSettings, *, select: bool = False, runner: Runner | None = None
+) -> FitRecord:
+    """Learn the dataset's training rows. ``select`` turns input selection on."""
+    runner, notes = runner or Runner(), unused_settings(settings)
+    runner.begin(settings.stop.time_budget)
+    try:
+        record = assemble(*_train(TrainingSet.of(dataset, settings), settings, select, runner, notes), notes)
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
+            "or set trainer.accelerator=cpu."
+        ) from error
+    if runner.cut_short:  # the fit says so, even if the ensemble that it keeps had finished
+        last = record.members.index(record.last)
+        record.members[last] = record.last._replace(stop_reason=runner.cut_short.name.lower())
+    return record
+
+
+def _train(
+    rows: TrainingSet, settings: FitSettings, select: bool, runner: Runner, notes: list[str]
+) -> tuple[list[Ensemble], Search | None]:
+    auto, sizes = settings.solver.name == "auto", settings.model.hidden == "search"
+    if (auto or sizes) and not rows.can_validate:
+        notes.append("There are too few rows to compare candidates, so the usual network was trained.")
+        auto = sizes = False
+    plain = (
+        replace(settings, solver=replace(settings.solver, name="bp"))
+        if settings.solver.name == "auto"
+        else settings
+    )
+
+    chosen, search = None, None
+    if select:
+        dataset, chosen = select_inputs(rows, plain, runner, notes)
+        if chosen and runner.halts():
+            return [chosen], None
+        rows = TrainingSet.of(dataset, settings)
+    if auto:
+        return search_solvers(rows, settings, runner)
+    if sizes:
+        chosen, search = search_size(rows, settings, runner)
+    elif not (chosen and needs_folds(rows, settings)):
+        return [train(rows, plain, runner)], None
+    prune(chosen, runner)
+    return [chosen], search

@@ -1,0 +1,1 @@
+"""Time series: their order in time, and their windows of past values."""

@@ -1,0 +1,184 @@
+"""The order of a series in time, and the dates that come after its end."""
+
+import re
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.screening import holds_date_numbers
+from bptorch.errors import InputError
+from bptorch.names import fold
+from bptorch.tables.column import Column
+from bptorch.tables.dates import DAY_ZERO
+from bptorch.tables.table import Table
+
+# Names of numbers that tell the time, the longest unit first.
+_UNITS = [
+    re.compile(rf"(?:{names})(?: ?[(\[（/].*)?")
+    for names in (
+        "year|yr|jahr|année|año|年份?|年度",
+        "quarter|month|week|季度|月份?|周",
+        "day|日|天",
+        "hour|hr|小?时",
+        "minute|time|t|period|step|时间",
+    )
+]
+_WRITE_ISO = "Write dates as 2024-01-31."
+
+
+@dataclass(frozen=True)
+class Timeline:
+    order: np.ndarray  # the table's rows, oldest first
+    column: Column | None = None  # the one column that tells the time
+    times: np.ndarray | None = None  # its moments or numbers, oldest first
+    notes: tuple[str, ...] = ()
+    order_by: tuple[str, ...] = ()  # the names of all columns that the order comes from
+
+
+def time_columns(table: Table) -> list[Column]:
+    """Those that may tell the time: dates, then times of day, then numbers, the longest unit first."""
+    numbers = [one for one in table.columns if one.kind() == "number"]
+    dates = [
+        one
+        for one in table.columns
+        if one.kind() == "date" or (one.kind() == "number" and holds_date_numbers(one))
+    ]
+    named = [one for unit in _UNITS for one in numbers if unit.fullmatch(fold(one.name))]
+    return sorted(dates, key=_is_clock) + named
+
+
+def find_timeline(table: Table, excluded: Collection[str], preferred: Collection[str] = ()) -> Timeline:
+    """The rows in the order of their dates, or as they stand if there are none."""
+    excluded, preferred = set(map(fold, excluded)), set(map(fold, preferred))
+    columns = [one for one in time_columns(table) if fold(one.name) not in excluded]
+    columns.sort(key=lambda one: fold(one.name) not in preferred)
+    as_given = Timeline(
+        np.arange(len(table)), notes=("With no dates to go by, the first row is taken as the oldest.",)
+    )
+    if not columns:
+        return as_given
+    first, *finer = columns
+    dates = first.kind() == "date" or holds_date_numbers(first)
+    keys = [_times(first)]
+    # Hours, months and times of day come round again, and "t" may be a temperature: they order only
+    # a table in which they never turn back.
+    cyclic = _is_clock(first) if dates else not _UNITS[0].fullmatch(fold(first.name))
+    if cyclic and (first.name == "T" or not (_direction(keys[0]) and pd.Index(keys[0]).is_unique)):
+        return as_given
+    while finer and pd.MultiIndex.from_arrays(keys).has_duplicates:
+        keys.append(_times(finer.pop(0)))
+    names = tuple(one.name for one in columns[: len(keys)])
+    repeats = pd.MultiIndex.from_arrays(keys).duplicated()
+    if repeats.any():
+        if not dates and _direction(keys[0]) > 0:
+            return Timeline(as_given.order, order_by=names)
+        raise first.fault(
+            int(repeats.argmax()),
+            f"stands more than once, and a forecast needs one row for each time. {_file_order(first)}",
+        )
+    order = np.lexsort(keys[::-1])
+    notes = (
+        [f"The rows were put in order by '{first.name}', oldest first."] if (np.diff(order) < 0).any() else []
+    )
+    if len(keys) > 1:
+        return Timeline(order, notes=tuple(notes), order_by=names)
+    if _unevenness(keys[0]) > 1.5 and _frequency(keys[0][order]) is None:
+        notes.append(f"The steps of '{first.name}' are uneven; each row counts as one step.")
+    return Timeline(order, first, keys[0][order], tuple(notes), names)
+
+
+def following(timeline: Timeline, count: int) -> list[Any]:
+    """The next ``count`` cells of the time column, or Nones where they cannot be told."""
+    times, column = timeline.times, timeline.column
+    if times is None or column is None or len(times) < 2 or not count:
+        return [None] * count
+    step = pd.Series(np.diff(times)).mode().iloc[0]
+    if times.dtype.kind != "M":
+        numbers = [float(f"{times[-1] + step * ahead:.15g}") for ahead in range(1, count + 1)]
+        return [int(number) if number.is_integer() else number for number in numbers]
+    frequency = _frequency(times) or _frequency(times[-3:] if step > pd.Timedelta(days=27) else times[-8:])
+    dates = pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:]
+    sample = column.texts()[0]
+    if column.kind() == "number":
+        if len(sample) in (6, 8) and sample.isdecimal():
+            return [int(date) for date in dates.strftime("%Y%m%d" if len(sample) == 8 else "%Y%m")]
+        return [
+            int(days) if days.is_integer() else days for days in (dates - DAY_ZERO) / pd.Timedelta(days=1)
+        ]
+    if re.fullmatch(r"\d{4}\D\d\d?", sample) and (dates.day == 1).all() and "q" not in sample.lower():
+        return list(dates.strftime("%Y-%m"))
+    form = "%H:%M:%S" if _is_clock(column) else "%Y-%m-%d %H:%M:%S" if ":" in sample else "%Y-%m-%d"
+    return list(dates.strftime(form))
+
+
+def check_follows(earlier: Timeline, later: Timeline, label: str) -> None:
+    if earlier.times is None or later.times is None or earlier.times.dtype != later.times.dtype:
+        return
+    if later.times[0] <= earlier.times[-1]:
+        raise InputError(
+            f"The test rows of a forecast must follow the training rows, and those of {label} do not."
+        )
+
+
+def _file_order(column: Column) -> str:
+    return f"To take the rows in the order of the file, set data.drop={column.name}."
+
+
+def _is_clock(column: Column) -> bool:
+    return bool(re.match(r"\d\d?:", column.texts()[0]))
+
+
+def _times(column: Column) -> np.ndarray:
+    readings = column.moments() if column.kind() == "date" else [_numbered_times(column)]
+    if (missing := pd.isna(readings[0])).any():
+        raise column.fault(int(missing.argmax()), f"gives no time for its row. {_file_order(column)}")
+    # Of day-first and month-first, the right one runs one way in even steps.
+    readings.sort(key=lambda times: (not _direction(times), _unevenness(times)))
+    best = readings[0]
+    for other in readings[1:]:
+        as_orderly = bool(_direction(other)) == bool(_direction(best))
+        rival = as_orderly and _unevenness(other) < 2 * _unevenness(best)
+        if rival and not np.array_equal(np.argsort(best), np.argsort(other)):
+            raise column.fault(
+                int((best != other).argmax()), f"could have its day or its month first. {_WRITE_ISO}"
+            )
+    return best
+
+
+def _numbered_times(column: Column) -> np.ndarray:
+    values = column.numbers()
+    if not holds_date_numbers(column) or np.isnan(values).any() or values.max() >= 1e8:
+        return values
+    if values.max() < 100_000:
+        return DAY_ZERO + np.round(values * 86_400).astype("timedelta64[s]")
+    form = "%Y%m" if values.max() < 1e6 else "%Y%m%d"
+    return pd.to_datetime(values.astype(int).astype(str), format=form, errors="coerce").to_numpy(
+        "datetime64[us]"
+    )
+
+
+def _direction(times: np.ndarray) -> int:
+    """1 if the times never fall, -1 if they never rise, and otherwise 0."""
+    index = pd.Index(times)
+    return 1 if index.is_monotonic_increasing else -1 if index.is_monotonic_decreasing else 0
+
+
+def _unevenness(times: np.ndarray) -> float:
+    steps = np.diff(np.unique(times))
+    return float(steps.max() / steps.min()) if len(steps) else 1.0
+
+
+def _frequency(times: np.ndarray) -> Any:
+    """The calendar's step, such as months or working days, if the times keep to one."""
+    if times.dtype.kind != "M" or len(times) < 3:
+        return None
+    index = pd.DatetimeIndex(times)
+    months = np.unique(np.diff(index.year * 12 + index.month))
+    if len(months) == 1 and months[0] > 0 and index.day.nunique() == 1:
+        return pd.DateOffset(months=int(months[0]))
+    with warnings.catch_warnings(action="ignore"):  # pandas announces a new return type, and either serves
+        return pd.infer_freq(index)

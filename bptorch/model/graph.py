@@ -1,0 +1,60 @@
+"""Building a list of operations, and differentiating it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bptorch.model.operations import Operation, evaluate
+
+
+class Graph:
+    """Operations are known by their positions. ``part`` heads those that are added next."""
+
+    def __init__(self, inputs: int) -> None:
+        self.operations, self.part = [Operation("row", (), (), inputs, "x")], "Scaling"
+
+    def add(self, kind: str, sources: int | Sequence[int], *constants: Any, symbol: str = "") -> int:
+        sources = (sources,) if isinstance(sources, int) else tuple(sources)
+        widths = [self.operations[source].width for source in sources]
+        width = len(constants[0]) if constants else sum(widths) if kind == "join" else widths[0]
+        self.operations.append(
+            Operation(kind, sources, tuple(map(np.asarray, constants)), width, symbol, self.part)
+        )
+        return len(self.operations) - 1
+
+
+def _scatter(g: np.ndarray, y: np.ndarray, x: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
+    total = np.zeros((*g.shape[:-1], x.shape[-1]))
+    np.add.at(total.T, positions, g.T)
+    return [total]
+
+
+# From the gradient g of an operation's values y to those of its sources.
+SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
+    "fill": lambda g, *_: [g],
+    "indicator": lambda g, *_: [0 * g],
+    "standardise": lambda g, y, x, centre, scale: [g / scale],
+    "rescale": lambda g, y, x, scale, centre: [g * scale],
+    "clip": lambda g, y, x, *_: [g * (x == y)],
+    "linear": lambda g, *_: [g],
+    "tanh": lambda g, y, x: [g * (1 - y * y)],
+    "sigmoid": lambda g, y, x: [g * y * (1 - y)],
+    "sum": lambda g, y, *xs: [g] * len(xs),
+    "take": _scatter,
+    "join": lambda g, y, *xs: np.split(g, np.cumsum([x.shape[-1] for x in xs[:-1]], dtype=int), axis=-1),
+    "dense": lambda g, y, x, weight, bias: [g @ weight],
+    "softmax": lambda g, y, x: [y * (g - (g * y).sum(-1, keepdims=True))],
+    "normalise": lambda g, y, x: [(g - (g * y).sum(-1, keepdims=True)) / x.sum(-1, keepdims=True)],
+}
+
+
+def gradient(operations: Sequence[Operation], rows: np.ndarray) -> np.ndarray:
+    """(rows, outputs, inputs): the slope of each final value with respect to each input."""
+    values, width = evaluate(operations, {0: rows}, keep=True), operations[-1].width
+    slopes = {len(operations) - 1: np.eye(width)[:, None].repeat(len(rows), axis=1)}
+    for i, (kind, sources, constants, *_) in reversed(list(enumerate(operations))[1:]):
+        parts = SLOPES[kind](slopes.pop(i), values[i], *(values[source] for source in sources), *constants)
+        for source, part in zip(sources, parts, strict=True):
+            slopes[source] = slopes.get(source, 0) + part
+    return slopes[0].swapaxes(0, 1)

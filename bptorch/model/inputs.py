@@ -1,0 +1,208 @@
+"""What was learnt about each input from the training rows: how to read it, and the features it gives."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bptorch.model.graph import Graph
+from bptorch.model.operations import evaluate
+from bptorch.names import category_key, fold, label
+from bptorch.tables.column import Column
+from bptorch.tables.spellings import GAPS
+
+_FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
+
+
+def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """Mean and standard deviation, with no overflow near the ends of the float range."""
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    size = np.abs(values).max()
+    return float((values / size).mean() * size), float((values / size).std() * size)
+
+
+class Feature(NamedTuple):
+    """One input of a network: the column's value after these operations, each a kind and its constants."""
+
+    name: str
+    steps: list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class NumberInput:
+    """One feature, ``(value - centre) / scale``. An empty cell counts as ``fill``, and a date as days."""
+
+    kind: ClassVar[str] = "number"
+    categories: ClassVar[Sequence[str]] = ()
+    name: str
+    centre: float = 0.0
+    scale: float = 1.0
+    fill: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    date: bool | None = False  # None in a model of format 1, which did not record it
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [Feature(self.name, [("fill", self.fill), ("standardise", self.centre, self.scale)])]
+
+    @property
+    def description(self) -> str:
+        kind = "a date, in days since 1899-12-30" if self.date else "a number"
+        return f"{kind}, trained on {self.low:.15g} to {self.high:.15g}"
+
+    def parse(self, column: Column) -> np.ndarray:
+        """A table's column as the cells that ``read`` takes."""
+        kind = column.kind()
+        if kind == "date" and self.date is False and self.low < _FIRST_DAY_COUNT:
+            raise column.fault(
+                int(pd.notna(column.words()).argmax()), "is a date, but the model needs a number."
+            )
+        if kind == "text" and {self.low, self.high} <= {0, 1}:
+            words = pd.Series(column.words(), dtype=object).str.lower()
+            if words.dropna().isin(["true", "false"]).all():
+                return words.map({"true": 1, "false": 0}).to_numpy(float)
+        return column.measurements()
+
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""
+        if pd.api.types.is_numeric_dtype(cells):
+            values = cells.to_numpy(float, na_value=np.nan)
+            if not np.isinf(values).any():
+                return values
+        return self.parse(Column.of(cells))
+
+    def unfamiliar(self, values: np.ndarray) -> np.ndarray:
+        """Which of ``read``'s values are unlike those of the training rows."""
+        return (values < self.low) | (values > self.high)
+
+
+class UnusedInput(NumberInput):
+    """A column that never changed in the training rows. It keeps its place in a row, and gives no feature."""
+
+    kind = "unused"
+    features: ClassVar[list[Feature]] = []
+    description = "not used, because it never changed in the training rows"
+
+    def parse(self, column: Column) -> np.ndarray:
+        return np.full(len(column.codes), self.fill)
+
+    def read(self, cells: pd.Series) -> np.ndarray:
+        return np.full(len(cells), self.fill)
+
+
+@dataclass(frozen=True)
+class CategoryInput:
+    """A feature for each category: 1 or 0, less the category's share of the training rows.
+
+    An empty cell or an unseen category gives zeros, which stand for the average row.
+    """
+
+    kind: ClassVar[str] = "category"
+    name: str
+    categories: list[str]
+    shares: list[float]
+
+    @classmethod
+    def fit(cls, cells: pd.Series) -> Self:
+        codes, distinct = pd.factorize(cells)
+        counts = pd.Series(np.bincount(codes[codes >= 0]), [label(cell) for cell in distinct], dtype=int)
+        counts = counts[[bool(text.strip()) for text in counts.index]]
+        groups = sorted(
+            (fold(group.index[0]), group.index[0], int(group.sum()))
+            for _, group in counts.groupby(category_key)
+        )
+        return cls(
+            str(cells.name), [one[1] for one in groups], [one[2] / int(counts.sum()) for one in groups]
+        )
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        pairs = enumerate(zip(self.categories, self.shares, strict=True))
+        return [Feature(f"{self.name} = {text}", [("indicator", k, share)]) for k, (text, share) in pairs]
+
+    @cached_property
+    def spellings(self) -> dict[str, int]:
+        """For exports: each category's position, and the same with or without a final full stop."""
+        own = {text: k for k, text in enumerate(self.categories)}
+        others = {text[:-1] if text.endswith(".") else f"{text}.": k for text, k in own.items()}
+        taken = {"", *map(fold, own)}
+        return own | {text: k for text, k in others.items() if fold(text) not in taken}
+
+    def parse(self, column: Column) -> np.ndarray:
+        return column.texts()
+
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """Each cell's position among the categories; NaN if it is empty, and -1 if it is unknown."""
+        exact = {text: k for k, text in enumerate(self.categories)}
+        alike: dict[str, float] = {key(text): k for key in (category_key, fold) for text, k in exact.items()}
+        alike |= dict.fromkeys(["", *GAPS], np.nan)  # NA is missing even where Na is a category
+        codes, distinct = pd.factorize(cells)
+        found = [
+            exact.get(label(one), alike.get(fold(one), alike.get(category_key(one), -1))) for one in distinct
+        ]
+        return np.array([*found, np.nan])[codes]
+
+    def unfamiliar(self, values: np.ndarray) -> np.ndarray:
+        return values < 0
+
+
+Input = NumberInput | CategoryInput
+CODINGS: dict[str, Any] = {coding.kind: coding for coding in (NumberInput, UnusedInput, CategoryInput)}
+
+
+def fit_input(cells: pd.Series, scale: bool = True, date: bool = False) -> Input:
+    name = str(cells.name)
+    if not pd.api.types.is_numeric_dtype(cells):
+        item = CategoryInput.fit(cells)
+        return item if len(item.categories) > 1 else UnusedInput(name)
+    values = NumberInput(name).read(cells.dropna())
+    if not len(values):
+        return UnusedInput(name)
+    (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
+    centre, spread = (mean, spread) if scale else (0.0, 1.0)
+    return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, date)
+
+
+def fit_inputs(frame: pd.DataFrame, scale: bool = True, dates: Collection[str] = ()) -> list[Input]:
+    return [fit_input(cells, scale, name in dates) for name, cells in frame.items()]
+
+
+def feature_graph(inputs: Sequence[Input]) -> Graph:
+    """From a row of ``read``'s values to the features. Features with like steps share their operations."""
+    groups: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+    features = [(position, one.steps) for position, item in enumerate(inputs) for one in item.features]
+    for place, (position, steps) in enumerate(features):
+        groups.setdefault(tuple(step[0] for step in steps), []).append((place, position, *steps))
+    graph, blocks = Graph(len(inputs)), []
+    for group in groups.values():
+        _, positions, *columns = zip(*group, strict=True)
+        block = graph.add("take", 0, positions)
+        for column in columns:
+            block = graph.add(column[0][0], block, *np.array([step[1:] for step in column], float).T)
+        blocks.append(block)
+    if len(blocks) > 1:
+        places = [feature[0] for group in groups.values() for feature in group]
+        graph.add("take", graph.add("join", blocks), np.argsort(places))
+    graph.operations[-1] = graph.operations[-1]._replace(symbol="z")
+    return graph
+
+
+def encode(item: Input, values: np.ndarray) -> np.ndarray:
+    """One input's features, along a new last axis."""
+    if not item.features:
+        return np.empty((*values.shape, 0))
+    return evaluate(feature_graph([item]).operations, {0: values[..., None]})[-1]
+
+
+def encode_inputs(inputs: Sequence[Input], frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
+    """The features, (rows, features), of a frame that has the inputs' exact names."""
+    ends = np.cumsum([0, *(len(item.features) for item in inputs)])
+    features: np.ndarray = np.empty((len(frame), ends[-1]), dtype)
+    for item, start, end in zip(inputs, ends, ends[1:], strict=False):
+        features[:, start:end] = encode(item, item.read(frame[item.name]))
+    return features

@@ -1,0 +1,61 @@
+"""A model as a list of primitive operations. Prediction, gradients and every export walk that list.
+
+The NumPy export includes this code as it is, so it imports nothing from the package.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Operation(NamedTuple):
+    """Gives ``width`` values for each row. The first of a list has the kind "row": one value an input."""
+
+    kind: str
+    sources: tuple[int, ...]  # the positions of earlier operations
+    constants: tuple[np.ndarray, ...]  # each has an entry for each of the values
+    width: int
+    symbol: str = ""  # the values' name in an equation, if they deserve one
+    part: str = ""  # of the model, as a heading
+
+
+def _normalise(x: np.ndarray) -> np.ndarray:
+    return x / x.sum(axis=-1, keepdims=True)
+
+
+# Each takes its sources, then its constants.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    # Value by value. A category is its position, and is NaN or negative if it is empty or unknown.
+    "fill": lambda x, value: np.where(np.isnan(x), value, x),
+    "indicator": lambda x, position, share: np.where(x >= 0, (x == position) - share, 0.0),
+    "standardise": lambda x, centre, scale: (x - centre) / scale,
+    "rescale": lambda x, scale, centre: x * scale + centre,
+    "clip": np.clip,
+    "linear": lambda x: x,
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "sum": lambda *xs: sum(xs),
+    # On a whole vector.
+    "take": lambda x, positions: x[..., positions],
+    "join": lambda *xs: np.concatenate(xs, axis=-1),
+    "dense": lambda x, weight, bias: x @ weight.T + bias,
+    "softmax": lambda x: _normalise(np.exp(x - x.max(axis=-1, keepdims=True))),
+    "normalise": _normalise,
+}
+
+
+def last_uses(operations: Sequence[Operation]) -> dict[int, int]:
+    return {source: i for i, operation in enumerate(operations) for source in operation.sources}
+
+
+def evaluate(operations: Sequence[Operation], known: dict[int, Any], keep: bool = False) -> list[Any]:
+    """Each operation's values, from those that are ``known``. Unless ``keep``, used ones are let go."""
+    values, last = [known.get(i) for i in range(len(operations))], last_uses(operations)
+    for i, (kind, sources, constants, *_) in enumerate(operations):
+        if i not in known:
+            values[i] = FUNCTIONS[kind](*(values[source] for source in sources), *constants)
+        for source in sources:
+            if last[source] == i and not keep:
+                values[source] = None
+    return values

@@ -1,0 +1,55 @@
+"""Between the user's targets and a network's outputs. Every figure comes from training rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from bptorch.model.inputs import mean_and_spread
+
+Task = Literal["regression", "classification"]
+
+# Where a bounded output function's targets are put: short of its limits, which it never reaches.
+_TARGET_SPAN = {"sigmoid": (0.1, 0.9), "tanh": (-0.8, 0.8)}
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The outputs: ``value = output * scale + centre``. For classes the values are one-hot."""
+
+    names: list[str]
+    centre: list[float]
+    scale: list[float]
+    classes: list[Any] | None = None
+
+    @classmethod
+    def of_numbers(cls, frame: pd.DataFrame, output: str, scale: bool = True) -> Self:
+        pairs = []
+        for _, column in frame.items():
+            values = column.to_numpy(dtype=float)
+            centre, spread = mean_and_spread(values)
+            if output in _TARGET_SPAN and values.min() < values.max():
+                low, high = _TARGET_SPAN[output]
+                spread = float(values.max() - values.min()) / (high - low)
+                centre = float(values.min()) - low * spread
+            elif output in _TARGET_SPAN:
+                centre -= sum(_TARGET_SPAN[output]) / 2
+            pairs.append((centre, spread) if scale else (0.0, 1.0))
+        return cls([str(name) for name in frame.columns], [p[0] for p in pairs], [p[1] for p in pairs])
+
+    @classmethod
+    def of_classes(cls, column: pd.Series, output: str) -> Self:
+        classes = sorted(column.drop_duplicates().tolist())
+        centre, scale = (0.5, 0.5) if output == "tanh" else (0.0, 1.0)
+        return cls([str(column.name)], [centre] * len(classes), [scale] * len(classes), classes)
+
+    def values(self, frame: pd.DataFrame) -> np.ndarray:
+        """The targets in their own units, (rows, outputs)."""
+        if self.classes is None:
+            return frame.to_numpy(dtype=float)
+        codes = pd.Index(self.classes).get_indexer(frame.iloc[:, 0])
+        return (codes[:, None] == np.arange(len(self.classes))).astype(float)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return (values - np.array(self.centre)) / np.array(self.scale)

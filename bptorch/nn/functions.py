@@ -1,0 +1,22 @@
+"""The nodes' functions in torch, and their slopes."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "linear": lambda net: net,
+    "sigmoid": torch.sigmoid,  # eq. 3
+    "tanh": torch.tanh,
+    "softmax": partial(torch.softmax, dim=-1),
+}
+
+# f′·delta, from delta and f's own output. Under softmax the cross-entropy cancels f′.
+SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "linear": lambda delta, out: delta,
+    "sigmoid": torch.ops.aten.sigmoid_backward,
+    "tanh": torch.ops.aten.tanh_backward,
+    "softmax": lambda delta, out: delta,
+}

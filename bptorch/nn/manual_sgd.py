@@ -1,0 +1,197 @@
+"""Gradient descent with momentum and an adaptive rate, as the textbooks write it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import Optimizer, ParamsT
+
+from bptorch.nn.rate_rules import must_undo, next_rate
+from bptorch.settings import RATE_RULES, SolverSettings, check_choice, check_number
+
+_LEAST_RATE = 1e-10  # for a scheduler's 0, which would lose the members' proportions
+
+
+def _along(values: Tensor, parameter: Tensor) -> Tensor:
+    """One value a member, shaped to broadcast over a parameter."""
+    return values.reshape(values.shape + (1,) * (parameter.ndim - values.ndim))
+
+
+class ManualSGD(Optimizer):
+    """Each update is eq. 5: ``ΔW = -η·∂E/∂W + α·ΔW``, then ``W = W + ΔW``.
+
+    The state is the last step ΔW. ``torch.optim.SGD`` keeps gradients instead, so the two part ways as soon
+    as η changes. Call ``end_epoch`` with each epoch's error to adapt η. Schedulers change ``lr`` as usual.
+
+    Args:
+        params: Parameters or groups of them. As η adapts, each group keeps its ratio to the first.
+        lr: The learning rate η at the start, above 0 and at most 1.
+        momentum: α, at least 0 and below 1.
+        adapt: The rule for η: "guarded", "printed", "multiplicative" or "off".
+        adapt_step: The step a of eq. 6, which "guarded" and "printed" use.
+        tolerance: "guarded" and "multiplicative" undo an epoch that multiplies the error by more.
+        members: If given, every parameter's first dimension counts so many independent networks. Each has
+            its own rate: see ``rates``. A group's ``lr`` is their mean, and changing it scales them all.
+        backend: An implementation of whole epochs, such as the compiled kernel, for ``step(epochs=n)``.
+            It works on this optimiser's state and settings, and computes the gradients itself.
+    """
+
+    backend: Callable[[int], Any] | None = None
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = SolverSettings.rate,
+        momentum: float = SolverSettings.momentum,
+        *,
+        adapt: str = SolverSettings.adapt,
+        adapt_step: float = SolverSettings.adapt_step,
+        tolerance: float = SolverSettings.tolerance,
+        members: int | None = None,
+        backend: Callable[[int], Any] | None = None,
+    ) -> None:
+        check_choice("adapt", adapt, RATE_RULES)
+        check_number("adapt_step", adapt_step, 0, 1)
+        check_number("tolerance", tolerance, 1, ends="[)")
+        rule = {"adapt": adapt, "adapt_step": adapt_step, "tolerance": tolerance}
+        super().__init__(params, {"lr": lr, "momentum": momentum, "members": members, **rule})
+        self.backend = backend
+        # Kept in a group, because load_state_dict would round the state to the parameters' precision.
+        lead = self.param_groups[0]
+        lead["error"], lead["rejected"] = self._per_member(torch.nan), self._per_member(torch.nan)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        group = self.param_groups[-1]
+        check_number("lr", group["lr"], 0, 1, "(]")
+        check_number("momentum", group["momentum"], 0, 1, "[)")
+        if group["members"] is not None:
+            if any(parameter.shape[:1] != (group["members"],) for parameter in group["params"]):
+                raise ValueError(f"Every parameter's first dimension must be members={group['members']}.")
+            group["rates"], group["mean_rate"] = self._per_member(group["lr"]), group["lr"]
+
+    def rates(self, index: int = 0) -> Tensor:
+        """Each member's η in a parameter group. With ``members``, it may be changed in place."""
+        group = self.param_groups[index]
+        if group["members"] is None:
+            return self._per_member(group["lr"])
+        if group["lr"] != group["mean_rate"]:
+            group["rates"] *= max(group["lr"], _LEAST_RATE) / max(group["mean_rate"], _LEAST_RATE)
+            group["mean_rate"] = group["lr"]
+        return group["rates"]
+
+    def state_dict(self) -> dict[str, Any]:
+        """With ``members``, a group's ``lr`` is saved as each member's own rate."""
+        saved = super().state_dict()
+        for index, group in enumerate(saved["param_groups"]):
+            if group.pop("rates", None) is not None:
+                group["lr"] = self.rates(index).clone()
+        return saved
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group |= {key: self._per_member(group[key]) for key in ("error", "rejected") if key in group}
+            if group["members"]:
+                group["rates"] = self._per_member(group["lr"])
+                group["lr"] = group["mean_rate"] = float(group["rates"].mean())
+
+    def last_step(self, parameter: Tensor) -> Tensor:
+        """The parameter's ΔW, which may be changed in place."""
+        state = self.state[parameter]
+        if "last_step" not in state:
+            state["last_step"] = torch.zeros_like(parameter)
+        return state["last_step"]
+
+    def begin_epoch(self) -> None:
+        """Remember the weights for an undo, unless this epoch has already. ``update`` calls this itself."""
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if group["adapt"] != "off" and "epoch_start" not in self.state[weight]:
+                    self.state[weight]["epoch_start"] = weight.detach().clone()
+
+    def step(self, closure: Callable[[], Any] | None = None, *, epochs: int | None = None) -> Any:
+        """One ``update``; returns the ``closure``'s loss. Or so many ``epochs``; returns their curves."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        if epochs is None:
+            self.update()
+            return loss
+        if self.backend is None:
+            raise ValueError("step(epochs=...) needs a backend. BPModule gives its optimiser one.")
+        curves = self.backend(epochs)
+        self._show_rates()
+        return curves
+
+    @torch.no_grad()
+    def update(self, active: Tensor | None = None) -> None:
+        """Eq. 5 from the gradients. Members that are not ``active`` keep both their weights and their ΔW."""
+        self.begin_epoch()
+        for index, group in enumerate(self.param_groups):
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                step, rate = self.last_step(weight), _along(self.rates(index).to(weight), weight)
+                if active is None:
+                    weight.add_(step.mul_(group["momentum"]).addcmul_(rate, weight.grad, value=-1))
+                else:
+                    moves, new = _along(active, weight), group["momentum"] * step - rate * weight.grad
+                    torch.where(moves, new, step, out=step)
+                    torch.where(moves, weight + new, weight, out=weight)
+
+    @torch.no_grad()
+    def end_epoch(
+        self,
+        error: float | Tensor,
+        measure: Callable[[], float | Tensor] | None = None,
+        *,
+        active: Tensor | None = None,
+    ) -> Tensor:
+        """Adapt the rate to this epoch's error, and return which members' epochs were undone.
+
+        An undo restores the weights that the epoch began with, and those may be worse than the error
+        on record. ``measure`` gives their error afresh. Without it, an error that comes back unchanged
+        at the lower rate is taken to be theirs, so that one undo cannot set off undos for ever.
+        """
+        lead = self.param_groups[0]
+        rule, tolerance = lead["adapt"], lead["tolerance"]
+        previous, rejected, rate = lead["error"], lead["rejected"], self.rates()
+        weights = [weight for group in self.param_groups for weight in group["params"]]
+        error = self._per_member(error)
+        for weight in weights:  # the epoch's last update comes after the last error that was summed
+            error = error.where(weight.isfinite().reshape(*error.shape, -1).all(-1), torch.inf)
+        if active is None:
+            active = torch.ones_like(error, dtype=torch.bool)
+
+        if measure is None:
+            recurs = (error < tolerance * rejected) & (rejected < tolerance * error)
+            previous = torch.where(recurs, error, previous)
+        undone = must_undo(rule, error, previous, tolerance) & active
+        for weight in weights:
+            if (start := self.state[weight].pop("epoch_start", None)) is not None:
+                torch.where(_along(undone, weight), start, weight, out=weight)
+                self.last_step(weight).masked_fill_(_along(undone, weight), 0)
+
+        adapted = next_rate(rule, rate, error, previous, undone, lead["adapt_step"]).where(active, rate)
+        change = (adapted / rate).nan_to_num(1.0, 1.0)
+        for index, group in enumerate(self.param_groups):
+            new = self.rates(index) * change if index else adapted
+            group |= {"rates": new} if lead["members"] else {"lr": float(new)}
+        if self.backend is None:  # a back end's epochs must not wait for a GPU
+            self._show_rates()
+        if measure is not None and (not undone.is_cpu or undone.any()):  # asking a GPU means waiting for it
+            previous = torch.where(undone, self._per_member(measure()), previous)
+        lead["error"] = torch.where(undone | ~active, previous, error)
+        lead["rejected"] = error.where(undone, torch.nan)
+        return undone
+
+    def _show_rates(self) -> None:
+        for index, group in enumerate(self.param_groups):
+            if group["members"]:
+                group["lr"] = group["mean_rate"] = float(self.rates(index).mean())
+
+    def _per_member(self, value: float | Tensor) -> Tensor:
+        lead = self.param_groups[0]
+        values = torch.as_tensor(value, dtype=torch.float64, device=lead["params"][0].device).detach()
+        return values.expand(lead["members"]).clone() if lead["members"] else values.reshape(())

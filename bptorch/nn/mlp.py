@@ -1,0 +1,161 @@
+"""An ensemble of fully connected networks, as one torch module."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bptorch.errors import InputError
+from bptorch.model.fitted import Layer
+from bptorch.nn.functions import FUNCTIONS
+from bptorch.nn.initialisation import starting_layer
+from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count
+
+
+def joined(tensors: Sequence[Tensor]) -> Tensor:
+    """(members, parameters), from tensors shaped as ``MLP.tensors``. ``MLP.layers`` takes it apart again."""
+    return torch.cat([tensor.detach().flatten(1) for tensor in tensors], dim=1)
+
+
+def propagate(
+    x: Tensor, layers: list[tuple[Tensor, Tensor]], masks: Sequence[Tensor], activation: str
+) -> list[Tensor]:
+    """Eq. 1 and 2, as ``MLP.signals`` describes."""
+    signals = [x.expand(len(layers[0][0]), -1, -1)]
+    for (weight, bias), mask in zip(layers, masks, strict=False):
+        if activation == "tanh" and not torch.is_grad_enabled():  # 2·sigmoid(2x) - 1 is several times faster
+            out = torch.baddbmm(bias[:, None], signals[-1], weight.mT, beta=2, alpha=2).sigmoid_()
+            signals.append(out.sub_(0.5).mul_(2 * mask[:, None]))
+        else:
+            signals.append(
+                FUNCTIONS[activation](torch.baddbmm(bias[:, None], signals[-1], weight.mT)) * mask[:, None]
+            )
+    weight, bias = layers[-1]
+    return [*signals, torch.baddbmm(bias[:, None], signals[-1], weight.mT)]
+
+
+class MLP(nn.Module):
+    """``members`` independent networks whose layers have the given ``sizes``, inputs first.
+
+    A node computes ``f(W·x + b)``; the texts' threshold θ is ``-b``. Layer ``l`` has ``weights[l]``,
+    (members, nodes, inputs), and ``biases[l]``, (members, nodes). A member's starting weights depend
+    only on ``seed`` and its position. A hidden node whose entry in ``masks[l]`` is 0 is pruned.
+
+    Methods that take ``flat``, (members, parameters), use those weights instead of the module's own.
+    """
+
+    mask: Tensor
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str = "tanh",
+        output: str = "linear",
+        *,
+        members: int = 1,
+        init: str = "glorot",
+        init_scale: float = 1.0,
+        seed: int = 0,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        if len(sizes) < 2:
+            raise InputError("sizes needs at least the inputs and the outputs, such as [8, 17, 1].")
+        for size in sizes:
+            check_count("sizes", size, 1)
+        check_count("members", members, 1)
+        check_choice("activation", activation, ACTIVATIONS)
+        check_choice("output", output, OUTPUTS)
+        check_choice("init", init, INITIALISATIONS)
+        self.sizes, self.members = tuple(int(size) for size in sizes), members
+        self.activation, self.output = activation, output
+
+        generators = [np.random.default_rng([seed, member]) for member in range(members)]
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for depth, (inputs, nodes) in enumerate(pairwise(self.sizes), start=2):
+            function = output if depth == len(sizes) else activation
+            drawn = [starting_layer(init, inputs, nodes, function, rng, depth == 2) for rng in generators]
+            gain = init_scale if depth == 2 else 1.0
+            self.weights.append(torch.tensor(gain * np.stack([weight for weight, _ in drawn]), dtype=dtype))
+            self.biases.append(torch.tensor(gain * np.stack([bias for _, bias in drawn]), dtype=dtype))
+        self.register_buffer("mask", torch.ones(members, sum(self.sizes[1:-1]), dtype=dtype))
+
+    @property
+    def masks(self) -> tuple[Tensor, ...]:
+        """For each hidden layer, a view of ``mask``: (members, nodes)."""
+        return self.split_mask(self.mask)
+
+    def split_mask(self, mask: Tensor) -> tuple[Tensor, ...]:
+        return mask.split(list(self.sizes[1:-1]), dim=1) if len(self.sizes) > 2 else ()
+
+    def layers(self, flat: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's weights and biases; views, when they come from ``flat``."""
+        if flat is None:
+            return list(zip(self.weights, self.biases, strict=True))
+        shapes = list(pairwise(self.sizes))
+        parts = flat.split([count for inputs, nodes in shapes for count in (nodes * inputs, nodes)], dim=1)
+        return [
+            (parts[2 * depth].unflatten(1, (nodes, inputs)), parts[2 * depth + 1])
+            for depth, (inputs, nodes) in enumerate(shapes)
+        ]
+
+    def tensors(self, flat: Tensor | None = None) -> list[Tensor]:
+        """The weights and biases in the order that ``flatten`` joins them."""
+        return [tensor for layer in self.layers(flat) for tensor in layer]
+
+    def flatten(self) -> Tensor:
+        """A copy of all weights and biases: (members, parameters)."""
+        return joined(self.tensors())
+
+    @torch.no_grad()
+    def assign(self, flat: Tensor) -> None:
+        for own, given in zip(self.tensors(), self.tensors(flat), strict=True):
+            own.copy_(given)
+
+    def member(self, index: int, flat: Tensor | None = None) -> list[Layer]:
+        """A copy of one member's layers, with its pruned nodes cut out."""
+        layers = [(weight[index], bias[index]) for weight, bias in self.layers(flat)]
+        return [
+            Layer(weight.numpy(force=True)[np.ix_(nodes, inputs)], bias.numpy(force=True)[nodes])
+            for (weight, bias), (inputs, nodes) in zip(layers, pairwise(self.living(index)), strict=True)
+        ]
+
+    @torch.no_grad()
+    def put_member(self, index: int, layers: Sequence[Layer]) -> None:
+        """The reverse of ``member``. The weights of pruned nodes become zero."""
+        for own, layer, (inputs, nodes) in zip(
+            self.layers(), layers, pairwise(self.living(index)), strict=True
+        ):
+            places = np.ix_(nodes, inputs), np.ix_(nodes)
+            for tensor, values, place in zip(own, layer, places, strict=True):
+                whole = np.zeros(tensor.shape[1:])
+                whole[place] = values
+                tensor[index] = torch.from_numpy(whole)
+
+    def living(self, index: int) -> list[np.ndarray]:
+        """The positions of one member's unpruned nodes in each layer, inputs and outputs included."""
+        hidden = [np.flatnonzero(mask[index].numpy(force=True)) for mask in self.masks]
+        return [np.arange(self.sizes[0]), *hidden, np.arange(self.sizes[-1])]
+
+    def signals(self, x: Tensor, flat: Tensor | None = None, mask: Tensor | None = None) -> list[Tensor]:
+        """The inputs, each hidden layer's outputs, and the output layer's net input.
+
+        ``x`` is (rows, inputs), or (members, rows, inputs). Each result is (members, rows, nodes).
+        """
+        masks = self.split_mask(self.mask if mask is None else mask)
+        return propagate(x, self.layers(flat), masks, self.activation)
+
+    def forward(self, x: Tensor, flat: Tensor | None = None) -> Tensor:
+        """Each member's outputs: (members, rows, outputs)."""
+        return FUNCTIONS[self.output](self.signals(x, flat)[-1])
+
+    def error(self, net: Tensor, targets: Tensor) -> Tensor:
+        """Eq. 4, or the cross-entropy under softmax, from the last of ``signals``: (members, rows)."""
+        if self.output == "softmax":
+            return -(targets * net.log_softmax(-1)).sum(-1)
+        return 0.5 * (targets - FUNCTIONS[self.output](net)).square().sum(-1)
+
+    def extra_repr(self) -> str:
+        return f"{'-'.join(map(str, self.sizes))}, {self.activation}, {self.output}, members={self.members}"

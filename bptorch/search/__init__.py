@@ -1,0 +1,1 @@
+"""Choosing solvers, layer sizes and inputs by validation error."""

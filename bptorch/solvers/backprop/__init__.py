@@ -1,0 +1,1 @@
+"""Back-propagation: the back ends behind ``ManualSGD``."""

@@ -1,0 +1,99 @@
+"""Back-propagation for wide networks in batches: eq. 5 as matrix products in place, without autograd."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from bptorch.nn.functions import FUNCTIONS, SLOPES
+from bptorch.nn.mlp import propagate
+from bptorch.solvers.backprop.autograd import Backprop
+
+_MOST_SAVED_VALUES = 2**25
+_PLANNED_VALUES = 2**20  # rows times members whose shares in their batches are worked out at once
+Pass = tuple[Tensor, Tensor, list[Tensor]]  # some rows' targets, who learns them, and their signals
+
+
+class MatrixBackprop(Backprop):
+    """Each product δᵀ·O goes straight into ΔW, so no gradient is ever stored."""
+
+    label = "back-propagation, matrix back end"
+
+    def prepare(self) -> None:
+        objective = self.objective
+        # Rows that every member holds out need not be computed, but picking them would hold up a GPU.
+        self.skips_held_out = (
+            objective.x.is_cpu and objective.validates and len(objective.member_fold.unique()) == 1
+        )
+        self.saved: tuple[Tensor, list[Pass]] | None = None
+        super().prepare()
+
+    @torch.no_grad()
+    def learn(self, order: Tensor, running: Tensor) -> Tensor:
+        network, tensors, steps = self.network, self.network.tensors(), self.steps()
+        output_ratio = (self.optimiser.rates(1) / self.optimiser.rates(0)).to(network.mask)[:, None, None]
+        saved = self.saved[1] if self.saved and torch.equal(self.saved[0], self._identity()) else None
+        # Biases get a third dimension, so that one factor a member serves all tensors.
+        tensors, steps = (
+            [one if one.ndim == 3 else one[..., None] for one in group] for group in (tensors, steps)
+        )
+        total, layers, masks = torch.zeros_like(running, dtype=torch.float64), network.layers(), network.masks
+        for batch, own, rate, momentum, moves in self._batches(order, running):
+            for step in steps:
+                step.mul_(momentum)
+            for t, learns, signals in saved or self._passes(batch, own, layers, masks):
+                total += network.error(signals[-1], t).where(learns, 0).sum(1)
+                out = FUNCTIONS[network.output](signals[-1])
+                delta = (SLOPES[network.output](t - out, out) * rate).where(learns[..., None], 0)
+                for depth in reversed(range(len(layers))):
+                    scaled = (delta * output_ratio if depth == len(masks) else delta).mT
+                    steps[2 * depth].baddbmm_(scaled, signals[depth])
+                    steps[2 * depth + 1].add_(scaled.sum(2, keepdim=True))
+                    if depth:  # a pruned node's outgoing weights are zero, so it gets no δ
+                        delta = SLOPES[network.activation](torch.bmm(delta, layers[depth][0]), signals[depth])
+            for tensor, step in zip(tensors, steps, strict=True):
+                tensor.addcmul_(step, moves)
+        return total
+
+    @torch.no_grad()
+    def measure(self) -> Tensor:
+        """With a full batch, the forward pass that measures one epoch also starts the next."""
+        objective, network, count = self.objective, self.network, len(self.objective.x)
+        values = count * (network.sizes[0] + network.members * sum(network.sizes[1:]))
+        if self.batch < count or values > _MOST_SAVED_VALUES or not objective.x.is_cpu:
+            return super().measure()
+        rows = torch.arange(count)
+        passes = list(self._passes(rows, objective.trains_on(rows), network.layers(), network.masks))
+        self.saved = self._identity(), passes
+        errors = [
+            network.error(signals[-1], t).where(learns, 0).sum(1).double() for t, learns, signals in passes
+        ]
+        return torch.stack(errors).sum(0) / objective.train_counts
+
+    def _batches(self, order: Tensor, running: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """Each batch's rows and who learns them, and for each member eq. 5's factors: η over its rows, that
+        of the old ΔW, and that of the new one. A member with nothing to learn keeps both ΔW and W.
+        """
+        rates, momentum = self.optimiser.rates(), self.optimiser.param_groups[0]["momentum"]
+        for rows in order.split(self.batch * max(1, _PLANNED_VALUES // (self.batch * len(running)))):
+            own = self.objective.trains_on(rows)
+            counts = pad(own, (0, -len(rows) % self.batch)).unflatten(1, (-1, self.batch)).sum(2).T
+            move = (running & (counts > 0)).double()
+            factors = move * rates / counts.clamp(min=1), 1 - move + move * momentum, move
+            columns = (factor.to(self.network.mask)[..., None, None].unbind() for factor in factors)
+            yield from zip(rows.split(self.batch), own.split(self.batch, dim=1), *columns, strict=True)
+
+    def _passes(
+        self, batch: Tensor, own: Tensor, layers: list[tuple[Tensor, Tensor]], masks: tuple[Tensor, ...]
+    ) -> Iterator[Pass]:
+        objective, network = self.objective, self.network
+        if self.skips_held_out:
+            batch = batch.masked_select(own[0])
+            own = own.new_ones(len(own), len(batch))
+        for part in objective.chunks(max(network.sizes), len(batch)):
+            x, t = (values.index_select(0, batch[part]) for values in (objective.x, objective.t))
+            yield t, own[:, part], propagate(x, layers, masks, network.activation)
+
+    def _identity(self) -> Tensor:
+        return torch.cat([self.network.flatten(), self.network.mask], dim=1)

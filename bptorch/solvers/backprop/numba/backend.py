@@ -1,0 +1,123 @@
+"""Back-propagation through the compiled kernel, on the tensors of ``ManualSGD``."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from bptorch.settings import RATE_RULES
+from bptorch.solvers.backprop.autograd import Backprop
+from bptorch.solvers.backprop.compiling import compiled
+
+from .epochs import SCALARS, MemberState, Memory, Settings, train_block
+from .layout import Layout, aligned, choose_lanes
+from .sweeps import Rows
+from .vectors import Lanes
+
+TAILORED_WORK = 1e11  # weight updates: about half a minute
+_MOST_TAILORED_WEIGHTS = 500
+
+
+@cache
+def _kernel(lanes: Lanes) -> Any:
+    return compiled(train_block, repr(lanes))
+
+
+class CompiledBackprop(Backprop):
+    """Members train in groups that fill a vector's lanes. Threads share out the groups."""
+
+    label = "back-propagation, compiled back end"
+    devices, threads_in_torch = ("cpu",), False
+
+    def prepare(self) -> None:
+        super().prepare()
+        network, objective = self.network, self.objective
+        self.dtype = objective.x.numpy().dtype
+        self.lanes = lanes = choose_lanes(network.sizes, objective.ensemble_size, 8 * self.dtype.itemsize)
+        self.layout = Layout(network.sizes, network.activation, network.output, lanes)
+        # A group whose members all hold out one fold skips its rows, instead of passing over them idly.
+        member_fold = objective.member_fold.numpy()
+        alike = network.members >= len(set(member_fold)) * lanes.members
+        order = member_fold.argsort(kind="stable") if alike else np.arange(network.members)
+        self.groups = np.split(order, range(lanes.members, network.members, lanes.members))
+        folds = [tuple(member_fold[group].tolist()) for group in self.groups]
+        row_fold = objective.row_fold.numpy().astype(self.dtype)
+        shared = {pattern: self._rows(pattern, row_fold) for pattern in set(folds)}
+        self.rows = [shared[pattern] for pattern in folds]
+
+    def run(self, epochs: int) -> np.ndarray:
+        network, progress, lead = self.network, self.progress, self.optimiser.param_groups[0]
+        numbers = (float(lead[key]) for key in ("momentum", "adapt_step", "tolerance"))
+        rule = RATE_RULES.index(lead["adapt"])
+        settings = Settings(
+            self.batch, bool(self.shuffle), int(self.seed), rule, progress.has_goal, progress.rule, *numbers
+        )
+        tensors = self.kernel_state(MemberState._fields)
+        state, arrays = ([one.numpy().copy() for one in parts] for parts in (tensors, self.kernel_weights()))
+        curves = np.full((epochs, network.members, len(self.curves)), np.nan)
+        lanes = (
+            self.lanes._replace(table=tuple(self.layout.table.tolist())) if self._is_long() else self.lanes
+        )
+        clock, kernel = int(progress.clock), _kernel(lanes)
+
+        def train(index: int) -> int:
+            group, slots = self.groups[index], self.layout.weight_slots
+            memory, entries = self._memory(group), MemberState(*(column[group] for column in state))
+            for packed, flat in zip(memory.weights, arrays, strict=False):
+                packed[slots, : len(group)] = flat[group].T
+            own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
+            done = kernel(lanes, memory, self.rows[index], entries, settings, clock, own_curves)
+            curves[:done, group] = own_curves[:done]
+            for packed, flat in zip(memory.weights, arrays, strict=False):
+                flat[group] = packed[slots, : len(group)].T
+            for column, entry in zip(state, entries, strict=True):
+                column[group] = entry
+            return done
+
+        running = progress.running.numpy()
+        done = max(self.share_out(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
+        for tensor, array in zip(tensors, state, strict=True):
+            tensor.copy_(torch.from_numpy(array))
+        self.take_kernel_weights(*map(torch.from_numpy, arrays))
+        progress.clock += done
+        return curves[:done]
+
+    def _is_long(self) -> bool:
+        """Whether the run is expected to last long enough to repay a kernel for this exact shape.
+
+        Its results are the same bit for bit. Only small networks gain, as loop overhead matters to them.
+        """
+        progress, weights = self.progress, self.progress.kept.shape[1]
+        sure = 0 if progress.has_goal else min(progress.rule.max_epochs, int(progress.patience.min()))
+        work = max(sure, int(progress.epochs.max())) * len(self.objective.x) * self.network.members
+        return weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
+
+    def _memory(self, group: np.ndarray) -> Memory:
+        layout, lanes = self.layout, self.lanes
+        nodes = aligned((3, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
+        mask = self.network.mask.numpy()[group]
+        nodes[0, layout.node_slots] = 1
+        nodes[0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
+        return Memory(
+            layout.table,
+            aligned((5, layout.weight_vectors * lanes.nodes, lanes.members), self.dtype),
+            nodes,
+            aligned((SCALARS, lanes.members), self.dtype),
+            aligned((2, lanes.length), np.dtype(np.float64)),
+            np.arange(len(self.objective.x)),
+        )
+
+    def _rows(self, folds: tuple[int, ...], row_fold: np.ndarray) -> Rows:
+        """The rows as a group with these validation folds needs them. The training rows are not copied."""
+        objective = self.objective
+        x, t = objective.x.numpy(), objective.t.numpy()
+        length = objective.fold_rows.shape[1] if len(set(folds)) > 2 else 0
+        held_x, held_t, held = (
+            np.zeros((length, *shape, self.lanes.members), self.dtype)
+            for shape in (x.shape[1:], t.shape[1:], ())
+        )
+        for member, fold in enumerate(folds if length else ()):
+            rows = objective.fold_rows[fold].numpy()
+            held_x[..., member], held_t[..., member], held[:, member] = x[rows], t[rows], rows >= 0
+        return Rows(x, t, objective.scale.numpy(), row_fold, held_x, held_t, held)

@@ -1,0 +1,235 @@
+"""A block of epochs for a group of members: ``ManualSGD.end_epoch`` and ``Progress.end_epoch``, compiled."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bptorch.nn.rate_rules import GROWTH, PRINTED_MARGIN, SHRINKAGE
+from bptorch.settings import RATE_RULES
+from bptorch.solvers.backprop.compiling import inline, routine
+from bptorch.solvers.backprop.order import shuffle
+from bptorch.solvers.progress import SMALLEST_RATE, Stop, StopRule
+
+from .passes import Net, Step, header
+from .sweeps import Rows, learn, measure, validate
+from .vectors import (
+    Vec,
+    accumulate,
+    fma,
+    if_less,
+    members_in,
+    nodes_in,
+    numbers,
+    spread,
+    vectors,
+)
+
+GUARDED, PRINTED, MULTIPLICATIVE = (
+    RATE_RULES.index(name) for name in ("guarded", "printed", "multiplicative")
+)
+# The rows of ``Memory.scalars``, where a value for each member is put to become a vector.
+FOLD, RUNNING, RATE, OUTPUT_RATE, UNDO, SHARE, KEEP, SCALARS = range(8)
+
+
+class Settings(NamedTuple):
+    batch: int
+    shuffle: bool
+    seed: int
+    rule: int
+    has_goal: bool
+    stop: StopRule
+    momentum: float
+    adapt_step: float
+    tolerance: float
+
+
+class MemberState(NamedTuple):
+    """One entry a member. From ``stop`` on, these are the buffers of ``Progress``."""
+
+    fold: np.ndarray
+    train_count: np.ndarray
+    held_count: np.ndarray
+    rate: np.ndarray
+    output_rate: np.ndarray
+    error: np.ndarray
+    stop: np.ndarray
+    epochs: np.ndarray
+    patience: np.ndarray
+    wait_count: np.ndarray
+    best_error: np.ndarray
+    averaged: np.ndarray
+    kept_error: np.ndarray
+    goal: np.ndarray
+    target_error: np.ndarray
+    divergence_error: np.ndarray
+
+
+class Memory(NamedTuple):
+    table: np.ndarray
+    weights: np.ndarray  # (5, slots, members): W, ΔW, the average, the kept W, W at the epoch's start
+    nodes: np.ndarray  # (3, slots, members): the mask, O, δ
+    scalars: np.ndarray  # (SCALARS, members)
+    sums: np.ndarray  # (2, lanes)
+    order: np.ndarray  # (rows,)
+
+
+@inline
+def _total(zero: Vec, sums: np.ndarray, which: int, member: int) -> float:
+    total = 0.0
+    for node in range(nodes_in(zero)):
+        total += sums[which, node * members_in(zero) + member]
+    return total
+
+
+@routine
+def _clear(sums: np.ndarray) -> None:
+    for lane in range(sums.size):
+        numbers(sums)[lane] = 0.0
+
+
+@routine
+def _blend(net: Net, target: Vec, source: Vec, share: Vec) -> None:
+    """Move each member's ``target`` this share of the way to ``source``, with 0 and 1 exact despite NaN."""
+    for v in range(header(net)[3]):
+        mixed = if_less(share, 1.0, fma(share, source[v], (1.0 - share) * target[v]), source[v])
+        target[v] = if_less(0.0, share, mixed, target[v])
+
+
+@inline
+def _adapt(settings: Settings, state: MemberState, m: int, error: float) -> bool:
+    """Set one member's next rate, and say whether its epoch must be undone."""
+    rate, previous, rule = state.rate[m], state.error[m], settings.rule
+    change = (error - previous) / error
+    change = 0.0 if math.isnan(change) else change
+    undo = rule in (GUARDED, MULTIPLICATIVE) and not error <= settings.tolerance * previous
+    if undo:
+        rate *= 0.5 if rule == GUARDED else SHRINKAGE
+    elif rule == GUARDED:
+        rate = min(max(rate - settings.adapt_step * max(change, -1.0), rate / 2), 1.0)
+    elif rule == PRINTED:
+        rate = min(max(rate + settings.adapt_step * change, PRINTED_MARGIN), 1 - PRINTED_MARGIN)
+    elif rule == MULTIPLICATIVE and error < previous:
+        rate = min(rate * GROWTH, 1.0)
+    state.output_rate[m] *= rate / state.rate[m]
+    state.rate[m], state.error[m] = rate, error
+    return undo
+
+
+@inline
+def _record_epoch(rule: StopRule, state: MemberState, m: int, watched: float, reached: bool) -> bool:
+    """Decide whether a sound member goes on, and say whether its averaged weights are to be kept."""
+    keep = reached or watched < state.kept_error[m] or not rule.early
+    if keep:
+        state.kept_error[m] = watched
+    state.wait_count[m] += 1
+    if watched < state.best_error[m] * (1 - rule.min_gain) - rule.min_fall:
+        state.best_error[m], state.wait_count[m] = watched, 0
+    if reached:
+        state.stop[m] = Stop.GOAL.value
+    elif state.wait_count[m] >= state.patience[m] or watched <= state.target_error[m]:
+        state.stop[m] = Stop.PATIENCE.value
+    elif state.rate[m] < SMALLEST_RATE:
+        state.stop[m] = Stop.STALLED.value
+    elif state.epochs[m] >= rule.max_epochs:
+        state.stop[m] = Stop.MAX_EPOCHS.value
+    return keep
+
+
+def train_block(
+    zero: Vec,
+    memory: Memory,
+    rows: Rows,
+    state: MemberState,
+    settings: Settings,
+    clock: int,
+    curves: np.ndarray,
+) -> int:
+    """Run up to ``len(curves)`` epochs, and return how many. ``curves`` is (epochs, members, 3)."""
+    w, nodes, sums, scalars = memory.weights, memory.nodes, memory.sums, memory.scalars
+    weights, steps, start = vectors(w[0], zero), vectors(w[1], zero), vectors(w[4], zero)
+    average, kept = vectors(w[2], zero), vectors(w[3], zero)
+    mask, signals, deltas = vectors(nodes[0], zero), vectors(nodes[1], zero), vectors(nodes[2], zero)
+    net = Net(zero, numbers(memory.table), steps, signals, deltas, mask)
+    members, size, lanes = len(state.stop), header(net)[3], vectors(scalars, zero)
+    for m in range(members):
+        scalars[FOLD, m] = state.fold[m]
+    fold, validates = spread(zero, lanes, FOLD), state.held_count[0] > 0
+    training = np.bool_(False)  # a literal would make numba compile ``measure`` twice
+
+    for epoch in range(len(curves)):
+        running = 0
+        for m in range(members):
+            scalars[RUNNING, m] = state.stop[m] == Stop.RUNNING.value
+            scalars[RATE, m], scalars[OUTPUT_RATE, m] = state.rate[m], state.output_rate[m]
+            running += state.stop[m] == Stop.RUNNING.value
+        if not running:
+            return epoch
+
+        # Learn.
+        if settings.shuffle:
+            shuffle(memory.order, settings.seed, clock + epoch)
+        for v in range(size):
+            start[v] = weights[v]
+        rates = spread(zero, lanes, RATE), spread(zero, lanes, OUTPUT_RATE)
+        step = Step(rates[0], rates[1], zero + settings.momentum, spread(zero, lanes, RUNNING))
+        _clear(sums)
+        learn(net, weights, rows, memory.order, settings.batch, fold, step, sums)
+        if settings.batch == len(
+            rows.x
+        ):  # a single batch's summed error describes the weights before its step
+            _clear(sums)
+            measure(net, weights, rows, fold, step.move, training, sums)
+        not_finite = zero  # NaN for a member with a weight that is not finite
+        for v in range(size):
+            not_finite = fma(weights[v], 0.0, not_finite)
+        accumulate(numbers(sums), not_finite)
+
+        # Adapt the rate, and undo.
+        undone = 0
+        for m in range(members):
+            error = _total(zero, sums, 0, m) / state.train_count[m]
+            scalars[UNDO, m] = scalars[RUNNING, m] > 0 and _adapt(settings, state, m, error)
+            undone += scalars[UNDO, m] > 0
+        if undone:
+            undo = spread(zero, lanes, UNDO)
+            _blend(net, weights, start, undo)
+            for v in range(size):
+                steps[v] = if_less(0.0, undo, 0.0, steps[v])
+            _clear(sums)
+            measure(net, weights, rows, fold, step.move, training, sums)
+
+        # Average.
+        for m in range(members):
+            scalars[SHARE, m] = 0
+            if scalars[UNDO, m]:
+                state.error[m] = _total(zero, sums, 0, m) / state.train_count[m]
+            if scalars[RUNNING, m]:
+                state.epochs[m] += 1
+                curves[epoch, m, 0], curves[epoch, m, 2] = state.error[m], state.rate[m]
+                if state.error[m] <= state.divergence_error[m]:
+                    state.averaged[m] += 1
+                    scalars[SHARE, m] = max(2 / (state.averaged[m] + 1), 1 - settings.stop.average)
+                else:
+                    state.stop[m] = Stop.DIVERGED.value
+        _blend(net, average, weights, spread(zero, lanes, SHARE))
+
+        # Validate, keep and stop.
+        _clear(sums)
+        if settings.has_goal:
+            measure(net, average, rows, fold, step.move, training, sums)
+            _clear(sums[0])
+        if len(rows.held):
+            validate(net, average, rows, sums)
+        elif validates:
+            measure(net, average, rows, fold, step.move, validates, sums)
+        for m in range(members):
+            scalars[KEEP, m] = 0
+            if scalars[SHARE, m]:
+                watched = state.error[m]
+                if validates:
+                    watched = curves[epoch, m, 1] = _total(zero, sums, 0, m) / state.held_count[m]
+                reached = settings.has_goal and _total(zero, sums, 1, m) <= state.goal[m]
+                scalars[KEEP, m] = _record_epoch(settings.stop, state, m, watched, reached)
+        _blend(net, kept, average, spread(zero, lanes, KEEP))
+    return len(curves)

@@ -1,0 +1,111 @@
+"""Back-propagation through the fused Triton kernel, on the tensors of ``ManualSGD``."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bptorch.errors import TooLargeError
+from bptorch.settings import FitSettings
+from bptorch.solvers.backprop.autograd import Backprop, batch_rows
+from bptorch.solvers.backprop.order import row_order
+
+from .epochs import Memory, Rows, train_block
+from .limits import unfit
+from .plan import make_plan, padded, parameter_slots
+from .rules import MemberState, Settings
+
+BLOCK_BYTES = 2**26  # for a block's row orders and curves; a longer block is cut short
+
+
+class FusedBackprop(Backprop):
+    """One launch trains a whole block, and the host waits only for its curves."""
+
+    label = "back-propagation, fused back end"
+    devices = ("gpu",)
+
+    @classmethod
+    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, sizes, rows)
+        if reason := unfit(sizes, batch_rows(settings.solver, rows)):
+            raise TooLargeError(f"solver.backend=fused cannot train this: {reason}.")
+
+    def prepare(self) -> None:
+        super().prepare()
+        network, objective, settings = self.network, self.objective, self.settings
+        self.device = objective.x.device
+        bits = 8 * objective.x.element_size()
+        self.plan = make_plan(
+            network.sizes, network.activation, network.output, settings.adapt, self.batch, bits
+        )
+        slots = parameter_slots(network.sizes, self.plan)
+        self.slots = torch.from_numpy(np.concatenate(slots)).to(self.device)
+        self.node_slots = torch.from_numpy(np.concatenate(slots[1::2])).to(self.device)
+        self.rows = self._rows()
+
+    @torch.no_grad()
+    def run(self, epochs: int) -> np.ndarray:
+        network, progress, count = self.network, self.progress, len(self.objective.x)
+        shape = (network.members, len(self.curves))
+        epoch_bytes = 8 * shape[0] * shape[1] + (4 * count if self.shuffle else 0)
+        epochs = min(epochs, max(1, BLOCK_BYTES // epoch_bytes))
+        rows = self.rows._replace(orders=self._orders(epochs)) if self.shuffle else self.rows
+        curves = torch.full((epochs, *shape), torch.nan, dtype=torch.float64, device=self.device)
+        memory, before, lead = self._pack(), progress.epochs.clone(), self.optimiser.param_groups[0]
+        numbers = (lead["momentum"], lead["adapt_step"], lead["tolerance"], *progress.rule)
+        options = Settings(*(curves.new_tensor([number]) for number in numbers))
+        # Only entries that are never written, such as one goal for all, can be views that need copying.
+        state = MemberState(*(one.contiguous() for one in self.kernel_state(MemberState._fields)))
+
+        with torch.cuda.device_of(curves):  # Triton launches on the current GPU
+            train_block[(network.members,)](
+                memory,
+                rows,
+                state,
+                options,
+                curves,
+                epochs,
+                count,
+                self.batch,
+                count if self.shuffle else 0,
+                rows.by_fold.shape[1],
+                self.plan,
+                num_warps=self.plan.warps,
+                maxnreg=self.plan.registers,
+                # Fusing a product into a sum across lanes would round differently in each lane, and the
+                # lanes could then disagree about an undo or a stop.
+                enable_fp_fusion=False,
+            )
+
+        self.take_kernel_weights(*(packed.index_select(1, self.slots) for packed in memory[:4]))
+        done = (progress.epochs - before).max()
+        progress.clock += done
+        return curves[: int(done)].cpu().numpy()
+
+    def _rows(self) -> Rows:
+        objective, plan = self.objective, self.plan
+        inputs, outputs = self.network.sizes[0], self.network.sizes[-1]
+        table = objective.x.new_zeros(len(objective.x), plan.columns)
+        table[:, :inputs] = objective.x
+        table[:, plan.features : plan.features + outputs] = objective.t
+        table[:, plan.fold_column] = objective.row_fold
+        scale = objective.x.new_zeros(padded(outputs))
+        scale[:outputs] = objective.scale
+        plain = torch.arange(len(table), dtype=torch.int32, device=self.device)
+        by_fold = objective.fold_rows.int().contiguous() if objective.validates else plain[None]
+        return Rows(table, scale, plain[None], plain, by_fold)
+
+    def _orders(self, epochs: int) -> Tensor:
+        clock, count = int(self.progress.clock), len(self.objective.x)
+        orders = np.empty((epochs, count), np.int32)
+        for epoch in range(epochs):
+            orders[epoch] = row_order(self.seed, clock + epoch, count)
+        return torch.from_numpy(orders).to(self.device)
+
+    def _pack(self) -> Memory:
+        network = self.network
+        memory = Memory(*(network.mask.new_zeros(network.members, self.plan.slots) for _ in Memory._fields))
+        for packed, flat in zip(memory, self.kernel_weights(), strict=False):
+            packed.index_copy_(1, self.slots, flat)
+        nodes = torch.nn.functional.pad(network.mask, (0, network.sizes[-1]), value=1)
+        memory.masks.index_copy_(1, self.node_slots, nodes)
+        return memory

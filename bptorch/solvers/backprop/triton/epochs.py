@@ -1,0 +1,105 @@
+"""The kernel: a block of epochs, one program a member.
+
+The weights and ΔW stay in registers. What is needed once an epoch stays in global memory, where one
+thread writes what others read; the barriers order those accesses.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from .rules import RUNNING, MemberState, Settings, adapt, double, record_epoch
+from .sweeps import learn, measure
+from .tiles import finite, load, store, times, times_plus, zeros
+
+
+class Memory(NamedTuple):
+    """Pointers to (members, ``Plan.slots``)."""
+
+    weights: tl.tensor  # as the current epoch found them, which is what an undo restores
+    steps: tl.tensor
+    average: tl.tensor
+    kept: tl.tensor
+    masks: tl.tensor
+
+
+class Rows(NamedTuple):
+    table: tl.tensor  # (rows, ``Plan.columns``)
+    scale: tl.tensor  # (padded outputs,)
+    orders: tl.tensor  # (epochs, rows), or (1, rows) when they are not shuffled
+    plain: tl.tensor  # (rows,): 0, 1, 2...
+    by_fold: tl.tensor  # (folds, rows of the longest fold)
+
+
+@triton.jit(do_not_specialize=["epochs", "count", "batch", "order_stride", "fold_stride"])
+def train_block(
+    memory: Memory,
+    rows: Rows,
+    state: MemberState,
+    settings: Settings,
+    curves: tl.tensor,
+    epochs: tl.tensor,
+    count: tl.tensor,
+    batch: tl.tensor,
+    order_stride: tl.tensor,
+    fold_stride: tl.tensor,
+    plan: tl.constexpr,
+) -> None:
+    """Train on ``count`` rows for up to ``epochs`` epochs. ``curves`` is (epochs, members, 3)."""
+    member = tl.program_id(0)
+    own = member.to(tl.int64) * plan.slots
+    weights, steps = load(memory.weights + own, plan), load(memory.steps + own, plan)
+    masks = load(memory.masks + own, plan)
+    dtype: tl.constexpr = rows.table.dtype.element_ty
+    table, scale, plain = rows.table, rows.scale, rows.plain
+    fold, held = tl.load(state.fold + member).to(dtype), tl.load(state.held_count + member).to(tl.int32)
+
+    for epoch in tl.range(epochs, disable_licm=True):  # hoisted values would crowd the registers
+        if tl.load(state.stop + member) == RUNNING:
+            # Learn.
+            rate = tl.load(state.rate + member).to(dtype)
+            output_rate = tl.load(state.output_rate + member).to(dtype)
+            order, momentum = rows.orders + epoch * order_stride, tl.load(settings.momentum).to(dtype)
+            weights, steps, errors = learn(
+                weights, steps, masks, table, order, count, fold, batch, rate, output_rate, momentum, plan
+            )
+            if batch == count:  # a single batch's summed error describes the weights before its step
+                errors = measure(weights, masks, table, plain, count, fold, scale, plan)[0]
+            error = tl.where(finite(weights), errors / (count - held), double(float("inf")))
+
+            # Adapt the rate, and undo.
+            adapted, undo = adapt(state, settings, member, error, tl.constexpr(plan.rule))
+            if undo:
+                weights, steps = load(memory.weights + own, plan), zeros(steps)
+                error = measure(weights, masks, table, plain, count, fold, scale, plan)[0] / (count - held)
+            else:
+                store(memory.weights + own, weights, plan)
+            tl.store(state.error + member, error)
+
+            # Average.
+            healthy = error <= tl.load(state.divergence_error + member)
+            average = load(memory.average + own, plan)
+            tl.debug_barrier()
+            if healthy:
+                averaged = (tl.load(state.averaged + member) + 1).to(tl.float64)
+                share = tl.maximum(2 / (averaged + 1), 1 - tl.load(settings.average)).to(dtype)
+                average = times_plus(share, weights, times(1 - share, average))
+                store(memory.average + own, average, plan)
+
+            # Validate, keep and stop.
+            curve = curves + (epoch * tl.num_programs(0) + member) * 3
+            watched, goal = error, tl.load(state.goal + member)
+            if held > 0:
+                held_rows = rows.by_fold + fold.to(tl.int64) * fold_stride
+                watched = measure(average, masks, table, held_rows, held, -1.0, scale, plan)[0] / held
+                tl.store(curve + 1, watched)
+            reached = goal >= 0
+            if reached:
+                reached = measure(average, masks, table, plain, count, fold, scale, plan)[1] <= goal
+            if record_epoch(state, settings, member, healthy, adapted, watched, reached):
+                store(memory.kept + own, average, plan)
+            tl.store(curve, error)
+            tl.store(curve + 2, adapted)
+            tl.debug_barrier()
+    store(memory.steps + own, steps, plan)

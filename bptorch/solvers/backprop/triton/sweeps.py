@@ -1,0 +1,72 @@
+"""Whole passes over the rows. ``order`` lists ``count`` rows of ``table``; those of ``fold`` are skipped."""
+
+import triton
+import triton.language as tl
+
+from .passes import backward, forward
+from .tiles import Tiles, add, pointers, times, times_plus, total, zeros
+
+
+@triton.jit
+def learn(
+    weights: Tiles,
+    steps: Tiles,
+    masks: Tiles,
+    table: tl.tensor,
+    order: tl.tensor,
+    count: tl.tensor,
+    fold: tl.tensor,
+    batch: tl.tensor,
+    rate: tl.tensor,
+    output_rate: tl.tensor,
+    momentum: tl.tensor,
+    plan: tl.constexpr,
+) -> tuple[Tiles, Tiles, tl.tensor]:
+    """One epoch of eq. 5. Returns the new weights and ΔW, and the error summed on the way."""
+    errors = tl.full((), 0, tl.float64)
+    if plan.per_row:
+        for place in range(count):
+            row = table + tl.load(order + place).to(tl.int64) * plan.columns
+            if tl.load(row + plan.fold_column) != fold:
+                signals, miss, error = forward(weights, masks, row, plan)
+                descent = backward(weights, masks, signals, miss, rate, output_rate, plan)
+                steps = times_plus(momentum, steps, descent)
+                weights = add(weights, steps)
+                errors += error
+    else:
+        for start in range(0, count, batch):
+            descent, learnt = zeros(weights), tl.full((), 0, rate.dtype)
+            for place in range(start, tl.minimum(start + batch, count)):
+                row = table + tl.load(order + place).to(tl.int64) * plan.columns
+                if tl.load(row + plan.fold_column) != fold:
+                    signals, miss, error = forward(weights, masks, row, plan)
+                    descent = add(descent, backward(weights, masks, signals, miss, rate, output_rate, plan))
+                    errors += error
+                    learnt += 1
+            if learnt > 0:
+                steps = times_plus(momentum, steps, times(1 / learnt, descent))
+                weights = add(weights, steps)
+    return weights, steps, errors
+
+
+@triton.jit
+def measure(
+    weights: Tiles,
+    masks: Tiles,
+    table: tl.tensor,
+    order: tl.tensor,
+    count: tl.tensor,
+    fold: tl.tensor,
+    scale: tl.tensor,
+    plan: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """The summed error of these weights, and Σ(t - O)² in the target's units."""
+    units = tl.load(pointers(scale, plan, 2 * plan.layers - 1))
+    errors, squares = tl.full((), 0, tl.float64), tl.full((), 0, tl.float64)
+    for place in range(count):
+        row = table + tl.load(order + place).to(tl.int64) * plan.columns
+        if tl.load(row + plan.fold_column) != fold:
+            _signals, miss, error = forward(weights, masks, row, plan)
+            errors += error
+            squares += total((miss * units) * (miss * units))
+    return errors, squares

@@ -1,0 +1,135 @@
+"""Levenberg-Marquardt, with or without Bayesian regularisation."""
+
+import torch
+from torch import Tensor
+
+from bptorch.errors import Limit
+from bptorch.nn.sizing import weight_count
+from bptorch.settings import FitSettings, SolverSettings
+from bptorch.solvers.base import Solver
+from bptorch.solvers.levenberg.jacobian import normal_equations
+from bptorch.solvers.levenberg.symmetric import cholesky, inverse_trace, solve
+from bptorch.solvers.progress import Stop, stored
+
+WEIGHTS = Limit(3_000, "weights")  # of one member: an epoch factorises a square matrix of this size
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 0.005, 1e-12, 1e10
+# α until the evidence is first weighed, and the epochs before that. Weighed at once, the evidence of a poor
+# fit shrinks the weights, and costs dozens of epochs. Classes that separate need their weights held early.
+FIRST_ALPHA, WARM_UP = 0.001, 10
+SOFTMAX_ALPHA, SOFTMAX_WARM_UP = 0.01, 1
+_CONVERGED = 1e-9  # a relative fall in the cost that is not worth another epoch
+_EXACT = 1e-14  # an error at which the evidence would only go on raising β
+_GROUP, _GROUP_VALUES = 4, 2**18  # members that step together on a CPU, and the values of their JᵀJ
+_GPU_GROUP_VALUES = 2**27
+
+
+class LevenbergMarquardt(Solver):
+    """Minimises ``β·SSE + α·SSW`` by steps ``(β·JᵀJ + (α + μ)·I)⁻¹·g``. An epoch is one accepted step.
+
+    Under softmax, twice the cross-entropy stands for SSE and β stays at ½.
+    """
+
+    curves = (*Solver.curves, "damping", "effective_weights")
+    uses = ("model.init", "model.init_scale", "solver.bayesian", "solver.start")
+    double, usual_patience = True, 40
+
+    @classmethod
+    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+        return rows * weights // 100  # a GPU gains less in float64, and is waited for at every step
+
+    @classmethod
+    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, sizes, rows)
+        advice = "For more, use solver=bp or solver=auto; or lower model.hidden."
+        WEIGHTS.check(weight_count(sizes), "Each network of solver=lm", advice)
+
+    def prepare(self) -> None:
+        bayesian, flat = self.settings.bayesian, self.network.flatten()
+        softmax = self.network.output == "softmax"
+        self.label = "Levenberg-Marquardt" + " with Bayesian regularisation" * bayesian
+        self.error = self.objective.train_error(self.network)
+        self.damping = torch.full_like(self.error, FIRST_DAMPING)
+        self.alpha = torch.full_like(self.error, (SOFTMAX_ALPHA if softmax else FIRST_ALPHA) * bayesian)
+        self.warm_up = SOFTMAX_WARM_UP if softmax else WARM_UP
+        self.beta = torch.full_like(self.error, 0.5 if softmax else 1.0)
+        self.gamma = torch.full_like(self.error, torch.nan)
+        values = _GROUP_VALUES if flat.is_cpu else _GPU_GROUP_VALUES
+        self.group = max(1, min(values // flat.shape[1] ** 2, _GROUP if flat.is_cpu else len(flat)))
+
+    def state(self) -> dict[str, Tensor]:
+        return stored(self, "", "error damping alpha beta gamma")
+
+    def restart(self, members: Tensor) -> None:
+        self.error[members] = self.objective.train_error(self.network)[members]
+        self.damping[members] = self.damping[members].clamp(max=1.0)
+
+    def epoch(self) -> tuple[Tensor, ...]:
+        flat, ending = self.network.flatten(), torch.zeros_like(self.progress.stop)
+        groups = [one for one in self.progress.running.nonzero()[:, 0].split(self.group) if len(one)]
+        state = {name: values.clone() for name, values in self.state().items()}
+        for members, (weights, reason, changed) in zip(
+            groups,
+            self.share_out(lambda members: self._step(members, flat[members], state), groups),
+            strict=True,
+        ):
+            flat[members], ending[members] = weights, reason
+            for name, values in changed.items():
+                getattr(self, name)[members] = values
+        self.network.assign(flat)
+        validation = self.progress.end_epoch(self.network, self.objective, self.error, ending)
+        return self.error, validation, self.damping, self.gamma
+
+    @torch.no_grad()
+    def _step(
+        self, members: Tensor, flat: Tensor, state: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """These members' new weights, why they can go no further, and their new state."""
+        network, objective, mask = (
+            self.network,
+            self.objective.of_members(members),
+            self.network.mask[members],
+        )
+        own = {name: values[members] for name, values in state.items()}
+        gram, descent = normal_equations(
+            network, flat, mask, objective.x, objective.t, objective.trains_on(slice(None))
+        )
+        twice_rows = 2 * objective.train_counts
+        begun = self.progress.epochs[members] >= self.warm_up
+        if self.settings.bayesian and begun.any():
+            self._weigh_evidence(own, gram, flat, objective.train_counts, begun)
+        alpha, beta, damping, error = own["alpha"], own["beta"], own["damping"], own["error"]
+        descent = descent - (alpha / beta)[:, None] * flat
+        before = beta * twice_rows * error + alpha * flat.square().sum(1)
+
+        trying, after = torch.arange(len(members), device=flat.device), before.clone()
+        while len(trying):
+            factor, exists = cholesky(
+                gram[trying] if len(trying) < len(gram) else gram, ((alpha + damping) / beta)[trying]
+            )
+            trial = flat[trying] + solve(factor, descent[trying])
+            trial_error = objective.of_members(trying).train_error(network, trial, mask[trying])
+            cost = (beta * twice_rows)[trying] * trial_error + alpha[trying] * trial.square().sum(1)
+            better = exists & (cost < before[trying])
+            won, lost = trying[better], trying[~better]
+            flat[won], error[won], after[won] = trial[better], trial_error[better], cost[better]
+            damping[won] /= 10
+            damping[lost] *= 10
+            trying = lost[damping[lost] <= MOST_DAMPING]
+        settled = (before - after <= _CONVERGED * before) | ((error < _EXACT) & self.settings.bayesian)
+        reason = torch.where(settled, Stop.CONVERGED, Stop.RUNNING)
+        reason = reason.masked_fill(damping > MOST_DAMPING, Stop.STALLED)
+        return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
+
+    def _weigh_evidence(
+        self, own: dict[str, Tensor], gram: Tensor, flat: Tensor, rows: Tensor, begun: Tensor
+    ) -> None:
+        """MacKay's re-estimate of γ, α and β."""
+        ratio = own["alpha"] / own["beta"]
+        factor, exists = cholesky(gram, ratio)
+        residuals = rows * self.objective.t.shape[1]
+        gamma = (flat.shape[1] - ratio * inverse_trace(factor)).clamp(min=0.5).minimum(residuals - 0.5)
+        estimates = {"gamma": gamma, "alpha": gamma / (2 * flat.square().sum(1)).clamp(min=1e-12)}
+        if self.network.output != "softmax":
+            estimates["beta"] = (residuals - gamma) / (4 * rows * own["error"]).clamp(min=1e-20)
+        for name, estimate in estimates.items():
+            own[name] = torch.where(begun & exists & estimate.isfinite(), estimate, own[name])

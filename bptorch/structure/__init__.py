@@ -1,1 +1,0 @@
-"""Choosing a network's shape: statistics, with no Lightning."""

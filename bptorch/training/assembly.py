@@ -1,0 +1,90 @@
+"""What trained ensembles add up to: one model, and the record of how it came about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bptorch.errors import DivergenceError
+from bptorch.model.fitted import Layer
+from bptorch.solvers.objective import NO_FOLD
+from bptorch.solvers.progress import Stop
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.history import side_by_side
+from bptorch.training.record import FitRecord, Member, Removal, Search
+
+_MOST_RESIDUALS = 1_999  # kept in the model for its intervals
+
+
+def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Sequence[str] = ()) -> FitRecord:
+    training_set = ensembles[0].training_set
+    layers: list[list[Layer]] = []
+    judged: list[list[Layer]] = []  # the weights that have not seen their validation rows
+    members: list[Member] = []
+    removals: list[Removal] = []
+    for one in ensembles:
+        kept = one.kept
+        judged += one.layers(kept)
+        layers += (one.refitted or one).layers(kept)
+        removals += [removal._replace(member=removal.member + len(members)) for removal in one.removals]
+        members += _members(one, set(kept))
+    if not layers:
+        raise DivergenceError(
+            "Training diverged in every network, so there is no model. Lower solver.rate or "
+            "solver.momentum, or use solver.adapt=guarded."
+        )
+    notes = [*notes, *(note for one in ensembles for note in (*one.notes, *one.solver.notes()))]
+    if lost := sum(member.stop_reason == "diverged" for member in members):
+        notes.append(
+            f"{lost} of {len(members)} networks diverged and were left out. A lower solver.rate may help."
+        )
+
+    model, validation = training_set.model(layers), None
+    if folds := [member.fold for member in members if member.kept and member.fold is not None]:
+        validation = training_set.out_of_fold(judged, folds)
+        if model.task == "regression":
+            model = replace(model, residuals=_residuals(validation, training_set.truth))
+    worked = [*ensembles, *(one.refitted for one in ensembles if one.refitted)]
+    return FitRecord(
+        model=model,
+        method=" and ".join(dict.fromkeys(map(_method, ensembles))),
+        start_hidden=list(ensembles[0].network.sizes[1:-1]),
+        members=members,
+        updates=sum(int((one.progress.epochs * one.objective.train_counts).sum()) for one in worked),
+        history=side_by_side([ensemble.recorder.history() for ensemble in ensembles]),
+        validation=validation,
+        validation_error=None if validation is None else training_set.error(validation),
+        removals=removals,
+        search=search,
+        snapshots=ensembles[0].snapshots,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _members(ensemble: Ensemble, kept: set[int]) -> list[Member]:
+    progress = ensemble.progress
+    hidden = zip(*(mask.sum(1).long().tolist() for mask in ensemble.network.masks), strict=True)
+    rows = zip(
+        hidden,
+        progress.epochs.tolist(),
+        progress.stop.tolist(),
+        ensemble.objective.member_fold.tolist(),
+        strict=True,
+    )
+    return [
+        Member(list(sizes), epochs, Stop(stop).name.lower(), None if fold == NO_FOLD else fold, index in kept)
+        for index, (sizes, epochs, stop, fold) in enumerate(rows)
+    ]
+
+
+def _method(ensemble: Ensemble) -> str:
+    immune = ensemble.settings.solver.start == "iga" and "solver.start" in ensemble.solver.uses
+    place = "CPU" if ensemble.device.type == "cpu" else "GPU"
+    return f"{ensemble.solver.label}{' from an immune start' * immune}, on the {place}"
+
+
+def _residuals(validation: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Sorted sizes of the out-of-fold errors; of very many, evenly spaced ones."""
+    sizes = np.sort(np.abs(validation - truth)[~np.isnan(validation).any(axis=1)], axis=0)
+    count = min(len(sizes), _MOST_RESIDUALS)
+    return sizes[np.arange(1, count + 1) * (len(sizes) + 1) // (count + 1) - 1]

@@ -1,0 +1,61 @@
+"""What the command logs beside the module's metrics: curves, histograms, plots and scores."""
+
+import time
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
+
+from bptorch.training.record import FitRecord, History
+
+
+class Board(Callback):
+    """An ensemble that is only a candidate logs under its stage's name."""
+
+    def __init__(self, loggers: Sequence[Logger]) -> None:
+        self.boards = [one for one in loggers if isinstance(one, TensorBoardLogger)]
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.started = self.due = time.monotonic()
+        self.on_train_batch_end(trainer, module)
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if (now := time.monotonic()) >= self.due:
+            self.due = 1 + 2 * now - self.started
+            self._histograms(module)
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self._histograms(module)
+        if module.prefix:
+            self._curves(module.ensemble.recorder.history(), module.prefix)
+
+    def finish(
+        self, fit: FitRecord, settings: dict[str, Any], scores: dict[str, float], plots: dict[str, np.ndarray]
+    ) -> None:
+        """The model's curves, the settings with their scores, and the plots."""
+        self._curves(fit.history, "")
+        for board in self.boards:
+            board.log_hyperparams(settings, scores)
+            for name, image in plots.items():
+                board.experiment.add_image(f"plots/{name}", image[..., :3], dataformats="HWC")
+            board.finalize("success")
+
+    def _curves(self, history: History, prefix: str) -> None:
+        """Means over the members, a stopped member counting with its last value."""
+        for name, curve in history.curves.items():
+            means = pd.DataFrame(curve).ffill().where(lambda values: values.abs() < 1e38).mean(axis=1)
+            for board, point in product(self.boards, means.dropna().index):
+                board.experiment.add_scalar(
+                    prefix + name, means[point], int(np.nanmax(history.epochs[point]))
+                )
+
+    def _histograms(self, module: Any) -> None:
+        for board, (depth, weight) in product(self.boards, enumerate(module.network.weights, start=1)):
+            values = weight.numpy(force=True).ravel()[:: 1 + weight.numel() // 100_000].astype(float)
+            if len(values := values[(values != 0) & (np.abs(values) < 1e30)]):
+                tag = f"{module.prefix}weights/layer_{depth}"
+                board.experiment.add_histogram(tag, values, int(module.ensemble.elapsed), bins=48)

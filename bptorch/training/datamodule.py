@@ -1,0 +1,134 @@
+"""The LightningDataModule: a table, read and split as the train command does it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike, fspath
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+from lightning import LightningDataModule
+
+from bptorch.data.bundled import BUNDLED
+from bptorch.data.dataset import Dataset
+from bptorch.data.functions import FUNCTIONS
+from bptorch.data.settings import DataSettings
+from bptorch.errors import InputError, suggestion
+from bptorch.loading import load_dataset
+from bptorch.model.fitted import Model
+from bptorch.predictions import read_inputs
+from bptorch.settings import check_count
+
+Columns = str | int | Sequence[str | int] | None
+_OF_THE_COMMAND = ("name", "path", "cross_validate", "select_inputs")
+
+
+class Rows(NamedTuple):
+    """A batch: all the rows of one split."""
+
+    data: "TableData"
+    split: str  # "train", "test" or "all"
+
+
+@dataclass
+class _Loader:
+    """Gives one batch. The solver cuts it into those of ``batch_size``, far faster than Python could."""
+
+    rows: Rows
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Rows]:
+        yield self.rows
+
+
+class TableData(LightningDataModule):
+    """A table for ``BPModule``. It is read when a Trainer first needs it.
+
+    Args:
+        source: A file, a data frame, or the name of a bundled table such as "iris".
+        target: The columns to predict, by name or by position from 1. By default, the last.
+        inputs: The columns to predict from. By default, every other one that is a measurement.
+        drop: Columns to leave out.
+        seed: Fixes which rows are drawn for the test.
+        settings: Any other of the command's ``data.*`` settings, such as ``test_fraction=0.2``.
+    """
+
+    def __init__(
+        self,
+        source: str | PathLike[str] | pd.DataFrame,
+        target: Columns = None,
+        *,
+        inputs: Columns = None,
+        drop: Columns = None,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        names = [item.name for item in fields(DataSettings) if item.name not in _OF_THE_COMMAND]
+        for name in settings.keys() - names:
+            raise InputError(f"TableData has no argument '{name}'.{suggestion(name, names)}")
+        for name, columns in (("target", target), ("inputs", inputs), ("drop", drop)):
+            listed = pd.api.types.is_list_like(columns)
+            settings[name] = f"[{','.join(map(str, columns))}]" if listed else columns  # type: ignore[arg-type]
+        for name in ("sheet", "test_sheet", "test_path"):
+            settings[name] = None if settings.get(name) is None else str(settings[name])
+        self.frame = source if isinstance(source, pd.DataFrame) else None
+        if isinstance(source, str) and source in (*BUNDLED, *FUNCTIONS):
+            settings["name"] = source
+        elif isinstance(source, str | PathLike):
+            settings["path"] = fspath(source)
+        elif self.frame is None:
+            raise InputError(f"TableData takes a file or a data frame, not {type(source).__name__}.")
+        check_count("seed", seed, 0)
+        self.settings, self.seed = DataSettings(**settings), seed
+        self._dataset: Dataset | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """For rows that have been read already."""
+        data = cls(dataset.cells)
+        data._dataset = dataset
+        return data
+
+    @property
+    def dataset(self) -> Dataset:
+        """The rows with their splits. Its ``notes`` say what was read and what was left out."""
+        if self._dataset is None:
+            self._dataset = load_dataset(self.settings, self.seed, self.frame)
+        return self._dataset
+
+    def labelled(self, model: Model, split: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The model's inputs and targets in the rows of one split."""
+        dataset = self.dataset
+        if not len(rows := dataset.rows(split)):
+            raise InputError(f"{dataset.name} has no {split} rows. Give TableData a test_fraction above 0.")
+        if list(dataset.targets) != model.targets.names:
+            raise InputError(
+                f"The model predicts {model.targets.names}, and the table has {list(dataset.targets)}."
+            )
+        cells = dataset.cells.drop(columns=dataset.inputs.columns, errors="ignore")
+        frame = pd.concat(
+            [part.iloc[rows].reset_index(drop=True) for part in (dataset.inputs, cells)], axis=1
+        )
+        return model.columns(frame), dataset.targets.iloc[rows]
+
+    def unlabelled(self, model: Model) -> pd.DataFrame:
+        """The model's inputs in every row, as the predict command reads them. No target is needed."""
+        source = self.settings.path if self.frame is None else self.frame
+        if source is None:
+            return model.columns(self.dataset.inputs)
+        return read_inputs(model, source, self.settings.sheet, self.settings.range)[1]
+
+    def train_dataloader(self) -> _Loader:
+        return _Loader(Rows(self, "train"))
+
+    def val_dataloader(self) -> _Loader:
+        """The training rows again: each member validates on the fold that it does not learn."""
+        return _Loader(Rows(self, "train"))
+
+    def test_dataloader(self) -> _Loader:
+        return _Loader(Rows(self, "test"))
+
+    def predict_dataloader(self) -> _Loader:
+        return _Loader(Rows(self, "all"))

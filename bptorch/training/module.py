@@ -1,0 +1,298 @@
+"""The LightningModule: an ensemble in anyone's Trainer."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from bptorch.data.dataset import Dataset
+from bptorch.errors import InputError
+from bptorch.evaluation.scores import regression_scores
+from bptorch.model.fitted import Model, load
+from bptorch.nn.mlp import MLP
+from bptorch.settings import (
+    FitSettings,
+    ModelSettings,
+    SolverSettings,
+    StopSettings,
+    check_count,
+    flattened,
+    from_parameters,
+)
+from bptorch.solvers.registry import unused_settings
+from bptorch.training.assembly import assemble
+from bptorch.training.datamodule import Rows, TableData
+from bptorch.training.ensemble import Ensemble, cloned, copy_state
+from bptorch.training.training_set import TrainingSet
+
+CHECKPOINT_VERSION = 1
+# Settings that belong to the Trainer or to a callback here, and what takes their place.
+_ELSEWHERE = {
+    "prune.": "the Pruning callback",
+    "stop.time_budget": "Trainer(max_time=...)",
+    "trainer.accelerator": "Trainer(accelerator=...)",
+    "trainer.devices": "the train command",
+    "trainer.num_nodes": "the train command",
+    "stop.milestones": "the train command",
+    "solver.start": "the train command or an estimator",
+}
+
+
+class BPModule(LightningModule):
+    """Back-propagation networks for a ``TableData``, which gives them their inputs and outputs.
+
+    The arguments mean what the command's overrides of the same names do, with the same defaults.
+
+    Args:
+        hidden: The hidden layers' sizes, or a rule: "auto", "sqrt" or "kolmogorov".
+        members: The number of networks. Each validates on one fold of the training rows.
+        solver: "bp", which is ``ManualSGD``; or "lm", "direct" or "iga".
+        patience: Epochs without a gain before a member stops, or None. The Trainer stops when all have.
+        epochs_per_step: Passes over the rows in one step, which is also one Lightning epoch.
+            "auto" takes as many as fit into half a second.
+        overrides: Any other setting by its key, such as ``{"solver.average": 0}``.
+
+    It logs ``train_loss``, ``val_loss`` and ``hidden_nodes``, as means over the members. ``val_loss`` is
+    that of the weights that ``to_model`` would give.
+    """
+
+    def __init__(
+        self,
+        hidden: str | Sequence[int] = ModelSettings.hidden,
+        *,
+        activation: str = ModelSettings.activation,
+        output: str = ModelSettings.output,
+        init: str = ModelSettings.init,
+        members: int = ModelSettings.members,
+        solver: str = SolverSettings.name,
+        rate: float = SolverSettings.rate,
+        momentum: float = SolverSettings.momentum,
+        adapt: str = SolverSettings.adapt,
+        adapt_step: float = SolverSettings.adapt_step,
+        tolerance: float = SolverSettings.tolerance,
+        batch_size: int | str = SolverSettings.batch_size,
+        shuffle: bool = SolverSettings.shuffle,
+        backend: str = SolverSettings.backend,
+        patience: int | str | None = StopSettings.patience,
+        sse: float | None = StopSettings.sse,
+        mse: float | None = StopSettings.mse,
+        seed: int = FitSettings.seed,
+        epochs_per_step: int | str = 1,
+        overrides: dict[str, Any] | None = None,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        super().__init__()
+        self.automatic_optimization = False
+        # Plain values, because a checkpoint with NumPy's or OmegaConf's types cannot be loaded safely.
+        self.hparams.update(json.loads(json.dumps(given, default=_plain)))
+        self.save_hyperparameters(dict(self.hparams))
+        self.settings = from_parameters(self.hparams)
+        check_count("epochs_per_step", epochs_per_step, 1, words=["auto"])
+        for key in overrides or ():
+            for start in filter(key.startswith, _ELSEWHERE):
+                raise InputError(f"BPModule does not take {key}. Use {_ELSEWHERE[start]}.")
+        if self.settings.solver.name == "auto" or self.settings.model.hidden == "search":
+            raise InputError(
+                "A BPModule is one ensemble. For a search, use an estimator or the train command."
+            )
+        self.network: MLP | None = None  # made when the table is known
+        self.ensemble: Ensemble | None = None
+        self.prefix = ""  # of the names under which loggers get the metrics
+        self._saved: dict[str, Any] | None = None  # from a checkpoint, until training goes on
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, epochs_per_step: int | str) -> Self:
+        """For an ensemble that is built already, as those of a search are."""
+        values = flattened(ensemble.settings) | {"model.hidden": ensemble.network.sizes[1:-1]}
+        keys = [key for key in flattened(FitSettings()) if not key.startswith(tuple(_ELSEWHERE))]
+        module = cls(epochs_per_step=epochs_per_step, overrides={key: values[key] for key in keys})
+        module.save_hyperparameters(dict(module.hparams), logger=False)  # the run logs them with its scores
+        module.ensemble, module.network = ensemble, ensemble.network
+        return module
+
+    def to_model(self) -> Model:
+        """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
+        if self.ensemble is not None:
+            return assemble([self.ensemble]).model
+        if self._saved is None:
+            raise InputError("This BPModule has not been trained. Call trainer.fit(module, TableData(...)).")
+        return load(self._saved["model"].numpy(force=True).tobytes())
+
+    def forward(self, data: Any) -> Tensor:
+        """Target values or class probabilities, (rows, outputs), for raw rows as ``Model.predict`` takes."""
+        model = self.to_model()
+        rows = data.numpy(force=True) if isinstance(data, Tensor) else data
+        return torch.from_numpy(model.values(model.columns(rows)))
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.precision not in ("32-true", "64-true"):
+            raise InputError(f"BPModule takes a precision of 32 or 64, not {self.trainer.precision}.")
+        if stage == "fit" or (stage == "validate" and self.network is None):
+            if not isinstance(data := self.trainer.datamodule, TableData):  # type: ignore[attr-defined]
+                raise InputError("BPModule needs a TableData: trainer.fit(module, TableData(...)).")
+            self._build(data.dataset)
+
+    def configure_optimizers(self) -> Any:
+        """The solver's optimiser. A subclass may return it together with a scheduler."""
+        return self._ensemble.solver.optimiser
+
+    def on_train_start(self) -> None:
+        self._return_to_device()
+
+    def teardown(self, stage: str) -> None:
+        self._return_to_device()
+
+    def training_step(self, batch: Rows, index: int) -> None:
+        ensemble, epochs = self._ensemble, self.hparams["epochs_per_step"]
+        step: Any = self.optimizers().step  # type: ignore[union-attr]
+        if not ensemble.idle:
+            ensemble.train(step, None if epochs == "auto" else epochs)
+        latest = ensemble.recorder.latest()[ensemble.healthy or slice(None), 0]
+        self._log({"train_loss": latest.mean(), "hidden_nodes": ensemble.nodes.mean()})
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        """Lightning calls this after the callbacks, which may have set stopped members going again."""
+        self.trainer.should_stop |= self._ensemble.idle
+
+    def on_train_epoch_end(self) -> None:
+        for scheduler in (config.scheduler for config in self.trainer.lr_scheduler_configs):
+            if isinstance(scheduler, ReduceLROnPlateau):
+                metrics = self.trainer.callback_metrics
+                scheduler.step(metrics.get("val_loss", metrics["train_loss"]))
+            else:
+                scheduler.step()
+
+    def validation_step(self, batch: Rows, index: int) -> None:
+        if not self._learns(batch.data.dataset):  # then every row is new to every member
+            self._log({"val_loss": self._scores(batch)["loss"]})
+        elif (loss := self._saved["val_loss"] if self._saved else self._validation_loss()) is not None:
+            self._log({"val_loss": loss})
+
+    def test_step(self, batch: Rows, index: int) -> None:
+        self._log({f"test_{name}": score for name, score in self._scores(batch).items() if score is not None})
+
+    def predict_step(self, batch: Any, *_: Any) -> Tensor:
+        """As ``forward``, for a ``TableData``'s rows or for a DataLoader's batch of raw inputs."""
+        if isinstance(batch, Rows):
+            return self(batch.data.unlabelled(self.to_model()))
+        return self(batch[0] if isinstance(batch, list | tuple) else batch)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.ensemble is None:
+            checkpoint["bptorch"] = self._saved
+            return
+        checkpoint["bptorch"] = {
+            "format_version": CHECKPOINT_VERSION,
+            "data": self.ensemble.training_set.dataset.fingerprint,
+            "sizes": list(self.ensemble.network.sizes),
+            "validates": self.ensemble.objective.validates,
+            "val_loss": self._validation_loss(),
+            "state": cloned(self.ensemble.state()),
+            "model": torch.frombuffer(bytearray(self.to_model().to_bytes()), dtype=torch.uint8),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not (saved := checkpoint.get("bptorch")) or saved["format_version"] > CHECKPOINT_VERSION:
+            raise InputError("This is not a checkpoint of a trained BPModule, or it needs a newer bptorch.")
+        resumed = self.ensemble if self.ensemble and self.trainer.state.fn == "fit" else None
+        self._saved, self.ensemble = saved, None
+        if resumed:
+            self._build(resumed.training_set.dataset)
+            return
+        model, mask = self.to_model(), saved["state"]["network.mask"]
+        self.network = MLP(
+            saved["sizes"], model.activation, model.output, members=len(mask), dtype=mask.dtype
+        )
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        assert self.ensemble is not None
+        return self.ensemble
+
+    def _learns(self, dataset: Dataset) -> bool:
+        """Whether these are the rows that the networks were built for."""
+        if self._saved:
+            return bool(self._saved["data"] == dataset.fingerprint)
+        own = self._ensemble.training_set.dataset
+        return own is dataset or own.fingerprint == dataset.fingerprint
+
+    def _build(self, dataset: Dataset) -> None:
+        if self.network is not None and not self._learns(dataset):
+            raise InputError(
+                "These networks were trained on other rows, so they cannot go on. Make a new BPModule."
+            )
+        if self.ensemble is not None:
+            return
+        trainer, saved = self.settings.trainer, self._saved
+        on_gpu = self.trainer.strategy.root_device.type == "cuda"
+        precision = 64 if self.trainer.precision == "64-true" else trainer.precision
+        settings = replace(
+            self.settings,
+            trainer=replace(trainer, accelerator="gpu" if on_gpu else "cpu", precision=precision),
+        )
+        for note in unused_settings(settings):
+            warnings.warn(note, stacklevel=1)
+        ensemble = Ensemble(
+            TrainingSet.of(dataset, settings), settings, saved["validates"] if saved else None
+        )
+        if self.trainer.strategy.root_device.type == "mps" and ensemble.network.mask.dtype == torch.float64:
+            raise InputError(
+                'This solver needs float64, which Apple\'s GPU lacks. Use Trainer(accelerator="cpu").'
+            )
+        if saved:
+            copy_state(saved["state"], ensemble.state())
+        self.ensemble, self.network, self._saved = ensemble, ensemble.network, None
+
+    def _return_to_device(self) -> None:
+        """Lightning moves the weights to the CPU after each call, or to Apple's GPU, which we do not use."""
+        if self.ensemble is not None:
+            self.ensemble.network.to(self.ensemble.device)
+            for state in self.ensemble.solver.optimiser.state.values():
+                state.update({key: tensor.to(self.ensemble.device) for key, tensor in state.items()})
+
+    def _validation_loss(self) -> float | None:
+        ensemble = self._ensemble
+        if not ensemble.objective.validates:
+            return None
+        errors = ensemble.progress.kept_error
+        if not ensemble.progress.epochs.any():
+            self._return_to_device()
+            errors = ensemble.objective.validation_error(ensemble.network, ensemble.progress.kept)
+        return float(errors[ensemble.healthy].mean())
+
+    def _scores(self, batch: Rows) -> dict[str, float | None]:
+        model = self.to_model()
+        inputs, targets = batch.data.labelled(model, batch.split)
+        values, actual = model.values(inputs), model.targets.values(targets)
+        if model.task == "classification":
+            right = actual[np.arange(len(actual)), values.argmax(axis=1)]
+            return {
+                "loss": -np.log((values * actual).sum(axis=1).clip(1e-12)).mean(),
+                "accuracy": right.mean(),
+            }
+        scores = regression_scores(actual, values, model.targets.names)
+        loss = 0.5 * np.square((values - actual) / model.targets.scale).sum(axis=1).mean()  # eq. 4
+        return {"loss": loss, **{name: scores[name] for name in ("rmse", "mae", "r2")}}
+
+    def _log(self, metrics: dict[str, Any]) -> None:
+        options: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": 1}
+        for name, value in metrics.items():
+            self.log(name, float(value), prog_bar=name.endswith("_loss"), logger=not self.prefix, **options)
+            if self.prefix:
+                self.log(self.prefix + name, float(value), **options)
+        if self.hparams["epochs_per_step"] != 1 and self.trainer.state.fn == "fit":
+            self.log("step", float(self._ensemble.elapsed), **options)  # so that curves run against passes
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, and OmegaConf's lists and dictionaries."""
+    return (
+        value.tolist() if hasattr(value, "tolist") else dict(value) if hasattr(value, "keys") else list(value)
+    )

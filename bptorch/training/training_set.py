@@ -1,0 +1,159 @@
+"""Training rows as a network sees them, and the way back from its weights to a model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bptorch.data.dataset import Dataset
+from bptorch.data.splits import assign_folds
+from bptorch.errors import InputError
+from bptorch.model.fitted import Layer, Model
+from bptorch.model.inputs import encode_inputs, fit_inputs
+from bptorch.model.ridge import ridge_layer
+from bptorch.model.targets import Targets, Task
+from bptorch.settings import FitSettings
+from bptorch.solvers.objective import NO_FOLD, Objective
+from bptorch.solvers.registry import solvers_of
+
+FOLDS = 8
+FEWEST_ROWS_FOR_FOLDS = 6
+_JITTERED_ROWS = 4_000
+
+
+def jitter_copies(rows: int) -> int:
+    return min(max(_JITTERED_ROWS // rows, 2), 32)
+
+
+def output_function(task: Task, settings: FitSettings) -> str:
+    output, possible = settings.model.output, solvers_of(settings)[0].outputs
+    if output == "auto":
+        return "softmax" if task == "classification" and "softmax" in possible else "linear"
+    if output == "softmax" and task == "regression":
+        raise InputError("model.output=softmax is for classes, and this target is a quantity.")
+    if output not in possible:
+        raise InputError(
+            f"solver={settings.solver.name} needs a {' or '.join(possible)} output layer, not {output}."
+        )
+    return output
+
+
+def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
+    size = np.abs(truth).max(axis=0).clip(1e-300)
+    weight, bias = ridge_layer(x, truth / size)
+    return Layer(weight * size[:, None], bias * size)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    dataset: Dataset
+    frame: pd.DataFrame  # the inputs as they were given
+    truth: np.ndarray  # (rows, outputs): the targets in their own units; one-hot for classes
+    coding: Model  # with no networks yet
+    x: np.ndarray  # (rows, features)
+    t: np.ndarray  # (rows, outputs)
+    folds: np.ndarray  # (rows,)
+
+    @classmethod
+    def of(cls, dataset: Dataset, settings: FitSettings) -> Self:
+        rows, task, window = dataset.rows("train"), dataset.task, dataset.window
+        inputs, targets = dataset.inputs.iloc[rows], dataset.targets.iloc[rows]
+        output, scale = output_function(task, settings), settings.model.scale
+        coded = fit_inputs(inputs, scale, dataset.dates)
+        if not any(item.features for item in coded):
+            raise InputError("No input changes in the training rows, so there is nothing to learn from.")
+        double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
+        x = encode_inputs(coded, inputs, np.float64 if double else np.float32)
+        classes, trend = None, None
+        if task == "classification":
+            scaling = Targets.of_classes(targets.iloc[:, 0], output)
+            truth = rest = scaling.values(targets)
+            classes = truth.argmax(axis=1)
+        else:
+            truth = rest = targets.to_numpy(dtype=float)
+            if window is not None:
+                trend = _trend(x, truth)
+                rest = truth - x @ trend.weight.T - trend.bias
+            scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
+        coding = Model(coded, scaling, [], settings.model.activation, output, trend, window)
+        folds = assign_folds(
+            len(x), min(FOLDS, len(x)), settings.seed, classes, contiguous=window is not None
+        )
+        return cls(dataset, inputs, truth, coding, x, scaling.encode(rest).astype(x.dtype), folds)
+
+    @property
+    def can_validate(self) -> bool:
+        return len(self.x) >= FEWEST_ROWS_FOR_FOLDS
+
+    def layer_sizes(self, settings: FitSettings) -> list[int]:
+        (rows, inputs), outputs = self.x.shape, self.t.shape[1]
+        return [inputs, *solvers_of(settings)[0].hidden_sizes(settings.model, inputs, outputs, rows), outputs]
+
+    def scaled_sse(self, sse: float) -> float:
+        """A Σ(t - O)² as the objective measures it: over jitter's copies, and safe from overflow."""
+        unit = max(self.coding.targets.scale)
+        return sse / unit / unit * (len(self.x) // len(self.truth))
+
+    def jittered(self, spread: float, seed: int) -> Self:
+        """Copies of the rows with noisy features, which smooth the fit. A copy keeps its row's fold."""
+        if not spread:
+            return self
+        x, t, folds = (
+            np.concatenate([part] * jitter_copies(len(self.x))) for part in (self.x, self.t, self.folds)
+        )
+        x += spread * self.x.std(axis=0) * np.random.default_rng([seed, 4]).standard_normal(x.shape, x.dtype)
+        return replace(self, x=x, t=t, folds=folds)
+
+    def objective(self, members: int, validates: bool, dtype: torch.dtype) -> Objective:
+        numbers = torch.arange(members)
+        x, t, scale = (
+            torch.from_numpy(np.ascontiguousarray(array)).to(dtype)
+            for array in (
+                self.x,
+                self.t,
+                np.array(self.coding.targets.scale) / max(self.coding.targets.scale),
+            )
+        )
+        folds = numbers % (int(self.folds.max()) + 1) if validates else torch.full_like(numbers, NO_FOLD)
+        return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members)
+
+    def model(self, members: list[list[Layer]]) -> Model:
+        return replace(self.coding, members=members)
+
+    def out_of_fold(self, members: list[list[Layer]], folds: list[int]) -> np.ndarray:
+        """Each row's values from the members that did not learn it, or NaN."""
+        values = np.full(self.truth.shape, np.nan)
+        for fold in set(folds):
+            rows = np.flatnonzero(self.folds == fold)
+            judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
+            model = replace(self.coding, members=judges, trend=self._fold_trends.get(fold))
+            values[rows] = model.values(self.frame.iloc[rows])
+        return values
+
+    @cached_property
+    def _fold_trends(self) -> dict[int, Layer]:
+        """A forecast's trend as it would be without each fold, which it must not have seen either."""
+        folds = [] if self.coding.trend is None else np.unique(self.folds).tolist()
+        return {fold: _trend(self.x[self.folds != fold], self.truth[self.folds != fold]) for fold in folds}
+
+    @property
+    def measure(self) -> str:
+        """The name of what ``error`` gives."""
+        if self.coding.task == "classification":
+            return "validation RMSE of the class probabilities"
+        return "validation RMSE" + ", each target in units of its spread" * (self.truth.shape[1] > 1)
+
+    def error(self, values: np.ndarray) -> float:
+        """One figure by which to compare out-of-fold values. It is infinite if there are none."""
+        scale = np.ones(1)
+        if self.coding.task == "regression":
+            scale = np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
+        misses = ((values - self.truth) / scale)[~np.isnan(values).any(axis=1)]
+        return (
+            float(np.sqrt(np.square(misses).mean()) * (scale[0] if len(scale) == 1 else 1))
+            if len(misses)
+            else np.inf
+        )

@@ -1,0 +1,27 @@
+"""The list of operations itself: its gradient, and that every walker knows every kind."""
+
+import numpy as np
+import pytest
+
+from bptorch.model.graph import SLOPES
+from bptorch.model.operations import FUNCTIONS
+
+
+def test_the_cases_try_every_kind_of_operation(cases):
+    used = {operation.kind for case in cases.values() for operation in case.model.operations[1:]}
+    assert used == set(FUNCTIONS) == set(SLOPES)
+
+
+@pytest.mark.parametrize("name", ["targets", "bounded", "odd_classes", "clipped", "forecast", "ramps"])
+def test_the_gradient_equals_finite_differences(cases, name):
+    model, rows = cases[name].model, cases[name].rows[3:9]
+    found = model.gradient(rows)
+    for position, item in enumerate(model.inputs):
+        expected = 0
+        if not item.categories:
+            step = 1e-6 * item.scale
+            above, below = (
+                model.values(rows.assign(**{item.name: rows[item.name] + h})) for h in (step, -step)
+            )
+            expected = (above - below) / (2 * step)
+        np.testing.assert_allclose(found[..., position], expected, rtol=1e-5, atol=1e-7)

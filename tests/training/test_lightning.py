@@ -1,0 +1,202 @@
+"""BPModule, TableData and Pruning in a user's own Trainer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
+from omegaconf import OmegaConf
+
+from bptorch import BPModule, BPRegressor, ManualSGD, Pruning, TableData, load
+from bptorch.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore:The number of training batches")
+
+
+@pytest.fixture
+def frame(wavy):
+    x, y = wavy()
+    return x.assign(y=y.y)
+
+
+@pytest.fixture
+def data(frame):
+    return TableData(frame, target="y")
+
+
+@pytest.fixture
+def trainer(tmp_path, accelerator):
+    def make(*callbacks, **options):
+        usual = {"logger": False, "enable_model_summary": False, "default_root_dir": tmp_path}
+        usual["enable_checkpointing"] = any(isinstance(one, ModelCheckpoint) for one in callbacks)
+        usual["enable_progress_bar"] = any(isinstance(one, TQDMProgressBar) for one in callbacks)
+        return Trainer(accelerator=accelerator, devices=1, callbacks=list(callbacks), **usual | options)
+
+    return make
+
+
+def passes(module):
+    return int(module.ensemble.progress.epochs.max())
+
+
+def test_an_epoch_is_one_pass_and_a_logger_gets_each(trainer, data, tmp_path, capsys):
+    module, logger = BPModule([8]), CSVLogger(tmp_path)
+    own = trainer(TQDMProgressBar(), LearningRateMonitor(), max_epochs=30, logger=logger, log_every_n_steps=1)
+    own.fit(module, data)
+    assert passes(module) == own.global_step == own.current_epoch == 30
+    logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
+    for name in ("train_loss", "val_loss"):
+        losses = logged[name].dropna()
+        assert len(losses) == 30 and losses.iloc[-1] < 0.7 * losses.iloc[0]
+    assert logged["lr-ManualSGD/pg1"].nunique() > 20
+    assert "val_loss" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("solver", ["bp", "lm", "iga"])
+def test_max_steps_counts_steps_of_several_passes(trainer, data, solver):
+    module = BPModule([4], solver=solver, members=2, epochs_per_step=3)
+    trainer(max_steps=4).fit(module, data)
+    assert passes(module) == 12
+
+
+def test_callbacks_and_the_networks_patience_each_stop_the_trainer(trainer, data):
+    class Stop(Callback):
+        def on_train_epoch_end(self, trainer, _):
+            trainer.should_stop = trainer.current_epoch == 6
+
+    trainer(Stop(), max_epochs=99).fit(module := BPModule(), data)
+    assert passes(module) == 7
+    trainer(early := EarlyStopping("val_loss", 9.0, patience=3), max_epochs=99).fit(
+        module := BPModule(), data
+    )
+    assert passes(module) == early.stopped_epoch + 1 == 4
+    (own := trainer(max_epochs=10**6)).fit(module := BPModule(patience=2), data)
+    assert passes(module) == own.current_epoch < 200
+
+
+def test_it_gives_the_estimators_model(trainer, frame):
+    module = BPModule([7], patience=8)
+    trainer(Pruning(), max_epochs=-1).fit(module, TableData(frame, test_fraction=0))
+    expected = BPRegressor([7], patience=8, accelerator=module.ensemble.settings.trainer.accelerator)
+    expected.fit(frame[["a", "b", "c"]], frame.y)
+    assert module.to_model().to_bytes() == expected.model_.to_bytes()
+    assert np.sum(expected.model_.hidden) < 7 * 8
+
+
+@pytest.mark.parametrize("ending", ["max_epochs", "max_steps", "early stopping"])
+def test_pruning_acts_however_the_trainer_ends(trainer, data, ending):
+    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] * (ending == "early stopping")
+    limit = {ending: 60} if not stop else {"max_epochs": 999}
+    whole, pruned = BPModule([30]), BPModule([30])
+    trainer(*stop, **limit).fit(whole, data)
+    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] * len(stop)
+    trainer(Pruning(), *stop, **limit).fit(pruned, data)
+    assert passes(pruned) == passes(whole)
+    assert np.mean(pruned.to_model().hidden) < 20
+    before, after = (trainer().validate(one, data, verbose=False)[0]["val_loss"] for one in (whole, pruned))
+    assert after <= 1.02**2 * before
+
+
+@pytest.mark.parametrize(
+    "options", [{"patience": 3}, {}, {"solver": "lm", "members": 2}, {"solver": "iga", "members": 2}]
+)
+def test_a_resumed_fit_equals_an_unbroken_one(trainer, data, tmp_path, options):
+    whole, first, second = (BPModule([9], **options) for _ in range(3))
+    trainer(Pruning(), max_epochs=24).fit(whole, data)
+    trainer(Pruning(), ModelCheckpoint(tmp_path, save_last=True), max_epochs=13).fit(first, data)
+    assert (
+        BPModule.load_from_checkpoint(tmp_path / "last.ckpt").to_model().to_bytes()
+        == first.to_model().to_bytes()
+    )
+    trainer(Pruning(), max_epochs=24).fit(second, data, ckpt_path=tmp_path / "last.ckpt")
+    assert second.to_model().to_bytes() == whole.to_model().to_bytes() != first.to_model().to_bytes()
+
+
+def test_the_best_checkpoint_validates_tests_and_predicts(trainer, frame, tmp_path):
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    frame.iloc[:5, 2::-1].to_csv(tmp_path / "new.csv", index=False)
+    data, best = TableData(tmp_path / "table.csv", target="y"), ModelCheckpoint(monitor="val_loss")
+    own = trainer(best, max_epochs=150)
+    own.fit(BPModule(OmegaConf.create([8]), rate=np.float32(0.02)), data)
+    torch.load(best.best_model_path, weights_only=True)
+    module = BPModule.load_from_checkpoint(best.best_model_path)
+    module.to_model().save(tmp_path / "model.safetensors")
+    model, test = load(tmp_path / "model.safetensors"), frame.iloc[data.dataset.rows("test")]
+
+    assert trainer().validate(module, data, verbose=False)[0]["val_loss"] == pytest.approx(
+        best.best_model_score.item()
+    )
+    (scores,) = own.test(datamodule=data, ckpt_path="best", verbose=False)
+    assert scores["test_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(model.predict(test) - test.y))))
+    assert scores["test_r2"] > 0.8
+    (predicted,) = trainer().predict(module, datamodule=TableData(tmp_path / "new.csv"))
+    np.testing.assert_allclose(predicted[:, 0], model.predict(frame[:5]))
+    batches = torch.utils.data.DataLoader(torch.tensor(frame.to_numpy()[:5, :3]), batch_size=2)
+    np.testing.assert_allclose(torch.cat(trainer().predict(module, batches)), predicted)
+
+    trainer(max_epochs=2).fit(module, data)
+    assert passes(module) == torch.load(best.best_model_path)["epoch"] + 3
+    with pytest.raises(InputError, match="other rows"):
+        trainer(max_epochs=2).fit(module, TableData(frame[:50]))
+
+
+def test_classes_and_float64(trainer, tmp_path):
+    module, data, own = BPModule(), TableData("iris"), trainer(max_epochs=40, precision="64-true")
+    own.fit(module, data)
+    own.save_checkpoint(tmp_path / "a.ckpt")
+    assert own.test(module, data, verbose=False)[0]["test_accuracy"] > 0.85
+    assert own.predict(module, data)[0].shape == (150, 3)
+    assert BPModule.load_from_checkpoint(tmp_path / "a.ckpt").network.mask.dtype == torch.float64
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_the_trainers_optimiser_and_its_scheduler_govern_every_back_end(trainer, data, backend):
+    class Scheduled(BPModule):
+        def configure_optimizers(self):
+            optimiser = super().configure_optimizers()
+            return [optimiser], [torch.optim.lr_scheduler.LambdaLR(optimiser, lambda epoch: float(epoch < 2))]
+
+    options = {"adapt": "off", "momentum": 0, "backend": backend, "batch_size": 16, "rate": 0.1}
+    short, frozen = BPModule(**options), Scheduled(**options)
+    trainer(max_epochs=2).fit(short, data)
+    (own := trainer(max_epochs=6)).fit(frozen, data)
+    assert type(own.optimizers[0]) is ManualSGD and passes(frozen) == 6
+    torch.testing.assert_close(frozen.network.flatten(), short.network.flatten())
+
+
+def test_manual_sgd_trains_a_default_fit_on_the_compiled_back_end(wavy, monkeypatch):
+    epochs, step = [], ManualSGD.step
+    monkeypatch.setattr(ManualSGD, "step", lambda *a, **k: epochs.append(curves := step(*a, **k)) or curves)
+    fitted = BPRegressor(prune="none").fit(*wavy())
+    assert sum(map(len, epochs)) == fitted.n_iter_ and "compiled" in fitted.record_.method
+
+
+def test_the_estimators_take_callbacks_and_loggers(wavy, tmp_path):
+    logger, early = CSVLogger(tmp_path), EarlyStopping("val_loss", 9.0, patience=4)
+    fitted = BPRegressor(callbacks=[early], logger=logger).fit(*wavy())
+    assert (fitted.n_iter_, fitted.record_.last.stop_reason) == (5, "callback")
+    assert pd.read_csv(f"{logger.log_dir}/metrics.csv").val_loss.count() == 5
+
+    searched = BPRegressor("search", prune="none", callbacks=EarlyStopping("val_loss", 9.0, patience=4)).fit(
+        *wavy()
+    )
+    assert searched.n_iter_ == 5  # each size has had the same chance
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda trainer, data: BPModule(solver="auto"), "one ensemble"),
+        (lambda trainer, data: BPModule(overrides={"prune.width": 1}), "Pruning callback"),
+        (lambda trainer, data: BPModule().to_model(), "not been trained"),
+        (lambda trainer, data: TableData("iris", test_fracton=0.2), "Did you mean test_fraction"),
+        (lambda trainer, data: trainer().fit(BPModule(), torch.utils.data.DataLoader([1])), "TableData"),
+        (lambda trainer, data: trainer(precision="bf16-mixed").fit(BPModule(), data), "32 or 64"),
+        (lambda trainer, data: BPRegressor(callbacks=["stop"]).fit([[1], [2]], [1, 2]), "not a Lightning"),
+    ],
+)
+def test_what_cannot_work_says_why(trainer, data, attempt, message):
+    with pytest.raises(InputError, match=message):
+        attempt(trainer, data)
