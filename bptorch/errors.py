@@ -38,8 +38,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def unknown_setting(key: str, keys: Collection[str]) -> InputError:
     """Keys are compared by their last parts, since a shared group would make any two look alike."""
     group, _, name = key.rpartition(".")
-    own_group_last = sorted([*keys][::-1], key=lambda one: one.startswith(f"{group}."))
-    endings = {one.rpartition(".")[2]: one for one in own_group_last}
+    own_group_first = sorted(keys, key=lambda one: not one.startswith(f"{group}."))
+    endings = {one.rpartition(".")[2]: one for one in reversed(own_group_first)}
     whole = {one.replace(".", "_"): one for one in keys}
     close = [endings[one] for one in get_close_matches(name.casefold(), endings, cutoff=0.75)]
     close += [whole[one] for one in get_close_matches(key.casefold().replace(".", "_"), whole, cutoff=0.92)]
@@ -52,6 +52,5 @@ def missing_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'{feature} needs {error.name}. In the project\'s folder, run: pip install -e ".[{extra}]"'
-        ) from error
+        command = f'python -m pip install -e ".[{extra}]"'
+        raise InputError(f"{feature} needs {error.name}. In the project's folder, run: {command}") from error

@@ -6,6 +6,7 @@ import torch
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
+from bptorch.record import FitRecord, Search
 from bptorch.search.auto import search_solvers
 from bptorch.search.inputs import select_inputs
 from bptorch.search.sizes import search_size
@@ -13,7 +14,6 @@ from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
 from bptorch.training.assembly import assemble
 from bptorch.training.ensemble import Ensemble, needs_folds
-from bptorch.training.record import FitRecord, Search
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune, train
 from bptorch.training.training_set import TrainingSet

@@ -2,9 +2,9 @@
 
 import io
 import os
+import re
 import shlex
 import signal
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -82,8 +82,14 @@ def leave_now(status: int) -> NoReturn:
 def shell_command(words: list[str]) -> str:
     """The train command with these overrides, as this system's shell needs it typed."""
     installed = Path(sys.argv[0]).stem == "bptorch-train"
-    parts = [*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words]
-    return subprocess.list2cmdline(parts) if os.name == "nt" else shlex.join(parts)
+    return shell_line([*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words])
+
+
+def shell_line(words: list[str]) -> str:
+    if os.name != "nt":
+        return shlex.join(words)
+    # PowerShell also needs quotes around commas and brackets.
+    return " ".join(word if re.fullmatch(r"[\w.=:/\\+-]+", word) else f'"{word}"' for word in words)
 
 
 def required(key: str, value: str | None, example: str) -> str:

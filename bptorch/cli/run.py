@@ -13,7 +13,7 @@ import numpy as np
 from omegaconf import DictConfig
 
 from bptorch.cli.config import TrainConfig
-from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command
+from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command, shell_line
 from bptorch.cli.folder import CHECKPOINT, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.data.dataset import Dataset
@@ -23,6 +23,7 @@ from bptorch.evaluation.evaluate import Evaluation, Round, evaluate
 from bptorch.export.formats import export
 from bptorch.fit import fit
 from bptorch.model.file import FILE_NAME
+from bptorch.record import FitRecord
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
 from bptorch.report.text import printable
@@ -31,7 +32,6 @@ from bptorch.training.callbacks.progress_bar import Bar
 from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.processes import processes
-from bptorch.training.record import FitRecord
 from bptorch.training.runner import Runner
 
 _BOARD_GROUPS = ("model.", "solver.", "prune.", "stop.", "seed")
@@ -105,7 +105,8 @@ class Run:
         ]
         self._print("", f"Results in {folder}: {', '.join(files)}")
         if board.boards:
-            self._print(f"Curves:  tensorboard --logdir {folder if settings.out else folder.parent}")
+            logs = str(folder if settings.out else folder.parent)
+            self._print(f"Curves:  {shell_line(['tensorboard', '--logdir', logs])}")
         return evaluation
 
     def _assist(self, runner: Runner) -> NoReturn:

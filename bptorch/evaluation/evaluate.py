@@ -11,7 +11,7 @@ from bptorch.data.dataset import Dataset
 from bptorch.evaluation.baselines import linear_model
 from bptorch.evaluation.scores import Scores, class_scores, finite, mean, mean_and_spread, regression_scores
 from bptorch.model.fitted import LEVEL, Model
-from bptorch.training.record import FitRecord
+from bptorch.record import FitRecord
 
 # One round of cross-validation: the rows it learnt from, the rows it held out, and its model.
 Round = tuple[np.ndarray, np.ndarray, Model]

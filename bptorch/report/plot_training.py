@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
+from bptorch.record import FitRecord, Search
 from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, log_y, panel
 from bptorch.report.plot import Plot, portion
 from bptorch.report.text import shortened, width
-from bptorch.training.record import FitRecord, Search
 
 _MOST_MEMBERS = 20
 _MOST_TRIALS = 25

@@ -7,9 +7,9 @@ from typing import Any
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import Scores
+from bptorch.record import FitRecord
 from bptorch.report.text import number, percent
 from bptorch.tables.table import counted, listing
-from bptorch.training.record import FitRecord
 
 STOPS = {
     "goal": "the error goal was reached",

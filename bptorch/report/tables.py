@@ -10,9 +10,9 @@ from bptorch.evaluation.importance import Importance
 from bptorch.evaluation.scores import Scores
 from bptorch.forecast.windows import future_rows, time_labels
 from bptorch.model.inputs import NumberInput
+from bptorch.record import FitRecord, Search
 from bptorch.report.sentences import STOPS, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
-from bptorch.training.record import FitRecord, Search
 
 _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "rmse": ("RMSE", number),

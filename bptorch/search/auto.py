@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from bptorch.errors import TooLargeError
+from bptorch.record import Search, Trial
 from bptorch.search.candidates import SMALL_TABLE, Candidate, candidates, planned_work
 from bptorch.settings import FitSettings
 from bptorch.solvers.progress import Stop
 from bptorch.training.ensemble import Ensemble, copy_state
-from bptorch.training.record import Search, Trial
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune
 from bptorch.training.training_set import TrainingSet

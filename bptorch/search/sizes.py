@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from bptorch.errors import TooLargeError
 from bptorch.nn.sizing import SIZE_TIE, search_sizes
+from bptorch.record import Search, Trial
 from bptorch.settings import FitSettings
 from bptorch.training.ensemble import Ensemble
-from bptorch.training.record import Search, Trial
 from bptorch.training.runner import Runner
 from bptorch.training.stages import train
 from bptorch.training.training_set import TrainingSet

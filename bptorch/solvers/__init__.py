@@ -1,1 +1,1 @@
-"""The ways to find weights, one method a file."""
+"""The ways to find weights."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from bptorch.errors import DivergenceError
 from bptorch.model.fitted import Layer
+from bptorch.record import FitRecord, Member, Removal, Search
 from bptorch.solvers.objective import NO_FOLD
 from bptorch.solvers.progress import Stop
 from bptorch.training.ensemble import Ensemble
 from bptorch.training.history import side_by_side
-from bptorch.training.record import FitRecord, Member, Removal, Search
 
 _MOST_RESIDUALS = 1_999  # kept in the model for its intervals
 

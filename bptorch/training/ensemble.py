@@ -13,13 +13,13 @@ from torch import Tensor
 from bptorch.errors import InputError
 from bptorch.model.fitted import Layer
 from bptorch.nn.mlp import MLP
+from bptorch.record import Removal, Snapshot
 from bptorch.settings import FitSettings
 from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import Progress, Stop, StopRule
 from bptorch.solvers.registry import choose_solver, solvers_of
 from bptorch.training.history import Recorder
 from bptorch.training.process_state import library_threads
-from bptorch.training.record import Removal, Snapshot
 from bptorch.training.training_set import TrainingSet
 
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch

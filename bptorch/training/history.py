@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bptorch.training.record import History
+from bptorch.record import History
 
 _POINTS_AN_OCTAVE = 32
 

@@ -92,7 +92,6 @@ class BPModule(LightningModule):
         self.automatic_optimization = False
         # Plain values, because a checkpoint with NumPy's or OmegaConf's types cannot be loaded safely.
         self.hparams.update(json.loads(json.dumps(given, default=_plain)))
-        self.save_hyperparameters(dict(self.hparams))
         self.settings = from_parameters(self.hparams)
         check_count("epochs_per_step", epochs_per_step, 1, words=["auto"])
         for key in overrides or ():
@@ -105,6 +104,7 @@ class BPModule(LightningModule):
         self.network: MLP | None = None  # made when the table is known
         self.ensemble: Ensemble | None = None
         self.prefix = ""  # of the names under which loggers get the metrics
+        self.silent = False  # logging costs a millisecond a step, so it is skipped where nothing listens
         self._saved: dict[str, Any] | None = None  # from a checkpoint, until training goes on
 
     @classmethod
@@ -113,7 +113,6 @@ class BPModule(LightningModule):
         values = flattened(ensemble.settings) | {"model.hidden": ensemble.network.sizes[1:-1]}
         keys = [key for key in flattened(FitSettings()) if not key.startswith(tuple(_ELSEWHERE))]
         module = cls(epochs_per_step=epochs_per_step, overrides={key: values[key] for key in keys})
-        module.save_hyperparameters(dict(module.hparams), logger=False)  # the run logs them with its scores
         module.ensemble, module.network = ensemble, ensemble.network
         return module
 
@@ -154,6 +153,8 @@ class BPModule(LightningModule):
         step: Any = self.optimizers().step  # type: ignore[union-attr]
         if not ensemble.idle:
             ensemble.train(step, None if epochs == "auto" else epochs)
+        if self.silent:
+            return
         latest = ensemble.recorder.latest()[ensemble.healthy or slice(None), 0]
         self._log({"train_loss": latest.mean(), "hidden_nodes": ensemble.nodes.mean()})
 
@@ -237,6 +238,8 @@ class BPModule(LightningModule):
             self.settings,
             trainer=replace(trainer, accelerator="gpu" if on_gpu else "cpu", precision=precision),
         )
+        for logger in self.loggers:
+            logger.log_hyperparams(dict(self.hparams))
         for note in unused_settings(settings):
             warnings.warn(note, stacklevel=1)
         ensemble = Ensemble(

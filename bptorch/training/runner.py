@@ -134,6 +134,7 @@ class Runner(Callback):
         epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
         module = BPModule.of(ensemble, 1 if epochs == "auto" and self._watched else epochs)
         module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"
+        module.silent = not (self.callbacks or self.loggers)
         try:
             with quiet_lightning():
                 trainer = Trainer(
@@ -144,6 +145,7 @@ class Runner(Callback):
                     plugins=[LightningEnvironment()],
                     default_root_dir=self.folder,
                     max_epochs=-1,
+                    limit_val_batches=int(not module.silent),
                     num_sanity_val_steps=0,
                     log_every_n_steps=1,
                     enable_checkpointing=any(isinstance(one, Checkpoint) for one in self.callbacks),

@@ -1,5 +1,6 @@
 """The manual's commands and code run, and its tables match the program."""
 
+import ast
 import pkgutil
 import re
 import shlex
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from bptorch import load
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.cli.train import HELP
@@ -60,6 +62,30 @@ def test_python_examples_run(here, capsys):
     assert second["errors"]().max() < 0.01
 
 
+def test_lightning_examples_run(tables):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", PAGES["lightning.md"], re.S):
+        exec(block, names)
+    assert names["values"].shape == (60, 1) and np.mean(load("model.safetensors").hidden) < 30
+    assert names["annealed"].optimizers().param_groups[0]["lr"] < 1e-6
+
+
+def test_commands_are_quoted_for_every_shell():
+    for text in TEXTS.values():
+        for _, rest in COMMAND.findall(text):
+            assert re.fullmatch(r"[\w ./=-]*", re.sub(r'"[^"$`!]*"', "", rest)), rest
+
+
+def test_each_package_imports_only_from_those_above_it():
+    rows = re.findall(r"^\| (`[\w.]+(?:\.py|/)`.*?) \|", PAGES["architecture.md"], re.M)
+    order = re.findall(r"`(\w+)", " ".join(rows))
+    for path in (ROOT / "bptorch").rglob("[!_]*.py"):
+        own = order.index(path.relative_to(ROOT / "bptorch").parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("bptorch."):
+                assert order.index(node.module.split(".")[1]) <= own, (path, node.module)
+
+
 def test_export_examples_run(command, monkeypatch, here):
     rng = np.random.default_rng(0)
     columns = {"catalyst": rng.choice(["nickel", "iron"], 40)} | {
@@ -103,5 +129,8 @@ def test_links_and_names_of_code_exist():
     for name, text in PAGES.items():
         for target in re.findall(r"\]\((?!http)([^)#]+)", text):
             assert ((ROOT if name == "README.md" else ROOT / "docs") / target).exists(), target
-    names = re.findall(r"`((?:network|kernels|solvers|structure)\.[\w.]+)`", PAGES["experiments.md"])
-    assert all(callable(pkgutil.resolve_name(f"bptorch.{name}")) for name in names) and names
+    rows = re.findall(r"\| `([\w.]+)` \| ?`?([\w.]*)`? \|$", PAGES["experiments.md"], re.M)
+    assert len(rows) == 10
+    for name, kernel in rows:
+        pkgutil.resolve_name(f"bptorch.{name}")
+        pkgutil.resolve_name(f"bptorch.solvers.backprop.numba.{kernel}".rstrip("."))

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -44,7 +45,10 @@ def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
     "words",
     [
         ["sweep=joblib", "hydra.launcher.n_jobs=2", "model.hidden=[1],[0],[8]"],
-        ["-m", "hydra/launcher=submitit_local", "model.hidden=[1],[0],[8]"],
+        pytest.param(
+            ["-m", "hydra/launcher=submitit_local", "model.hidden=[1],[0],[8]"],
+            marks=pytest.mark.skipif(os.name == "nt", reason="submitit needs POSIX signals"),
+        ),
         ["sweep=optuna", "hydra.sweeper.n_trials=6", "model.hidden=choice(1,0,8)"],
     ],
     ids=["joblib", "submitit", "optuna"],

@@ -43,6 +43,19 @@ def test_a_stored_checkpoint_resumes(command, run):
     np.testing.assert_array_equal(*(one["training/history.values"][known][:, :2] for one in (before, after)))
 
 
+def test_a_stored_forecast_makes_its_windows_from_a_series(command):
+    pd.DataFrame({"year": [2002, 2001], "y": [5.168, 0.038]}).to_csv("series.csv", index=False)
+    command(
+        "predict",
+        f"model={STORED / 'version_1' / 'forecast.safetensors'}",
+        "data.path=series.csv",
+        "out=a.csv",
+    )
+    assert pd.read_csv("a.csv").iloc[-1][["year", "predicted_y"]].tolist() == pytest.approx(
+        [2003, 9.072243384]
+    )
+
+
 def test_truncated_foreign_and_newer_models_get_a_message(tmp_path):
     whole = (STORED / "version_1" / "classes.safetensors").read_bytes()
     for content, message in [

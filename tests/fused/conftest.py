@@ -28,9 +28,9 @@ INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 @pytest.fixture
 def needs_triton() -> None:
-    """Without Triton the test is skipped, except in CI, which must run everything."""
+    """Without Triton the test is skipped, except in CI on Linux, the only system that has it."""
     if importlib.util.find_spec("triton") is None:
-        if os.environ.get("CI"):
+        if os.environ.get("CI") and sys.platform == "linux":
             pytest.fail("triton is not installed")
         pytest.skip("triton is not installed")
 

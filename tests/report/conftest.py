@@ -11,7 +11,7 @@ from bptorch.data.dataset import Dataset
 from bptorch.model.fitted import Layer, Model
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.targets import Targets
-from bptorch.training.record import FitRecord, History, Member, Removal, Search, Trial
+from bptorch.record import FitRecord, History, Member, Removal, Search, Trial
 
 
 def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regression") -> Dataset:

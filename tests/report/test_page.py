@@ -15,9 +15,9 @@ from PIL import Image
 from bptorch.data.functions import FUNCTIONS
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.model.fitted import Window
+from bptorch.record import History, Snapshot
 from bptorch.report import figures, plot_accuracy
 from bptorch.report.page import PlotWarning, write_report
-from bptorch.training.record import History, Snapshot
 
 pytestmark = pytest.mark.filterwarnings("error")  # so a plot that fails also fails its test
 

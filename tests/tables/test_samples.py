@@ -13,7 +13,7 @@ from bptorch.loading import load_dataset
 
 SAMPLES = Path(__file__).parent / "samples"
 CASES = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
-CLEAN = (SAMPLES / "clean.csv").read_text()
+CLEAN = (SAMPLES / "clean.csv").read_text("utf-8")
 HEADER, *ROWS = CLEAN.splitlines()
 
 
@@ -155,6 +155,6 @@ def test_text_saved_under_a_workbook_name(text_file):
 
 
 def test_a_slip_in_a_turned_table_is_named(text_file):
-    text = (SAMPLES / "transposed.csv").read_text().replace("63.8", "63.8.1")
+    text = (SAMPLES / "transposed.csv").read_text("utf-8").replace("63.8", "63.8.1")
     with pytest.raises(InputError, match=r"Column B, row 'temperature'.*'63\.8\.1'"):
         load(text_file(text))

@@ -51,6 +51,7 @@ def test_an_epoch_is_one_pass_and_a_logger_gets_each(trainer, data, tmp_path, ca
         losses = logged[name].dropna()
         assert len(losses) == 30 and losses.iloc[-1] < 0.7 * losses.iloc[0]
     assert logged["lr-ManualSGD/pg1"].nunique() > 20
+    assert OmegaConf.load(f"{logger.log_dir}/hparams.yaml").hidden == [8]
     assert "val_loss" in "".join(capsys.readouterr())
 
 

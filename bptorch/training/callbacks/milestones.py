@@ -7,9 +7,9 @@ from lightning import Callback
 from torch import Tensor
 
 from bptorch.model.fitted import Layer
+from bptorch.record import Snapshot
 from bptorch.solvers.progress import Stop, stored
 from bptorch.training.ensemble import Ensemble
-from bptorch.training.record import Snapshot
 
 
 class Milestones(Callback):

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from bptorch.errors import InputError
 from bptorch.model.fitted import Layer
+from bptorch.record import Removal
 from bptorch.settings import PruneSettings
 from bptorch.solvers.progress import Stop, stored
 from bptorch.training.callbacks.nodes import Thinning
 from bptorch.training.ensemble import Ensemble, cloned, copy_state
-from bptorch.training.record import Removal
 
 MOST_NODES = 300  # in a layer: removing them one at a time costs the fourth power of their number
 _MOST_ROWS = 10_000  # for the statistics
