@@ -53,4 +53,4 @@ def missing_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         command = f'python -m pip install -e ".[{extra}]"'
-        raise InputError(f"{feature} needs {error.name}. In the project's folder, run: {command}") from error
+        raise InputError(f"{feature} needs an extra. In the project's folder, run: {command}") from error

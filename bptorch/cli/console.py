@@ -23,7 +23,14 @@ FAULTS = (InputError, HydraException, OmegaConfBaseException, OSError, MemoryErr
 def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     prepare_streams()
     if {"-h", "--help"} & set(sys.argv[1:]):
-        print(help_text.strip())
+        name = Path(sys.argv[0]).stem
+        print(
+            re.sub(
+                r"python scripts/\w+\.py",
+                name if name.startswith("bptorch-") else r"\g<0>",
+                help_text.strip(),
+            )
+        )
         return
     try:
         with on_interruption(_raise_interrupt):

@@ -1,5 +1,6 @@
 """The callbacks and loggers that the settings name by ``_target_``."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,7 @@ from bptorch.errors import InputError
 def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
     """In their arguments, ``${out}`` is the run's folder."""
     config, built = config.copy(), []
+    sys.path += [] if "" in sys.path else [""]  # a user's module may lie in the current folder
     config.out = literal(literal(str(folder)))  # Hydra resolves the entries twice
     for name, entry in config[group].items():
         if entry is not None and not (isinstance(entry, DictConfig) and "_target_" in entry):
@@ -26,7 +28,7 @@ def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
         try:
             built += [] if entry is None else [instantiate(entry, _convert_="all")]
         except InstantiationException as error:
-            reason = str(error.__cause__ or error).splitlines()[0]
+            reason = " ".join(str(error.__cause__ or error).splitlines()[:2])
             raise InputError(f"Cannot make {group}.{name}: {reason}") from error
     return built
 

@@ -27,7 +27,7 @@ Train back-propagation networks on a table.
   python scripts/train.py -m "model.hidden=[8],[16],[16,8]"              a sweep
   python scripts/train.py resume=RUN                                     go on after Ctrl-C
 
-Groups, each a folder of conf/ with a file for every choice:
+Groups, each a folder of conf/ with a file for every choice. null turns a logger off.
 {groups}
 
 The other settings, with their defaults. The manual: docs/configuration.md.
@@ -39,6 +39,9 @@ The other settings, with their defaults. The manual: docs/configuration.md.
 def main() -> None:
     groups = "\n".join(f"  {f'{group}=':<13}{', '.join(options(group))}" for group in GROUPS)
     settings = (CONF / "train.yaml").read_text("utf-8").split("\n\n")[1:-1]
+    for group, name in (("solver", "bp"), ("solver", "lm"), ("solver", "iga"), ("prune", "both")):
+        lines = (CONF / group / f"{name}.yaml").read_text("utf-8").splitlines()
+        settings.append("\n  ".join([f"{group}:  # with {group}={name}", *lines[2:]]))
     run_command(_train, HELP.format(groups=groups, settings="\n".join(settings)))
 
 

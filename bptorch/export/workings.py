@@ -32,6 +32,15 @@ _FORMULAS = {
     "softmax": "EXP({x}-MAX({xs}))/SUMPRODUCT(EXP({xs}-MAX({xs})))",
     "normalise": "{x}/SUM({xs})",
 }
+_HEADINGS = {  # an operation's name, and those of its constants
+    "take": ["pick values"],
+    "fill": ["fill empty cells", "If empty"],
+    "indicator": ["mark a category", "Position", "Share"],
+    "standardise": ["subtract, then divide", "Subtract", "Divide by"],
+    "rescale": ["multiply, then add", "Multiply by", "Add"],
+    "clip": ["keep within limits", "Lowest", "Highest"],
+    "dense": ["weighted sums"],
+}
 
 
 class Workings(NamedTuple):
@@ -83,7 +92,7 @@ def _operations(sheet: Sheet, model: Model, inputs: list[str]) -> list[str]:
             [cell for source in sources for cell in values[source]],
             [one.tolist() for one in constants],
         )
-        heading, across = [], 0
+        (title, *heading), across = _HEADINGS.get(kind, [kind]), 0
         if kind == "take":
             x, columns = [x[position] for position in columns[0]], []
         elif kind == "sum":
@@ -95,7 +104,7 @@ def _operations(sheet: Sheet, model: Model, inputs: list[str]) -> list[str]:
             columns, across = [columns[1], *constants[0].T.tolist()], len(x)
             heading = ["Bias", *map(Formula, x)]
         sheet.add()
-        sheet.heading(f"{part}: {kind}", "Value", *heading)
+        sheet.heading(f"{part}: {title}", "Value", *heading)
         top = sheet.row
         for j, row in enumerate(range(top, top + width)):
             cells = {"x": x[j % len(x)], "xs": f"{x[0]}:{x[-1]}", "a": f"C{row}", "b": f"D{row}"}

@@ -104,10 +104,10 @@ class Model:
         mean = graph.add(
             "standardise", graph.add("sum", outputs), [0.0] * count, [float(len(outputs))] * count
         )
-        parts = [graph.add("rescale", mean, *np.array([self.targets.scale, self.targets.centre], float))]
-        if self.trend is not None:
-            parts.append(graph.add("dense", features, *self.trend, symbol="trend"))
-        result = graph.add("sum", parts, symbol="" if classes else "y")
+        scaling = np.array([self.targets.scale, self.targets.centre], float)
+        result = graph.add("rescale", mean, *scaling, symbol="" if classes or self.trend else "y")
+        if self.trend:
+            graph.add("sum", [result, graph.add("dense", features, *self.trend, symbol="trend")], symbol="y")
         if classes:
             scores = graph.add("clip", result, [_SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
             graph.add("normalise", scores, symbol="p")

@@ -37,8 +37,6 @@ class ManualSGD(Optimizer):
             It works on this optimiser's state and settings, and computes the gradients itself.
     """
 
-    backend: Callable[[int], Any] | None = None
-
     def __init__(
         self,
         params: ParamsT,
@@ -60,6 +58,9 @@ class ManualSGD(Optimizer):
         # Kept in a group, because load_state_dict would round the state to the parameters' precision.
         lead = self.param_groups[0]
         lead["error"], lead["rejected"] = self._per_member(torch.nan), self._per_member(torch.nan)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"backend": self.backend}
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)

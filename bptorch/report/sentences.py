@@ -76,6 +76,8 @@ def _stop(fit: FitRecord) -> str:
     reason = STOPS.get(fit.last.stop_reason, fit.last.stop_reason)
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
+    if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind == "auto":
+        reason = "solver=auto gave it no more epochs"
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
 
 

@@ -31,8 +31,11 @@ class _Epochs(torch.optim.Optimizer):
     """The optimiser of a solver that is not ``ManualSGD``. Lightning counts its steps."""
 
     def __init__(self, solver: "Solver") -> None:
-        super().__init__(solver.network.parameters(), {})
+        super().__init__(solver.network.parameters(), {"lr": 0.0})
         self.backend = solver.run
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"backend": self.backend}
 
     def step(self, closure: Callable[[], Any] | None = None, *, epochs: int = 1) -> Any:
         if closure:
@@ -131,6 +134,9 @@ class Solver(ABC):
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.threads, initializer=_start_thread)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_pool"}
 
     def notes(self) -> list[str]:
         """What the user should know about how this went."""

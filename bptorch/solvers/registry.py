@@ -20,6 +20,11 @@ BACKENDS = {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBac
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
 _MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 4, 3_000
 _GPU_WORK = 200_000_000
+_UNUSED_BY_RULE = {
+    "printed": ["tolerance"],
+    "multiplicative": ["adapt_step"],
+    "off": ["adapt_step", "tolerance"],
+}
 
 
 def solvers_of(settings: FitSettings) -> list[type[Solver]]:
@@ -65,13 +70,14 @@ def choose_solver(settings: FitSettings, sizes: list[int], rows: int) -> tuple[t
 def unused_settings(settings: FitSettings) -> list[str]:
     """A sentence for each choice that leaves a changed setting with no effect."""
     defaults, given = flattened(FitSettings()), flattened(settings)
-    prune, hidden = settings.prune.name, settings.model.hidden
+    prune, hidden, adapt = settings.prune.name, settings.model.hidden, settings.solver.adapt
     used = {key for solver in solvers_of(settings) for key in solver.uses}
     if "solver.start" in used and settings.solver.start == "iga":
         used |= set(Immune.uses)
     of_pruning = {f"prune.{key}" for key in PRUNINGS["both"] if key not in PRUNINGS[prune]}
     idle = {
         f"solver={settings.solver.name}": {key for solver in SOLVERS.values() for key in solver.uses} - used,
+        f"solver.adapt={adapt}": used & {f"solver.{key}" for key in _UNUSED_BY_RULE.get(adapt, [])},
         f"prune={prune}": of_pruning,
         f"model.hidden={hidden}": set() if hidden == "sqrt" else {"model.sqrt_constant"},
     }

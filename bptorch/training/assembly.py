@@ -45,9 +45,10 @@ def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Seq
         if model.task == "regression":
             model = replace(model, residuals=_residuals(validation, training_set.truth))
     worked = [*ensembles, *(one.refitted for one in ensembles if one.refitted)]
+    places = sorted({"CPU" if one.device.type == "cpu" else "GPU" for one in ensembles})
     return FitRecord(
         model=model,
-        method=" and ".join(dict.fromkeys(map(_method, ensembles))),
+        method=f"{' and '.join(dict.fromkeys(map(_method, ensembles)))}, on the {' and '.join(places)}",
         start_hidden=list(ensembles[0].network.sizes[1:-1]),
         members=members,
         updates=sum(int((one.progress.epochs * one.objective.train_counts).sum()) for one in worked),
@@ -79,8 +80,7 @@ def _members(ensemble: Ensemble, kept: set[int]) -> list[Member]:
 
 def _method(ensemble: Ensemble) -> str:
     immune = ensemble.settings.solver.start == "iga" and "solver.start" in ensemble.solver.uses
-    place = "CPU" if ensemble.device.type == "cpu" else "GPU"
-    return f"{ensemble.solver.label}{' from an immune start' * immune}, on the {place}"
+    return ensemble.solver.label + " from an immune start" * immune
 
 
 def _residuals(validation: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from os import PathLike, fspath
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 from lightning import LightningDataModule
 
@@ -23,10 +24,9 @@ _OF_THE_COMMAND = ("name", "path", "cross_validate", "select_inputs")
 
 
 class Rows(NamedTuple):
-    """A batch: all the rows of one split."""
+    """A batch: the whole table. Each step takes the rows that it needs."""
 
     data: "TableData"
-    split: str  # "train", "test" or "all"
 
 
 @dataclass
@@ -80,6 +80,7 @@ class TableData(LightningDataModule):
             settings["path"] = fspath(source)
         elif self.frame is None:
             raise InputError(f"TableData takes a file or a data frame, not {type(source).__name__}.")
+        self._chose_test = any(value for name, value in settings.items() if name.startswith("test_"))
         check_count("seed", seed, 0)
         self.settings, self.seed = DataSettings(**settings), seed
         self._dataset: Dataset | None = None
@@ -98,11 +99,16 @@ class TableData(LightningDataModule):
             self._dataset = load_dataset(self.settings, self.seed, self.frame)
         return self._dataset
 
-    def labelled(self, model: Model, split: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The model's inputs and targets in the rows of one split."""
+    def labelled(self, model: Model, learnt: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The inputs and targets to score. Those of a table that was not ``learnt`` need not be test rows."""
         dataset = self.dataset
-        if not len(rows := dataset.rows(split)):
-            raise InputError(f"{dataset.name} has no {split} rows. Give TableData a test_fraction above 0.")
+        rows = (
+            dataset.rows("test")
+            if learnt or self._chose_test
+            else np.flatnonzero(dataset.split != "unlabelled")
+        )
+        if not len(rows):
+            raise InputError(f"{dataset.name} has no test rows. Give TableData a test_fraction above 0.")
         if list(dataset.targets) != model.targets.names:
             raise InputError(
                 f"The model predicts {model.targets.names}, and the table has {list(dataset.targets)}."
@@ -121,14 +127,14 @@ class TableData(LightningDataModule):
         return read_inputs(model, source, self.settings.sheet, self.settings.range)[1]
 
     def train_dataloader(self) -> _Loader:
-        return _Loader(Rows(self, "train"))
+        return _Loader(Rows(self))
 
     def val_dataloader(self) -> _Loader:
         """The training rows again: each member validates on the fold that it does not learn."""
-        return _Loader(Rows(self, "train"))
+        return _Loader(Rows(self))
 
     def test_dataloader(self) -> _Loader:
-        return _Loader(Rows(self, "test"))
+        return _Loader(Rows(self))
 
     def predict_dataloader(self) -> _Loader:
-        return _Loader(Rows(self, "all"))
+        return _Loader(Rows(self))

@@ -101,7 +101,7 @@ class Ensemble:
         self.recorder = Recorder([*self.solver.curves, "nodes"], model.members, rule.max_epochs)
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
         self.until = math.inf  # the value of ``elapsed`` at which this stage ends
-        self.halts: Callable[[], bool] = lambda: False  # whether further work must be left undone
+        self.halts: Callable[[], bool] = bool  # whether further work must be left undone; by default, no
         self.stages: list[str] = []  # the names of those that it has been through
         self.removals: list[Removal] = []
         self.snapshots: list[Snapshot] = []

@@ -43,6 +43,8 @@ _ELSEWHERE = {
     "stop.milestones": "the train command",
     "solver.start": "the train command or an estimator",
 }
+# What the weights and the folds of a checkpoint depend on.
+_FIXED = ("model.", "seed", "solver.name", "solver.jitter")
 
 
 class BPModule(LightningModule):
@@ -143,6 +145,8 @@ class BPModule(LightningModule):
         return self._ensemble.solver.optimiser
 
     def on_train_start(self) -> None:
+        if self.trainer.optimizers != [self._ensemble.solver.optimiser]:
+            raise InputError("BPModule trains only with the optimiser of its own configure_optimizers.")
         self._return_to_device()
 
     def teardown(self, stage: str) -> None:
@@ -163,7 +167,10 @@ class BPModule(LightningModule):
         self.trainer.should_stop |= self._ensemble.idle
 
     def on_train_epoch_end(self) -> None:
-        for scheduler in (config.scheduler for config in self.trainer.lr_scheduler_configs):
+        due = (
+            one for one in self.trainer.lr_scheduler_configs if (self.current_epoch + 1) % one.frequency == 0
+        )
+        for scheduler in (config.scheduler for config in due):
             if isinstance(scheduler, ReduceLROnPlateau):
                 metrics = self.trainer.callback_metrics
                 scheduler.step(metrics.get("val_loss", metrics["train_loss"]))
@@ -192,6 +199,7 @@ class BPModule(LightningModule):
         checkpoint["bptorch"] = {
             "format_version": CHECKPOINT_VERSION,
             "data": self.ensemble.training_set.dataset.fingerprint,
+            "settings": json.loads(json.dumps(flattened(self.settings), default=_plain)),
             "sizes": list(self.ensemble.network.sizes),
             "validates": self.ensemble.objective.validates,
             "val_loss": self._validation_loss(),
@@ -202,6 +210,16 @@ class BPModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not (saved := checkpoint.get("bptorch")) or saved["format_version"] > CHECKPOINT_VERSION:
             raise InputError("This is not a checkpoint of a trained BPModule, or it needs a newer bptorch.")
+        own, theirs = flattened(self.settings), saved["settings"]
+        if fixed := {key: theirs[key] for key in own if key.startswith(_FIXED) and own[key] != theirs[key]}:
+            warnings.warn(
+                f"A trained network cannot change, so the checkpoint's settings hold: {fixed}.", stacklevel=1
+            )
+            self.settings = from_parameters({"overrides": own | fixed})
+        if own["solver.rate"] != theirs["solver.rate"]:
+            saved = saved | {
+                "state": {key: one for key, one in saved["state"].items() if not key.endswith("rate")}
+            }
         resumed = self.ensemble if self.ensemble and self.trainer.state.fn == "fit" else None
         self._saved, self.ensemble = saved, None
         if resumed:
@@ -211,6 +229,19 @@ class BPModule(LightningModule):
         self.network = MLP(
             saved["sizes"], model.activation, model.output, members=len(mask), dtype=mask.dtype
         )
+
+    def load_state_dict(self, state_dict: Any, *arguments: Any, **options: Any) -> Any:
+        """Other weights become the kept ones, and training goes on from them."""
+        if self.network is None:
+            raise InputError(
+                "A new BPModule has no networks to load into. Use BPModule.load_from_checkpoint."
+            )
+        before, result = self.network.flatten(), super().load_state_dict(state_dict, *arguments, **options)
+        if self.ensemble is not None and not torch.equal(before, self.network.flatten()):
+            self.ensemble.continue_from(
+                torch.ones_like(self.ensemble.progress.running), self.network.flatten()
+            )
+        return result
 
     @property
     def _ensemble(self) -> Ensemble:
@@ -272,7 +303,7 @@ class BPModule(LightningModule):
 
     def _scores(self, batch: Rows) -> dict[str, float | None]:
         model = self.to_model()
-        inputs, targets = batch.data.labelled(model, batch.split)
+        inputs, targets = batch.data.labelled(model, learnt=self._learns(batch.data.dataset))
         values, actual = model.values(inputs), model.targets.values(targets)
         if model.task == "classification":
             right = actual[np.arange(len(actual)), values.argmax(axis=1)]
@@ -287,7 +318,13 @@ class BPModule(LightningModule):
     def _log(self, metrics: dict[str, Any]) -> None:
         options: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": 1}
         for name, value in metrics.items():
-            self.log(name, float(value), prog_bar=name.endswith("_loss"), logger=not self.prefix, **options)
+            self.log(
+                name,
+                float(value),
+                prog_bar=name.endswith("_loss"),
+                logger=False if self.prefix else None,
+                **options,
+            )
             if self.prefix:
                 self.log(self.prefix + name, float(value), **options)
         if self.hparams["epochs_per_step"] != 1 and self.trainer.state.fn == "fit":

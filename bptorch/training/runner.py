@@ -1,10 +1,12 @@
 """Running ensembles through Lightning, one stage after another, until the work or the time is spent."""
 
 import copy
+import errno
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch import Tensor
 
 from bptorch.errors import InputError
@@ -26,6 +29,23 @@ from bptorch.training.module import BPModule
 from bptorch.training.process_state import quiet_lightning
 
 MAIN = "training"  # the stage whose curves are the run's own
+_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
+
+
+@contextmanager
+def _afresh(callbacks: Sequence[Callback]) -> Iterator[None]:
+    """Undo what the last Trainer did to the callbacks. Afterwards they can be read, copied and pickled."""
+    for one in callbacks:
+        if undo := getattr(one, "before_bptorch", None):
+            one.load_state_dict(one.state_dict() | copy.deepcopy(undo))
+    starts = [copy.deepcopy(one.state_dict()) for one in callbacks]
+    try:
+        yield
+    finally:
+        for one, start in zip(callbacks, starts, strict=True):
+            end = one.state_dict()
+            changed = {key: value for key, value in start.items() if repr(value) != repr(end.get(key))}
+            vars(one).update(before_bptorch=changed, log=None, log_dict=None)
 
 
 class Runner(Callback):
@@ -52,9 +72,6 @@ class Runner(Callback):
         self.callbacks, self.loggers, self.watchers = list(callbacks), list(loggers), list(watchers)
         self.checkpoints, self.folder = checkpoints, folder
         self._watched = any(not getattr(one, "takes_blocks", False) for one in (*callbacks, *loggers))
-        self._fresh = [
-            (one, copy.deepcopy(one.state_dict())) for one in callbacks if not isinstance(one, Checkpoint)
-        ]
         self.prefix = ""  # sets apart the stages of several fits
         self.deadline = math.inf
         self.cut_short: Stop | None = None
@@ -129,18 +146,19 @@ class Runner(Callback):
             self.checkpoints.restore(self._ensemble.stages[-1], self._tensors())
 
     def _fit(self, ensemble: Ensemble) -> None:
-        for callback, state in self._fresh:
-            callback.load_state_dict(copy.deepcopy(state))
+        # A candidate or a round of cross-validation is not the model, so it is not worth a user's checkpoint.
+        unsaved = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
+        callbacks = self.callbacks if ensemble.stages[-1] in (MAIN, "pruning") else unsaved
         epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
         module = BPModule.of(ensemble, 1 if epochs == "auto" and self._watched else epochs)
         module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"
         module.silent = not (self.callbacks or self.loggers)
         try:
-            with quiet_lightning():
+            with quiet_lightning(), _afresh(callbacks):
                 trainer = Trainer(
                     accelerator=device.type,
                     devices=[device.index] if device.type == "cuda" else 1,
-                    callbacks=[*self._own, *self.watchers, *self.callbacks, self],
+                    callbacks=[*self._own, *self.watchers, *callbacks, self],
                     logger=self.loggers or False,
                     plugins=[LightningEnvironment()],
                     default_root_dir=self.folder,
@@ -148,7 +166,7 @@ class Runner(Callback):
                     limit_val_batches=int(not module.silent),
                     num_sanity_val_steps=0,
                     log_every_n_steps=1,
-                    enable_checkpointing=any(isinstance(one, Checkpoint) for one in self.callbacks),
+                    enable_checkpointing=any(isinstance(one, Checkpoint) for one in callbacks),
                     enable_progress_bar=any(isinstance(one, ProgressBar) for one in self.callbacks),
                     enable_model_summary=False,
                 )
@@ -158,14 +176,20 @@ class Runner(Callback):
             if isinstance(leaving.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
+        except (MisconfigurationException, RuntimeError) as error:
+            if not isinstance(error, MisconfigurationException) and "Early stopping" not in str(error):
+                raise
+            hint = (
+                "" if ensemble.objective.validates else " No rows are held out here, so there is no val_loss."
+            )
+            raise InputError(f"{' '.join(str(error).split()).removesuffix('.')}.{hint}") from error
         except OSError as error:
-            others = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
-            if not self.loggers and others == self.callbacks:
+            if error.errno not in _WRITE_FAULTS or (not self.loggers and unsaved == callbacks):
                 raise
             logging.getLogger("bptorch").warning(
                 f"Warning: {error}. Training goes on without loggers and ModelCheckpoint."
             )
-            self.callbacks, self.loggers[:] = others, []
+            self.callbacks, self.loggers = unsaved, []
             self._fit(ensemble)
         finally:
             self._training = False

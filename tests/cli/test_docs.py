@@ -67,6 +67,7 @@ def test_lightning_examples_run(tables):
     for block in re.findall(r"```python\n(.*?)```", PAGES["lightning.md"], re.S):
         exec(block, names)
     assert names["values"].shape == (60, 1) and np.mean(load("model.safetensors").hidden) < 30
+    assert names["loaded"].to_model().to_bytes() == load("model.safetensors").to_bytes()
     assert names["annealed"].optimizers().param_groups[0]["lr"] < 1e-6
 
 

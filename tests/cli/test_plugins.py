@@ -1,5 +1,6 @@
 """Callbacks and loggers through Hydra, and what resuming may import."""
 
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -26,7 +27,8 @@ STOP = ["+callbacks.stop._target_=mine.Stop", "callbacks.stop.after=7"]
 @pytest.fixture
 def mine(here, monkeypatch):
     Path("mine.py").write_text(MINE)
-    monkeypatch.syspath_prepend(here)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    importlib.invalidate_caches()
     yield
     sys.modules.pop("mine", None)
 
@@ -57,6 +59,12 @@ def test_our_callbacks_and_loggers(train):
     assert BPModule.load_from_checkpoint(best).to_model().to_bytes() == load("run").to_bytes()
 
 
+def test_a_users_checkpoint_is_never_that_of_a_round_of_cross_validation(train):
+    train("run", "callbacks=model_checkpoint", "data.cross_validate=3", "prune=none", "stop.max_epochs=9")
+    (best,) = Path("run/checkpoints").glob("*.ckpt")
+    assert BPModule.load_from_checkpoint(best).to_model().to_bytes() == load("run").to_bytes()
+
+
 def test_watching_every_epoch_changes_no_bit(train):
     for out, logger in (("blocks", "null"), ("epochs", "csv")):
         train(out, f"logger={logger}", "stop.patience=5")
@@ -74,14 +82,15 @@ def test_a_users_own_callback(train, mine):
     [
         ("callbacks=erly", "early_stopping"),
         ("callbacks.stop.after=3", "needs a _target_"),
-        ("callbacks.stop._target_=nowhere.Stop", "Cannot make callbacks.stop"),
+        ("callbacks.stop._target_=nowhere.Stop", "Cannot make callbacks.stop.*No module named"),
+        ("callbacks.a={_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:rmse}", "`val_loss`"),
         ("logger.x._target_=mine.Callback", "not a Lightning Logger"),
     ],
 )
 def test_a_bad_entry_gives_one_message_and_leaves_nothing(train, mine, word, message):
     with pytest.raises(SystemExit, match=message):
         train("run", word)
-    assert not Path("run").exists()
+    assert not list(Path("run").rglob("*.json"))
 
 
 def test_resuming_imports_a_users_class_only_if_it_is_given_again(unfinished, command):

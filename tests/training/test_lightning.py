@@ -1,5 +1,8 @@
 """BPModule, TableData and Pruning in a user's own Trainer."""
 
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint, TQDMProgressBar
 from lightning.pytorch.loggers import CSVLogger
 from omegaconf import OmegaConf
+from sklearn.base import clone
 
 from bptorch import BPModule, BPRegressor, ManualSGD, Pruning, TableData, load
 from bptorch.errors import InputError
@@ -143,6 +147,41 @@ def test_the_best_checkpoint_validates_tests_and_predicts(trainer, frame, tmp_pa
         trainer(max_epochs=2).fit(module, TableData(frame[:50]))
 
 
+def test_a_checkpoint_fixes_the_network_and_the_folds_but_not_the_rate(trainer, data, tmp_path):
+    (own := trainer(max_epochs=5)).fit(first := BPModule([4], activation="sigmoid"), data)
+    own.save_checkpoint(path := tmp_path / "a.ckpt")
+    with pytest.warns(UserWarning, match="'model.activation': 'sigmoid'.*'seed': 0"):
+        trainer(max_epochs=9).fit(other := BPModule([4], seed=3), data, ckpt_path=path)
+    trainer(max_epochs=4).fit(first, data)
+    assert other.to_model().to_bytes() == first.to_model().to_bytes()
+    (own := trainer(max_epochs=1)).fit(BPModule.load_from_checkpoint(path, rate=1e-4, adapt="off"), data)
+    assert own.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize("solver", ["bp", "lm"])
+def test_a_trained_module_can_be_copied_and_given_earlier_weights(trainer, data, solver):
+    module, pruning = BPModule([6], solver=solver), Pruning()
+    trainer(pruning, max_epochs=3).fit(module, data)
+    twin, weights = pickle.loads(pickle.dumps(module)), copy.deepcopy(module.state_dict())
+    for one in (module, twin):
+        trainer(max_epochs=4).fit(one, data)
+    assert twin.to_model().to_bytes() == module.to_model().to_bytes()
+    trainer(pruning, max_epochs=1).fit(module, data)
+    assert passes(module) == 8
+    module.load_state_dict(weights)
+    assert torch.equal(
+        module.ensemble.progress.kept[:, :3], weights["network.weights.0"][:, 0].to(module.ensemble.device)
+    )
+
+
+def test_every_row_of_another_table_is_scored(trainer, frame):
+    trainer(max_epochs=20).fit(module := BPModule(), TableData(frame[40:]))
+    misses = module.to_model().predict(frame[:40]) - frame.y[:40]
+    assert trainer().test(module, TableData(frame[:40]), verbose=False)[0]["test_mae"] == pytest.approx(
+        misses.abs().mean()
+    )
+
+
 def test_classes_and_float64(trainer, tmp_path):
     module, data, own = BPModule(), TableData("iris"), trainer(max_epochs=40, precision="64-true")
     own.fit(module, data)
@@ -179,6 +218,14 @@ def test_the_estimators_take_callbacks_and_loggers(wavy, tmp_path):
     fitted = BPRegressor(callbacks=[early], logger=logger).fit(*wavy())
     assert (fitted.n_iter_, fitted.record_.last.stop_reason) == (5, "callback")
     assert pd.read_csv(f"{logger.log_dir}/metrics.csv").val_loss.count() == 5
+    early = EarlyStopping("val_loss", patience=5)
+    used = BPRegressor([8], callbacks=early, max_epochs=30).fit(*wavy())
+    assert (
+        used.n_iter_
+        == clone(used).fit(*wavy()).n_iter_
+        == pickle.loads(pickle.dumps(used)).fit(*wavy()).n_iter_
+        == 30
+    )
 
     searched = BPRegressor("search", prune="none", callbacks=EarlyStopping("val_loss", 9.0, patience=4)).fit(
         *wavy()

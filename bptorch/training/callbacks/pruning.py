@@ -104,7 +104,8 @@ class Pruning(Callback):
         self._loaded = {}
 
     def on_train_start(self, *_: Any) -> None:
-        copy_state(self._unfinished, self.ensemble.state() | self.tensors())
+        if self._unfinished.get("elapsed") == self.ensemble.elapsed:  # unless it has been trained since
+            copy_state(self._unfinished, self.ensemble.state() | self.tensors())
         self._unfinished = {}
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
