@@ -26,6 +26,11 @@ _SLOPES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
+def _misses(t: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """A target that was not measured is NaN, and adds nothing."""
+    return np.where(np.isnan(t), 0, t - out)
+
+
 @dataclass
 class Network:
     layers: Layers
@@ -45,12 +50,12 @@ class Network:
         out = self.outputs(x)[-1]
         if self.output == "softmax":
             return float(-np.sum(t[t > 0] * np.log(out[t > 0])))
-        return float(0.5 * np.sum((t - out) ** 2))
+        return float(0.5 * np.sum(_misses(t, out) ** 2))
 
     def descent(self, x: np.ndarray, t: np.ndarray) -> Layers:
         """δ·O for every weight and bias: the negative gradient of one row's error."""
         outputs = self.outputs(x)
-        delta = (t - outputs[-1]) * _SLOPES[self.output](outputs[-1])
+        delta = _misses(t, outputs[-1]) * _SLOPES[self.output](outputs[-1])
         result: Layers = []
         for depth in reversed(range(len(self.layers))):
             result.insert(0, (np.outer(delta, outputs[depth]), delta))
@@ -73,15 +78,19 @@ class Trainer:
     step: float = 0.1
     tolerance: float = 1.04
     held_out: Sequence[int] = ()
+    weights: np.ndarray | None = None  # of the rows
     undos: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
+        self.weight = np.ones(len(self.x)) if self.weights is None else self.weights
         self.rows = [row for row in range(len(self.x)) if row not in self.held_out]
         self._forget_steps()
         self.error = self.mean_error(self.rows)
 
     def mean_error(self, rows: Iterable[int]) -> float:
-        return float(np.mean([self.network.error(self.x[row], self.t[row]) for row in rows]))
+        return float(
+            np.mean([self.weight[row] * self.network.error(self.x[row], self.t[row]) for row in rows])
+        )
 
     def update(self, rows: Sequence[int]) -> None:
         """Eq. 5, with the mean gradient of these rows."""
@@ -90,7 +99,11 @@ class Trainer:
         for depth, (weight, bias) in enumerate(self.network.layers):
             rate = self.rate * (self.output_ratio if depth == len(self.network.layers) - 1 else 1)
             weight_step, bias_step = (
-                rate * np.mean([descent[depth][part] for descent in descents], axis=0)
+                rate
+                * np.mean(
+                    [self.weight[row] * one[depth][part] for row, one in zip(rows, descents, strict=True)],
+                    axis=0,
+                )
                 + self.momentum * self.steps[depth][part]
                 for part in (0, 1)
             )

@@ -68,6 +68,8 @@ class ModelSettings:
     members: int = 8
     combine: str = "average"
     scale: bool = True
+    guard: bool = True  # whether missing-value codes and wild cells are kept out of training
+    calibrate: bool = True  # whether out-of-fold errors shape the probabilities and the intervals' widths
 
     def __post_init__(self) -> None:
         if isinstance(self.hidden, str):
@@ -157,6 +159,7 @@ class StopSettings:
     max_epochs: int = 100_000
     patience: Any = "auto"
     min_gain: float = 0.005  # the relative fall in error that counts as an improvement
+    pooled: bool = True  # whether the members stop and prune together, on the pooled folds
     sse: float | None = None
     mse: float | None = None
     time_budget: float | None = None  # seconds

@@ -40,6 +40,8 @@ model:
   members: 8             # the number of networks
   combine: average       # or best
   scale: true            # standardise the inputs and the targets
+  guard: true            # keep missing-value codes and wild cells out of training
+  calibrate: true        # fit the probabilities and the intervals' widths to the out-of-fold errors
 
 solver:                  # each solver's own settings are in conf/solver/
   jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
@@ -48,6 +50,7 @@ stop:
   max_epochs: 100000
   patience: auto         # epochs without a gain before a network stops; null for no early stopping
   min_gain: 0.005        # the relative fall in error that counts as a gain
+  pooled: true           # the networks stop and prune together, on the error of all folds
   sse: null              # a goal for the sum of squared errors, in the target's units
   mse: null              # the same for their mean
   time_budget: null      # seconds

@@ -9,24 +9,32 @@ RIDGES = np.logspace(-10, 1, 34)
 _CHUNK_ROWS = 4096
 
 
-def ridge_layer(a: np.ndarray, t: np.ndarray) -> Layer:
-    """The linear map from ``a``, (rows, features), to ``t``, (rows, outputs). Its bias is not penalised."""
-    a_mean, t_mean = a.mean(axis=0, dtype=float), t.mean(axis=0, dtype=float)
+def ridge_layer(a: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None) -> Layer:
+    """The linear map from ``a``, (rows, features), to ``t``, (rows, outputs). Its bias is not penalised.
+
+    Rows count by their ``weights``, and a NaN in ``t`` does not count.
+    """
+    weights = np.ones(len(a)) if weights is None else weights
+    if np.isnan(t).any():
+        each = [ridge_layer(a, np.nan_to_num(one)[:, None], weights * ~np.isnan(one)) for one in t.T]
+        return Layer(*map(np.concatenate, zip(*each, strict=True)))
+    total, roots = weights.sum() or 1.0, np.sqrt(weights)[:, None]
+    a_mean, t_mean = (np.einsum("r,rc->c", weights, one, dtype=float) / total for one in (a, t))
     parts = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(a), _CHUNK_ROWS)]
     gram, cross = np.zeros((a.shape[1],) * 2), np.zeros((a.shape[1], t.shape[1]))
     for part in parts:
-        centred = a[part] - a_mean
+        centred = (a[part] - a_mean) * roots[part]
         gram += centred.T @ centred
-        cross += centred.T @ (t[part] - t_mean)
+        cross += centred.T @ ((t[part] - t_mean) * roots[part])
     spectrum, basis = np.linalg.eigh(gram)
     gains = 1 / (spectrum.clip(0) + RIDGES[:, None] * (spectrum[-1] or 1.0))  # (ridges, features)
     solutions = gains[:, :, None] * (basis.T @ cross)  # (ridges, features, outputs), in the basis
 
     errors = np.zeros(len(RIDGES))
     for part in parts:
-        turned = (a[part] - a_mean) @ basis
-        leverage = 1 / len(a) + gains @ np.square(turned).T
-        misses = t[part] - t_mean - turned @ solutions
+        turned = ((a[part] - a_mean) * roots[part]) @ basis
+        leverage = weights[part] / total + gains @ np.square(turned).T
+        misses = (t[part] - t_mean) * roots[part] - turned @ solutions
         errors += np.square(misses / (1 - leverage).clip(1e-12)[:, :, None]).sum(axis=(1, 2))
     weight = (basis @ solutions[errors.argmin()]).T
     return Layer(weight, t_mean - weight @ a_mean)

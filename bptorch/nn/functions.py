@@ -20,3 +20,8 @@ SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "tanh": torch.ops.aten.tanh_backward,
     "softmax": lambda delta, out: delta,
 }
+
+
+def misses(targets: Tensor, out: Tensor) -> Tensor:
+    """t - O, and 0 where the target is NaN because it was not measured."""
+    return torch.where(targets.isnan(), 0, targets - out)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bptorch.errors import InputError
 from bptorch.model.fitted import Layer
-from bptorch.nn.functions import FUNCTIONS
+from bptorch.nn.functions import FUNCTIONS, misses
 from bptorch.nn.initialisation import starting_layer
 from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count
 
@@ -155,7 +155,7 @@ class MLP(nn.Module):
         """Eq. 4, or the cross-entropy under softmax, from the last of ``signals``: (members, rows)."""
         if self.output == "softmax":
             return -(targets * net.log_softmax(-1)).sum(-1)
-        return 0.5 * (targets - FUNCTIONS[self.output](net)).square().sum(-1)
+        return 0.5 * misses(targets, FUNCTIONS[self.output](net)).square().sum(-1)
 
     def extra_repr(self) -> str:
         return f"{'-'.join(map(str, self.sizes))}, {self.activation}, {self.output}, members={self.members}"

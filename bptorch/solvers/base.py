@@ -15,6 +15,7 @@ from bptorch.nn.mlp import MLP
 from bptorch.nn.sizing import hidden_sizes, weight_count
 from bptorch.settings import OUTPUTS, FitSettings, ModelSettings, SolverSettings
 from bptorch.solvers.objective import Objective
+from bptorch.solvers.pooling import train_pooled
 from bptorch.solvers.progress import Progress
 
 Job = TypeVar("Job")
@@ -32,7 +33,7 @@ class _Epochs(torch.optim.Optimizer):
 
     def __init__(self, solver: "Solver") -> None:
         super().__init__(solver.network.parameters(), {"lr": 0.0})
-        self.backend = solver.run
+        self.backend = solver.train
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"backend": self.backend}
@@ -71,7 +72,7 @@ class Solver(ABC):
 
     @cached_property
     def optimiser(self) -> Any:
-        """Its ``step(epochs=n)`` leads to ``run``."""
+        """Its ``step(epochs=n)`` leads to ``train``."""
         return _Epochs(self)
 
     @classmethod
@@ -107,12 +108,24 @@ class Solver(ABC):
     def prepare(self) -> None:
         """Set up the solver's own state."""
 
+    def train(self, epochs: int) -> np.ndarray:
+        """``run``, with the members' decisions pooled where the progress asks for that."""
+        return (
+            train_pooled(self.progress, self.run, self.averages, epochs, len(self.objective.x))
+            if self.progress.pooled
+            else self.run(epochs)
+        )
+
+    def averages(self, epoch: int) -> Tensor:
+        """The averaged weights after an epoch of the last ``run``, counting from 0. Only if pooled."""
+        return self.trail[epoch]
+
     def run(self, epochs: int) -> np.ndarray:
         """Train until every member has stopped, for at most this many epochs.
 
         Returns the curves, (epochs run, members, curves), with NaN where a member was not running.
         """
-        records, progress = [], self.progress
+        records, progress, self.trail = [], self.progress, list[Any]()
         clock, before = int(progress.clock), progress.epochs.clone()
         for epoch in range(epochs):
             self.clock = clock + epoch
@@ -120,6 +133,8 @@ class Solver(ABC):
             if running.is_cpu and not running.any():  # asking a GPU means waiting for it
                 break
             records.append(torch.stack(self.epoch(), dim=1).where(running[:, None], torch.nan))
+            if progress.pooled:
+                self.trail.append(progress.average.clone())
         done = (progress.epochs - before).max()
         progress.clock.copy_(clock + done)
         return torch.stack(records)[: int(done)].cpu().numpy()

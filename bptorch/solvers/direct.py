@@ -74,7 +74,9 @@ class Direct(Solver):
         network, objective = self.network, self.objective
         for member in self.progress.running.nonzero()[:, 0].tolist():
             rows = objective.row_fold != objective.member_fold[member]
-            x, t = objective.x[rows].cpu().numpy(), objective.t[rows].cpu().numpy()
+            x, t, self.weight = (
+                one[rows].cpu().numpy() for one in (objective.x, objective.t, objective.weight)
+            )
             fresh = self.progress.epochs[member] == 0
             network.put_member(member, self._draw(member, x, t) if fresh else self._solve(member, x, t))
         error = objective.train_error(network)
@@ -85,7 +87,7 @@ class Direct(Solver):
         hidden = self.network.member(member)[:-1]
         for layer in hidden:
             x = self._outputs(x, layer)
-        return [*hidden, ridge_layer(x, t)]
+        return [*hidden, ridge_layer(x, t, self.weight)]
 
     def _draw(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
         rng = np.random.default_rng([self.seed, int(self.objective.member_id[member]), 2])
@@ -97,9 +99,9 @@ class Direct(Solver):
                 if exact := self._exact(x, t, rise):
                     return layers + exact
                 self.singular[member] = True
-            layers.append(nodes_between(x, _steep_pairs(x, t, nodes, rng), rise))
+            layers.append(nodes_between(x, _steep_pairs(x, np.nan_to_num(t), nodes, rng), rise))
             x = self._outputs(x, layers[-1])
-        return [*layers, ridge_layer(x, t)]
+        return [*layers, ridge_layer(x, t, self.weight)]
 
     def _exact(self, x: np.ndarray, t: np.ndarray, rise: np.ndarray) -> list[Layer] | None:
         """A node on each edge of the rows' shortest spanning tree, then Gaussian elimination."""

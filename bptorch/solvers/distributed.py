@@ -83,7 +83,7 @@ class SharedMembers(Solver):
         self.label = f"{whole.label}, members shared among {processes} processes"
         self.curves, self.uses, self.threads_in_torch = whole.curves, whole.uses, whole.threads_in_torch
         self.optimiser = whole.optimiser
-        self.optimiser.backend = self.run
+        self.optimiser.backend = self.train
         ends = [rank * self.network.members // processes for rank in range(processes + 1)]
         self.shares = list(map(slice, ends, ends[1:]))
         self.own = own = self.shares[dist.get_rank()]
@@ -92,14 +92,24 @@ class SharedMembers(Solver):
         objective, progress = self.objective.of_members(own), _part(self.progress, own)
         self.part = type(whole)(network, objective, progress, self.settings, self.seed, self.threads)
 
+    def train(self, epochs: int) -> np.ndarray:
+        return super().train(agreed(epochs))
+
+    def averages(self, epoch: int) -> Tensor:
+        own = self.part.averages(min(epoch, self.ran - 1)) if self.ran else self.part.progress.average
+        parts: list[Any] = [None] * len(self.shares)
+        dist.all_gather_object(parts, own.cpu())
+        return torch.cat(parts)
+
     def run(self, epochs: int) -> np.ndarray:
-        epochs, part = agreed(epochs), self.part
+        part = self.part
         part.progress.clock.copy_(self.progress.clock)
         for own, whole in zip(_tensors(part), _tensors(self.whole), strict=True):
             own.copy_(whole[self.own])
         curves = np.empty((0, part.network.members, len(self.curves)))
-        while len(curves) < epochs and part.progress.running.any():
+        while len(curves) < epochs and part.progress.running.any():  # a back end may cut a block short
             curves = np.concatenate([curves, part.run(epochs - len(curves))])
+        self.ran = len(curves)
 
         results: list[Any] = [None] * len(self.shares)
         dist.all_gather_object(results, (curves, [tensor.cpu() for tensor in _tensors(part)]))
@@ -133,8 +143,8 @@ class DataParallel(Backprop):
         super().prepare()
         self.label = f"{Backprop.label}, rows shared among {dist.get_world_size()} processes"
 
-    def run(self, epochs: int) -> np.ndarray:
-        return super().run(agreed(epochs))
+    def train(self, epochs: int) -> np.ndarray:
+        return super().train(agreed(epochs))
 
     def gradients(self, batch: Tensor, counts: Tensor) -> Tensor:
         total = super().gradients(batch[dist.get_rank() :: dist.get_world_size()], counts)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from bptorch.nn.functions import FUNCTIONS
+from bptorch.nn.functions import FUNCTIONS, misses
 from bptorch.nn.mlp import MLP
 
 NO_FOLD = -1
@@ -20,12 +20,13 @@ class Objective:
     """Members share the rows; each leaves out its own fold and validates on it."""
 
     x: Tensor  # (rows, features)
-    t: Tensor  # (rows, outputs)
+    t: Tensor  # (rows, outputs); NaN where a target was not measured
     scale: Tensor  # (outputs,): turns an output's error into the target's units
     row_fold: Tensor  # (rows,)
     member_fold: Tensor  # (members,); all NO_FOLD when nothing is validated
     member_id: Tensor  # (members,): each one's place in the whole ensemble, which seeds its random draws
     ensemble_size: int  # the size of that ensemble
+    weight: Tensor  # (rows,): multiplies each row's error
 
     def of_members(self, members: Tensor | slice) -> Self:
         return replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
@@ -67,22 +68,29 @@ class Objective:
             slice(start, start + length) for start in range(0, len(self.x) if rows is None else rows, length)
         )
 
+    def errors(self, network: MLP, net: Tensor, rows: Tensor | slice) -> Tensor:
+        """(members, rows): the weighted error of these rows, from the output layer's net input."""
+        return network.error(net, self.t[rows]) * self.weight[rows]
+
     def train_error(self, network: MLP, flat: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         """Each member's mean error over its own training rows."""
-        return self._train_sum(network.error, network, flat, mask) / self.train_counts
+        errors = self._train_sum(lambda net, rows: self.errors(network, net, rows), network, flat, mask)
+        return errors / self.train_counts
 
     def train_sse(self, network: MLP, flat: Tensor | None = None) -> Tensor:
         """Each member's Σ(t - O)² over its own training rows, in the target's units."""
         output = FUNCTIONS[network.output]
-        return self._train_sum(
-            lambda net, t: ((t - output(net)) * self.scale).square().sum(-1), network, flat
-        )
+
+        def squares(net: Tensor, rows: slice) -> Tensor:
+            return (misses(self.t[rows], output(net)) * self.scale).square().sum(-1)
+
+        return self._train_sum(squares, network, flat)
 
     @torch.no_grad()
-    def _train_sum(self, error: Callable[[Tensor, Tensor], Tensor], network: MLP, *weights: Any) -> Tensor:
+    def _train_sum(self, error: Callable[[Tensor, slice], Tensor], network: MLP, *weights: Any) -> Tensor:
         total = torch.zeros_like(self.member_fold, dtype=torch.float64)
         for rows in self.chunks(max(network.sizes)):
-            errors = error(network.signals(self.x[rows], *weights)[-1], self.t[rows])
+            errors = error(network.signals(self.x[rows], *weights)[-1], rows)
             total += errors.where(self.trains_on(rows), 0).sum(1)
         return total
 
@@ -92,6 +100,6 @@ class Objective:
         total = torch.zeros_like(self.member_fold, dtype=torch.float64)
         for part in self.chunks(max(network.sizes), self.fold_rows.shape[1]):
             rows = self.fold_rows[self.member_fold, part]
-            errors = network.error(network.signals(self.x[rows], flat)[-1], self.t[rows])
+            errors = self.errors(network, network.signals(self.x[rows], flat)[-1], rows)
             total += errors.where(rows >= 0, 0).sum(1)
         return total / self.held_counts

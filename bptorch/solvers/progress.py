@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from bptorch.nn.mlp import MLP
 from bptorch.solvers.objective import Objective
 
+NEVER = 2**62  # as a patience
 SMALLEST_RATE = 1e-12  # below this nothing is learnt any more
 DIVERGED_RATIO = 100.0  # an error this many times the starting weights' counts as divergence
 
@@ -56,6 +57,8 @@ class Progress(nn.Module):
     average: Tensor  # (members, parameters)
     kept: Tensor  # (members, parameters)
     kept_error: Tensor  # the watched error of the kept weights
+    latest_error: Tensor  # that of the averaged weights; only ``pooled`` needs it
+    fold_share: Tensor  # the weight of the member's fold in a pooled error
     goal: Tensor  # on Σ(t - O)²; negative for none
     target_error: Tensor  # a watched error at which to stop at once; negative for none
     divergence_error: Tensor  # a training error that means divergence
@@ -65,6 +68,9 @@ class Progress(nn.Module):
     ) -> None:
         super().__init__()
         self.rule, self.has_goal = rule, bool((goal >= 0).any())
+        self.pooled = False  # whether members stop and prune together; see ``pooling``
+        self.register_buffer("fold_share", objective.held_counts.double())
+        self.register_buffer("latest_error", torch.full((network.members,), torch.inf, dtype=torch.float64))
         self.register_buffer("clock", torch.tensor(0))
         for name in ("stop", "epochs", "wait_count", "averaged"):
             self.register_buffer(name, torch.zeros(network.members, dtype=torch.int64))
@@ -79,7 +85,7 @@ class Progress(nn.Module):
         )
 
     def state(self) -> dict[str, Tensor]:
-        keys = "clock stop epochs patience averaged average kept kept_error goal"
+        keys = "clock stop epochs patience averaged average kept kept_error latest_error goal"
         renamed = {"waited": "wait_count", "mark": "best_error", "enough": "target_error"}
         return stored(self, "", keys, **renamed, ceiling="divergence_error")
 
@@ -87,11 +93,24 @@ class Progress(nn.Module):
     def running(self) -> Tensor:
         return self.stop == Stop.RUNNING
 
+    def pool(self, errors: Tensor) -> Tensor:
+        """The errors that decisions go by: each member's own, or for all the mean over the healthy ones."""
+        shares = self.fold_share * (self.stop != Stop.DIVERGED)
+        return (
+            ((errors.where(shares > 0, 0) * shares).sum() / shares.sum()).expand_as(errors)
+            if self.pooled
+            else errors
+        )
+
     def restart(self, members: Tensor, flat: Tensor, error: Tensor) -> None:
         """Set these members going again from the weights ``flat``, whose watched error is ``error``."""
         self.average[members] = self.kept[members] = flat[members]
         self.best_error[members] = self.kept_error[members] = error[members]
         self.wait_count[members] = self.averaged[members] = 0
+        if self.pooled:  # the others stand still at their kept weights
+            self.average.copy_(self.kept)
+            self.latest_error.copy_(self.best_error.copy_(self.kept_error))
+            self.wait_count.zero_()
         self.revive(members)
 
     def revive(self, members: Tensor) -> None:

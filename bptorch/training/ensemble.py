@@ -16,7 +16,7 @@ from bptorch.nn.mlp import MLP
 from bptorch.record import Removal, Snapshot
 from bptorch.settings import FitSettings
 from bptorch.solvers.distributed import over_processes
-from bptorch.solvers.progress import Progress, Stop, StopRule
+from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
 from bptorch.solvers.registry import choose_solver, solvers_of
 from bptorch.training.history import Recorder
 from bptorch.training.process_state import library_threads
@@ -24,7 +24,6 @@ from bptorch.training.training_set import TrainingSet
 
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
-_NEVER = 2**62
 _TREND_SCALE = 0.5  # of the starting weights, where the networks only correct a linear trend
 
 
@@ -90,8 +89,9 @@ class Ensemble:
         )
         usual = stop.patience in ("auto", None)
         self.patience = solver.patience(settings.solver, len(learnt.x)) if usual else int(stop.patience)
-        self.progress = Progress(network, objective, rule, self.patience if rule.early else _NEVER, goal)
+        self.progress = Progress(network, objective, rule, self.patience if rule.early else NEVER, goal)
         self.progress.has_goal |= bool(stop.milestones)
+        self.progress.pooled = stop.pooled and validates and model.members > 1 and not self.progress.has_goal
 
         self.objective = objective.to(self.device)
         threads = torch.get_num_threads() // trainer.devices if trainer.threads == "auto" else trainer.threads

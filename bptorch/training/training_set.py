@@ -118,7 +118,16 @@ class TrainingSet:
             )
         )
         folds = numbers % (int(self.folds.max()) + 1) if validates else torch.full_like(numbers, NO_FOLD)
-        return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members)
+        return Objective(
+            x,
+            t,
+            scale,
+            torch.from_numpy(self.folds),
+            folds,
+            numbers,
+            members,
+            torch.ones(len(x), dtype=dtype),
+        )
 
     def model(self, members: list[list[Layer]]) -> Model:
         return replace(self.coding, members=members)

@@ -51,7 +51,16 @@ if __name__ == "__main__":
     for sizes, activation, output, dtype, settings in JOBS:
         network = MLP(sizes, activation, output, dtype=dtype)
         x, t = (torch.zeros(4, width, dtype=dtype) for width in (sizes[0], sizes[-1]))
-        objective = Objective(x, t, t[0] + 1, torch.arange(4), torch.tensor([0]), torch.tensor([0]), 1)
+        objective = Objective(
+            x,
+            t,
+            t[0] + 1,
+            torch.arange(4),
+            torch.tensor([0]),
+            torch.tensor([0]),
+            1,
+            torch.ones(4, dtype=dtype),
+        )
         progress = Progress(network, objective, StopRule(9, True, 0, 0, 0.9), 9, torch.tensor([-1.0]))
         for architecture in (80, 90):
             triton.runtime.driver.set_active(AbsentGpu(architecture))

@@ -62,18 +62,22 @@ def solver(device: str) -> Callable[..., Backprop]:
         max_epochs: int = 100,
         early: bool = True,
         goal: float = -1.0,
+        uneven: bool = False,
         **settings: Any,
     ) -> Backprop:
         random = np.random.default_rng(0)
         x, t = random.normal(size=(rows, sizes[0])), random.uniform(size=(rows, sizes[-1]))
         if output == "softmax":
             t = np.eye(sizes[-1])[t.argmax(1)]
+        if uneven:
+            t[1::3, 0] = np.nan
         objective = Objective(
             *(torch.tensor(values, dtype=dtype) for values in (x, t, 2.0 + np.arange(sizes[-1]))),
             row_fold=torch.arange(rows) % max(folds, 1),
             member_fold=torch.arange(members) % folds if folds else torch.full((members,), NO_FOLD),
             member_id=torch.arange(members),
             ensemble_size=members,
+            weight=torch.tensor(random.uniform(0.2, 2, rows) if uneven else np.ones(rows), dtype=dtype),
         )
         network = MLP(sizes, activation, output, members=members, init="uniform", dtype=dtype)
         rule = StopRule(max_epochs, early, min_gain=0.005, min_fall=1e-7, average=0.4)

@@ -112,6 +112,17 @@ def test_block_size_changes_nothing(solver, monkeypatch):
     torch.testing.assert_close(_state(pieces), _state(whole), rtol=0, atol=0)
 
 
+def test_pooled_members_keep_the_same_epoch(solver):
+    solvers = [
+        solver(members=2, rows=4, folds=2, rate=0.4, adapt="off", fused=fused) for fused in (True, False)
+    ]
+    for one in solvers:
+        one.progress.pooled = True
+        one.train(4)
+    torch.testing.assert_close(*map(_state, solvers), rtol=1e-9, atol=1e-9, equal_nan=True)
+    assert not torch.equal(solvers[0].progress.kept, solvers[0].progress.average)
+
+
 def test_an_unfit_job_is_refused(solver):
     with pytest.raises(InputError, match="784-256-10"):
         solver().check_size(FitSettings(), [784, 256, 10], 5)

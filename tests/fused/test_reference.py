@@ -16,6 +16,8 @@ CASES = {
     "full_batch": {"sizes": (1, 5, 1), "batch_size": "full", "rows": 3},
     "two_hidden": {"sizes": (2, 5, 3, 3), "activation": "sigmoid", "output": "softmax", "rows": 3},
     "three_hidden": {"sizes": (3, 6, 3, 5, 2), "batch_size": 2, "rows": 3},
+    "uneven": {"sizes": (3, 5, 2), "uneven": True, "folds": 2},
+    "uneven_batches": {"sizes": (3, 5, 2), "uneven": True, "batch_size": 2},
     "several_warps": {"sizes": (33, 17, 3), "rows": 3, "rate": 0.01},
 }
 
@@ -38,6 +40,7 @@ def _trainer(fused, member):
         settings.adapt_step,
         settings.tolerance,
         held_out=(objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
+        weights=objective.weight.cpu().double().numpy(),
     )
 
 

@@ -10,7 +10,10 @@ from bptorch.solvers.progress import Progress, StopRule
 
 @pytest.fixture(scope="session")
 def job():
-    """A solver on a few random rows. Equal arguments give equal jobs."""
+    """A solver on a few random rows. Equal arguments give equal jobs.
+
+    ``uneven`` rows have weights, and targets that were not measured.
+    """
 
     def make(
         kind,
@@ -26,12 +29,16 @@ def job():
         patience=10**9,
         goal=-1.0,
         threads=1,
+        uneven=False,
+        pooled=False,
         **options,
     ):
         rng = np.random.default_rng(0)
         x, t = rng.normal(size=(rows, sizes[0])), rng.uniform(0.1, 0.9, (rows, sizes[-1]))
         if output == "softmax":
             t = np.eye(sizes[-1])[t.argmax(axis=1)]
+        elif uneven:
+            t[1::3, 0] = np.nan
         network = MLP(sizes, activation, output, members=members, init="uniform", dtype=dtype)
         numbers = torch.arange(members)
         objective = Objective(
@@ -40,10 +47,12 @@ def job():
             numbers % folds if folds else torch.full_like(numbers, NO_FOLD),
             numbers,
             members,
+            torch.tensor(rng.uniform(0.2, 2, rows) if uneven else np.ones(rows), dtype=dtype),
         )
         settings = SolverSettings(**options)
         rule = StopRule(10**6, True, 0.01, 0.0, settings.average)
         progress = Progress(network, objective, rule, patience, torch.full((members,), goal))
+        progress.pooled = pooled
         return kind(network.to(device), objective.to(device), progress.to(device), settings, 5, threads)
 
     return make

@@ -52,6 +52,7 @@ def follow(solver, epochs, members=None):
             settings.adapt_step,
             settings.tolerance,
             (objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
+            objective.weight.numpy(force=True),
         )
         for member in members or (0, network.members - 1)
     }
@@ -137,6 +138,49 @@ def test_stops_and_kept_weights_equal_the_torch_back_end(job, kind, options, rea
         solver.run(400)
     assert solvers[0].progress.stop.tolist() == [reason] * solvers[0].network.members
     torch.testing.assert_close(*(solver.progress.state_dict() for solver in solvers), rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize("output", ["linear", "softmax"])
+@pytest.mark.parametrize("batch", [1, 4, "full"])
+def test_weights_and_unmeasured_targets_follow_the_reference(job, accelerator, kind, output, batch):
+    options = {"output": output, "uneven": True, "batch_size": batch, "rate": 0.05}
+    solver = job(kind, device=device_of(kind, accelerator), **options)
+    assert follow(solver, 20)[0] < 1e-9
+    progress = solver.progress
+    torch.testing.assert_close(
+        progress.kept_error, solver.objective.validation_error(solver.network, progress.kept)
+    )
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize("block", [1, 7, 999])
+def test_pooled_members_keep_the_epoch_of_the_lowest_pooled_error_and_stop_together(
+    job, accelerator, kind, block
+):
+    options = {"rate": 0.1, "rows": 11, "device": device_of(kind, accelerator)}
+    pooled, free, errors, averages = (
+        job(kind, pooled=True, patience=9, **options),
+        job(kind, **options),
+        [],
+        [],
+    )
+    while pooled.progress.running.any():
+        pooled.train(block)
+    (epochs,) = set(pooled.progress.epochs.tolist())
+    for _ in range(epochs):
+        errors.append(np.average(free.run(1)[0, :, 1], weights=[4, 4, 3, 4]))
+        averages.append(free.progress.average.clone())
+    assert epochs > 9 and torch.equal(pooled.progress.kept, averages[np.argmin(errors)])
+    assert min(errors[-9:]) >= 0.99 * errors[-10] and errors[-10] <= min(errors[:-9])
+
+
+def test_a_member_that_diverges_leaves_the_pool(job):
+    solver = job(CompiledBackprop, pooled=True, patience=30, adapt="off")
+    solver.optimiser.rates()[2] = solver.optimiser.rates(1)[2] = 50.0
+    solver.train(999)
+    assert solver.progress.stop.tolist() == [Stop.PATIENCE] * 2 + [Stop.DIVERGED, Stop.PATIENCE]
+    assert solver.progress.epochs.max() > 50
 
 
 def test_blocks_threads_and_tailoring_change_no_bit(job, monkeypatch):

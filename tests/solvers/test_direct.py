@@ -66,3 +66,13 @@ def test_a_folds_rows_are_not_interpolated_by_accident(wavy):
         for nodes in (68, 69)
     ]
     assert errors[1] < 1.3 * errors[0]
+
+
+def test_ridge_skips_unmeasured_cells_and_rows_of_no_weight():
+    rng = np.random.default_rng(0)
+    a, t = rng.normal(size=(30, 4)), rng.normal(size=(30, 2))
+    t[:9, 1] = np.nan
+    weight, bias = ridge_layer(a, t, 3.0 * (np.arange(30) < 25))
+    for output, rows in enumerate((slice(25), slice(9, 25))):
+        expected = np.column_stack(ridge_layer(a[rows], t[rows, [output]]))[0]
+        np.testing.assert_allclose([*weight[output], bias[output]], expected, atol=1e-10)

@@ -110,3 +110,12 @@ def test_threads_change_no_bit(job):
 def test_lapack_gets_only_float64(matrices):
     with pytest.raises(TypeError, match="float64"):
         inverse_trace(matrices)
+
+
+def test_weights_and_unmeasured_targets_enter_the_descent(job):
+    solver = job(LevenbergMarquardt, uneven=True)
+    (network, flat, mask, x, t, own), weight = parts(solver), solver.objective.weight
+    with torch.no_grad():
+        descent = normal_equations(network, flat, mask, x, t, own * weight)[1]
+    errors = solver.objective.errors(network, network.signals(x, flat.requires_grad_())[-1], slice(None))
+    torch.testing.assert_close(descent, -torch.autograd.grad((errors * own).sum(), flat)[0])

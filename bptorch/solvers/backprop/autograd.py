@@ -57,7 +57,7 @@ class Backprop(Solver):
             adapt_step=settings.adapt_step,
             tolerance=settings.tolerance,
             members=self.network.members,
-            backend=self.run,
+            backend=self.train,
         )
 
     def prepare(self) -> None:
@@ -132,7 +132,7 @@ class Backprop(Solver):
         total = torch.zeros_like(counts, dtype=torch.float64)
         for part in objective.chunks(max(network.sizes), len(batch)):
             rows = batch[part]
-            errors = network.error(network.signals(objective.x[rows])[-1], objective.t[rows])
+            errors = objective.errors(network, network.signals(objective.x[rows])[-1], rows)
             sums = errors.where(own[:, part], 0).sum(1)
             (sums / counts.clamp(min=1)).sum().backward()
             total += sums.detach()

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bptorch.nn.functions import FUNCTIONS, SLOPES
+from bptorch.nn.functions import FUNCTIONS, SLOPES, misses
 from bptorch.nn.mlp import propagate
 from bptorch.solvers.backprop.autograd import Backprop
 
 _MOST_SAVED_VALUES = 2**25
 _PLANNED_VALUES = 2**20  # rows times members whose shares in their batches are worked out at once
-Pass = tuple[Tensor, Tensor, list[Tensor]]  # some rows' targets, who learns them, and their signals
+Pass = tuple[
+    Tensor, Tensor, list[Tensor]
+]  # some rows' targets, each member's weight for them, and their signals
 
 
 class MatrixBackprop(Backprop):
@@ -42,10 +44,10 @@ class MatrixBackprop(Backprop):
         for batch, own, rate, momentum, moves in self._batches(order, running):
             for step in steps:
                 step.mul_(momentum)
-            for t, learns, signals in saved or self._passes(batch, own, layers, masks):
-                total += network.error(signals[-1], t).where(learns, 0).sum(1)
-                out = FUNCTIONS[network.output](signals[-1])
-                delta = (SLOPES[network.output](t - out, out) * rate).where(learns[..., None], 0)
+            for t, weight, signals in saved or self._passes(batch, own, layers, masks):
+                total += (network.error(signals[-1], t) * weight).where(weight > 0, 0).sum(1)
+                out, weight = FUNCTIONS[network.output](signals[-1]), weight[..., None]
+                delta = (SLOPES[network.output](misses(t, out), out) * (rate * weight)).where(weight > 0, 0)
                 for depth in reversed(range(len(layers))):
                     scaled = (delta * output_ratio if depth == len(masks) else delta).mT
                     steps[2 * depth].baddbmm_(scaled, signals[depth])
@@ -67,7 +69,8 @@ class MatrixBackprop(Backprop):
         passes = list(self._passes(rows, objective.trains_on(rows), network.layers(), network.masks))
         self.saved = self._identity(), passes
         errors = [
-            network.error(signals[-1], t).where(learns, 0).sum(1).double() for t, learns, signals in passes
+            (network.error(signals[-1], t) * weight).where(weight > 0, 0).sum(1).double()
+            for t, weight, signals in passes
         ]
         return torch.stack(errors).sum(0) / objective.train_counts
 
@@ -92,8 +95,10 @@ class MatrixBackprop(Backprop):
             batch = batch.masked_select(own[0])
             own = own.new_ones(len(own), len(batch))
         for part in objective.chunks(max(network.sizes), len(batch)):
-            x, t = (values.index_select(0, batch[part]) for values in (objective.x, objective.t))
-            yield t, own[:, part], propagate(x, layers, masks, network.activation)
+            x, t, weight = (
+                one.index_select(0, batch[part]) for one in (objective.x, objective.t, objective.weight)
+            )
+            yield t, own[:, part] * weight, propagate(x, layers, masks, network.activation)
 
     def _identity(self) -> Tensor:
         return torch.cat([self.network.flatten(), self.network.mask], dim=1)

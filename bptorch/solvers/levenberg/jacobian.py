@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from bptorch.nn.functions import FUNCTIONS, SLOPES
+from bptorch.nn.functions import FUNCTIONS, SLOPES, misses
 from bptorch.nn.mlp import MLP
 from bptorch.solvers.levenberg.symmetric import add_gram
 
@@ -17,18 +17,22 @@ def jacobian(
 ) -> tuple[Tensor, Tensor]:
     """Jᵀ, (members, parameters, outputs × rows), and the residuals r, for which Jᵀr is the error's descent.
 
-    Rows where ``own`` is false give zeros. Under softmax J is scaled so that JᵀJ is the Gauss-Newton
+    ``own`` is each member's weight for each row. Under softmax J is scaled so that JᵀJ is the Gauss-Newton
     matrix of the cross-entropy, Σ ∂netᵀ (diag(O) - OOᵀ) ∂net.
     """
     signals = [signal.mT for signal in network.signals(x, flat, mask)]  # each (members, nodes, rows)
     out = FUNCTIONS[network.output](signals.pop().mT).mT.contiguous()
-    misses, identity = t.mT - out, torch.eye(out.shape[1], dtype=out.dtype, device=out.device)[:, :, None]
+    residuals, identity = (
+        misses(t.mT, out),
+        torch.eye(out.shape[1], dtype=out.dtype, device=out.device)[:, :, None],
+    )
     if network.output == "softmax":
         root = out.clamp(min=1e-200).sqrt()
-        delta, misses = (identity - out[:, :, None]) * root[:, None], misses / root
+        delta, residuals = (identity - out[:, :, None]) * root[:, None], residuals / root
     else:
         delta = identity * SLOPES[network.output](torch.ones_like(out), out)[:, None]
-    delta = delta * own[:, None, None]  # (members, nodes, outputs, rows)
+    own = own.to(out).sqrt()
+    delta = delta * (own[:, None] * ~t.mT.isnan())[:, None]  # (members, nodes, outputs, rows)
 
     result = flat.new_empty(*flat.shape, *delta.shape[2:])
     end, masks = flat.shape[1], network.split_mask(mask)
@@ -42,7 +46,7 @@ def jacobian(
             slopes = SLOPES[network.activation](masks[depth - 1][..., None].expand_as(below), below)
             delta = (weight.mT @ delta.flatten(2)).unflatten(2, delta.shape[2:]) * slopes[:, :, None]
         end = start
-    return result.flatten(2), (misses * own[:, None]).flatten(1)
+    return result.flatten(2), (residuals * own[:, None]).flatten(1)
 
 
 def normal_equations(
@@ -54,7 +58,7 @@ def normal_equations(
     gram, descent = flat.new_zeros(*flat.shape, flat.shape[1]), torch.zeros_like(flat)
     for start in range(0, len(x), length):
         rows = slice(start, start + length)
-        columns, misses = jacobian(network, flat, mask, x[rows], t[rows], own[:, rows])
+        columns, residuals = jacobian(network, flat, mask, x[rows], t[rows], own[:, rows])
         add_gram(gram, columns)
-        descent += (columns @ misses[..., None])[..., 0]
+        descent += (columns @ residuals[..., None])[..., 0]
     return gram, descent

@@ -90,13 +90,13 @@ class LevenbergMarquardt(Solver):
             self.network.mask[members],
         )
         own = {name: values[members] for name, values in state.items()}
-        gram, descent = normal_equations(
-            network, flat, mask, objective.x, objective.t, objective.trains_on(slice(None))
-        )
+        weights = objective.trains_on(slice(None)) * objective.weight
+        gram, descent = normal_equations(network, flat, mask, objective.x, objective.t, weights)
         twice_rows = 2 * objective.train_counts
         begun = self.progress.epochs[members] >= self.warm_up
         if self.settings.bayesian and begun.any():
-            self._weigh_evidence(own, gram, flat, objective.train_counts, begun)
+            residuals = ((weights > 0) * (~objective.t.isnan()).sum(1)).sum(1)
+            self._weigh_evidence(own, gram, flat, objective.train_counts, residuals, begun)
         alpha, beta, damping, error = own["alpha"], own["beta"], own["damping"], own["error"]
         descent = descent - (alpha / beta)[:, None] * flat
         before = beta * twice_rows * error + alpha * flat.square().sum(1)
@@ -121,12 +121,17 @@ class LevenbergMarquardt(Solver):
         return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
 
     def _weigh_evidence(
-        self, own: dict[str, Tensor], gram: Tensor, flat: Tensor, rows: Tensor, begun: Tensor
+        self,
+        own: dict[str, Tensor],
+        gram: Tensor,
+        flat: Tensor,
+        rows: Tensor,
+        residuals: Tensor,
+        begun: Tensor,
     ) -> None:
         """MacKay's re-estimate of γ, α and β."""
         ratio = own["alpha"] / own["beta"]
         factor, exists = cholesky(gram, ratio)
-        residuals = rows * self.objective.t.shape[1]
         gamma = (flat.shape[1] - ratio * inverse_trace(factor)).clamp(min=0.5).minimum(residuals - 0.5)
         estimates = {"gamma": gamma, "alpha": gamma / (2 * flat.square().sum(1)).clamp(min=1e-12)}
         if self.network.output != "softmax":

@@ -27,6 +27,8 @@ class Thinning:
         self, layers: list[Layer], activation: str, output: str, x: np.ndarray, t: np.ndarray
     ) -> None:
         self.layers, self.activation, self.output, self.t = list(layers), activation, output, t
+        if np.isnan(t).any():  # a target that was not measured counts as predicted
+            self.t = np.where(np.isnan(t), self._outputs(x, self.layers), t)
         self.signals = [x]  # the inputs, then each hidden layer's outputs
         self.grams: list[np.ndarray] = []  # of each hidden layer's centred outputs
         self.cross: np.ndarray  # of the last one's with the targets
@@ -115,9 +117,12 @@ class Thinning:
         return [depth for depth, gram in enumerate(self.grams) if len(gram) > 1]
 
     def _error(self, signal: np.ndarray, layers: list[Layer]) -> float:
+        return float(np.square(self.t - self._outputs(signal, layers)).sum())
+
+    def _outputs(self, signal: np.ndarray, layers: list[Layer]) -> np.ndarray:
         for depth, layer in enumerate(layers, start=1):
             signal = layer.outputs(self.output if depth == len(layers) else self.activation, signal)
-        return float(np.square(self.t - signal).sum())
+        return signal
 
     def _refresh(self, first: int) -> None:
         """Compute the hidden layers from this one on."""

@@ -40,6 +40,7 @@ class Pruning(Callback):
     It acts in rounds, each time that every member has stopped. A member loses its weakest nodes, whose work
     passes to the others, and trains on until its validation error is back within the tolerance of its best.
     If that fails, the removal is taken back and one of half the size is tried. A last training follows.
+    Where the members stop together, their removals are judged together too, on the pooled folds.
     If the Trainer ends first, the remaining rounds are made at once, with no training between them.
 
     Args:
@@ -153,10 +154,10 @@ class Pruning(Callback):
         network, progress = self.ensemble.network, self.ensemble.progress
         if self.round == 0:
             self.stop.copy_(progress.stop)
-            self.best.copy_(progress.kept_error)
+            self.best.copy_(progress.pool(progress.kept_error))
             self.phase[progress.stop == Stop.DIVERGED] = Phase.DONE
             self._accept(torch.ones_like(self.on_trial))
-        holds = (progress.kept_error <= self._limit()) & (progress.stop != Stop.DIVERGED)
+        holds = (progress.pool(progress.kept_error) <= self._limit()) & (progress.stop != Stop.DIVERGED)
         if (had_goal := self.on_trial & (self.stop == Stop.GOAL)).any():
             holds &= ~had_goal | (self.ensemble.objective.train_sse(network, progress.kept) <= progress.goal)
         self._accept(self.on_trial & holds)
@@ -176,7 +177,7 @@ class Pruning(Callback):
             self.ensemble.network.mask[members],
         )
         self.error[members] = progress.kept_error[members]
-        self.best[members] = torch.minimum(self.best, self.error)[members]
+        self.best[members] = torch.minimum(self.best, progress.pool(self.error))[members]
 
     def _limit(self) -> Tensor:
         # A large fold tells small losses from noise, so it forgives less.
@@ -188,19 +189,23 @@ class Pruning(Callback):
         self.round += 1
         progress.clock.fill_(int(self.round) * _ROUND)
         ensemble.network.assign(progress.kept)
-        for member in (self.phase != Phase.DONE).nonzero()[:, 0].tolist():
+        for member in (self.phase < Phase.LAST_TRAINING).nonzero()[:, 0].tolist():
             self.on_trial[member] = self._propose(member)
+        if not (progress.pooled and self.on_trial.any()):  # members that stop together also finish together
+            last = self.phase == Phase.LAST_TRAINING
+            self.phase[last] = Phase.DONE
+            self.on_trial |= last & self.rule.any(1) & (self.stop != Stop.GOAL)
         if not self.on_trial.any():
             return
-        error = ensemble.continue_from(self.on_trial, ensemble.network.flatten())
+        ensemble.continue_from(self.on_trial, ensemble.network.flatten())
         progress.patience[self.on_trial] = max(1, round(_RETRAINING * ensemble.patience))
         # A member that had reached a goal must reach it again, however good its validation error.
         target_error = self._limit().masked_fill((self.phase == Phase.DONE) | (self.stop == Stop.GOAL), -1)
         progress.target_error[self.on_trial] = target_error[self.on_trial]
-        progress.stop[self.on_trial & (error <= target_error)] = Stop.PATIENCE
+        progress.stop[self.on_trial & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
 
     def _propose(self, member: int) -> bool:
-        """Move the member on to its next removal or its last training, if it has either left."""
+        """Move the member on to its next removal, if it has one left."""
         network = self.ensemble.network
         living, thinning = network.living(member)[1:-1], self._thinning(member)
         while (phase := int(self.phase[member])) < Phase.LAST_TRAINING:
@@ -215,8 +220,7 @@ class Pruning(Callback):
                 return True
             self.phase[member] = Phase.LAST_TRAINING if self.settings.name == "dead_zone" else phase + 1
             self.most_removals[member] = network.mask.shape[1]
-        self.phase[member] = Phase.DONE
-        return bool(self.rule[member].any() and self.stop[member] != Stop.GOAL)
+        return False
 
     def _remove(self, thinning: Thinning, member: int, phase: int) -> list[tuple[int, int, int]]:
         """Take out nodes that one rule picks. Returns each one's layer, position at the time, and rule."""

@@ -33,6 +33,7 @@ class CompiledBackprop(Backprop):
     def prepare(self) -> None:
         super().prepare()
         network, objective = self.network, self.objective
+        self.first_patience = int(self.progress.patience.min())
         self.dtype = objective.x.numpy().dtype
         self.lanes = lanes = choose_lanes(network.sizes, objective.ensemble_size, 8 * self.dtype.itemsize)
         self.layout = Layout(network.sizes, network.activation, network.output, lanes)
@@ -63,11 +64,12 @@ class CompiledBackprop(Backprop):
 
         def train(index: int) -> int:
             group, slots = self.groups[index], self.layout.weight_slots
-            memory, entries = self._memory(group), MemberState(*(column[group] for column in state))
+            memory, entries = self._memory(group, epochs), MemberState(*(column[group] for column in state))
             for packed, flat in zip(memory.weights, arrays, strict=False):
                 packed[slots, : len(group)] = flat[group].T
             own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
             done = kernel(lanes, memory, self.rows[index], entries, settings, clock, own_curves)
+            self.trail.append((group, memory.trail[:done]))
             curves[:done, group] = own_curves[:done]
             for packed, flat in zip(memory.weights, arrays, strict=False):
                 flat[group] = packed[slots, : len(group)].T
@@ -75,7 +77,7 @@ class CompiledBackprop(Backprop):
                 column[group] = entry
             return done
 
-        running = progress.running.numpy()
+        running, self.trail = progress.running.numpy(), []
         done = max(self.share_out(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
         for tensor, array in zip(tensors, state, strict=True):
             tensor.copy_(torch.from_numpy(array))
@@ -83,17 +85,23 @@ class CompiledBackprop(Backprop):
         progress.clock += done
         return curves[:done]
 
+    def averages(self, epoch: int) -> torch.Tensor:
+        flat = self.progress.average.numpy().copy()
+        for group, trail in self.trail:
+            flat[group] = trail[min(epoch, len(trail) - 1), self.layout.weight_slots, : len(group)].T
+        return torch.from_numpy(flat)
+
     def _is_long(self) -> bool:
         """Whether the run is expected to last long enough to repay a kernel for this exact shape.
 
         Its results are the same bit for bit. Only small networks gain, as loop overhead matters to them.
         """
         progress, weights = self.progress, self.progress.kept.shape[1]
-        sure = 0 if progress.has_goal else min(progress.rule.max_epochs, int(progress.patience.min()))
+        sure = 0 if progress.has_goal else min(progress.rule.max_epochs, self.first_patience)
         work = max(sure, int(progress.epochs.max())) * len(self.objective.x) * self.network.members
         return weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
 
-    def _memory(self, group: np.ndarray) -> Memory:
+    def _memory(self, group: np.ndarray, epochs: int) -> Memory:
         layout, lanes = self.layout, self.lanes
         nodes = aligned((3, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
         mask = self.network.mask.numpy()[group]
@@ -106,12 +114,16 @@ class CompiledBackprop(Backprop):
             aligned((SCALARS, lanes.members), self.dtype),
             aligned((2, lanes.length), np.dtype(np.float64)),
             np.arange(len(self.objective.x)),
+            aligned(
+                (epochs * self.progress.pooled, layout.weight_vectors * lanes.nodes, lanes.members),
+                self.dtype,
+            ),
         )
 
     def _rows(self, folds: tuple[int, ...], row_fold: np.ndarray) -> Rows:
         """The rows as a group with these validation folds needs them. The training rows are not copied."""
         objective = self.objective
-        x, t = objective.x.numpy(), objective.t.numpy()
+        x, t, weight = objective.x.numpy(), objective.t.numpy(), objective.weight.numpy()
         length = objective.fold_rows.shape[1] if len(set(folds)) > 2 else 0
         held_x, held_t, held = (
             np.zeros((length, *shape, self.lanes.members), self.dtype)
@@ -119,5 +131,9 @@ class CompiledBackprop(Backprop):
         )
         for member, fold in enumerate(folds if length else ()):
             rows = objective.fold_rows[fold].numpy()
-            held_x[..., member], held_t[..., member], held[:, member] = x[rows], t[rows], rows >= 0
-        return Rows(x, t, objective.scale.numpy(), row_fold, held_x, held_t, held)
+            held_x[..., member], held_t[..., member], held[:, member] = (
+                x[rows],
+                t[rows],
+                (rows >= 0) * weight[rows],
+            )
+        return Rows(x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)

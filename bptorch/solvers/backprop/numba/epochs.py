@@ -72,6 +72,7 @@ class Memory(NamedTuple):
     scalars: np.ndarray  # (SCALARS, members)
     sums: np.ndarray  # (2, lanes)
     order: np.ndarray  # (rows,)
+    trail: np.ndarray  # (epochs, slots, members): the average after each epoch; or no epochs
 
 
 @inline
@@ -213,6 +214,8 @@ def train_block(
                 else:
                     state.stop[m] = Stop.DIVERGED.value
         _blend(net, average, weights, spread(zero, lanes, SHARE))
+        if len(memory.trail):
+            _blend(net, vectors(memory.trail[epoch], zero), average, zero + 1.0)
 
         # Validate, keep and stop.
         _clear(sums)

@@ -1,5 +1,6 @@
 """One row forward and backward through a group of members. ``layout`` explains where the weights lie."""
 
+import math
 from typing import Any, NamedTuple
 
 from bptorch.solvers.backprop.compiling import inline
@@ -126,7 +127,8 @@ def compare(net: Net, t: Any, row: int, active: Vec) -> Vec:
     at, error = last.signals, net.zero
     if output != SOFTMAX:
         for v in range(last.width):
-            miss = if_less(0.0, active, gather(net, t, row, last.nodes, v) - net.signals[at + v], 0.0)
+            target = gather(net, t, row, last.nodes, v)  # NaN if it was not measured
+            miss = if_less(-math.inf, target, if_less(0.0, active, target - net.signals[at + v], 0.0), 0.0)
             net.deltas[at + v] = miss
             error = fma(miss, miss, error)
         return error * 0.5  # eq. 4

@@ -24,11 +24,12 @@ class Rows(NamedTuple):
     t: np.ndarray  # (rows, outputs)
     scale: np.ndarray  # (outputs,)
     fold: np.ndarray  # (rows,), as floats
+    weight: np.ndarray  # (rows,)
     # Each member's own validation rows, side by side: (rows of the longest fold, ..., members).
     # A group with few folds has none, and picks its rows out of ``x``.
     held_x: np.ndarray
     held_t: np.ndarray
-    held: np.ndarray  # 1 where the member has such a row
+    held: np.ndarray  # such a row's weight, or 0 where the member has none
 
 
 @inline
@@ -51,9 +52,10 @@ def learn(
             if not any_positive(active):
                 continue
             forward(net, weights, x, row)
-            accumulate(total, compare(net, t, row, active))
+            weight = spread(fold, numbers(rows.weight), row)
+            accumulate(total, compare(net, t, row, active) * weight)
             keep = if_less(0.0, active, step.keep, 1.0)
-            backward(net, weights, x, row, Step(step.rate, step.output_rate, keep, active))
+            backward(net, weights, x, row, Step(step.rate * weight, step.output_rate * weight, keep, active))
         return
     for start in range(0, len(order), batch):
         end, count = min(start + batch, len(order)), net.zero
@@ -67,9 +69,11 @@ def learn(
             if place < end - 1 and not any_positive(active):
                 continue
             forward(net, weights, x, row)
-            accumulate(total, compare(net, t, row, active))
+            weight = spread(fold, numbers(rows.weight), row)
+            accumulate(total, compare(net, t, row, active) * weight)
+            weight = weight * share
             move = moves if place == end - 1 else net.zero
-            backward(net, weights, x, row, Step(step.rate * share, step.output_rate * share, keep, move))
+            backward(net, weights, x, row, Step(step.rate * weight, step.output_rate * weight, keep, move))
             keep = net.zero + 1.0
 
 
@@ -83,7 +87,8 @@ def measure(net: Net, weights: Vec, rows: Rows, fold: Vec, used: Vec, held: bool
         if not any_positive(active):
             continue
         forward(net, weights, numbers(rows.x), row)
-        accumulate(numbers(sums), compare(net, numbers(rows.t), row, active))
+        weight = spread(fold, numbers(rows.weight), row)
+        accumulate(numbers(sums), compare(net, numbers(rows.t), row, active) * weight)
         squares = net.zero
         for v in range(0 if held else last.width):
             miss = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
@@ -98,4 +103,4 @@ def validate(net: Net, weights: Vec, rows: Rows, sums: np.ndarray) -> None:
     for row in range(len(rows.held)):
         forward(net, weights, vectors(rows.held_x, zero), row)
         active = spread(zero, vectors(rows.held, zero), row)
-        accumulate(numbers(sums), compare(net, vectors(rows.held_t, zero), row, active))
+        accumulate(numbers(sums), compare(net, vectors(rows.held_t, zero), row, active) * active)

@@ -55,6 +55,7 @@ class FusedBackprop(Backprop):
         options = Settings(*(curves.new_tensor([number]) for number in numbers))
         # Only entries that are never written, such as one goal for all, can be views that need copying.
         state = MemberState(*(one.contiguous() for one in self.kernel_state(MemberState._fields)))
+        trail = memory.average.repeat(epochs if progress.pooled else 1, 1, 1)
 
         with torch.cuda.device_of(curves):  # Triton launches on the current GPU
             train_block[(network.members,)](
@@ -63,6 +64,8 @@ class FusedBackprop(Backprop):
                 state,
                 options,
                 curves,
+                trail,
+                trail.stride(0) * progress.pooled,
                 epochs,
                 count,
                 self.batch,
@@ -77,9 +80,15 @@ class FusedBackprop(Backprop):
             )
 
         self.take_kernel_weights(*(packed.index_select(1, self.slots) for packed in memory[:4]))
-        done = (progress.epochs - before).max()
+        self.trail = [trail, progress.epochs - before]
+        done = self.trail[1].max()
         progress.clock += done
         return curves[: int(done)].cpu().numpy()
+
+    def averages(self, epoch: int) -> Tensor:
+        trail, ran = self.trail
+        members = torch.arange(len(ran), device=self.device)
+        return trail[(ran - 1).clamp(0, epoch), members].index_select(1, self.slots)
 
     def _rows(self) -> Rows:
         objective, plan = self.objective, self.plan
@@ -88,6 +97,7 @@ class FusedBackprop(Backprop):
         table[:, :inputs] = objective.x
         table[:, plan.features : plan.features + outputs] = objective.t
         table[:, plan.fold_column] = objective.row_fold
+        table[:, plan.fold_column + 1] = objective.weight
         scale = objective.x.new_zeros(padded(outputs))
         scale[:outputs] = objective.scale
         plain = torch.arange(len(table), dtype=torch.int32, device=self.device)

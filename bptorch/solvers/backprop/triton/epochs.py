@@ -32,13 +32,15 @@ class Rows(NamedTuple):
     by_fold: tl.tensor  # (folds, rows of the longest fold)
 
 
-@triton.jit(do_not_specialize=["epochs", "count", "batch", "order_stride", "fold_stride"])
+@triton.jit(do_not_specialize=["epochs", "count", "batch", "order_stride", "fold_stride", "trail_stride"])
 def train_block(
     memory: Memory,
     rows: Rows,
     state: MemberState,
     settings: Settings,
     curves: tl.tensor,
+    trail: tl.tensor,
+    trail_stride: tl.tensor,
     epochs: tl.tensor,
     count: tl.tensor,
     batch: tl.tensor,
@@ -46,7 +48,10 @@ def train_block(
     fold_stride: tl.tensor,
     plan: tl.constexpr,
 ) -> None:
-    """Train on ``count`` rows for up to ``epochs`` epochs. ``curves`` is (epochs, members, 3)."""
+    """Train on ``count`` rows for up to ``epochs`` epochs. ``curves`` is (epochs, members, 3).
+
+    ``trail`` gets the averaged weights after each epoch, unless its stride is 0.
+    """
     member = tl.program_id(0)
     own = member.to(tl.int64) * plan.slots
     weights, steps = load(memory.weights + own, plan), load(memory.steps + own, plan)
@@ -86,6 +91,8 @@ def train_block(
                 share = tl.maximum(2 / (averaged + 1), 1 - tl.load(settings.average)).to(dtype)
                 average = times_plus(share, weights, times(1 - share, average))
                 store(memory.average + own, average, plan)
+            if trail_stride > 0:
+                store(trail + epoch * trail_stride + own, average, plan)
 
             # Validate, keep and stop.
             curve = curves + (epoch * tl.num_programs(0) + member) * 3

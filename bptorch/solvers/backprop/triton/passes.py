@@ -38,7 +38,7 @@ def _through_slope(delta: tl.tensor, out: tl.tensor, mask: tl.tensor, function: 
 def forward(
     weights: Tiles, masks: Tiles, row: tl.tensor, plan: tl.constexpr
 ) -> tuple[Tiles, tl.tensor, tl.tensor]:
-    """The row's inputs and each layer's outputs (eq. 1 and 2), t - O, and the row's error."""
+    """The row's inputs and each layer's outputs (eq. 1 and 2), t - O, and the row's weighted error."""
     last: tl.constexpr = plan.layers - 1
     activation: tl.constexpr = plan.activation
     output: tl.constexpr = plan.output
@@ -58,9 +58,10 @@ def forward(
         error = total(targets * (tl.log(whole) - net))
     else:
         out = _activate(net, mask, output)
+        targets = tl.where(targets == targets, targets, out)  # NaN was not measured
         error = 0.5 * total((targets - out) * (targets - out))  # eq. 4
     signals += (out,)
-    return signals, targets - out, error
+    return signals, targets - out, error * tl.load(row + plan.fold_column + 1)
 
 
 @triton.jit

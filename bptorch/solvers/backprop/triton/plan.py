@@ -54,7 +54,7 @@ class Plan:
     """The kernel's compile-time constants. Triton's disk cache knows a plan by its ``repr``, so whatever
     the kernel reads is a field.
 
-    A row of the table holds the padded inputs, the padded targets and the row's fold.
+    A row of the table holds the padded inputs, the padded targets, and the row's fold and weight.
     """
 
     activation: str
@@ -89,7 +89,7 @@ def make_plan(sizes: Sequence[int], activation: str, output: str, rule: str, bat
         slots=end | 1,
         features=padded(sizes[0]),
         fold_column=fold_column,
-        columns=fold_column // 4 * 4 + 4,  # aligned rows are loaded four numbers at a time
+        columns=(fold_column + 1) // 4 * 4 + 4,  # aligned rows are loaded four numbers at a time
         # As few as hold the weights: sums within one warp need neither shared memory nor barriers.
         warps=min(padded(ceil(words / MOST_WORDS)), MOST_WARPS),
         registers=FEW_REGISTERS if words <= FEW_WORDS and bits == 32 and len(sizes) <= 3 else None,

@@ -29,6 +29,7 @@ def learn(
             row = table + tl.load(order + place).to(tl.int64) * plan.columns
             if tl.load(row + plan.fold_column) != fold:
                 signals, miss, error = forward(weights, masks, row, plan)
+                miss *= tl.load(row + plan.fold_column + 1)
                 descent = backward(weights, masks, signals, miss, rate, output_rate, plan)
                 steps = times_plus(momentum, steps, descent)
                 weights = add(weights, steps)
@@ -40,6 +41,7 @@ def learn(
                 row = table + tl.load(order + place).to(tl.int64) * plan.columns
                 if tl.load(row + plan.fold_column) != fold:
                     signals, miss, error = forward(weights, masks, row, plan)
+                    miss *= tl.load(row + plan.fold_column + 1)
                     descent = add(descent, backward(weights, masks, signals, miss, rate, output_rate, plan))
                     errors += error
                     learnt += 1

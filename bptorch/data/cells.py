@@ -1,0 +1,76 @@
+"""Cells that are not measurements: a logger's code for "no reading", or a value typed far too large."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bptorch.model.inputs import MISSING_CODES, is_missing_code
+from bptorch.tables.table import listing
+
+_FEWEST_ROWS = 10
+_ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
+_JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
+
+
+class Cell(NamedTuple):
+    row: int  # a position in the frame
+    column: str
+    value: float
+
+
+def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
+    """The missing-value codes of all rows, where they lie far outside the other values of ``rows``."""
+    found = []
+    for name, column in frame.select_dtypes("number").items():
+        values = column.to_numpy(float, na_value=np.nan)
+        if (coded := np.isin(values, MISSING_CODES)).any():
+            others = values[rows][~coded[rows] & ~np.isnan(values[rows])]
+            if len(others) >= 3 and others.min() < others.max():
+                at = np.flatnonzero(is_missing_code(values, others.min(), others.max()))
+                found += [Cell(int(row), str(name), values[row]) for row in at]
+    return found
+
+
+def wild_cells(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray) -> list[Cell]:
+    """The cells of the ``judged`` rows that are wild beside the values of ``rows``.
+
+    A row that is extreme in an input and in a target too is taken to be real.
+    """
+    found: list[list[Cell]] = [[], []]
+    for cells, frame in zip(found, (inputs, targets), strict=True):
+        for name, column in frame.select_dtypes("number").items():
+            values = column.to_numpy(float, na_value=np.nan)
+            middle, reach = _reach(values[rows][~np.isnan(values[rows])])
+            cells += [Cell(int(row), str(name), values[row]) for row in judged[np.abs(values[judged] - middle) > reach]]
+    real = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
+    return [cell for cell in found[0] + found[1] if cell.row not in real]
+
+
+def _reach(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the distance from it past which a value is wild. A heavier tail reaches further."""
+    if len(values) < _FEWEST_ROWS:
+        return 0.0, np.inf
+    distances = np.sort(np.abs(values - (middle := float(np.median(values)))))
+    usual, most = distances[3 * len(values) // 4], min(1 + len(values) // _ROWS_A_WILD_CELL, _MOST_WILD_CELLS)
+    if usual == 0:
+        return middle, np.inf
+    tail = distances[-most - 1 :]
+    with np.errstate(over="ignore"):
+        reaches = tail * np.maximum(_JUMP, 2 * tail / usual)
+    return middle, float(reaches[np.append(tail[1:] > reaches[:-1], True).argmax()])
+
+
+def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
+    """The frame with those of the cells that it has made empty."""
+    frame = frame.copy(deep=False)
+    for name in {cell.column for cell in cells} & set(frame.columns):
+        values = frame[name].to_numpy(float, na_value=np.nan, copy=True)
+        values[[cell.row for cell in cells if cell.column == name]] = np.nan
+        frame[name] = values
+    return frame
+
+
+def cell_notes(cells: list[Cell], index: pd.Index, sentence: str) -> list[str]:
+    places = [f"row {index[row]}, column '{column}' ({value:g})" for row, column, value in sorted(cells)]
+    return [sentence.format(listing(places, separator="; "))] if cells else []

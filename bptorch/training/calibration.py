@@ -1,0 +1,69 @@
+"""What the out-of-fold errors add to a model: intervals, calibrated probabilities, and where its rows lie."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from bptorch.model.fitted import NO_RESIDUAL, Layer, Model
+from bptorch.model.region import Region
+from bptorch.model.spread import Spread, sparseness
+from bptorch.training.training_set import TrainingSet
+
+_MOST_RESIDUALS = 1_999  # kept in the model for its intervals
+_MOST_CELLS, _FEWEST_ROWS = 400_000, 500  # of the rows that the widths are fitted to
+_SHARPNESS = (0.02, 2.0)  # the range of the factor on the classes' scores
+
+
+def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive: bool, seed: int) -> tuple[Model, np.ndarray]:
+    """The model and its out-of-fold values, calibrated. Unless ``adaptive``, intervals have one width."""
+    errors = np.abs(validation - rows.truth)
+    if adaptive and not model.window:
+        most = max(_MOST_CELLS // rows.x.shape[1], _FEWEST_ROWS)
+        used = np.sort(np.random.default_rng([seed, 6]).permutation(len(errors))[:most])
+        features, errors = rows.x[used].astype(float), errors[used]
+        region, distances = Region.fit(features, np.unique(rows.groups[used], return_inverse=True)[1], seed)
+        model = replace(model, region=region)
+        if model.task == "regression":
+            errors /= sparseness(distances)
+            model = replace(model, spread=(spread := Spread.fit(features, validation[used], errors)))
+            errors /= spread.factors(features, validation[used])
+    if model.task == "regression":
+        return replace(model, residuals=_residuals(errors)), validation
+    return _tempered(model, rows, validation) if adaptive and model.output == "softmax" else (model, validation)
+
+
+def _residuals(errors: np.ndarray) -> np.ndarray:
+    """Each target's sorted errors; of very many, evenly spaced ones."""
+    each = [np.sort(one[~np.isnan(one)]) for one in errors.T]
+    residuals = np.full((min(max(map(len, each)), _MOST_RESIDUALS), len(each)), NO_RESIDUAL)
+    for column, sizes in zip(residuals.T, each, strict=True):
+        count = min(len(sizes), _MOST_RESIDUALS)
+        column[len(column) - count :] = sizes[np.arange(1, count + 1) * (len(sizes) + 1) // (count + 1) - 1]
+    return residuals
+
+
+def _tempered(model: Model, rows: TrainingSet, validation: np.ndarray) -> tuple[Model, np.ndarray]:
+    """Move the classes' scores towards or away from their shares, as far as lowers the out-of-fold log loss.
+
+    As in Platt's method, one further row of each class is taken to go against the networks. So a few rows
+    that are all right do not make them certain.
+    """
+    known = ~np.isnan(validation).any(axis=1)
+    truth, weights, scores = rows.truth[known], rows.weights[known], np.log(validation[known])
+    counts = rows.weights @ rows.truth + 0.5
+    prior, doubt = np.log(counts / counts.sum()), 1 / (truth @ rows.truth.sum(axis=0) + 2)[:, None]
+    soft = truth * (1 - doubt) + doubt * np.exp(prior)
+
+    def loss(factor: float) -> float:
+        return float(-weights @ (soft * log_softmax(prior + factor * (scores - prior), axis=1)).sum(axis=1))
+
+    factor = minimize_scalar(loss, bounds=_SHARPNESS, method="bounded", options={"xatol": 1e-3}).x
+    members = []
+    for *hidden, (weight, bias) in model.members:
+        last = Layer((factor * weight).astype(weight.dtype), (prior + factor * (bias - prior)).astype(bias.dtype))
+        members.append([*hidden, last])
+    validation = validation.copy()
+    validation[known] = np.exp(log_softmax(prior + factor * (scores - prior), axis=1))
+    return replace(model, members=members), validation
