@@ -1,7 +1,7 @@
 """scikit-learn's interface to the same fit that the command runs."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -10,10 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bptorch.data.cells import names_cells
 from bptorch.data.dataset import Dataset
+from bptorch.data.groups import labelled_groups, replicates
+from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.errors import InputError
 from bptorch.fit import fit
 from bptorch.model.fitted import LEVEL
@@ -36,6 +40,21 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given] if given else []
 
 
+def _groups(given: Any, inputs: pd.DataFrame) -> np.ndarray:
+    check_consistent_length(inputs, given)
+    return labelled_groups(pd.DataFrame(given))
+
+
+def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """With one spelling of each category; and notes."""
+    inputs, notes = inputs.copy(deep=False), []
+    for name, cells in inputs.select_dtypes(exclude=["number", "bool"]).items():
+        spellings = spellings_of(cells, targets, "auto")
+        inputs[name] = pd.Series(respelt(cells, spellings), inputs.index, object)
+        notes += spelling_notes(str(name), spellings)
+    return inputs, notes
+
+
 @dataclass(eq=False, repr=False)
 class _BPEstimator(BaseEstimator):
     """Parameters mean what the command's overrides of the same name do, with the same defaults.
@@ -43,6 +62,9 @@ class _BPEstimator(BaseEstimator):
     ``overrides`` takes the others by key, such as ``{"prune.width": 0.05}``. ``callbacks`` and ``logger``
     are Lightning's. After ``fit``, ``model_`` is the model and ``record_`` tells how training went.
     A data frame may have text columns and empty cells.
+
+    ``fit`` takes a weight for each row, and ``groups``: labels of rows that validation must keep together.
+    By default those are the rows with identical inputs.
     """
 
     hidden: Any = ModelSettings.hidden
@@ -116,7 +138,7 @@ class _BPEstimator(BaseEstimator):
             CATEGORIES.check(column.nunique(), f"Column '{name}'")
         return frame
 
-    def _fit(self, X: Any, y: Any, task: Task) -> Self:
+    def _fit(self, X: Any, y: Any, task: Task, sample_weight: Any, groups: Any) -> Self:
         settings, inputs = self._settings(), self._frame(X, reset=True)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -129,13 +151,31 @@ class _BPEstimator(BaseEstimator):
         for note in unused_settings(settings):
             warnings.warn(note, stacklevel=3)
         runner = Runner(_listed(self.callbacks), _listed(self.logger))
-        dataset = Dataset.of(inputs, pd.DataFrame(values, columns=names), task)
+        targets = pd.DataFrame(values, columns=names).set_axis(inputs.index)
+        inputs, notes = _respelt(inputs, targets)
+        dataset = replace(
+            Dataset.of(inputs, targets, task),
+            groups=replicates(inputs) if groups is None else _groups(groups, inputs),
+            weights=self._weights(sample_weight, values),
+            balanced=getattr(self, "class_weight", None) == "balanced",
+        )
         self.record_ = fit(dataset, settings, select=self.select_inputs, runner=runner)
+        self.record_.notes[:0] = notes
+        for note in filter(names_cells, self.record_.notes):
+            warnings.warn(note, stacklevel=3)
         self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
         return self
 
     def _targets(self, y: Any) -> np.ndarray:
         raise NotImplementedError
+
+    def _weights(self, given: Any, y: np.ndarray) -> np.ndarray | None:
+        if given is None:
+            return None
+        weights = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+        if weights.shape != (len(y),) or (weights < 0).any():
+            raise InputError(f"sample_weight needs a number of 0 or more for each of the {len(y)} rows.")
+        return weights
 
     def _inputs(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
@@ -150,8 +190,8 @@ class BPRegressor(RegressorMixin, _BPEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(X, y, "regression")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        return self._fit(X, y, "regression", sample_weight, groups)
 
     def predict(self, X: Any) -> np.ndarray:
         inputs = self._inputs(X)
@@ -163,14 +203,23 @@ class BPRegressor(RegressorMixin, _BPEstimator):
         return self.model_.predict_interval(inputs, level)
 
     def _targets(self, y: Any) -> np.ndarray:
-        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        values = check_array(y, ensure_2d=False, dtype=float, input_name="y", ensure_all_finite="allow-nan")
+        several = values.ndim > 1 and values.shape[1] > 1
+        if np.isnan(values).all(axis=0).any() if several else np.isnan(values).any():
+            raise InputError(
+                "Input y contains NaN. A target may have gaps only beside others, and needs some values."
+            )
+        return values
 
 
+@dataclass(eq=False, repr=False)
 class BPClassifier(ClassifierMixin, _BPEstimator):
     __doc__ = f"Back-propagation networks for classes.\n\n    {_BPEstimator.__doc__}"
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(X, y, "classification")
+    class_weight: str | dict[Any, float] | None = field(default=None, kw_only=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        return self._fit(X, y, "classification", sample_weight, groups)
 
     def predict(self, X: Any) -> np.ndarray:
         chances = self.predict_proba(X)
@@ -187,3 +236,13 @@ class BPClassifier(ClassifierMixin, _BPEstimator):
         if len(self.classes_) < 2:
             raise InputError("y has only one class, so there is nothing to tell apart.")
         return labels
+
+    def _weights(self, given: Any, y: np.ndarray) -> np.ndarray | None:
+        weights = super()._weights(given, y)
+        if self.class_weight in (None, "balanced"):
+            return weights
+        if not isinstance(self.class_weight, dict):
+            raise InputError("class_weight takes None, 'balanced', or a dictionary of each class's weight.")
+        return super()._weights(
+            compute_sample_weight(self.class_weight, y[:, 0]) * (1 if weights is None else weights), y
+        )

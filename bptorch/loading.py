@@ -1,26 +1,38 @@
 """From the ``data.*`` settings to a dataset."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from bptorch.data.bundled import BUNDLED
+from bptorch.data.cells import code_cells, code_notes, emptied
 from bptorch.data.choosing import Choice, choose_columns
 from bptorch.data.dataset import Dataset
 from bptorch.data.leaks import leak_notes
 from bptorch.data.notes import reading_notes, unit_notes
-from bptorch.data.screening import screen_inputs
+from bptorch.data.scheme import arrange
+from bptorch.data.screening import group_columns, only_labels, screen_inputs
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources, read_sources
-from bptorch.data.splits import check_enough, draw_test_rows, fixed_split, split_notes
-from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows
+from bptorch.data.splits import check_enough, fixed_split
+from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows, learnable
 from bptorch.errors import InputError
 from bptorch.forecast.dataset import forecast_dataset
+from bptorch.forecast.timeline import sample_dates
+from bptorch.names import category_key
 from bptorch.settings import check_choice
+from bptorch.tables.column import Column
 from bptorch.tables.table import counted, listing
 
 
-def load_dataset(settings: DataSettings, seed: int, frame: pd.DataFrame | None = None) -> Dataset:
-    """The rows of a run, from ``frame`` if it is given. Test rows that the user chose inform no decision."""
+def load_dataset(
+    settings: DataSettings, seed: int, frame: pd.DataFrame | None = None, guard: bool = True
+) -> Dataset:
+    """The rows of a run, from ``frame`` if it is given. Test rows that the user chose inform no decision.
+
+    ``guard`` reads missing-value codes as empty cells.
+    """
     if frame is None and settings.path is None and settings.name not in BUNDLED:
         from bptorch.data.functions import FUNCTIONS
 
@@ -31,51 +43,121 @@ def load_dataset(settings: DataSettings, seed: int, frame: pd.DataFrame | None =
     choice = choose_columns(sources.main, settings)
     if settings.lags is not None:
         return forecast_dataset(sources, choice, settings)
-    return _sample_dataset(sources, choice, settings, seed)
+    return _sample_dataset(sources, choice, settings, seed, guard)
 
 
-def _sample_dataset(sources: Sources, choice: Choice, settings: DataSettings, seed: int) -> Dataset:
-    names = [column.name for column in choice.targets]
-    labelled = [labelled_rows([table.column(name) for name in names]) for table in sources.tables]
+def _sample_dataset(
+    sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool
+) -> Dataset:
+    bare, target_notes = _with_targets(sources, choice, settings, guard)
+    rows, groups = bare.rows("train"), choice.groups
+    if settings.group is None:
+        groups = group_columns(choice, sources.main.columns, rows)
+    if len(groups) == 1 and not choice.inputs_named and (not choice.groups or only_labels(groups[0], rows)):
+        choice = replace(choice, inputs=[one for one in choice.inputs if one is not groups[0]])
+    labels = {one.name: pd.Series(one.words(), dtype=object).map(category_key, "ignore") for one in groups}
+    dates = sample_dates(sources.main, list(bare.targets)) if settings.split != "random" else None
+
+    # The inputs show the replicates, which the split needs. Then the training rows alone choose the inputs.
+    dataset, notes = _with_inputs(bare, sources, choice, settings.labels, guard)
+    dataset = arrange(dataset, pd.DataFrame(labels), dates, settings, seed)
+    if len(dataset.rows("train")) < len(rows):
+        dataset, notes = _with_inputs(dataset, sources, choice, settings.labels, guard)
+    rows, targets = dataset.rows("train"), dataset.targets
+    check_varies(targets, rows)
+    notes = [
+        *sources.notes,
+        *notes,
+        *target_notes,
+        *dataset.notes,
+        *leak_notes(dataset.inputs, targets, rows, dataset.task),
+    ]
+    if dataset.task == "classification" and (
+        unseen := set(targets.iloc[:, 0].dropna()) - set(targets.iloc[rows, 0])
+    ):
+        notes.append(f"No training row has these classes, so none is predicted: {listing(sorted(unseen))}.")
+    return replace(dataset, notes=notes)
+
+
+def _with_targets(
+    sources: Sources, choice: Choice, settings: DataSettings, guard: bool
+) -> tuple[Dataset, list[str]]:
+    """A dataset with no inputs yet, whose only test rows are those that the user chose; and notes."""
+    names, partial = [column.name for column in choice.targets], settings.partial_targets
+    labelled = [labelled_rows([table.column(name) for name in names], partial) for table in sources.tables]
     split = fixed_split(labelled, settings.test_last)
     check_enough(split, sources.main.origin.label, names)
-    rows = np.flatnonzero(split == "train")
-
-    asked = settings.task
+    rows, asked, index = np.flatnonzero(split == "train"), settings.task, pd.Index(sources.row_numbers)
     if sources.name in BUNDLED and asked == "auto" and names == [BUNDLED[sources.name][0]]:
         asked = BUNDLED[sources.name][1]
     task = decide_task(choice.targets, rows, asked)
-    classes = None
     if task == "classification":
-        labels = class_labels(sources.parts(choice.targets[0]), rows)
+        labels, notes = class_labels(sources, choice.targets[0], rows, settings.labels)
         whole = all(type(label) is int and abs(label) < 2**63 for label in pd.unique(labels))
         targets = pd.DataFrame({names[0]: pd.Series(labels, dtype=np.int64 if whole else object)})
-        classes = pd.factorize(labels[rows])[0]
     else:
+        if settings.class_weight:
+            raise InputError(f"data.class_weight is for classes, and '{names[0]}' is a quantity.")
         targets = pd.DataFrame({column.name: sources.numbers(column) for column in choice.targets})
+        codes = code_cells(targets, rows) if guard else []
+        targets, notes = learnable(emptied(targets, codes), rows)
+        notes += code_notes(codes, index)
+        split[targets.isna().all(axis=1) if partial else targets.isna().any(axis=1)] = "unlabelled"
         targets.loc[split == "unlabelled"] = np.nan
-    if not (split == "test").any():
-        split[rows[draw_test_rows(len(rows), settings.test_fraction, seed, classes)]] = "test"
-        rows = np.flatnonzero(split == "train")
+        check_enough(split, sources.main.origin.label, names)
+        if gaps := [
+            f"{name} ({count:,})"
+            for name, count in targets[split != "unlabelled"].isna().sum().items()
+            if count
+        ]:
+            notes.append(f"Rows that lack one target still teach the others. Empty cells: {listing(gaps)}.")
+    if unlabelled := (split == "unlabelled").sum():
+        notes.append(f"{counted(unlabelled, 'row')} with no target value will be predicted, not learnt from.")
     check_varies(targets, rows)
+    weights = None if choice.weight is None else _weights(choice.weight, split)
+    dataset = Dataset(
+        sources.name, task, sources.cells(), pd.DataFrame(index=index), targets.set_axis(index), split
+    )
+    return replace(dataset, weights=weights, balanced=bool(settings.class_weight)), notes
 
-    kept, left_out = screen_inputs(choice, rows)
+
+def _weights(column: Column, split: np.ndarray) -> np.ndarray:
+    """A second table needs none, as its rows are only scored."""
+    weights = np.ones(len(split))
+    weights[: len(column.codes)] = column.numbers()
+    if (bad := ~(weights >= 0) & (split == "train")).any():
+        raise column.fault(int(bad.argmax()), "is not a weight. Give each row a number of 0 or more.")
+    return np.where(split == "train", weights, 1)
+
+
+def _with_inputs(
+    dataset: Dataset, sources: Sources, choice: Choice, policy: str, guard: bool
+) -> tuple[Dataset, list[str]]:
+    """The dataset with the inputs that its training rows call for; and notes."""
+    rows, names = dataset.rows("train"), list(dataset.targets)
+    target = dataset.targets.iloc[rows].reset_index(drop=True)
+    kept, left_out = screen_inputs(choice, rows, policy, target)
     if not kept:
         problem = f"No input is left to predict '{names[0]}' from."
         raise InputError(" ".join([problem, *left_out, "To forecast it from its own past, set data.lags."]))
-    values = {column.name: sources.values(column, rows) for column in kept}
-    inputs = pd.DataFrame(values, copy=False)
+    read = {column.name: sources.values(column, rows, target, policy) for column in kept}
+    inputs = pd.DataFrame({name: values for name, (values, _) in read.items()}, copy=False)
+    inputs = emptied(inputs, codes := code_cells(inputs, rows) if guard else []).set_axis(
+        dataset.targets.index
+    )
+    values = {
+        name: one if one.dtype == object else inputs[name].to_numpy() for name, (one, _) in read.items()
+    }
+    numeric = [one for one in kept + choice.targets if one.kind(rows) == "number"]
     notes = [
-        *sources.notes,
         f"Predicting {listing(names)} from {counted(len(kept), 'input')}: {listing(values)}.",
         *left_out,
-        *unit_notes([one for one in kept + choice.targets if one.kind(rows) == "number"]),
+        *unit_notes(numeric),
+        *(note for _, notes in read.values() for note in notes),
+        *code_notes(codes, inputs.index),
         *reading_notes(values, rows),
-        *split_notes(split, settings.test_fraction),
-        *leak_notes(inputs, targets, rows, task),
     ]
-    if task == "classification" and (unseen := set(targets.iloc[:, 0].dropna()) - set(targets.iloc[rows, 0])):
-        notes.append(f"No training row has these classes, so none is predicted: {listing(sorted(unseen))}.")
-    inputs, targets = inputs.set_axis(sources.row_numbers), targets.set_axis(sources.row_numbers)
     dates = frozenset(column.name for column in kept if column.kind(rows) == "date")
-    return Dataset(sources.name, task, sources.cells(), inputs, targets, split, notes, dates=dates)
+    return replace(
+        dataset, inputs=inputs, dates=dates, units={one.name: one.unit() for one in numeric}
+    ), notes

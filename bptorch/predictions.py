@@ -8,6 +8,7 @@ import pandas as pd
 
 from bptorch.data.notes import unit_notes
 from bptorch.errors import InputError
+from bptorch.evaluation.checking import score_notes
 from bptorch.forecast.timeline import find_timeline
 from bptorch.forecast.windows import windows_of
 from bptorch.model.fitted import LEVEL, Model
@@ -19,15 +20,19 @@ WARNING_COLUMN = "warning"
 
 
 def prediction_columns(
-    model: Model, values: np.ndarray, taken: Iterable[str], level: float | None = LEVEL
+    model: Model,
+    values: np.ndarray,
+    margins: np.ndarray | None,
+    taken: Iterable[str],
+    level: float | None = LEVEL,
 ) -> dict[str, np.ndarray]:
     """``predicted_<target>`` with its interval or ``probability_<class>``, named apart from ``taken``."""
     names, classes = model.targets.names, model.targets.classes
     if classes is None:
         wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
-        if level is not None and (margin := model.margin(level)) is not None:
+        if level is not None and margins is not None:
             wanted += [
-                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margin[i])
+                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margins[:, i])
                 for i, name in enumerate(names)
                 for side, sign in (("lower", -1), ("upper", 1))
             ]
@@ -46,13 +51,14 @@ def predict_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table's rows as given, with their predictions and a warning for each doubtful one; and notes."""
     cells, inputs, notes = read_inputs(model, source, sheet, range)
-    numbers = model.read(inputs)
+    values = model.values(numbers := model.read(inputs))
+    margins = None if level is None else model.margins(numbers, values, level)
     warnings, warning_notes = _warnings(model, inputs, numbers)
-    added = prediction_columns(model, model.values(numbers), cells.columns, level)
+    added = prediction_columns(model, values, margins, cells.columns, level)
     added |= named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
     results = pd.DataFrame(added, index=inputs.index).reindex(np.arange(len(cells)))
     frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)
-    return frame, notes + warning_notes
+    return frame, notes + warning_notes + score_notes(model, cells.iloc[inputs.index], values, margins, level)
 
 
 def read_inputs(
@@ -65,10 +71,19 @@ def read_inputs(
     if isinstance(source, pd.DataFrame):
         table = _with_names(Table.of(source, "the data frame"), names)
     else:
-        table = _with_names(read_table(source, sheet, range, expected=names), names)
+        table = _with_names(read_table(source, sheet, range, expected=names, every_row=not window), names)
     read = {name: table.column(name).numbers() for name in targets}
-    read |= {name: item.parse(table.column(name)) for name, item in items.items() if name not in targets}
-    notes = table.notes + unit_notes([table.column(name) for name in names if read[name].dtype != object])
+    read |= {
+        name: item.parse(table.column(name))
+        for name, item in items.items()
+        if name not in targets or item.features
+    }
+    plain = [
+        name
+        for name in names
+        if read[name].dtype != object and getattr(items.get(name), "unit", None) is None
+    ]
+    notes = table.notes + unit_notes([table.column(name) for name in plain])
     if window is None:
         return table.cells(), pd.DataFrame(read, copy=False), notes
     timeline = find_timeline(table, [*targets, *window.not_time], window.order_by)
@@ -152,4 +167,9 @@ def _warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tuple[
         if said.any():
             named = listing(name for name, rows in found.items() if len(rows))
             notes.append(f"{problem.capitalize()}, in {counted(said.sum(), 'row')}: {named}.")
+    if (far := (warnings == "") & (model.distances(numbers) > 1)).any():
+        warnings[far] = "far from all training rows, though each value is in range"
+        notes.append(
+            f"Far from all training rows, though each value is in range: {counted(far.sum(), 'row')}."
+        )
     return warnings, notes

@@ -21,7 +21,13 @@ data:
   inputs: null           # by default every other column that is a measurement
   drop: null             # columns to leave out
   task: auto             # or regression, classification
-  test_fraction: 0.15    # the share of rows that is held out for the test score
+  labels: auto           # or merge, distinct: whether Co and CO are one category
+  partial_targets: true  # learn from a row that has only some of several targets
+  weight: null           # a column that says how much each row counts
+  class_weight: null     # or balanced: every class counts the same
+  group: null            # columns whose rows stay together; by default replicates and IDs; or none
+  split: auto            # or random, latest
+  test_fraction: auto    # the share of rows held out for the score: 0.15, or cross-validation under 200 rows
   test_path: null        # or the test rows are another file,
   test_sheet: null       # another sheet,
   test_last: null        # or so many last rows
@@ -67,6 +73,7 @@ trainer:
 report:
   page: true             # write report.html and plots/
   weights: false         # print the model as a formula
+  rivals: true           # score a quadratic and trees beside the linear baseline
 
 compare:                 # see experiment/depth.yaml
   experiments: []

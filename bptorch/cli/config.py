@@ -18,6 +18,7 @@ CONF = Path(str(files("bptorch.conf")))
 class ReportSettings:
     page: bool = True  # report.html and plots/
     weights: bool = False  # print the weights
+    rivals: bool = True  # score a quadratic and trees beside the linear baseline
 
 
 @dataclass

@@ -20,6 +20,11 @@ from bptorch.files import write_atomically
 CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
 _FINISHED = Path("checkpoints", "finished")
+# What a run did before these settings came.
+VERSION_1_DEFAULTS = [
+    *("data.group=none", "data.split=random", "data.labels=merge", "data.partial_targets=false"),
+    *("model.guard=false", "model.calibrate=false", "stop.pooled=false", "report.rivals=false"),
+]
 
 
 def _is_free(folder: Path) -> bool:
@@ -98,6 +103,7 @@ def saved_run(folder: Path) -> tuple[DictConfig, str]:
         config = OmegaConf.merge(TrainConfig, saved := OmegaConf.load(folder / _HYDRA / "config.yaml"))
         if "logger" not in saved:  # beside checkpoints of version 1
             config.logger = OmegaConf.load(CONF / "logger" / "tensorboard.yaml")
+            config.merge_with(OmegaConf.from_dotlist(VERSION_1_DEFAULTS))
         command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"The settings in {folder / _HYDRA} are missing or damaged.") from error

@@ -15,7 +15,7 @@ from bptorch.errors import InputError, unknown_setting
 from bptorch.settings import check_choice, flattened
 
 PATH_KEYS = ("data.path", "data.test_path", "out", "resume", "model")
-COLUMN_KEYS = ("data.target", "data.inputs", "data.drop")
+COLUMN_KEYS = ("data.target", "data.inputs", "data.drop", "data.group", "data.weight")
 TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "data.sheet", "data.test_sheet", "data.range")
 PLUGIN_GROUPS = ("callbacks", "logger")
 GROUPS = ("data", "solver", "prune", "experiment", "sweep", *PLUGIN_GROUPS)

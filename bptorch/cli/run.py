@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,12 +18,14 @@ from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, 
 from bptorch.cli.folder import CHECKPOINT, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.data.dataset import Dataset
+from bptorch.data.scheme import ROUNDS
 from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation, Round, evaluate
 from bptorch.export.formats import export
 from bptorch.fit import fit
 from bptorch.model.file import FILE_NAME
+from bptorch.model.fitted import Model
 from bptorch.record import FitRecord
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
@@ -71,10 +74,19 @@ class Run:
                 if fitted.last.epochs:
                     fitted.model.save(folder / FILE_NAME)
                 rounds, notes = self._cross_validate(runner)
+                if saved := self._relearn(runner):
+                    saved.save(folder / FILE_NAME)
                 checkpoints.write()
             if fitted.last.epochs:
+                fitted = replace(fitted, notes=fitted.notes + notes)
                 evaluation = evaluate(
-                    self.dataset, replace(fitted, notes=fitted.notes + notes), settings.seed, rounds
+                    self.dataset,
+                    fitted,
+                    settings.seed,
+                    rounds,
+                    saved,
+                    settings.model.guard,
+                    settings.report.rivals,
                 )
                 write_results(folder, evaluation)
             if runner.interrupted:
@@ -86,7 +98,7 @@ class Run:
                 ),
             )
             if settings.report.weights:
-                self._print("", export(fitted.model, "formula").decode("utf-8-sig"))
+                self._print("", export(evaluation.saved, "formula").decode("utf-8-sig"))
             plots = self._report(folder, evaluation) if settings.report.page else {}
             shown = {
                 key: value for key, value in flattened(settings).items() if key.startswith(_BOARD_GROUPS)
@@ -115,26 +127,49 @@ class Run:
         try:
             self._fit(self.dataset.rows("train"), runner)
             self._cross_validate(runner)
+            self._relearn(runner)
         except (InputError, RuntimeError) as error:
             if not isinstance(error, InputError) and "by peer" not in str(error):
                 raise
         leave_now(0)
 
     def _fit(self, rows: np.ndarray, runner: Runner) -> FitRecord:
-        split = np.full(len(self.dataset.split), "test", "U5")
-        split[rows] = "train"
-        dataset = replace(self.dataset, split=split)
-        return fit(dataset, self.settings, select=self.settings.data.select_inputs, runner=runner)
+        settings = self.settings
+        if (
+            settings.stop.time_budget and not settings.data.cross_validate
+        ):  # it is for all that the user asked for
+            share = settings.stop.time_budget / (1 + len(self._parts) + self.dataset.relearns)
+            settings = replace(settings, stop=replace(settings.stop, time_budget=share))
+        return fit(self.dataset.learning(rows), settings, select=settings.data.select_inputs, runner=runner)
+
+    @cached_property
+    def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        settings, folds = self.settings, self.settings.data.cross_validate
+        searches = settings.solver.name == "auto" or settings.model.hidden == "search"
+        if folds or self.dataset.cross_validated:
+            counts = [folds] if folds else [ROUNDS // 2] * searches + [ROUNDS]
+            each = (
+                cross_validation(self.dataset, count, settings.seed, exactly=bool(folds)) for count in counts
+            )
+            return next(filter(None, each))
+        return []
+
+    def _relearn(self, runner: Runner) -> Model | None:
+        """The latest rows say most about those to come, so the model that is saved learns them too."""
+        if not self.dataset.relearns or runner.interrupted:
+            return None
+        runner.prefix = "every row, "
+        model = self._fit(np.flatnonzero(self.dataset.split != "unlabelled"), runner).model
+        return None if runner.interrupted else model
 
     def _cross_validate(self, runner: Runner) -> tuple[list[Round], list[str]]:
         """The whole fit again for each round, so that its held-out rows inform nothing; and any notes."""
-        folds, rounds = self.settings.data.cross_validate, []
-        parts = cross_validation(self.dataset, folds, self.settings.seed) if folds else []
-        for number, (rows, held) in enumerate(parts, start=1):
+        rounds = []
+        for number, (rows, held) in enumerate(self._parts, start=1):
             runner.prefix = f"cross-validation {number}, "
             try:
                 if not runner.interrupted:
-                    rounds.append((rows, held, self._fit(rows, runner).model))
+                    rounds.append(Round(rows, held, self._fit(rows, runner).model))
             except InputError as error:
                 return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
         return [] if runner.interrupted else rounds, []

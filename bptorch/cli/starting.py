@@ -58,7 +58,7 @@ def _prepared(config: DictConfig) -> tuple[TrainConfig, Dataset]:
     settings: TrainConfig = settings_of(config)
     if settings.trainer.processes > 1 and any(settings.callbacks.values()):
         raise InputError("Callbacks need a run in one process, so they cannot go with several devices.")
-    dataset = load_dataset(settings.data, settings.seed)
+    dataset = load_dataset(settings.data, settings.seed, guard=settings.model.guard)
     if settings.data.cross_validate:
         cross_validation(dataset, settings.data.cross_validate, settings.seed)  # refuses too few rows
     return settings, dataset

@@ -11,6 +11,7 @@ from bptorch.tables.table import listing
 _FEWEST_ROWS = 10
 _ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
 _JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
+_REMEDY = "To use every cell as it stands, set model.guard=false."
 
 
 class Cell(NamedTuple):
@@ -32,7 +33,9 @@ def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
     return found
 
 
-def wild_cells(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray) -> list[Cell]:
+def wild_cells(
+    inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray
+) -> list[Cell]:
     """The cells of the ``judged`` rows that are wild beside the values of ``rows``.
 
     A row that is extreme in an input and in a target too is taken to be real.
@@ -42,7 +45,10 @@ def wild_cells(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ju
         for name, column in frame.select_dtypes("number").items():
             values = column.to_numpy(float, na_value=np.nan)
             middle, reach = _reach(values[rows][~np.isnan(values[rows])])
-            cells += [Cell(int(row), str(name), values[row]) for row in judged[np.abs(values[judged] - middle) > reach]]
+            cells += [
+                Cell(int(row), str(name), values[row])
+                for row in judged[np.abs(values[judged] - middle) > reach]
+            ]
     real = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
     return [cell for cell in found[0] + found[1] if cell.row not in real]
 
@@ -63,7 +69,7 @@ def _reach(values: np.ndarray) -> tuple[float, float]:
 
 def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
     """The frame with those of the cells that it has made empty."""
-    frame = frame.copy(deep=False)
+    frame = frame.copy(deep=False) if cells else frame
     for name in {cell.column for cell in cells} & set(frame.columns):
         values = frame[name].to_numpy(float, na_value=np.nan, copy=True)
         values[[cell.row for cell in cells if cell.column == name]] = np.nan
@@ -71,6 +77,24 @@ def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
     return frame
 
 
-def cell_notes(cells: list[Cell], index: pd.Index, sentence: str) -> list[str]:
-    places = [f"row {index[row]}, column '{column}' ({value:g})" for row, column, value in sorted(cells)]
-    return [sentence.format(listing(places, separator="; "))] if cells else []
+def code_notes(cells: list[Cell], index: pd.Index) -> list[str]:
+    return [f"Taken as codes for a missing value: {places(cells, index)}. {_REMEDY}"] if cells else []
+
+
+def wild_notes(cells: list[Cell], index: pd.Index) -> list[str]:
+    return (
+        [f"Not learnt from, being far from all other values: {places(cells, index)}. {_REMEDY}"]
+        if cells
+        else []
+    )
+
+
+def names_cells(note: str) -> bool:
+    return note.endswith(_REMEDY)
+
+
+def places(cells: list[Cell], index: pd.Index) -> str:
+    return listing(
+        (f"row {index[row]}, column '{column}' ({value:g})" for row, column, value in sorted(cells)),
+        separator="; ",
+    )

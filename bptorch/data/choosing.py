@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bptorch.data.settings import DataSettings
+from bptorch.data.settings import NO_GROUP, DataSettings
 from bptorch.errors import InputError
 from bptorch.names import fold
 from bptorch.tables.column import Column
@@ -20,23 +20,38 @@ class Choice:
     inputs: list[Column]  # those named, or else every column that is not a target or dropped
     inputs_named: bool
     dropped: list[str]
+    groups: list[Column]
+    weight: Column | None
 
 
 def choose_columns(table: Table, settings: DataSettings) -> Choice:
     targets = named_columns(table, "data.target", settings.target)
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)
+    ungrouped = fold(settings.group) == NO_GROUP
+    groups = [] if ungrouped else named_columns(table, "data.group", settings.group)
+    weights = named_columns(table, "data.weight", settings.weight)
+    if len(weights) > 1 or set(weights) & {*targets, *inputs}:
+        raise InputError("data.weight takes one column, which is neither a target nor an input.")
     for key, names in (("data.target", targets), ("data.inputs", inputs)):
         if both := [name for name in names if name in dropped]:
             raise InputError(f"'{both[0]}' is in both {key} and data.drop.")
     if not targets:
-        taken = dropped if settings.lags else dropped + inputs
+        taken = dropped if settings.lags else dropped + inputs + groups + weights
         targets = [_default_target(table, taken)]
     elif not settings.lags and (both := [name for name in inputs if name in targets]):
         raise InputError(f"'{both[0]}' is in both data.target and data.inputs: it would predict itself.")
     columns = {column.name: column for column in table.columns}
-    rest = [columns[name] for name in inputs or columns if name not in targets and name not in dropped]
-    return Choice([columns[name] for name in targets], rest, bool(inputs), dropped)
+    rest = [columns[name] for name in inputs or columns if name not in (*targets, *dropped, *weights)]
+    weight = columns[weights[0]] if weights else None
+    return Choice(
+        [columns[name] for name in targets],
+        rest,
+        bool(inputs),
+        dropped,
+        [columns[name] for name in groups],
+        weight,
+    )
 
 
 def holds_remarks(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:

@@ -1,7 +1,7 @@
 """The rows and columns of one run."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,6 +30,13 @@ class Dataset:
     window: Window | None = None
     last_value: pd.DataFrame | None = None  # a forecast's "repeat the last value", shaped as targets
     dates: frozenset[str] = frozenset()  # the inputs that are dates, counted in days
+    units: dict[str, str] = field(default_factory=dict)  # what was typed beside each input's numbers
+    groups: np.ndarray | None = None  # rows with the same number stay on one side of every split
+    times: np.ndarray | None = None  # each row's place in time, if folds are to be blocks of it
+    weights: np.ndarray | None = None
+    balanced: bool = False  # whether every class is to count as much as any other
+    cross_validated: bool = False  # whether the score comes from rounds that each hold some rows out
+    relearns: bool = False  # whether the saved model learns the test rows too, after they have scored it
 
     @classmethod
     def of(
@@ -44,7 +51,23 @@ class Dataset:
         digest = hashlib.sha256(repr([self.task, *self.inputs, *self.targets]).encode())
         for part in (self.inputs, self.targets, pd.Series(self.split == "train")):
             digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
+        for array in (self.groups, self.weights, self.times):
+            digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
+
+    @property
+    def order_in_time(self) -> np.ndarray | None:
+        return self.times if self.window is None else np.arange(len(self.split))
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == split)
+
+    def groups_of(self, rows: np.ndarray) -> np.ndarray:
+        """These rows' groups, numbered from 0."""
+        return np.arange(len(rows)) if self.groups is None else pd.factorize(self.groups[rows])[0]
+
+    def learning(self, rows: np.ndarray) -> Self:
+        """With just these as its training rows."""
+        split = np.where(self.split == "train", "test", self.split).astype("U10")
+        split[rows] = "train"
+        return replace(self, split=split)

@@ -34,7 +34,9 @@ def _unexplained(effects: pd.DataFrame, causes: pd.DataFrame) -> np.ndarray:
         if cells.nunique() <= min(_MOST_LEVELS, rows / 3):
             terms.append(pd.get_dummies(cells, dtype=float).to_numpy())
         elif pd.api.types.is_numeric_dtype(cells):
-            terms.append(np.polynomial.legendre.legvander(2 * cells.rank(pct=True).fillna(0.5) - 1, degree)[:, 1:])
+            terms.append(
+                np.polynomial.legendre.legvander(2 * cells.rank(pct=True).fillna(0.5) - 1, degree)[:, 1:]
+            )
     design = np.column_stack([np.ones(rows), *terms])[:, : rows // 3]
     left = ranks - design @ np.linalg.lstsq(design, ranks, rcond=1e-10)[0]
     return left * (left.var(axis=0) > 0.005 * ranks.var(axis=0))  # a smooth rest of a clean curve is no drift

@@ -1,11 +1,14 @@
 """Rows that must stay on one side of every split, because each would give the others away."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 _FEWEST_SETTINGS = 12  # with fewer distinct inputs, as in a calibration, new rows will repeat them
+_MOST_LEVELS, _MANY_REPEATS = 30, 10  # so will they on a grid of such inputs that was measured so often
 
 
 def shared_values(frame: pd.DataFrame) -> np.ndarray:
@@ -17,8 +20,15 @@ def replicates(inputs: pd.DataFrame) -> np.ndarray | None:
     """The groups of rows with identical inputs, unless there are hardly any, or they should be split."""
     groups = shared_values(inputs)
     sizes = np.bincount(groups)
-    one_category = inputs.shape[1] == 1 and not pd.api.types.is_numeric_dtype(inputs.iloc[:, 0])
-    return groups if len(sizes) >= _FEWEST_SETTINGS and (sizes > 1).sum() > 1 and not one_category else None
+    if len(sizes) < _FEWEST_SETTINGS or (sizes > 1).sum() < max(2, len(sizes) / 100):
+        return None
+    if inputs.shape[1] == 1 and not pd.api.types.is_numeric_dtype(inputs.iloc[:, 0]):
+        return None
+    if sizes.mean() > _MANY_REPEATS:
+        levels = inputs.nunique().tolist()
+        if max(levels) <= _MOST_LEVELS and math.prod(levels) <= 2 * len(sizes):
+            return None
+    return groups
 
 
 def labelled_groups(labels: pd.DataFrame) -> np.ndarray:
@@ -27,9 +37,10 @@ def labelled_groups(labels: pd.DataFrame) -> np.ndarray:
     return pd.factorize(np.where(alone, -1 - np.arange(len(groups)), groups))[0]
 
 
-def joined_groups(groupings: list[np.ndarray]) -> np.ndarray:
-    """The smallest groups that keep those of every grouping whole."""
-    rows = np.tile(np.arange(len(groupings[0])), len(groupings))
-    firsts = np.concatenate([np.unique(one, return_index=True)[1][one] for one in groupings])
-    links = coo_array((np.ones(len(rows)), (rows, firsts)), shape=(len(groupings[0]),) * 2)
-    return connected_components(links, directed=False)[1].astype(np.int64)
+def joined_groups(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The smallest groups that keep both kinds whole. If the kinds cross, as subjects and doses do, the first."""
+    rows = np.tile(np.arange(len(groups)), 2)
+    firsts = np.concatenate([np.unique(one, return_index=True)[1][one] for one in (groups, others)])
+    links = coo_array((np.ones(len(rows)), (rows, firsts)), shape=(len(groups),) * 2)
+    count, joined = connected_components(links, directed=False)
+    return joined.astype(np.int64) if count > min(groups.max(), others.max()) / 2 + 1 else groups

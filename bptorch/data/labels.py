@@ -9,17 +9,18 @@ from bptorch.names import category_key, label
 from bptorch.tables.table import listing
 
 _FEWEST_ROWS, _LEAST_SHARE = 3, 0.1  # of a spelling that is common among those like it
-_SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.02
 _PLAIN_WORDS = frozenset("yes no y n on off ok bad low mid top hot old new red wet dry ja oui non".split())  # noqa: SIM905
 _LONGEST_SYMBOL = 3
 
 
-def spellings_of(cells: pd.Series, target: pd.Series | None, policy: str) -> dict[str, str]:
+def spellings_of(cells: pd.Series, targets: pd.DataFrame | None, policy: str) -> dict[str, str]:
     """For each spelling among these training cells, the category that it stands for.
 
-    ``target`` is None where the cells are the target's own. ``policy`` is ``data.labels``.
+    ``targets`` is None where the cells are the target's own. ``policy`` is ``data.labels``.
     """
-    texts = cells.astype(object).map(label, na_action="ignore")
+    codes, distinct = pd.factorize(cells)
+    texts = pd.Series(np.array([*map(label, distinct), None], object)[codes], dtype=object, name=cells.name)
     counts = texts.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     alike: dict[str, list[str]] = {}
     for text in counts.index:
@@ -27,10 +28,14 @@ def spellings_of(cells: pd.Series, target: pd.Series | None, policy: str) -> dic
     found = {}
     for key, group in alike.items():
         least = max(_FEWEST_ROWS, _LEAST_SHARE * sum(counts[text] for text in group)) if group[1:] else 0
-        common = {_cased(text): text for text in reversed(group) if counts[text] >= least or policy == "distinct"}
+        common = {
+            _cased(text): text for text in reversed(group) if counts[text] >= least or policy == "distinct"
+        }
         apart = len(common) > 1 and policy != "merge"
         if apart and policy == "auto":
-            apart = key not in (*_PLAIN_WORDS, "true", "false") and _differ(texts, target, list(common.values()))
+            apart = key not in (*_PLAIN_WORDS, "true", "false") and _differ(
+                texts, targets, list(common.values())
+            )
         found |= {text: common.get(_cased(text), group[0]) if apart else group[0] for text in group}
     return found
 
@@ -47,7 +52,9 @@ def spelling_notes(name: str, spellings: dict[str, str]) -> list[str]:
     merges = [f"'{text}' as '{category}'" for text, category in spellings.items() if text != category]
     keys = pd.Series({category: category_key(category) for category in spellings.values()}, dtype=object)
     apart = [f"'{category}'" for category in keys.index[keys.duplicated(keep=False)]]
-    notes = [f"In '{name}', read {listing(merges, 40)}. data.labels=distinct keeps letter cases apart."] * bool(merges)
+    notes = [
+        f"In '{name}', read {listing(merges, 40)}. data.labels=distinct keeps letter cases apart."
+    ] * bool(merges)
     return notes + [f"In '{name}', these are separate categories: {listing(apart, 40)}."] * bool(apart)
 
 
@@ -56,24 +63,32 @@ def _cased(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
-def _differ(texts: pd.Series, target: pd.Series | None, spellings: list[str]) -> bool:
-    if target is None:
-        plain = all(text in (text.lower(), text.upper(), text.capitalize(), text.title()) for text in spellings)
+def _differ(texts: pd.Series, targets: pd.DataFrame | None, spellings: list[str]) -> bool:
+    if targets is None:
+        plain = all(
+            text in (text.lower(), text.upper(), text.capitalize(), text.title()) for text in spellings
+        )
         if plain and len(_cased(spellings[0])) > _LONGEST_SYMBOL:
             return False
         raise InputError(
             f"The target '{texts.name}' holds {' and '.join(map(repr, spellings))}, which could be one class "
             "or several. Add data.labels=merge or data.labels=distinct."
         )
-    rows = texts.isin(spellings).to_numpy() & target.notna().to_numpy()
+    chances = [_chance(texts.where(texts.isin(spellings)), target) for _, target in targets.items()]
+    return min(chances) * len(chances) < _SIGNIFICANCE
+
+
+def _chance(texts: pd.Series, target: pd.Series) -> float:
+    """That the target would differ so much between the texts, if they were all one category."""
+    rows = texts.notna().to_numpy() & target.notna().to_numpy()
     codes, values = pd.factorize(texts[rows])[0], target[rows]
     if len(set(codes)) < 2 or values.nunique() < 2:
-        return False
+        return 1.0
     if pd.api.types.is_float_dtype(values):  # Kruskal and Wallis's test
         ranks = values.rank()
         between = np.square(ranks.groupby(codes).transform("mean") - ranks.mean()).sum()
-        return bool(chdtrc(codes.max(), between / ranks.var()) < _SIGNIFICANCE)
+        return float(chdtrc(codes.max(), between / ranks.var()))
     table = pd.crosstab(codes, values.to_numpy()).to_numpy()
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    return bool(chdtrc(freedom, (np.square(table - expected) / expected).sum()) < _SIGNIFICANCE)
+    return float(chdtrc(freedom, (np.square(table - expected) / expected).sum()))

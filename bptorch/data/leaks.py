@@ -19,11 +19,13 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
         f"'{name}' alone gives '{target}' away. If it is worked out from the target, use data.drop."
         for name, column in inputs.items()
         for target, values in targets.items()
-        if _settles(column.dropna(), values[column.notna()], task)
+        if _settles(column, values, task)
     ]
 
 
 def _settles(column: pd.Series, target: pd.Series, task: Task) -> bool:
+    both = column.notna() & target.notna()
+    column, target = column[both], target[both]
     if len(column) < _FEWEST_ROWS or column.nunique() < 2 or target.nunique() < 2:
         return False
     numeric = pd.api.types.is_numeric_dtype(column)

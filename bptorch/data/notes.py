@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bptorch.model.inputs import MISSING_CODES
 from bptorch.tables.column import Column
 from bptorch.tables.table import listing
-
-_MISSING_CODES = (-999, -999.25, -999.9, -9999, -99999)  # what loggers write when they have no reading
 
 
 def unit_notes(columns: Sequence[Column]) -> list[str]:
@@ -26,7 +25,7 @@ def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[str]:
     coded = [
         f"{lowest:g} in {name}"
         for name, column in values.items()
-        if name not in known and (lowest := pd.Series(column).min()) in _MISSING_CODES
+        if name not in known and (lowest := pd.Series(column).min()) <= -999 and lowest in MISSING_CODES
     ]
     notes = (
         ("Read as categories: {}.", [f"{name} ({len(words)})" for name, words in known.items()]),

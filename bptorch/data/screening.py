@@ -1,11 +1,13 @@
 """Which columns are not measurements, judged by the training rows alone."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from bptorch.data.choosing import Choice, holds_remarks
+from bptorch.data.labels import spellings_of
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import listing
@@ -18,23 +20,40 @@ _COUNTER_WORD = (
     r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0|样本号?|样品号?|试验号|实验号"
 )
 _COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
+_SPECIMEN_NAME = re.compile(
+    r"(?:sample|specimen|subject|patient|participant|animal|donor)(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
+)
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
 # Spreadsheets' day counts, 202401, 20240131, and Unix seconds and milliseconds.
 _DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 
 _DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
+_FEWEST_IDS = 5  # fewer words under such a name are categories
+_MOST_LONE = 0.3  # the share of a category's cells whose word no other row has
 
 _EMPTY, _CONSTANT = "with no values", "that never change"
 _DATES, _IDS = "of dates", "of IDs, row numbers or free text"
 
 
-def screen_inputs(choice: Choice, rows: np.ndarray) -> tuple[list[Column], list[str]]:
-    """The inputs worth keeping, and notes on the others."""
+def screen_inputs(
+    choice: Choice, rows: np.ndarray, policy: str, target: pd.DataFrame | None = None
+) -> tuple[list[Column], list[str]]:
+    """The inputs worth keeping, and notes on the others. ``policy`` and ``target`` are ``spellings_of``'s."""
+
+    def useless(column: Column, reason: str | None) -> str | None:
+        if (kind := column.kind(rows)) == "empty" or reason:
+            return _EMPTY if kind == "empty" else reason
+        if kind == "text":
+            spellings = spellings_of(column.words_of(rows), target, policy)
+            return _CONSTANT if len(set(spellings.values())) == 1 else None
+        values = column.measurements()[rows]
+        return _CONSTANT if np.nanmin(values) == np.nanmax(values) else None
+
     kept, notes = [], []
     left_out: dict[str, list[str]] = {}
     for position, column in enumerate(choice.inputs):
         reason = None if choice.inputs_named else _not_measured(column, rows, position, len(choice.inputs))
-        if reason := _useless(column, rows, reason):
+        if reason := useless(column, reason):
             left_out.setdefault(reason, []).append(column.name)
             continue
         kept.append(column)
@@ -46,7 +65,7 @@ def screen_inputs(choice: Choice, rows: np.ndarray) -> tuple[list[Column], list[
         ):
             notes.append(f"'{column.name}' rises like a row number but was kept; data.drop leaves it out.")
     dates = [column for column in choice.inputs if column.name in left_out.get(_DATES, ())]
-    if not kept and dates and not _useless(dates[0], rows, None):
+    if not kept and dates and not useless(dates[0], None):
         kept.append(dates[0])
         left_out[_DATES].remove(dates[0].name)
         notes.append(f"The only input is the date '{dates[0].name}', as days. For a forecast, set data.lags.")
@@ -57,16 +76,30 @@ def screen_inputs(choice: Choice, rows: np.ndarray) -> tuple[list[Column], list[
     return kept, notes
 
 
-def _useless(column: Column, rows: np.ndarray, reason: str | None) -> str | None:
-    kind = column.kind(rows)
-    if kind == "empty":
-        return _EMPTY
-    if reason:
-        return reason
-    if kind == "text":
-        return _CONSTANT if len(column.categories(rows)) == 1 else None
-    values = column.measurements()[rows]
-    return _CONSTANT if np.nanmin(values) == np.nanmax(values) else None
+def group_columns(choice: Choice, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
+    """The column that is named as an ID and repeats, if there is one. Of several, the one with the largest groups."""
+    found, taken = [], [one.name for one in (*choice.targets, *choice.inputs * choice.inputs_named)]
+    for column in columns:
+        name = _spaced(column.name)
+        if column.name not in taken and (_ID_NAME.fullmatch(name) or _SPECIMEN_NAME.fullmatch(name)):
+            counts, numbers = column.words_of(rows).value_counts(), column.rough_numbers()[rows]
+            text = column.kind(rows) == "text"
+            fewest = _FEWEST_IDS if text and _ID_NAME.fullmatch(name) else _DESIGN_LEVELS + 1
+            if len(counts) >= fewest and (counts > 1).sum() > 1 and (text or not (numbers % 1 > 0).any()):
+                found.append((len(counts), column))
+    return [min(found, key=lambda one: one[0])[1]] if found else []
+
+
+def only_labels(column: Column, rows: np.ndarray) -> bool:
+    """Whether a column that names the groups holds no measurement: it has words, or numbers them 1, 2, 3."""
+    if column.kind(rows) != "number":
+        return True
+    values = np.unique(pd.Series(column.rough_numbers()[rows]).dropna())
+    return bool((values % 1 == 0).all() and np.ptp(values) < 1.5 * len(values))
+
+
+def _spaced(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", name))
 
 
 def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) -> str | None:
@@ -77,12 +110,13 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         return None
     if holds_remarks(column, rows):
         return _IDS
-    name = fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", column.name))
+    name = _spaced(column.name)
     if kind == "text" or column.has_codes(rows):
         words = pd.Series(column.words()[rows], dtype=object).dropna()
         distinct = words.nunique()
         if kind == "text":
-            return _IDS if distinct == len(words) or distinct > max(10, len(words) / 2) else None
+            lone = (~words.duplicated(keep=False)).mean()
+            return _IDS if lone == 1 or (distinct > max(10, len(words) / 2) and lone > _MOST_LONE) else None
         if distinct == len(words) and inputs > 1 and not words.str.contains(r"[.,]").any():
             return _IDS
     values = column.rough_numbers()[rows]

@@ -1,9 +1,13 @@
 """The ``data.*`` settings."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from bptorch.errors import InputError
 from bptorch.settings import check_choice, check_count, check_number
+
+TEST_FRACTION = 0.15
+NO_GROUP = "none"
 
 
 @dataclass
@@ -16,8 +20,14 @@ class DataSettings:
     target: str | None = None
     inputs: str | None = None
     drop: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    class_weight: str | None = None
     task: str = "auto"
-    test_fraction: float = 0.15
+    labels: str = "auto"
+    partial_targets: bool = True
+    split: str = "auto"
+    test_fraction: Any = "auto"
     test_path: str | None = None
     test_sheet: str | None = None
     test_last: int | None = None
@@ -28,18 +38,27 @@ class DataSettings:
 
     def __post_init__(self) -> None:
         check_choice("data.task", self.task, ("auto", "regression", "classification"))
-        check_number("data.test_fraction", self.test_fraction, 0, 1, "[)")
+        check_choice("data.labels", self.labels, ("auto", "merge", "distinct"))
+        check_choice("data.split", self.split, ("auto", "random", "latest"))
+        if self.class_weight is not None:
+            check_choice("data.class_weight", self.class_weight, ("balanced",))
+        if self.test_fraction != "auto":
+            check_number("data.test_fraction", self.test_fraction, 0, 1, "[)")
         check_count("data.test_last", self.test_last, 1, words=[None])
-        check_count("data.cross_validate", self.cross_validate, 2, 100, words=[None])
+        check_count("data.cross_validate", self.cross_validate, 2, 200, words=[None])
         check_count("data.lags", self.lags, 1, words=[None])
         check_count("data.horizon", self.horizon, 1)
+
+    @property
+    def held_out_share(self) -> float:
+        return TEST_FRACTION if self.test_fraction == "auto" else self.test_fraction
 
     def check_together(self) -> None:
         """Refuse settings that contradict one another, or that would be ignored."""
         ways = {
             "data.test_path" if self.test_path else "data.test_sheet": self.test_path or self.test_sheet,
             "data.test_last": self.test_last,
-            "data.test_fraction": self.test_fraction not in (0, DataSettings.test_fraction),
+            "data.test_fraction": self.test_fraction not in (0, TEST_FRACTION, "auto"),
         }
         if len(given := [key for key, value in ways.items() if value]) > 1:
             raise InputError(f"{' and '.join(given)} each choose the test rows. Give one of them.")
@@ -48,6 +67,9 @@ class DataSettings:
             for key, value in (("sheet", self.sheet), ("range", self.range), ("test_sheet", test_sheet)):
                 if value is not None:
                     raise InputError(f"data.{key} needs a file: set data.path.")
+        for key in ("group", "weight", "class_weight") if self.lags else ():
+            if getattr(self, key) not in (None, NO_GROUP):
+                raise InputError(f"data.{key} is for tables of samples, so it cannot go with data.lags.")
         if self.lags is None and self.horizon != 1:
             raise InputError("data.horizon is for forecasts: set data.lags too.")
         if self.lags is not None and self.task == "classification":

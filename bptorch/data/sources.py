@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.bundled import bundled_table
+from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted
+from bptorch.tables.units import in_unit
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,35 @@ class Sources:
     def parts(self, column: Column) -> list[Column]:
         return [column, *(table.column(column.name) for table in self.tables[1:])]
 
-    def numbers(self, column: Column) -> np.ndarray:
-        return _joined([part.numbers() for part in self.parts(column)])
+    def numbers(self, column: Column, dates: bool = False) -> np.ndarray:
+        """Floats, all in the first table's unit. With ``dates``, those count as days."""
+        first, *others = (part.measurements() if dates else part.numbers() for part in self.parts(column))
+        if not others or np.isnan(first).all():  # not copied, which halves the memory of a large table
+            return np.concatenate([first, *others]) if others else first
+        span = np.nanmin(first), np.nanmax(first)
+        return np.concatenate(
+            [first, *(in_unit(part, column.unit(), *span) for part in self.parts(column)[1:])]
+        )
 
-    def values(self, column: Column, rows: np.ndarray) -> np.ndarray:
-        """An input's floats or categories. The training ``rows`` decide which, and how they are spelt."""
+    def categories(
+        self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
+    ) -> tuple[np.ndarray, list[str]]:
+        """Each cell's category, and notes on the spellings. ``target`` has the training ``rows``, which decide."""
+        spellings = spellings_of(column.words_of(rows), target, policy)
+        words = np.concatenate([part.words(spellings) for part in self.parts(column)])
+        return respelt(pd.Series(words, dtype=object), spellings), spelling_notes(column.name, spellings)
+
+    def values(
+        self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
+    ) -> tuple[np.ndarray, list[str]]:
+        """An input's floats or ``categories``."""
         if column.kind(rows) != "text":
-            return _joined([part.measurements() for part in self.parts(column)])
-        known = column.categories(rows)
-        CATEGORIES.check(len(known), f"Column '{column.name}'", "Leave it out with data.drop.")
-        return _joined([part.words(known) for part in self.parts(column)])
+            return self.numbers(column, dates=True), []
+        values, notes = self.categories(column, rows, target, policy)
+        CATEGORIES.check(
+            pd.Series(values[rows]).nunique(), f"Column '{column.name}'", "Leave it out with data.drop."
+        )
+        return values, notes
 
     def cells(self) -> pd.DataFrame:
         frames = [self.main.cells()]
@@ -54,11 +75,6 @@ class Sources:
             ours = {found.name: name for name in self.main.names if (found := table.find(name))}
             frames.append(table.cells()[list(ours)].rename(columns=ours))
         return pd.concat(frames) if len(frames) > 1 else frames[0]
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """A single part is not copied, which halves the memory that a large table keeps."""
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> Sources:

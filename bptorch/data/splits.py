@@ -7,23 +7,43 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.tables.table import counted, listing
+from bptorch.tables.table import listing
 
 FEWEST_TRAINING_ROWS = 4
+_FEWEST_GROUPS = 3  # for folds inside a fit; with fewer, the groups are split
 
 
-def assign_folds(
-    rows: int, folds: int, seed: int, classes: np.ndarray | None = None, contiguous: bool = False
-) -> np.ndarray:
+def assign_folds(rows: int, folds: int, seed: int, classes: np.ndarray | None = None) -> np.ndarray:
     """A fold number for each row. The folds' sizes, and a class's counts in them, are within one."""
-    if contiguous:
-        return np.arange(rows) * folds // max(rows, 1)
     order = np.random.default_rng([seed, 1]).permutation(rows)
     if classes is not None:
         order = order[np.argsort(np.asarray(classes)[order], kind="stable")]
     numbers = np.empty(rows, dtype=np.int64)
     numbers[order] = np.arange(rows) % folds
     return numbers
+
+
+def folds_of(
+    dataset: Dataset,
+    rows: np.ndarray,
+    most: int,
+    seed: int,
+    classes: np.ndarray | None,
+    fewest: int = _FEWEST_GROUPS,
+) -> np.ndarray:
+    """Each of these rows' fold, from 0: blocks of time, or else whole groups dealt out evenly."""
+    if dataset.order_in_time is not None:
+        times = dataset.order_in_time[rows]
+        blocks = np.searchsorted(np.sort(times), times) * min(most, len(rows)) // len(rows)
+        if len((found := np.unique(blocks, return_inverse=True))[0]) >= fewest:
+            return found[1]
+    groups = dataset.groups_of(rows)
+    if dataset.groups is None or groups.max() + 1 < fewest:
+        return assign_folds(len(rows), most, seed, classes)
+    sizes, firsts = np.bincount(groups), np.unique(groups, return_index=True)[1]
+    # Groups of like size are dealt out one after another, and so are those of a class.
+    strata = -np.log2(sizes).round() + (0 if classes is None else 100 * classes[firsts])
+    return assign_folds(len(sizes), most, seed, strata)[groups]
 
 
 def fixed_split(labelled: Sequence[np.ndarray], last: int | None) -> np.ndarray:
@@ -47,21 +67,18 @@ def check_enough(split: np.ndarray, label: str, targets: Sequence[str], advice: 
         )
 
 
-def split_notes(split: np.ndarray, fraction: float) -> list[str]:
-    notes = []
-    if unlabelled := (split == "unlabelled").sum():
-        notes.append(f"{counted(unlabelled, 'row')} with no target value will be predicted, not learnt from.")
-    if fraction > 0 and not (split == "test").any():
-        notes.append("There are too few rows to hold any out for a test.")
-    return notes
-
-
-def held_out_count(rows: int, fraction: float) -> int:
+def held_out_count(rows: int, fraction: float, fewest: int = FEWEST_TRAINING_ROWS) -> int:
     """How many of ``rows`` a test fraction takes: at least one, unless training would be left too few."""
-    return 0 if fraction == 0 else max(0, min(max(1, round(rows * fraction)), rows - FEWEST_TRAINING_ROWS))
+    return 0 if fraction == 0 else max(0, min(max(1, round(rows * fraction)), rows - fewest))
 
 
-def draw_test_rows(rows: int, fraction: float, seed: int, classes: np.ndarray | None = None) -> np.ndarray:
+def draw_test_rows(
+    rows: int,
+    fraction: float,
+    seed: int,
+    classes: np.ndarray | None = None,
+    fewest: int = FEWEST_TRAINING_ROWS,
+) -> np.ndarray:
     """A mask of random test rows. Each class gives its share of them, and keeps a row for training."""
     codes = np.zeros(rows, dtype=np.int64) if classes is None else np.asarray(classes)
     order = np.random.default_rng([seed, 0]).permutation(rows)
@@ -72,26 +89,52 @@ def draw_test_rows(rows: int, fraction: float, seed: int, classes: np.ndarray | 
     turns = np.argsort((rank + 0.5) / size, kind="stable")
     turns = turns[(rank < size - 1)[turns]]
     mask = np.zeros(rows, dtype=bool)
-    mask[order[turns[: held_out_count(rows, fraction)]]] = True
+    mask[order[turns[: held_out_count(rows, fraction, fewest)]]] = True
     return mask
 
 
-def cross_validation(dataset: Dataset, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(fit rows, held-out rows) for each round, as positions in the dataset, over its training rows."""
+def hold_out(dataset: Dataset, fraction: float, seed: int) -> np.ndarray:
+    """This share of the training rows: the latest, or else whole groups at random."""
+    rows = dataset.rows("train")
+    if dataset.times is not None:
+        times, count = dataset.times[rows], held_out_count(len(rows), fraction)
+        chosen = times > np.sort(times)[-count - 1]
+        if count and not chosen.any():
+            chosen = times == times.max()
+    else:
+        groups, classes = dataset.groups_of(rows), _classes(dataset, rows)
+        firsts = np.unique(groups, return_index=True)[1]
+        fewest = -(-FEWEST_TRAINING_ROWS * len(firsts) // len(rows))
+        chosen = draw_test_rows(
+            len(firsts), fraction, seed, None if classes is None else classes[firsts], fewest
+        )[groups]
+    return rows[chosen] if (~chosen).sum() >= FEWEST_TRAINING_ROWS else rows[:0]
+
+
+def cross_validation(
+    dataset: Dataset, folds: int, seed: int, exactly: bool = True
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(fit rows, held-out rows) for each round, as positions in the dataset, over its training rows.
+
+    Unless ``exactly``, too few rows give fewer rounds, or none.
+    """
     rows = dataset.rows("train")
     if dataset.window is not None:
         # The first block only trains. A round stops where its first forecast is made, a horizon earlier.
         blocks = np.array_split(rows, folds + 1)[1:]
         rounds = [(rows[rows <= block[0] - dataset.window.horizon], block) for block in blocks if len(block)]
     else:
-        classes = None
-        if dataset.task == "classification":
-            classes = pd.factorize(dataset.targets.iloc[rows, 0])[0]
-        numbers = assign_folds(len(rows), folds, seed, classes)
+        numbers = folds_of(dataset, rows, folds, seed, _classes(dataset, rows), fewest=1)
         rounds = [(rows[numbers != fold], rows[numbers == fold]) for fold in np.unique(numbers)]
-    if len(rounds) < folds or min(len(fit) for fit, _ in rounds) < FEWEST_TRAINING_ROWS:
+    enough = all(len(fit) >= FEWEST_TRAINING_ROWS for fit, _ in rounds)
+    if exactly and (len(rounds) < folds or not enough):
+        groups = "" if dataset.groups is None else f" in {dataset.groups_of(rows).max() + 1} groups"
         raise InputError(
-            f"{len(rows)} training rows are too few for data.cross_validate={folds}: each round needs "
+            f"{len(rows)} training rows{groups} are too few for data.cross_validate={folds}: each round needs "
             f"{FEWEST_TRAINING_ROWS} rows to train on and one to score."
         )
-    return rounds
+    return rounds if enough else []
+
+
+def _classes(dataset: Dataset, rows: np.ndarray) -> np.ndarray | None:
+    return pd.factorize(dataset.targets.iloc[rows, 0])[0] if dataset.task == "classification" else None

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bptorch.data.sources import Sources
+from bptorch.data.splits import FEWEST_TRAINING_ROWS
 from bptorch.errors import InputError
 from bptorch.model.targets import Task
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP
+from bptorch.tables.table import listing
 
 _MOST_GRADES, _ROWS_A_GRADE = 20, 3
 
 
-def labelled_rows(targets: Sequence[Column]) -> np.ndarray:
-    """Which rows have a value for every target."""
+def labelled_rows(targets: Sequence[Column], partial: bool) -> np.ndarray:
+    """Which rows have a value for every target or, if ``partial``, for any."""
     present = [pd.notna(one.words()) if one.kind() == "text" else one.kinds > GAP for one in targets]
-    return np.all(present, axis=0)
+    return np.any(present, axis=0) if partial else np.all(present, axis=0)
 
 
 def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task:
@@ -43,17 +46,18 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task
     return "regression"
 
 
-def class_labels(parts: Sequence[Column], rows: np.ndarray) -> np.ndarray:
-    """The labels of a target's parts, one after another, as plain str, int or float; NaN where missing.
+def class_labels(
+    sources: Sources, first: Column, rows: np.ndarray, policy: str
+) -> tuple[np.ndarray, list[str]]:
+    """A target's labels as plain str, int or float, NaN where missing; and notes.
 
-    ``rows`` are the training rows of the first part, which decide the labels' type and spelling.
+    The training ``rows`` decide the labels' type and spelling.
     """
-    first = parts[0]
     if first.kind(rows) == "text":
-        known = first.categories(rows)
-        codes, labels = pd.factorize(np.concatenate([part.words(known) for part in parts]))
+        words, notes = sources.categories(first, rows, None, policy)
+        codes, labels = pd.factorize(words)
     else:
-        codes, values = pd.factorize(np.concatenate([part.numbers() for part in parts]))
+        (codes, values), notes = pd.factorize(sources.numbers(first)), []
         labels = [int(value) if value.is_integer() else value for value in values.tolist()]
     count = len(np.unique(codes[rows]))
     advice = "Name another column with data.target, or set data.task=regression if it holds quantities."
@@ -63,14 +67,26 @@ def class_labels(parts: Sequence[Column], rows: np.ndarray) -> np.ndarray:
         raise InputError(
             f"The target '{first.name}' is a new class in every row, such as '{example}'. {advice}"
         )
-    return np.array([*labels, np.nan], dtype=object)[codes]
+    return np.array([*labels, np.nan], dtype=object)[codes], notes
 
 
 def check_varies(targets: pd.DataFrame, rows: np.ndarray) -> None:
-    for name, column in targets.items():
-        values = column.to_numpy()[rows]
-        if (values == values[0]).all():
+    for name, column in targets.iloc[rows].items():
+        if column.nunique() < 2:
+            value = next(iter(column.dropna()), "empty")
             raise InputError(
-                f"The target '{name}' is {values[0]} in every training row, so there is nothing to learn. "
+                f"The target '{name}' is {value} in every training row, so there is nothing to learn. "
                 "Name another with data.target, or choose other test rows."
             )
+
+
+def learnable(targets: pd.DataFrame, rows: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
+    """Several targets without those that these rows can teach nothing about; and a note on them."""
+    known = targets.iloc[rows]
+    idle = known.columns[(known.nunique() < 2) | (known.count() < FEWEST_TRAINING_ROWS)]
+    if len(idle) in (0, targets.shape[1]):
+        return targets, []
+    note = (
+        f"Set aside targets that never change or have under {FEWEST_TRAINING_ROWS} values: {listing(idle)}."
+    )
+    return targets.drop(columns=idle), [note]

@@ -2,150 +2,186 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bptorch.data.cells import Cell
 from bptorch.data.dataset import Dataset
-from bptorch.evaluation.baselines import linear_model
-from bptorch.evaluation.scores import Scores, class_scores, finite, mean, mean_and_spread, regression_scores
+from bptorch.data.lessons import wild_among
+from bptorch.evaluation.baselines import baseline_values
+from bptorch.evaluation.judge import Contest, Judge
+from bptorch.evaluation.scores import Scores, finite, mean_and_spread
 from bptorch.model.fitted import LEVEL, Model
 from bptorch.record import FitRecord
 
-# One round of cross-validation: the rows it learnt from, the rows it held out, and its model.
-Round = tuple[np.ndarray, np.ndarray, Model]
+
+class Round(NamedTuple):
+    """A model, the rows that it learnt from, and rows that informed nothing in it."""
+
+    rows: np.ndarray
+    held: np.ndarray
+    model: Model
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """The arrays have a row for each of the dataset's.
 
-    ``actual`` and ``predicted`` are (rows, targets) numbers, with NaN in unlabelled rows; or for classes
-    (rows,) positions in ``classes``, with -1.
+    ``actual`` and ``predicted`` are (rows, targets) numbers, with NaN where nothing was measured; or for
+    classes (rows,) positions in ``classes``, with -1.
     """
 
     dataset: Dataset
     fit: FitRecord
+    saved: Model  # the fit's model, unless it then learnt the test rows too
     seed: int
     classes: list[Any] | None  # the model's, then any that only test rows have
-    values: np.ndarray  # ``Model.values``
+    fitted: np.ndarray  # ``Model.values``, with a column for each of ``classes``
+    values: np.ndarray  # the same, but from a round that held the row out if that is how the score is made
+    margins: np.ndarray | None  # of the intervals around ``values``
     actual: np.ndarray
     predicted: np.ndarray
-    scores: dict[str, Scores | None]  # "train", "validation" and "test"
-    baselines: dict[str, Scores | None]  # on the test rows
+    held: np.ndarray  # the rows of the test score
+    wild: list[Cell]
+    scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
+    baselines: dict[str, Scores | None]  # on the rows of the test score
+    contests: list[Contest]  # that the network did not win
     intervals: Scores | None
     cross_validation: Scores | None
 
     @property
+    def kind(self) -> str:
+        return "cross_validation" if self.dataset.cross_validated and len(self.held) else "test_rows"
+
+    @property
     def held_out(self) -> str:
         """The split to judge by: the test rows, or the training rows if there are none."""
+        if self.kind == "cross_validation":
+            return self.kind
         return "test" if self.scores["test"] else "train"
+
+    @property
+    def split(self) -> np.ndarray:
+        """What each row's ``values`` are."""
+        split = self.dataset.split
+        return np.where(split == "train", self.kind, split) if self.kind == "cross_validation" else split
+
+    def rows(self, split: str) -> np.ndarray:
+        """Those to draw: a wild row would squeeze all others into a corner."""
+        return np.setdiff1d(np.flatnonzero(self.split == split), [cell.row for cell in self.wild]).astype(int)
+
+
+class _HeldOut:
+    """What the rounds' models, and baselines that learn the same rows, say of the rows that they held out."""
+
+    def __init__(self, judge: Judge, rounds: Sequence[Round], seed: int, guard: bool, rivals: bool) -> None:
+        self.rounds, self.rows = rounds, np.concatenate([one.held for one in rounds])
+        values, margins = zip(*(judge.predict(one.model, one.held) for one in rounds), strict=True)
+        self.values, self.margins = np.concatenate(values), np.concatenate(margins)
+        each = [
+            baseline_values(judge.dataset, *one[:2], judge.classes, seed, guard, rivals) for one in rounds
+        ]
+        names = [name for name in each[0] if all(name in one for one in each)]
+        self.baselines = {name: np.concatenate([one[name] for one in each]) for name in names}
 
 
 @np.errstate(all="ignore")  # a wild test row may overflow; its scores then become None
-def evaluate(dataset: Dataset, fit: FitRecord, seed: int, rounds: Sequence[Round] = ()) -> Evaluation:
-    judge = _Judge(dataset, fit.model)
-    train, test = dataset.rows("train"), dataset.rows("test")
-    values = fit.model.values(dataset.inputs)
-    predicted = judge.answers(fit.model, values)
-    validation = None
+def evaluate(
+    dataset: Dataset,
+    fit: FitRecord,
+    seed: int,
+    rounds: Sequence[Round] = (),
+    saved: Model | None = None,
+    guard: bool = True,
+    rivals: bool = True,
+) -> Evaluation:
+    """``rounds`` are those of a cross-validation. Without ``rivals``, the only learnt baseline is linear."""
+    judge, train, test = Judge(dataset, fit.model), dataset.rows("train"), dataset.rows("test")
+    fitted, margins = judge.predict(fit.model, slice(None))
+    values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
+    crossed = _HeldOut(judge, rounds, seed, guard, rivals and pooled) if len(rounds) else None
+    tested = _HeldOut(judge, [Round(train, test, fit.model)], seed, guard, rivals) if len(test) else None
+    scored = crossed if pooled else tested
+    held = scored.rows if scored else test
+    if scored:
+        values[held], margins[held] = scored.values, scored.margins
+    if saved and len(new := dataset.rows("unlabelled")):
+        values[new], margins[new] = judge.predict(saved, new)
+
+    wild = wild_among(dataset, np.union1d(train, test)) if guard else []
+    sound, learnt = (~np.isin(rows, [cell.row for cell in wild]) for rows in (held, train))
+    scores = {"train": judge.score(train[learnt], fitted[train[learnt]]), "validation": None}
     if fit.validation is not None:
-        known = ~np.isnan(fit.validation).any(axis=1)
-        validation = judge.score(train[known], judge.answers(fit.model, fit.validation[known]))
+        known = learnt & ~np.isnan(fit.validation).any(axis=1)
+        scores["validation"] = judge.score(train[known], judge.aligned(fit.model, fit.validation[known]))
+    scores["test"] = judge.score(held, values[held], uncertainty=True)
+    if not sound.all():
+        scores["test_without_wild"] = judge.score(held[sound], values[held[sound]], uncertainty=True)
+    baselines = scored.baselines if scored else {}
+    plain = ["linear", *["last_value"] * bool(dataset.window), "majority" if judge.classes else "mean"]
     return Evaluation(
         dataset=dataset,
         fit=fit,
+        saved=saved or fit.model,
         seed=seed,
         classes=judge.classes,
+        fitted=fitted,
         values=values,
+        margins=None if np.isnan(margins).all() else margins,
         actual=judge.actual,
-        predicted=predicted,
-        scores={
-            "train": judge.score(train, predicted[train]),
-            "validation": validation,
-            "test": judge.score(test, predicted[test]),
-        },
-        baselines=_baselines(judge, seed),
-        intervals=_intervals(fit.model, judge.actual[test], predicted[test]),
-        cross_validation=_cross_validation(judge, rounds, seed) if len(rounds) else None,
+        predicted=values.argmax(axis=1) if judge.classes else values,
+        held=held,
+        wild=wild,
+        scores=scores,
+        baselines=dict.fromkeys(plain * (not scored))
+        | {name: judge.score(held, one) for name, one in baselines.items()},
+        contests=[
+            contest
+            for name, other in baselines.items()
+            if name != plain[-1]
+            for contest in judge.contests(name, held[sound], values[held[sound]], other[sound])
+        ],
+        intervals=_intervals(judge, held, values, margins),
+        cross_validation=_cross_validation(judge, crossed) if crossed else None,
     )
 
 
-class _Judge:
-    """Scores any model on any rows, with one numbering of the classes."""
-
-    def __init__(self, dataset: Dataset, model: Model) -> None:
-        self.dataset, self.names = dataset, model.targets.names
-        self.classes: list[Any] | None = None
-        if model.targets.classes is None:
-            self.actual = dataset.targets.to_numpy(dtype=float)
-        else:
-            labels = dataset.targets.iloc[:, 0]
-            self.classes = list(dict.fromkeys([*model.targets.classes, *labels.dropna().unique().tolist()]))
-            self.actual = self._positions(labels)
-
-    def answers(self, model: Model, values: np.ndarray) -> np.ndarray:
-        if model.targets.classes is None:
-            return values
-        return self._positions(model.targets.classes)[values.argmax(axis=1)]
-
-    def score(self, rows: np.ndarray, predicted: np.ndarray) -> Scores | None:
-        if not len(rows):
-            return None
-        if self.classes is None:
-            return regression_scores(self.actual[rows], predicted, self.names)
-        return class_scores(self.actual[rows], predicted, self.classes)
-
-    def score_model(self, model: Model, rows: np.ndarray) -> Scores | None:
-        return self.score(rows, self.answers(model, model.values(self.dataset.inputs.iloc[rows])))
-
-    def _positions(self, labels: Any) -> np.ndarray:
-        return pd.Index(self.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
-
-
-def _baselines(judge: _Judge, seed: int) -> dict[str, Scores | None]:
-    dataset = judge.dataset
-    train, test = dataset.rows("train"), dataset.rows("test")
-    scores = {"linear": judge.score_model(linear_model(dataset, train, seed), test) if len(test) else None}
-    if dataset.last_value is not None:
-        scores["last_value"] = judge.score(test, dataset.last_value.to_numpy(dtype=float)[test])
-    if judge.classes is None:
-        means = [mean(column) for column in judge.actual[train].T]
-        scores["mean"] = judge.score(test, np.tile(means, (len(test), 1)))
-    else:
-        scores["majority"] = judge.score(test, np.full(len(test), np.bincount(judge.actual[train]).argmax()))
-    return scores
-
-
-def _intervals(model: Model, actual: np.ndarray, predicted: np.ndarray) -> Scores | None:
-    if (margin := model.margin()) is None:
+def _intervals(judge: Judge, held: np.ndarray, values: np.ndarray, margins: np.ndarray) -> Scores | None:
+    if np.isnan(margins).all():
         return None
-    covered = np.abs(actual - predicted) <= margin
-    names = list(enumerate(model.targets.names))
+    beyond = pd.DataFrame(np.abs(judge.actual[held] - values[held]) - margins[held], columns=judge.names)
+    coverage = (beyond <= 0).sum() / beyond.count()
+    widths = pd.DataFrame(margins[judge.dataset.rows("train")], columns=judge.names)
     return {
         "level": LEVEL,
-        "half_width": {name: finite(margin[i]) for i, name in names},
-        "test_coverage": {name: float(covered[:, i].mean()) if len(actual) else None for i, name in names},
+        "half_width": widths.median().map(finite).to_dict(),
+        "half_width_range": {name: [finite(one.min()), finite(one.max())] for name, one in widths.items()},
+        "test_coverage": {name: finite(share) for name, share in coverage.items()},
     }
 
 
-def _cross_validation(judge: _Judge, rounds: Sequence[Round], seed: int) -> Scores:
+def _cross_validation(judge: Judge, crossed: _HeldOut) -> Scores:
+    """``mean`` pools the held-out rows: the mean of the rounds' RMSEs is too low, and for single rows the MAE."""
     measure = "rmse" if judge.classes is None else "accuracy"
+    cuts = np.cumsum([len(one.held) for one in crossed.rounds])[:-1]
 
-    def gathered(scores: list[Scores]) -> Scores:
-        group = mean_and_spread([one[measure] for one in scores])
-        if "per_target" in scores[0]:
+    def gathered(whole: Any, each: list[Any]) -> Scores:
+        group = mean_and_spread([one[measure] for one in each])
+        group |= {"mean": whole[measure], "standard_error": whole["standard_error"]}
+        if "per_target" in whole:
             group["per_target"] = {
-                name: gathered([one["per_target"][name] for one in scores]) for name in judge.names
+                name: gathered(whole["per_target"][name], [one["per_target"][name] for one in each])
+                for name in judge.names
             }
         return group
 
-    network = [judge.score_model(model, held) for _, held, model in rounds]
-    linear = [judge.score_model(linear_model(judge.dataset, rows, seed), held) for rows, held, _ in rounds]
-    return {
-        "rounds": len(rounds),
-        "measure": measure,
-        **gathered([scores for scores in network if scores]),
-        "linear": gathered([scores for scores in linear if scores]),
-    }
+    network, linear = (
+        gathered(
+            judge.score(crossed.rows, values, uncertainty=True),
+            list(map(judge.score, np.split(crossed.rows, cuts), np.split(values, cuts))),
+        )
+        for values in (crossed.values, crossed.baselines["linear"])
+    )
+    return {"rounds": len(crossed.rounds), "measure": measure, **network, "linear": linear}

@@ -43,7 +43,10 @@ def importance(evaluation: Evaluation) -> Importance:
     nodes = sum(len(layer.bias) for member in model.members for layer in member)
     most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), 200, 2000))
     split = "test" if len(dataset.rows("test")) >= _FEWEST_TEST_ROWS else "train"
-    rows, train = (sample(dataset.rows(name), most, evaluation.seed) for name in (split, "train"))
+    wild = [cell.row for cell in evaluation.wild]
+    rows, train = (
+        sample(np.setdiff1d(dataset.rows(name), wild), most, evaluation.seed) for name in (split, "train")
+    )
     miv = _mean_impact(model, dataset.inputs.iloc[train])
     return Importance(_permutation(evaluation, rows), miv, split, len(rows), len(train))
 
@@ -57,9 +60,12 @@ def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
     def error(values: np.ndarray) -> np.ndarray:
         if model.targets.classes is not None:
             return np.array([-(values * actual).sum(axis=-1).mean()])
-        return np.array([root_mean_square(errors) for errors in (values - actual).T])
+        each = zip((values - actual).T, ~np.isnan(actual.T), strict=True)
+        return np.array(
+            [root_mean_square(errors[known]) if known.any() else np.nan for errors, known in each]
+        )
 
-    usual = error(evaluation.values[rows])
+    usual = error(evaluation.fitted[rows, : actual.shape[1]])
     return np.array([error(probe.values(i, probe.rows[orders, i])) - usual for i in range(len(model.inputs))])
 
 
@@ -78,7 +84,11 @@ def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
 def responses(evaluation: Evaluation, positions: np.ndarray) -> list[Response]:
     """The partial dependence on each of these inputs, across its training range."""
     dataset, model = evaluation.dataset, evaluation.fit.model
-    rows = sample(dataset.rows("train"), _RESPONSE_ROWS, evaluation.seed)
+    rows = sample(
+        np.setdiff1d(dataset.rows("train"), [cell.row for cell in evaluation.wild]),
+        _RESPONSE_ROWS,
+        evaluation.seed,
+    )
     probe, found = Probe(model, dataset.inputs.iloc[rows]), []
     settings: Any
     for position in positions:

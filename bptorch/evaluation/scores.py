@@ -27,35 +27,65 @@ def root_mean_square(values: np.ndarray) -> float:
     return math.sqrt(np.square(values / size).mean()) * size if 0 < size < math.inf else size
 
 
-def regression_scores(actual: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> Scores:
-    """Both arrays are (rows, targets). Several targets pool their errors and average their R²."""
+def standard_error(values: np.ndarray, groups: np.ndarray) -> float | None:
+    """That of the values' mean, where only those of different groups are independent."""
+    sums = np.bincount(groups, values - values.mean())[np.unique(groups)]
+    return (
+        finite(math.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values)) if len(sums) > 1 else None
+    )
+
+
+def regression_scores(
+    actual: np.ndarray, predicted: np.ndarray, names: Sequence[str], groups: np.ndarray | None = None
+) -> Scores:
+    """Both arrays are (rows, targets); a NaN in ``actual`` does not count. ``groups`` add a standard error.
+
+    Several targets pool their errors and average their R².
+    """
+
+    def scored(columns: slice) -> Scores:
+        rows, _ = cells = (~np.isnan(actual[:, columns])).nonzero()
+        scores = _error_scores(
+            actual[:, columns][cells], predicted[:, columns][cells], None if groups is None else groups[rows]
+        )
+        return {"rows": len(rows), **scores}
+
     with np.errstate(all="ignore"):
-        each = [_error_scores(one, other) for one, other in zip(actual.T, predicted.T, strict=True)]
-        if len(each) == 1:
-            return {"rows": len(actual), **each[0]}
-        pooled = _error_scores(actual.ravel(), predicted.ravel())
+        pooled = scored(slice(None)) | {"rows": len(actual)}
+        if len(names) == 1:
+            return pooled
+        each = [scored(slice(target, target + 1)) for target in range(len(names))]
     for key in ("mape", "r2"):
         figures = [scores[key] for scores in each]
         pooled[key] = None if None in figures else mean(np.array(figures))
-    return {"rows": len(actual), **pooled, "per_target": dict(zip(names, each, strict=True))}
+    return {**pooled, "per_target": dict(zip(names, each, strict=True))}
 
 
-def _error_scores(actual: np.ndarray, predicted: np.ndarray) -> Scores:
+def _error_scores(actual: np.ndarray, predicted: np.ndarray, groups: np.ndarray | None) -> Scores:
+    if not len(actual):
+        return dict.fromkeys(["rmse", "mae", "mape", "r2", "sse", *["standard_error"] * (groups is not None)])
     errors, sizes = actual - predicted, np.abs(actual)
     rmse = root_mean_square(errors)
     sse = rmse * rmse * len(errors)
     unexplained = rmse / root_mean_square(actual - mean(actual)) if actual.min() < actual.max() else math.nan
-    return {
+    scores = {
         "rmse": finite(rmse),
         "mae": finite(mean(np.abs(errors))),
         "mape": finite(mean(np.abs(errors) / sizes)) if sizes.min() > _ZERO * sizes.max() else None,
         "r2": finite(1 - unexplained * unexplained),
         "sse": finite(sse) if sse or not rmse else None,
     }
+    if groups is not None:
+        relative = standard_error(np.square(errors / (rmse or 1)), groups)
+        scores["standard_error"] = None if relative is None else finite(rmse * relative / 2)
+    return scores
 
 
-def class_scores(actual: np.ndarray, predicted: np.ndarray, classes: Sequence[Any]) -> Scores:
-    """Both arrays hold positions in ``classes``."""
+def class_scores(
+    actual: np.ndarray, chances: np.ndarray, classes: Sequence[Any], groups: np.ndarray | None = None
+) -> Scores:
+    """``actual`` holds positions in ``classes``, and ``chances`` is (rows, classes)."""
+    predicted = chances.argmax(axis=1)
     hits, present, chosen = (
         np.bincount(codes, minlength=len(classes)).tolist()
         for codes in (actual[actual == predicted], actual, predicted)
@@ -69,12 +99,42 @@ def class_scores(actual: np.ndarray, predicted: np.ndarray, classes: Sequence[An
         }
         for label, right, rows, picks in zip(classes, hits, present, chosen, strict=True)
     }
-    return {"rows": len(actual), "accuracy": sum(hits) / len(actual), "per_class": per_class}
+    areas = [
+        area_under_roc(actual == code, chances[:, code])
+        for code, rows in enumerate(present)
+        if 0 < rows < len(actual)
+    ]
+    scores = {
+        "rows": len(actual),
+        "accuracy": sum(hits) / len(actual),
+        "balanced_accuracy": float(
+            np.mean([right / rows for right, rows in zip(hits, present, strict=True) if rows])
+        ),
+        "log_loss": finite(-np.log(chances[np.arange(len(actual)), actual].clip(_ZERO)).mean()),
+        "auc": finite(np.mean(areas)) if areas else None,
+        "per_class": per_class,
+    }
+    return (
+        scores
+        if groups is None
+        else scores | {"standard_error": standard_error(1.0 * (actual == predicted), groups)}
+    )
+
+
+def threshold_counts(belongs: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The true and the false positives as the threshold falls past each distinct chance, starting with none."""
+    places = np.unique(-chances, return_inverse=True)[1] + 1
+    return np.bincount(places, belongs).cumsum(), np.bincount(places, ~belongs).cumsum()
+
+
+def area_under_roc(belongs: np.ndarray, chances: np.ndarray) -> float:
+    true, false = threshold_counts(belongs, chances)
+    return float(np.diff(false) @ (true[1:] + true[:-1]) / (2 * true[-1] * false[-1]))
 
 
 def mean_and_spread(figures: Sequence[float | None]) -> Scores:
     """The figures of several rounds, with their mean and sample standard deviation."""
-    values = np.array(figures, dtype=float)
+    values = np.array([one for one in figures if one is not None] or [math.nan])
     centre, count = mean(values), len(values)
     spread = root_mean_square(values - centre) * math.sqrt(count / (count - 1)) if count > 1 else None
     return {"mean": finite(centre), "std": finite(spread), "scores": list(figures)}

@@ -105,7 +105,7 @@ def _positions(graph: _Graph, items: list[Any]) -> list[str]:
     given, codes = graph.input("texts", TensorProto.STRING, len(items)), []
     for i, item in enumerate(items):
         # ONNX can only compare text exactly, so each usual spelling is listed.
-        changes = (str.upper, str.title, str.capitalize, str.lower, str)
+        changes = (str,) if item.cased else (str.upper, str.title, str.capitalize, str.lower, str)
         usual = {
             change(" ".join(text.split())): k for change in changes for text, k in item.spellings.items()
         }

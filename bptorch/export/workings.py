@@ -78,7 +78,8 @@ def _inputs(sheet: Sheet, model: Model, typed: list[str]) -> tuple[dict[int, str
         categories[i] = f"Inputs!$C${top}:$C${top + len(item.categories) - 1}"
         for row, (text, position) in enumerate(item.spellings.items(), top):
             # EXACT, because MATCH and COUNTIF take * ? and ~ for wildcards.
-            match = f"IF(EXACT(LOWER(TRIM({cell})),LOWER(TRIM(C{row}))),D{row},-1)"
+            texts = (f"TRIM({one})" if item.cased else f"LOWER(TRIM({one}))" for one in (cell, f"C{row}"))
+            match = f"IF(EXACT({','.join(texts)}),D{row},-1)"
             sheet.add(None, None, text, position, Formula(match))
     return categories, values
 

@@ -41,15 +41,15 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
     labelled = targets.notna().all(axis=1).to_numpy()
     targets.loc[~labelled] = np.nan
     parts = np.split(labelled, [len(sources.main) - history] if len(sources.tables) > 1 else [])
-    last = settings.test_last or held_out_count(int(labelled.sum()), settings.test_fraction) or None
+    last = settings.test_last or held_out_count(int(labelled.sum()), settings.held_out_share) or None
     split = fixed_split(parts, last)
     check_enough(split, label, names, spent)
     train = np.flatnonzero(split == "train")
     check_varies(targets, train)
 
     past = np.sort(timeline.order[: windows.positions[train[-1]] - window.horizon + 1])
-    others, left_out = screen_inputs(choice, past) if choice.inputs_named else ([], [])
-    series |= {column.name: sources.values(column, past) for column in others}
+    others, left_out = screen_inputs(choice, past, "merge") if choice.inputs_named else ([], [])
+    series |= {column.name: sources.values(column, past, None, "merge")[0] for column in others}
     order_by = list(timeline.order_by)
     not_time = [one.name for one in time_columns(sources.main) if one.name not in order_by]
     window = replace(window, series=list(series), order_by=order_by, not_time=not_time)
@@ -86,6 +86,7 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
         split=split,
         notes=notes,
         window=window,
+        units={name: sources.main.column(one).unit() for name, (one, _) in window.inputs.items()},
         last_value=pd.DataFrame(latest, index=cells.index),
         dates=frozenset(name for name, (one, _) in window.inputs.items() if one in dates),
     )

@@ -91,6 +91,32 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     return Timeline(order, first, keys[0][order], tuple(notes), names)
 
 
+def sample_dates(table: Table, excluded: Collection[str]) -> pd.Series | None:
+    """When each row of a table of samples was measured, as a rank, under its column's name. None if undated.
+
+    A row with no date has that of the row above. Dates that cannot be read leave the rows in their order.
+    """
+    columns = [one for one in time_columns(table) if one.name not in excluded]
+    columns = [
+        one
+        for one in columns
+        if one.kind() == "date" or holds_date_numbers(one) or _UNITS[0].fullmatch(fold(one.name))
+    ]
+    if not columns:
+        return None
+    first = columns[0]
+    clocks = [one for one in columns[1:] if one.kind() == "date" and _is_clock(one)]
+    try:
+        keys = [min(_readings(one), key=_disorder) for one in (first, *clocks[:1])]
+        frame = pd.DataFrame(dict(enumerate(keys))).ffill().bfill()
+        ranks = frame.groupby(list(frame), dropna=False).ngroup()
+    except InputError:
+        ranks = pd.Series(np.arange(len(table)))
+    if first.kind() == "date" and _is_clock(first):  # times of day come round again
+        ranks = pd.Series(np.arange(len(table)))
+    return ranks.rename(first.name) if ranks.nunique() > 1 else None
+
+
 def following(timeline: Timeline, count: int) -> list[Any]:
     """The next ``count`` cells of the time column, or Nones where they cannot be told."""
     times, column = timeline.times, timeline.column
@@ -132,12 +158,21 @@ def _is_clock(column: Column) -> bool:
     return bool(re.match(r"\d\d?:", column.texts()[0]))
 
 
+def _readings(column: Column) -> list[np.ndarray]:
+    return column.moments() if column.kind() == "date" else [_numbered_times(column)]
+
+
+def _disorder(times: np.ndarray) -> tuple[bool, float]:
+    """Of day-first and month-first, the right one runs one way in even steps."""
+    times = times[~pd.isna(times)]
+    return not _direction(times), _unevenness(times)
+
+
 def _times(column: Column) -> np.ndarray:
-    readings = column.moments() if column.kind() == "date" else [_numbered_times(column)]
+    readings = _readings(column)
     if (missing := pd.isna(readings[0])).any():
         raise column.fault(int(missing.argmax()), f"gives no time for its row. {_file_order(column)}")
-    # Of day-first and month-first, the right one runs one way in even steps.
-    readings.sort(key=lambda times: (not _direction(times), _unevenness(times)))
+    readings.sort(key=_disorder)
     best = readings[0]
     for other in readings[1:]:
         as_orderly = bool(_direction(other)) == bool(_direction(best))

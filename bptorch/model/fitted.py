@@ -1,7 +1,7 @@
 """A trained model: raw columns go in, real units come out."""
 
-import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -17,11 +17,14 @@ from bptorch.model.file import FILE_NAME, MODEL_FORMAT
 from bptorch.model.graph import gradient
 from bptorch.model.inputs import CODINGS, Input, feature_graph
 from bptorch.model.operations import FUNCTIONS, Operation, evaluate
+from bptorch.model.region import Region
+from bptorch.model.spread import Spread, sparseness
 from bptorch.model.targets import Targets, Task
 from bptorch.names import fold
 from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
 
 LEVEL = 0.9  # of a prediction interval, unless set
+NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
 _CHUNK_VALUES = 2**19  # of the widest operation at once
 _SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
 
@@ -58,6 +61,7 @@ class Model:
     ``trend``, which only a forecast has, is a linear map of the features that is added to the
     result in the target's units: a saturating network cannot follow a series out of its range.
     ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
+    Those widen by ``spread`` where the data were noisier, and away from the ``region`` of the training rows.
     """
 
     inputs: list[Input]
@@ -68,6 +72,8 @@ class Model:
     trend: Layer | None = None
     window: Window | None = None
     residuals: np.ndarray | None = None
+    spread: Spread | None = None
+    region: Region | None = None
 
     @property
     def task(self) -> Task:
@@ -128,23 +134,48 @@ class Model:
 
     def predict_interval(self, data: Any, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds, shaped as ``predict``'s result, that hold this share of true values."""
-        margin = self.margin(level)
-        if margin is None:
+        values = self.values(numbers := self._checked(data))
+        if (margins := self.margins(numbers, values, level)) is None:
             raise InputError(f"A {level:.0%} interval needs a regression with enough validation rows.")
-        values = self.values(self._checked(data))
-        return self.answers(values - margin), self.answers(values + margin)
+        return self.answers(values - margins), self.answers(values + margins)
 
     def gradient(self, data: Any) -> np.ndarray:
         """(rows, outputs, inputs): each value's or probability's slope in each input; 0 for a category."""
         return gradient(self.operations, self._checked(data))
 
-    def margin(self, level: float = LEVEL) -> np.ndarray | None:
-        """Each target's conformal half-width, unless there are too few residuals for this level."""
+    def margins(self, numbers: np.ndarray, values: np.ndarray, level: float = LEVEL) -> np.ndarray | None:
+        """(rows, targets): conformal half-widths for ``read``'s rows and their ``values``.
+
+        NaN for a target with too few residuals for this level, and None if all are such.
+        """
         check_number("interval", level, 0, 1)
         if self.residuals is None:
             return None
-        rank = math.ceil(round(level * (len(self.residuals) + 1), 9))
-        return self.residuals[max(rank, 1) - 1] if rank <= len(self.residuals) else None
+        counts = (self.residuals != NO_RESIDUAL).sum(axis=0)
+        above = counts - np.ceil((level * (counts + 1)).round(9)).clip(1).astype(int)
+        if (above < 0).all():
+            return None
+        usual = np.where(above < 0, np.nan, self.residuals[-1 - above.clip(0), np.arange(len(counts))])
+        if self.spread is None or self.region is None:
+            return np.tile(usual, (len(values), 1))
+        spread, region = self.spread, self.region
+        factors = [
+            spread.factors(z, values[part]) * sparseness(region.distances(z))
+            for part, z in self._features(numbers)
+        ]
+        return usual * np.concatenate(factors)
+
+    def distances(self, numbers: np.ndarray) -> np.ndarray:
+        """How far each of ``read``'s rows lies from the training rows. Above 1 is far; 0 if that is unknown."""
+        if self.region is None:
+            return np.zeros(len(numbers))
+        return np.concatenate([self.region.distances(z) for _, z in self._features(numbers)])
+
+    def _features(self, numbers: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        operations = self.operations[: 1 + [one.symbol for one in self.operations].index("z")]
+        length = max(256, _CHUNK_VALUES // max(operations[-1].width, 64))
+        for part in (slice(start, start + length) for start in range(0, len(numbers) or 1, length)):
+            yield part, evaluate(operations, {0: numbers[part]})[-1]
 
     def columns(self, data: Any) -> pd.DataFrame:
         """The model's inputs among the data, under the model's own names."""
@@ -192,6 +223,8 @@ class Model:
         for m, member in enumerate(self.members):
             layers |= {f"member.{m}.layer.{depth}": layer for depth, layer in enumerate(member)}
         arrays = {} if self.residuals is None else {"residuals": self.residuals}
+        for name, part in (("spread", self.spread), ("region", self.region)):
+            arrays |= {f"{name}.{key}": array for key, array in (part._asdict() if part else {}).items()}
         for name, (weight, bias) in layers.items():
             arrays |= {f"{name}.weight": weight, f"{name}.bias": bias}
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -233,6 +266,10 @@ def load(source: str | PathLike[str] | bytes) -> Model:
         def layer(name: str) -> Layer:
             return Layer(arrays[f"{name}.weight"], arrays[f"{name}.bias"])
 
+        def part(kind: Any, name: str) -> Any:
+            keys = [f"{name}.{key}" for key in kind._fields]
+            return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
+
         model = Model(
             inputs=[CODINGS[item.pop("kind")](**item) for item in description["inputs"]],
             targets=Targets(**description["targets"]),
@@ -242,9 +279,11 @@ def load(source: str | PathLike[str] | bytes) -> Model:
             ],
             activation=description["activation"],
             output=description["output"],
-            trend=layer("trend") if "trend.weight" in arrays else None,
+            trend=part(Layer, "trend"),
             window=Window(**description["window"]) if description["window"] else None,
             residuals=arrays.get("residuals"),
+            spread=part(Spread, "spread"),
+            region=part(Region, "region"),
         )
         known = model.activation in ACTIVATIONS and model.output in OUTPUTS and model.members
         if not known or not np.isfinite(model.values(np.full((1, len(model.inputs)), np.nan))).all():

@@ -13,8 +13,19 @@ from bptorch.model.operations import evaluate
 from bptorch.names import category_key, fold, label
 from bptorch.tables.column import Column
 from bptorch.tables.spellings import GAPS
+from bptorch.tables.units import in_unit
 
 _FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
+# What loggers and forms hold where there is no reading.
+MISSING_CODES = (-99, -99.9, -99.99, -999, -999.25, -999.9, -999.99, -9999, -9999.9, -99999, -32768, 999, 999.9, 9999, 9999.9, 99999)  # fmt: skip
+
+
+def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Which values are such a code, and lie far outside a column that runs from low to high."""
+    reach = 2 * (high - low)
+    far = (values < (0 if low >= 0 else low - reach)) | (values > max(high + reach, 1.5 * high))
+    far[far] = np.isin(values[far], MISSING_CODES)
+    return far
 
 
 def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
@@ -45,6 +56,8 @@ class NumberInput:
     low: float = 0.0
     high: float = 0.0
     date: bool | None = False  # None in a model of format 1, which did not record it
+    unit: str | None = None  # what was typed beside the numbers; None if that is not known
+    codes: bool = False  # whether a missing-value code counts as an empty cell
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -66,15 +79,16 @@ class NumberInput:
             words = pd.Series(column.words(), dtype=object).str.lower()
             if words.dropna().isin(["true", "false"]).all():
                 return words.map({"true": 1, "false": 0}).to_numpy(float)
-        return column.measurements()
+        return column.measurements() if self.unit is None else in_unit(column, self.unit, self.low, self.high)
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""
-        if pd.api.types.is_numeric_dtype(cells):
-            values = cells.to_numpy(float, na_value=np.nan)
-            if not np.isinf(values).any():
-                return values
-        return self.parse(Column.of(cells))
+        values = cells.to_numpy(float, na_value=np.nan) if pd.api.types.is_numeric_dtype(cells) else None
+        if values is None or np.isinf(values).any():
+            values = self.parse(Column.of(cells))
+        if self.codes and (coded := is_missing_code(values, self.low, self.high)).any():
+            return np.where(coded, np.nan, values)
+        return values
 
     def unfamiliar(self, values: np.ndarray) -> np.ndarray:
         """Which of ``read``'s values are unlike those of the training rows."""
@@ -112,13 +126,14 @@ class CategoryInput:
         codes, distinct = pd.factorize(cells)
         counts = pd.Series(np.bincount(codes[codes >= 0]), [label(cell) for cell in distinct], dtype=int)
         counts = counts[[bool(text.strip()) for text in counts.index]]
-        groups = sorted(
-            (fold(group.index[0]), group.index[0], int(group.sum()))
-            for _, group in counts.groupby(category_key)
-        )
-        return cls(
-            str(cells.name), [one[1] for one in groups], [one[2] / int(counts.sum()) for one in groups]
-        )
+        counts = counts.groupby(level=0).sum()
+        texts = sorted(counts.index, key=lambda text: (fold(text), text))
+        return cls(str(cells.name), texts, (counts[texts] / counts.sum()).tolist())
+
+    @cached_property
+    def cased(self) -> bool:
+        """Whether letter case tells categories apart, as in Co and CO. A cell must then have the right one."""
+        return len(set(map(category_key, self.categories))) < len(self.categories)
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -138,12 +153,14 @@ class CategoryInput:
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Each cell's position among the categories; NaN if it is empty, and -1 if it is unknown."""
-        exact = {text: k for k, text in enumerate(self.categories)}
-        alike: dict[str, float] = {key(text): k for key in (category_key, fold) for text, k in exact.items()}
+        exact = self.spellings if self.cased else {text: k for k, text in enumerate(self.categories)}
+        keys = () if self.cased else (category_key, fold)
+        alike: dict[str, float] = {key(text): k for key in keys for text, k in exact.items()}
         alike |= dict.fromkeys(["", *GAPS], np.nan)  # NA is missing even where Na is a category
         codes, distinct = pd.factorize(cells)
         found = [
-            exact.get(label(one), alike.get(fold(one), alike.get(category_key(one), -1))) for one in distinct
+            exact.get(label(one).strip(), alike.get(fold(one), alike.get(category_key(one), -1)))
+            for one in distinct
         ]
         return np.array([*found, np.nan])[codes]
 
@@ -155,7 +172,8 @@ Input = NumberInput | CategoryInput
 CODINGS: dict[str, Any] = {coding.kind: coding for coding in (NumberInput, UnusedInput, CategoryInput)}
 
 
-def fit_input(cells: pd.Series, scale: bool = True, date: bool = False) -> Input:
+def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
+    """``known`` is how a column of numbers was read: ``date``, ``unit`` and ``codes``."""
     name = str(cells.name)
     if not pd.api.types.is_numeric_dtype(cells):
         item = CategoryInput.fit(cells)
@@ -165,11 +183,20 @@ def fit_input(cells: pd.Series, scale: bool = True, date: bool = False) -> Input
         return UnusedInput(name)
     (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
     centre, spread = (mean, spread) if scale else (0.0, 1.0)
-    return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, date)
+    return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, **known)
 
 
-def fit_inputs(frame: pd.DataFrame, scale: bool = True, dates: Collection[str] = ()) -> list[Input]:
-    return [fit_input(cells, scale, name in dates) for name, cells in frame.items()]
+def fit_inputs(
+    frame: pd.DataFrame,
+    scale: bool = True,
+    dates: Collection[str] = (),
+    units: dict[Any, str] | None = None,
+    codes: bool = False,
+) -> list[Input]:
+    return [
+        fit_input(cells, scale, date=name in dates, unit=(units or {}).get(name), codes=codes)
+        for name, cells in frame.items()
+    ]
 
 
 def feature_graph(inputs: Sequence[Input]) -> Graph:

@@ -38,7 +38,9 @@ class Region(NamedTuple):
         rows = (rows - mean) / scale
         basis = np.eye(rows.shape[1])
         if len(basis) > 2 * _MOST_AXES:  # a random sketch finds the main directions of a wide table quickly
-            basis = np.linalg.qr(rows.T @ (rows @ (rows.T @ rng.standard_normal((len(rows), 2 * _MOST_AXES)))))[0]
+            basis = np.linalg.qr(
+                rows.T @ (rows @ (rows.T @ rng.standard_normal((len(rows), 2 * _MOST_AXES))))
+            )[0]
         squares, turns = np.linalg.eigh((rows @ basis).T @ (rows @ basis))
         axes, spreads = (basis @ turns).T[-_MOST_AXES:], np.sqrt(squares[-_MOST_AXES:].clip(0) / len(rows))
         # Few rows for their width are thin in some directions by chance alone.

@@ -25,13 +25,18 @@ class Spread(NamedTuple):
     @classmethod
     def fit(cls, features: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Self:
         """From out-of-fold ``values`` and the sizes of their ``errors``, which are NaN where there is none."""
-        spread = cls(np.zeros((errors.shape[1], _MOST_VARIABLES), np.int64), *np.zeros((4, errors.shape[1], _MOST_VARIABLES)))
+        spread = cls(
+            np.zeros((errors.shape[1], _MOST_VARIABLES), np.int64),
+            *np.zeros((4, errors.shape[1], _MOST_VARIABLES)),
+        )
         for target, (known, sizes) in enumerate(zip(~np.isnan(errors.T), errors.T, strict=True)):
             if known.sum() < _ROWS_A_VARIABLE or not (cap := np.quantile(sizes[known], 0.98)):
                 continue
             variables = np.column_stack([features[known], values[known, target]])
             low, high = np.quantile(variables, [0.01, 0.99], axis=0)
-            chosen, weights = _gamma_regression(_scaled(variables, low, high), (sizes[known] / cap).clip(1e-3, 1))
+            chosen, weights = _gamma_regression(
+                _scaled(variables, low, high), (sizes[known] / cap).clip(1e-3, 1)
+            )
             for array, entries in zip(spread, (chosen, low[chosen], high[chosen], *weights), strict=True):
                 array[target, : len(chosen)] = entries
         return spread
@@ -39,7 +44,9 @@ class Spread(NamedTuple):
     def factors(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(rows, targets): what each row's interval is multiplied by."""
         own = features[:, self.variables.clip(max=features.shape[1] - 1)]
-        scaled = _scaled(np.where(self.variables < features.shape[1], own, values[..., None]), self.low, self.high)
+        scaled = _scaled(
+            np.where(self.variables < features.shape[1], own, values[..., None]), self.low, self.high
+        )
         return np.exp((scaled * self.slopes + np.square(scaled) * self.curvatures).sum(axis=-1))
 
 

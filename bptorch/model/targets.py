@@ -27,7 +27,7 @@ class Targets:
     def of_numbers(cls, frame: pd.DataFrame, output: str, scale: bool = True) -> Self:
         pairs = []
         for _, column in frame.items():
-            values = column.to_numpy(dtype=float)
+            values = column.dropna().to_numpy(dtype=float) if column.count() else np.zeros(1)
             centre, spread = mean_and_spread(values)
             if output in _TARGET_SPAN and values.min() < values.max():
                 low, high = _TARGET_SPAN[output]

@@ -21,7 +21,7 @@ def write_results(folder: str | Path, evaluation: Evaluation) -> None:
 
 
 def metrics(evaluation: Evaluation) -> dict[str, Any]:
-    dataset, fit, model = evaluation.dataset, evaluation.fit, evaluation.fit.model
+    dataset, fit, model = evaluation.dataset, evaluation.fit, evaluation.saved
     return _plain(
         {
             "data": dataset.name,
@@ -29,6 +29,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "inputs": model.input_names,
             "targets": model.targets.names,
             "classes": model.targets.classes,
+            "evaluation": evaluation.kind,
             "rows": {split: len(dataset.rows(split)) for split in ("train", "test", "unlabelled")},
             "seed": evaluation.seed,
             "method": fit.method,
@@ -66,6 +67,20 @@ def _plain(value: Any) -> Any:
 def _predictions(evaluation: Evaluation) -> pd.DataFrame:
     """The user's own columns, which hold the actual values, and then ours."""
     cells = evaluation.dataset.cells.reset_index(drop=True)
-    split = named_apart([("split", evaluation.dataset.split)], cells.columns)
-    added = prediction_columns(evaluation.fit.model, evaluation.values, cells.columns)
-    return pd.concat([cells, pd.DataFrame(split | added)], axis=1)
+    model, outputs = evaluation.fit.model, len(evaluation.fit.model.targets.scale)
+    split = named_apart([("split", evaluation.split)], cells.columns)
+    added = prediction_columns(model, evaluation.values[:, :outputs], evaluation.margins, cells.columns)
+    others = []
+    if evaluation.kind == "cross_validation":
+        fitted = model.answers(evaluation.fitted).reshape(len(cells), -1).T
+        others = [
+            (f"fitted_{name}", column) for name, column in zip(model.targets.names, fitted, strict=True)
+        ]
+    elif model.targets.classes and evaluation.fit.validation is not None:
+        chances = np.full((len(cells), outputs), np.nan)
+        chances[evaluation.dataset.rows("train")] = evaluation.fit.validation
+        others = [
+            (f"validation_probability_{label}", chances[:, i])
+            for i, label in enumerate(model.targets.classes)
+        ]
+    return pd.concat([cells, pd.DataFrame(split | added | named_apart(others, [*cells, *added]))], axis=1)

@@ -17,7 +17,8 @@ from bptorch.files import write_atomically
 from bptorch.report import sentences, tables
 from bptorch.report.figures import Picture, save_figure
 from bptorch.report.plot import MOST_TARGETS, Plot
-from bptorch.report.plot_accuracy import SPLITS, accuracy_plots
+from bptorch.report.plot_accuracy import accuracy_plots
+from bptorch.report.plot_classes import class_plots
 from bptorch.report.plot_function import function_plots
 from bptorch.report.plot_inputs import input_plots
 from bptorch.report.plot_network import network_plots
@@ -69,7 +70,9 @@ def write_report(folder: str | Path, evaluation: Evaluation, command: str) -> di
     gallery = _Gallery(Path(folder) / "plots")
     found = gallery.attempt("the inputs' importance", importance, evaluation)
     pictures = {
-        "accuracy": gallery.draw("the predictions", accuracy_plots(evaluation)),
+        "accuracy": gallery.draw(
+            "the predictions", (class_plots if evaluation.classes else accuracy_plots)(evaluation)
+        ),
         "function": gallery.draw("the fitted function", function_plots(evaluation)),
         "inputs": gallery.draw("the inputs", input_plots(evaluation, found)) if found else [],
         "search": gallery.draw("the search", search_plots(evaluation)),
@@ -97,14 +100,20 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
         "headline": sentences.headline(evaluation),
         "warnings": sentences.warnings(evaluation),
         "facts": sentences.facts(evaluation),
-        "validation_note": sentences.VALIDATION if evaluation.scores["validation"] else "",
-        "remarks": sentences.intervals(evaluation) + sentences.cross_validation(evaluation),
+        "scoring": sentences.scoring(evaluation),
+        "remarks": sentences.intervals(evaluation)
+        + sentences.cross_validation(evaluation)
+        + sentences.rivals(evaluation),
         "overview": tables.target_table(evaluation) if len(names) > 1 else None,
         "scores": {name: tables.score_table(evaluation, name) for name in names[:_MOST_ROWS]},
         "classes": {
-            SPLITS[split][0] if split in SPLITS else split: tables.class_table(scores)
-            for split, scores in reversed(evaluation.scores.items())
-            if scores and evaluation.classes
+            name: tables.class_table(scores)
+            for split, name in (
+                ("test", sentences.held_out_name(evaluation)),
+                ("validation", "validation"),
+                ("train", "training"),
+            )
+            if (scores := evaluation.scores[split]) and evaluation.classes
         },
         "forecast": tables.forecast_table(evaluation) if dataset.window else None,
         "importance": {name: tables.importance_table(evaluation, found, i) for i, name in drawn}

@@ -32,6 +32,8 @@ def function_plots(evaluation: Evaluation) -> Iterator[Plot]:
     if len(model.inputs) > 2 or any(item.categories for item in model.inputs):
         return
     (rows, note), grid = chosen_rows(evaluation, _MOST_POINTS), _test_grid(evaluation)
+    if "cross_validation" in rows:  # these plots are of the final model, which learnt them
+        rows = {"train": rows["cross_validation"]}
     if grid is not None:
         rows, note = (
             {"train": rows["train"]},
@@ -85,12 +87,14 @@ class _View:
     def __init__(self, evaluation: Evaluation, rows: dict[str, np.ndarray], grid: Any, target: int) -> None:
         self.evaluation, self.rows, self.grid, self.target = evaluation, rows, grid, target
         self.names = evaluation.fit.model.input_names
-        points = evaluation.dataset.inputs[self.names].to_numpy(dtype=float).T
+        points = evaluation.dataset.inputs[self.names].to_numpy(dtype=float, copy=True).T
+        points[:, wild := [cell.row for cell in evaluation.wild]] = np.nan
         self.units, self.labels = zip(*map(in_units, self.names, points, [28, 28]), strict=False)
         self.points = points / np.array(self.units)[:, None]  # (inputs, rows)
         self.unit, self.label, self.actual = 1.0, "", evaluation.actual
         if evaluation.classes is None:
-            name, actual = evaluation.fit.model.targets.names[target], evaluation.actual[:, target]
+            name, actual = evaluation.fit.model.targets.names[target], evaluation.actual[:, target].copy()
+            actual[wild] = np.nan
             self.unit, self.label = in_units(name, actual, 28)
             self.actual = actual / self.unit
 
@@ -120,8 +124,9 @@ def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
         size = 5 if len(view.rows["train"]) < 50 else 3
         (dots,) = axes.plot(view.points[0, rows], view.actual[rows], "o", c=colour, ms=size, mew=0, alpha=0.8)
         entries.append((dots, label))
-    if (margin := model.margin()) is not None:
-        half = margin[view.target] / view.unit
+    numbers = x[:, None] * view.units[0]
+    if (margins := model.margins(numbers, model.values(numbers))) is not None:
+        half = margins[:, view.target] / view.unit
         band = axes.fill_between(x, y - half, y + half, color=GREY, alpha=0.2, linewidth=0)
         entries.append((band, interval_label(view.evaluation)))
     axes.set_title(title)
@@ -163,7 +168,7 @@ def _contours(view: _View, figure: Figure) -> None:
     axes = panel(figure, *view.labels, size=(3.1, 2.8), right=1.02)
     mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
     z, actual = view.values(view.evaluation.fit.model, mesh)[..., view.target], view.actual[rows]
-    low, high = min(np.nanmin(z), actual.min()), max(np.nanmax(z), actual.max())
+    low, high = np.nanmin(both := np.append(z, actual)), np.nanmax(both)
     levels, (x, y) = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high), view.points[:, rows]
     filled = axes.contourf(*mesh, z, levels, cmap="viridis")
     size = 60 if len(rows) < 50 else 9
@@ -173,7 +178,7 @@ def _contours(view: _View, figure: Figure) -> None:
     if len(rows) <= _MOST_LABELS:
         middle = np.mean(axes.get_xlim()), np.mean(axes.get_ylim())
         for point, value in zip(
-            view.points[:, rows].T, view.evaluation.values[rows, view.target], strict=True
+            view.points[:, rows].T, view.evaluation.fitted[rows, view.target], strict=True
         ):
             axes.annotate(
                 number(value / view.unit, 3),

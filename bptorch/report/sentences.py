@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from bptorch.data.cells import places
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import Scores
 from bptorch.record import FitRecord
@@ -23,7 +24,13 @@ STOPS = {
     "callback": "a callback asked for it",
 }
 VALIDATION = "Validation rows also steer training, so theirs is not a test score."
-_RIVALS = {"linear": "the linear baseline", "last_value": "repeating the last value"}
+_RIVALS = {
+    "linear": "the linear baseline",
+    "last_value": "repeating the last value",
+    "quadratic": "A quadratic response surface does",
+    "trees": "scikit-learn's trees do",
+}
+_MISSED = 0.5  # a recall below which a class is named
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
@@ -81,6 +88,30 @@ def _stop(fit: FitRecord) -> str:
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
 
 
+def held_out_name(evaluation: Evaluation) -> str:
+    return "cross-validated" if evaluation.kind == "cross_validation" else "test"
+
+
+def scoring(evaluation: Evaluation) -> list[str]:
+    """How the scores came about."""
+    dataset, test, rounds = evaluation.dataset, evaluation.scores["test"], evaluation.cross_validation
+    if test is None:
+        return ["There are no test rows, so none of these is a test score."]
+    lines = [VALIDATION] * (evaluation.scores["validation"] is not None)
+    if evaluation.kind == "cross_validation" and rounds:
+        lines.append(
+            f"The table is small, so the saved model learnt every row. For the score, the whole fit was repeated "
+            f"in {counted(rounds['rounds'], 'round')}, each predicting rows that it had not seen."
+        )
+    if evaluation.saved is not evaluation.fit.model:
+        lines.append("After scoring, the fit was repeated on every row. That is the saved model.")
+    if wild := [cell for cell in evaluation.wild if cell.row in evaluation.held]:
+        lines.append(
+            f"Scored with and without the wild {places(wild, dataset.inputs.index)}. The plots leave it out."
+        )
+    return lines
+
+
 def of_target(scores: Scores, name: str) -> Scores:
     """One target's part of a group of scores."""
     return scores["per_target"][name] if "per_target" in scores else scores
@@ -90,14 +121,19 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
     if (rounds := evaluation.cross_validation) is None:
         return []
     measure, shown = _measure(evaluation)
-    lines = []
+    lines, sound = (
+        [],
+        evaluation.scores.get("test_without_wild") if evaluation.kind == "cross_validation" else None,
+    )
     for name in evaluation.fit.model.targets.names:
         ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
         subject = f" of {name}" if "per_target" in rounds else ""
+        rest = f"linear baseline {shown(linear['mean'])} +/- {shown(linear['standard_error'])}"
+        if sound:
+            rest = f"without wild rows {shown(of_target(sound, name)[measure.lower()])} +/- {shown(of_target(sound, name)['standard_error'])}"
         lines.append(
-            f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')}, mean +/- SD): "
-            f"{shown(ours['mean'])} +/- {shown(ours['std'])}; "
-            f"linear baseline {shown(linear['mean'])} +/- {shown(linear['std'])}."
+            f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')} pooled, +/- standard error): "
+            f"{shown(ours['mean'])} +/- {shown(ours['standard_error'])}; {rest}."
         )
     return lines
 
@@ -105,51 +141,81 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
 def intervals(evaluation: Evaluation) -> list[str]:
     if (found := evaluation.intervals) is None:
         return []
-    level, test, lines = found["level"], evaluation.scores["test"], []
+    level, lines = found["level"], []
+    count = evaluation.dataset.groups_of(evaluation.held).max(initial=0) + 1
+    rows = "held-out" if evaluation.kind == "cross_validation" else "test"
     for name, half in found["half_width"].items():
-        coverage = found["test_coverage"][name]
+        coverage, (low, high) = found["test_coverage"][name], found["half_width_range"][name]
         subject = f" of {name}" if len(found["half_width"]) > 1 else ""
-        check = "" if coverage is None else f", which holds {percent(coverage)} of the test rows"
-        if test and coverage < level - 3 * math.sqrt(level * (1 - level) / test["rows"]):
+        size = (
+            f"+/- {number(half)}"
+            if low == high
+            else f"typically +/- {number(half)} ({number(low, 3)} to {number(high, 3)})"
+        )
+        check = "" if coverage is None else f", which holds {percent(coverage)} of the {rows} rows"
+        if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
             check += ": too narrow for new rows"
-        lines.append(f"The {level:.0%} prediction interval{subject} is +/- {number(half)}{check}.")
+        if half is not None:
+            lines.append(f"The {level:.0%} prediction interval{subject} is {size}{check}.")
     return lines
 
 
 def warnings(evaluation: Evaluation) -> list[str]:
-    """A sentence for each baseline that does as well as the network, or better, and for no skill."""
-    names, test, rounds = (
-        evaluation.fit.model.targets.names,
-        evaluation.scores["test"],
-        evaluation.cross_validation,
-    )
-    measure, shown = _measure(evaluation)
-    contests = [
-        (f"{rival} on the test rows", test, evaluation.baselines.get(key), measure.lower())
-        for key, rival in _RIVALS.items()
-    ]
-    if rounds:
-        contests.append((f"{_RIVALS['linear']} in cross-validation", rounds, rounds["linear"], "mean"))
-    lines = []
-    if measure == "RMSE" and (validation := evaluation.scores["validation"]):
-        fits = {name: of_target(validation, name)["r2"] for name in names}
+    """A sentence for no skill, for a class that is missed, and for a plain baseline that clearly wins."""
+    lines, validation = [], evaluation.scores["validation"]
+    if evaluation.classes is None and validation:
+        fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
         if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
             lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
-    for rival, ours, theirs, key in contests:
-        if not ours or not theirs:
+    return lines + _missed_classes(evaluation) + rivals(evaluation, alarming=True)
+
+
+def _missed_classes(evaluation: Evaluation) -> list[str]:
+    """Judged on the test rows and, as those may hold few of a rare class, on the validation rows."""
+    names = ["test"] if evaluation.kind == "cross_validation" else ["test", "validation"]
+    parts = [
+        scores["per_class"] for name in names if (scores := evaluation.scores[name]) and evaluation.classes
+    ]
+    missed = []
+    for label in map(str, evaluation.fit.model.targets.classes or []):
+        rows = sum(part[label]["rows"] for part in parts)
+        found = round(sum(part[label]["rows"] * (part[label]["recall"] or 0) for part in parts))
+        if rows > 1 and found <= _MISSED * rows:
+            missed.append(f"'{label}' ({found:,} of {rows:,} held-out rows found)")
+    remedy = (
+        "Set data.class_weight=balanced, or choose"
+        if not evaluation.dataset.balanced
+        else "Measure more such rows, or choose"
+    )
+    remedy += " a lower threshold from the held-out probabilities in predictions.csv."
+    return [f"The network often misses the class {listing(missed)}. {remedy}"] if missed else []
+
+
+def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
+    """A sentence for each baseline that wins. A straight line that clearly does, or the last value, is alarming."""
+    measure, shown = _measure(evaluation)
+    where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
+    where += " without the wild ones" * ("test_without_wild" in evaluation.scores)
+    lines = []
+    for key, rival in _RIVALS.items():
+        plain = key in ("linear", "last_value")
+        lost = [one for one in evaluation.contests if one.rival == key and (plain or one.ours != one.theirs)]
+        clear = any(one.clear for one in lost)
+        if not lost or alarming != (key == "last_value" or (plain and clear)):
             continue
-        pairs = {name: (of_target(ours, name)[key], of_target(theirs, name)[key]) for name in names}
-        lost = [
-            name
-            for name, (own, other) in pairs.items()
-            if other is not None and (own is None or (own >= other if measure == "RMSE" else own <= other))
-        ]
-        if lost and len(names) > 1:
-            lines.append(f"The network does not beat {rival} for {listing(lost)}.")
-        elif lost:
-            own, other = pairs[lost[0]]
-            figures = f"{shown(own)} for both" if own == other else f"{shown(own)} against {shown(other)}"
-            lines.append(f"The network does not beat {rival}: {measure} {figures}.")
+        verdict = (
+            f"The network does not beat {rival} {where}"
+            if plain
+            else f"{rival} better than the network {where}"
+        )
+        pair = (lost[0].ours, lost[0].theirs)[:: 1 if plain else -1]
+        if len(evaluation.fit.model.targets.names) > 1:
+            verdict += f" for {listing(one.target for one in lost)}"
+        else:
+            verdict += f": {measure} {shown(pair[0])} " + (
+                "for both" if pair[0] == pair[1] else f"against {shown(pair[1])}"
+            )
+        lines.append(f"{verdict}." + " The gap may be chance." * (not clear and pair[0] != pair[1]))
     return lines
 
 
@@ -159,8 +225,12 @@ def headline(evaluation: Evaluation) -> str:
     if test is None or linear is None or "per_target" in test:
         return ""
     measure, shown = _measure(evaluation)
+    rows = counted(
+        test["rows"], "cross-validated row" if evaluation.kind == "cross_validation" else "test row"
+    )
+    error = f" (standard error {shown(test['standard_error'])})" if test["standard_error"] else ""
     return (
-        f"On {counted(test['rows'], 'test row')} the network's {measure} is {shown(test[measure.lower()])}; "
+        f"On {rows} the network's {measure} is {shown(test[measure.lower()])}{error}; "
         f"a linear model's is {shown(linear[measure.lower()])}."
     )
 

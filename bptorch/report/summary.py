@@ -21,7 +21,11 @@ def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
     if fit.search is not None:
         blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
     blocks.append(_scores(evaluation))
-    blocks.append(_capped(sentences.intervals(evaluation)) + _capped(sentences.cross_validation(evaluation)))
+    blocks.append(
+        _capped(sentences.intervals(evaluation))
+        + _capped(sentences.cross_validation(evaluation))
+        + sentences.rivals(evaluation)
+    )
     if evaluation.dataset.window is not None:
         blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))])
     advice = [f"Warning: {line}" for line in sentences.warnings(evaluation)]
@@ -37,11 +41,11 @@ def _scores(evaluation: Evaluation) -> list[str]:
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
         lines = aligned(tables.score_table(evaluation, names[0], sse=aims_at_goal))
-    if evaluation.scores["test"] is None:
-        lines.append("There are no test rows, so none of these is a test score.")
-    elif evaluation.scores["validation"] is not None:
-        lines.append(sentences.VALIDATION)
-    return lines
+    if evaluation.classes and (scores := evaluation.scores["test"] or evaluation.scores["validation"]):
+        table = tables.class_table(scores)
+        split = sentences.held_out_name(evaluation) if evaluation.scores["test"] else "validation"
+        lines += ["", *aligned(table._replace(header=[f"class ({split})", *table.header[1:]])), ""]
+    return lines + sentences.scoring(evaluation)
 
 
 def aligned(table: tables.Table) -> list[str]:

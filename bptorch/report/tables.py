@@ -11,7 +11,7 @@ from bptorch.evaluation.scores import Scores
 from bptorch.forecast.windows import future_rows, time_labels
 from bptorch.model.inputs import NumberInput
 from bptorch.record import FitRecord, Search
-from bptorch.report.sentences import STOPS, of_target
+from bptorch.report.sentences import STOPS, held_out_name, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
 
 _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -21,6 +21,9 @@ _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "r2": ("R2", ratio),
     "sse": ("SSE", number),
     "accuracy": ("accuracy", percent),
+    "balanced_accuracy": ("balanced accuracy", percent),
+    "log_loss": ("log loss", ratio),
+    "auc": ("AUC", ratio),
 }
 
 
@@ -33,7 +36,9 @@ class Table(NamedTuple):
 
 def _groups(evaluation: Evaluation) -> dict[str, Scores]:
     rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in evaluation.baselines.items()}
-    return {name: scores for name, scores in (evaluation.scores | rivals).items() if scores}
+    test = held_out_name(evaluation)
+    names = {"test": test, "test_without_wild": f"{test}, without wild rows"}
+    return {names.get(name, name): scores for name, scores in (evaluation.scores | rivals).items() if scores}
 
 
 def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:
@@ -43,16 +48,17 @@ def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:
     keys = [key for key in _MEASURES if any(part.get(key) is not None for part in parts.values())]
     keys = [key for key in keys if sse or key != "sse"]
     rows = [
-        [name, f"{groups[name]['rows']:,}", *(_MEASURES[key][1](part[key]) for key in keys)]
+        [name, f"{part['rows']:,}", *(_MEASURES[key][1](part[key]) for key in keys)]
         for name, part in parts.items()
     ]
     header = ["", "rows", *(_MEASURES[key][0] for key in keys)]
-    return Table(header, rows, marked=list(groups).index("test") if "test" in groups else None)
+    test = held_out_name(evaluation)
+    return Table(header, rows, marked=list(groups).index(test) if test in groups else None)
 
 
 def target_table(evaluation: Evaluation) -> Table:
     """A row for each target: its RMSE on each split and the baselines', and its R²."""
-    groups, split = _groups(evaluation), evaluation.held_out
+    groups, split = _groups(evaluation), held_out_name(evaluation) if evaluation.scores["test"] else "train"
     rows = [
         [
             name,
@@ -61,7 +67,7 @@ def target_table(evaluation: Evaluation) -> Table:
         ]
         for name in evaluation.fit.model.targets.names
     ]
-    return Table(["RMSE of", *groups, f"{split} R2"], rows)
+    return Table(["RMSE of", *(name.removesuffix(" baseline") for name in groups), f"{split} R2"], rows)
 
 
 def class_table(scores: Scores) -> Table:
@@ -85,15 +91,15 @@ def forecast_table(evaluation: Evaluation) -> Table:
     """The forecast beyond the last known value."""
     model = evaluation.fit.model
     heading, labels = time_labels(evaluation.dataset)
-    margin, header, rows = model.margin(), [heading], []
+    margins, header, rows = evaluation.margins, [heading], []
     for name in model.targets.names:
         header += [name, f"{evaluation.intervals['level']:.0%} interval"] if evaluation.intervals else [name]
     for row in future_rows(evaluation.dataset):
         cells = [str(labels[row])]
         for i, value in enumerate(evaluation.values[row].tolist()):
             cells.append(number(value, 5))
-            if margin is not None:
-                cells.append(f"{number(value - margin[i], 5)} to {number(value + margin[i], 5)}")
+            if margins is not None:
+                cells.append(f"{number(value - margins[row, i], 5)} to {number(value + margins[row, i], 5)}")
         rows.append(cells)
     return Table(header, rows)
 

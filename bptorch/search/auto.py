@@ -107,7 +107,10 @@ def _averages_well(ensemble: Ensemble) -> bool:
     row, so it underrates them: they gain from longer training, and lose from being mixed with others.
     """
     small = ensemble.training_set.coding.task == "regression" and len(ensemble.training_set.x) <= SMALL_TABLE
-    clean = ensemble.progress.kept_error.mean() < _LITTLE_NOISE * 0.5 * ensemble.objective.t.var(0).sum()
+    clean = (
+        ensemble.progress.kept_error.mean()
+        < _LITTLE_NOISE * 0.5 * np.nanvar(ensemble.training_set.t, axis=0).sum()
+    )
     return ensemble.settings.solver.name == "lm" and small and bool(clean)
 
 

@@ -1,7 +1,7 @@
 """One column of a table, read as numbers, dates or categories."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.names import category_key
 from bptorch.tables.dates import DAY_ZERO, date_readings
 from bptorch.tables.grid import column_letters, number_text
 from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM, TEXT, Spellings
@@ -159,27 +158,22 @@ class Column:
         texts[at] = np.array([number_text(value) for value in values], dtype=object)[codes]
         return texts
 
-    def words(self, known: Iterable[str] = ()) -> np.ndarray:
-        """Categories, None where missing. A variant of a ``known`` one takes its spelling."""
-        spelling = {category_key(word): word for word in known}
+    def words(self, known: Collection[str] = ()) -> np.ndarray:
+        """Each cell's text, None where missing. A dash is a category if ``known`` or the column has a plus."""
         codes, texts = pd.factorize(self.texts())
         missing = np.zeros(len(texts), dtype=bool)
         missing[codes[self.kinds <= GAP]] = True
-        signs = "+" in (spelling or texts)
+        signs = "+" in (known or texts)
         words = np.full(len(texts), None, dtype=object)
         for i, text in enumerate(texts):
             if not missing[i] or text.lower() in GAP_WORDS or text == SODIUM or (signs and text == "-"):
-                words[i] = spelling.get(category_key(text), text) if spelling else text
+                words[i] = text
         return words[codes]
 
-    def categories(self, rows: np.ndarray) -> list[str]:
-        """The categories of these rows, each in its commonest spelling."""
-        spelling: dict[str, str] = {}
+    def words_of(self, rows: np.ndarray) -> pd.Series:
+        """``words``, as if the column had just these rows."""
         words = replace(self, stored=self.stored[rows], codes=self.codes[rows]).words()
-        counts = pd.Series(words, dtype=object).value_counts(sort=False)
-        for word in counts.sort_values(ascending=False, kind="stable").index.tolist():
-            spelling.setdefault(category_key(word), word)
-        return list(spelling.values())
+        return pd.Series(words, dtype=object, name=self.name)
 
     def has_codes(self, rows: np.ndarray | slice = slice(None)) -> bool:
         """Whether some cell is digits that are not a quantity, such as 007."""

@@ -60,7 +60,7 @@ class _Rows:
         return all(NUMBER_LIKE.match(text) and len(text.split()) < 3 for text in texts)
 
 
-def find_layout(grid: Grid, expected: Collection[str] = ()) -> Layout:
+def find_layout(grid: Grid, expected: Collection[str] = (), every_row: bool = False) -> Layout:
     rows = _Rows(grid)
     matches = name_matches(grid, expected).sum(axis=1)
     if matches.max() > len(expected) / 2:
@@ -84,7 +84,7 @@ def find_layout(grid: Grid, expected: Collection[str] = ()) -> Layout:
         while first < end and _is_subheading(rows, first, header):
             first += 1
     body = _without_notes(rows, np.arange(first, end), header)
-    summary = summary_rows(grid, body, rows.worded) if len(body) else np.zeros(0, dtype=bool)
+    summary = summary_rows(grid, body, rows.worded, every_row) if len(body) else np.zeros(0, dtype=bool)
     return Layout(header, body[~summary], body[summary])
 
 

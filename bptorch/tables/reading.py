@@ -17,11 +17,12 @@ def read_table(
     cells: str | None = None,
     expected: Collection[str] = (),
     other_sheet: str | None = None,
+    every_row: bool = False,
 ) -> Table:
     """The table in a text file or a workbook.
 
     ``cells`` is a range such as B4:G129. ``expected`` are column names that the caller will look for.
-    ``other_sheet`` is never chosen by default.
+    ``other_sheet`` is never chosen by default. ``every_row`` keeps a row that only may be a summary.
     """
     path = Path(path).expanduser()
     try:
@@ -39,5 +40,5 @@ def read_table(
             grid, notes = read_text(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    table = find_table(grid, cells, expected)
+    table = find_table(grid, cells, expected, every_row)
     return replace(table, notes=table.notes + notes)

@@ -8,6 +8,7 @@ from bptorch.tables.grid import Grid
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
 _MOST_UNLABELLED = 5
+_DESIGN_LEVELS = 5
 _SUBTOTAL = r"sub-?totals?|grand total|小计|合计|总计|合計"
 _STATISTIC = (
     rf"{_SUBTOTAL}|totals?|totale|totaal|sum|summe|suma|gesamt|overall|mean|average|avg|mittelwert|moyenne"
@@ -18,7 +19,7 @@ _LABEL = re.compile(rf"(?:{_STATISTIC})(?: values?| ?\(.*\)| ?±.*)?[.:：]?", r
 _RANGE_ANALYSIS = re.compile(r"(?:[Kk]|均值) ?\d|R|极差 ?R?")  # the rows below an orthogonal design
 
 
-def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray) -> np.ndarray:
+def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray, only_sure: bool = False) -> np.ndarray:
     """Which of ``rows`` sum up the others. ``worded`` marks the columns of text.
 
     In such a column "average" may be a category and "Max" a name, so a label there counts only at the
@@ -33,6 +34,9 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray) -> np.ndarray
     subtotals = [code for code in labels if re.match(_SUBTOTAL, texts[code], re.I)]
     analysis = np.isin(codes, [code for code in np.unique(codes) if _RANGE_ANALYSIS.fullmatch(texts[code])])
     summary = ((labelled | analysis) & ~worded[column] & (column == 0)) | np.isin(codes, subtotals)
+    if only_sure:
+        totals = [code for code in labels if texts[code].lower().startswith("total")]
+        return summary | (labelled & ~worded[column]) | (np.isin(codes, totals) & (rows == rows[-1]))
     if len(rows) > 2 and not labelled.all():
         outer = np.minimum.accumulate(labelled) | np.minimum.accumulate(labelled[::-1])[::-1]
         alone = np.bincount(codes)[codes] == 1
@@ -51,7 +55,7 @@ def _ends_in_statistics(grid: Grid, rows: np.ndarray, count: int) -> bool:
     """Whether the last ``count`` rows, which have no known label, are worked out from the others."""
     kinds, usual = grid.kinds[rows[-count:]], grid.kinds[rows[-count - 1]]
     fits = np.ones((count, 6), dtype=bool)  # sum, mean, two deviations, minimum, maximum
-    varies = False
+    varies, factors = False, 0
     for column in np.flatnonzero((kinds == NUMBER).any(axis=0)):
         values = grid.numbers((rows, column))
         above = values[:-count][~np.isnan(values[:-count])]
@@ -62,12 +66,14 @@ def _ends_in_statistics(grid: Grid, rows: np.ndarray, count: int) -> bool:
         close = np.isclose(values[-count:, None], [*figures, above.min(), above.max()], rtol=1e-4, atol=0)
         fits &= close | (kinds[:, [column]] != NUMBER)
         varies |= np.ptp(above) > 1e-2 * np.abs(above).max()
+        factors += len(np.unique(above)) <= min(_DESIGN_LEVELS, len(above) / 2 + 1)
         if not fits.any(axis=1).all():
             return False
     marked = ((kinds != usual) & (usual != EMPTY)).any(axis=1)  # a label, or no ID
     if not varies or ((kinds == NUMBER).sum(axis=1) < 2 - (marked & fits[:, 0])).any():
         return False
-    # A design's centre and corners are means and extremes too, but of the inputs alone.
+    # A design's centre and corners are means and extremes too: of the inputs, and by chance of the target.
     whole = (kinds[:, usual == NUMBER] != EMPTY).all(axis=1) & (marked | (kinds != TEXT).all(axis=1))
     set_apart = count > 1 and grid.after_blank[rows[-count]] and whole.all()
-    return bool(set_apart or (fits[:, 0] | (whole & fits[:, 1])).any())
+    centre = ~marked & (factors >= max(2, (usual == NUMBER).sum() / 2)) & ~grid.after_blank[rows[-count]]
+    return bool(set_apart or (fits[:, 0] | (whole & fits[:, 1] & ~centre)).any())

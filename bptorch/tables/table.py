@@ -18,10 +18,10 @@ from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return separator.join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def counted(count: int, noun: str) -> str:
@@ -82,7 +82,9 @@ class Table:
         return frame.set_axis(self.origin.rows)
 
 
-def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] = ()) -> Table:
+def find_table(
+    grid: Grid, cells: str | None = None, expected: Collection[str] = (), every_row: bool = False
+) -> Table:
     """The table in a grid, or in a range of it. ``expected`` names help to find the header of a short one."""
     if not grid.rows.size:
         raise InputError(f"{grid.label} is empty: it has no rows.")
@@ -92,7 +94,7 @@ def find_table(grid: Grid, cells: str | None = None, expected: Collection[str] =
         grid = grid.part(slice(wide[0], wide[-1] + 1)).turned()
         notes.append("Each column was read as one sample, since the table runs across the sheet.")
     COLUMNS.check((grid.kinds != EMPTY).any(axis=0).sum(), grid.label)
-    layout = find_layout(grid, expected)
+    layout = find_layout(grid, expected, every_row)
     if not len(layout.samples):
         raise InputError(f"{grid.label} has no rows of data below its column names.")
     given = given_names(grid, layout.header)

@@ -1,19 +1,15 @@
 """What trained ensembles add up to: one model, and the record of how it came about."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from bptorch.errors import DivergenceError
 from bptorch.model.fitted import Layer
 from bptorch.record import FitRecord, Member, Removal, Search
 from bptorch.solvers.objective import NO_FOLD
 from bptorch.solvers.progress import Stop
+from bptorch.training.calibration import calibrated
 from bptorch.training.ensemble import Ensemble
 from bptorch.training.history import side_by_side
-
-_MOST_RESIDUALS = 1_999  # kept in the model for its intervals
 
 
 def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Sequence[str] = ()) -> FitRecord:
@@ -33,7 +29,11 @@ def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Seq
             "Training diverged in every network, so there is no model. Lower solver.rate or "
             "solver.momentum, or use solver.adapt=guarded."
         )
-    notes = [*notes, *(note for one in ensembles for note in (*one.notes, *one.solver.notes()))]
+    notes = [
+        *training_set.notes,
+        *notes,
+        *(note for one in ensembles for note in (*one.notes, *one.solver.notes())),
+    ]
     if lost := sum(member.stop_reason == "diverged" for member in members):
         notes.append(
             f"{lost} of {len(members)} networks diverged and were left out. A lower solver.rate may help."
@@ -42,8 +42,10 @@ def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Seq
     model, validation = training_set.model(layers), None
     if folds := [member.fold for member in members if member.kept and member.fold is not None]:
         validation = training_set.out_of_fold(judged, folds)
-        if model.task == "regression":
-            model = replace(model, residuals=_residuals(validation, training_set.truth))
+        settings = ensembles[0].settings
+        model, validation = calibrated(
+            model, training_set, validation, settings.model.calibrate, settings.seed
+        )
     worked = [*ensembles, *(one.refitted for one in ensembles if one.refitted)]
     places = sorted({"CPU" if one.device.type == "cpu" else "GPU" for one in ensembles})
     return FitRecord(
@@ -81,10 +83,3 @@ def _members(ensemble: Ensemble, kept: set[int]) -> list[Member]:
 def _method(ensemble: Ensemble) -> str:
     immune = ensemble.settings.solver.start == "iga" and "solver.start" in ensemble.solver.uses
     return ensemble.solver.label + " from an immune start" * immune
-
-
-def _residuals(validation: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Sorted sizes of the out-of-fold errors; of very many, evenly spaced ones."""
-    sizes = np.sort(np.abs(validation - truth)[~np.isnan(validation).any(axis=1)], axis=0)
-    count = min(len(sizes), _MOST_RESIDUALS)
-    return sizes[np.arange(1, count + 1) * (len(sizes) + 1) // (count + 1) - 1]

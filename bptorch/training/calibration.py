@@ -16,10 +16,13 @@ _MOST_CELLS, _FEWEST_ROWS = 400_000, 500  # of the rows that the widths are fitt
 _SHARPNESS = (0.02, 2.0)  # the range of the factor on the classes' scores
 
 
-def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive: bool, seed: int) -> tuple[Model, np.ndarray]:
+@np.errstate(all="ignore")  # a held-out row may be wild
+def calibrated(
+    model: Model, rows: TrainingSet, validation: np.ndarray, adaptive: bool, seed: int
+) -> tuple[Model, np.ndarray]:
     """The model and its out-of-fold values, calibrated. Unless ``adaptive``, intervals have one width."""
     errors = np.abs(validation - rows.truth)
-    if adaptive and not model.window:
+    if adaptive and not model.window and rows.groups.any():
         most = max(_MOST_CELLS // rows.x.shape[1], _FEWEST_ROWS)
         used = np.sort(np.random.default_rng([seed, 6]).permutation(len(errors))[:most])
         features, errors = rows.x[used].astype(float), errors[used]
@@ -31,7 +34,9 @@ def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive
             errors /= spread.factors(features, validation[used])
     if model.task == "regression":
         return replace(model, residuals=_residuals(errors)), validation
-    return _tempered(model, rows, validation) if adaptive and model.output == "softmax" else (model, validation)
+    return (
+        _tempered(model, rows, validation) if adaptive and model.output == "softmax" else (model, validation)
+    )
 
 
 def _residuals(errors: np.ndarray) -> np.ndarray:
@@ -62,7 +67,9 @@ def _tempered(model: Model, rows: TrainingSet, validation: np.ndarray) -> tuple[
     factor = minimize_scalar(loss, bounds=_SHARPNESS, method="bounded", options={"xatol": 1e-3}).x
     members = []
     for *hidden, (weight, bias) in model.members:
-        last = Layer((factor * weight).astype(weight.dtype), (prior + factor * (bias - prior)).astype(bias.dtype))
+        last = Layer(
+            (factor * weight).astype(weight.dtype), (prior + factor * (bias - prior)).astype(bias.dtype)
+        )
         members.append([*hidden, last])
     validation = validation.copy()
     validation[known] = np.exp(log_softmax(prior + factor * (scores - prior), axis=1))

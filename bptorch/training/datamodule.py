@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 from bptorch.data.bundled import BUNDLED
 from bptorch.data.dataset import Dataset
 from bptorch.data.functions import FUNCTIONS
-from bptorch.data.settings import DataSettings
+from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.errors import InputError, suggestion
 from bptorch.loading import load_dataset
 from bptorch.model.fitted import Model
@@ -68,7 +68,12 @@ class TableData(LightningDataModule):
         names = [item.name for item in fields(DataSettings) if item.name not in _OF_THE_COMMAND]
         for name in settings.keys() - names:
             raise InputError(f"TableData has no argument '{name}'.{suggestion(name, names)}")
-        for name, columns in (("target", target), ("inputs", inputs), ("drop", drop)):
+        for name, columns in (
+            ("target", target),
+            ("inputs", inputs),
+            ("drop", drop),
+            ("group", settings.get("group")),
+        ):
             listed = pd.api.types.is_list_like(columns)
             settings[name] = f"[{','.join(map(str, columns))}]" if listed else columns  # type: ignore[arg-type]
         for name in ("sheet", "test_sheet", "test_path"):
@@ -82,6 +87,9 @@ class TableData(LightningDataModule):
             raise InputError(f"TableData takes a file or a data frame, not {type(source).__name__}.")
         self._chose_test = any(value for name, value in settings.items() if name.startswith("test_"))
         check_count("seed", seed, 0)
+        settings.setdefault(
+            "test_fraction", TEST_FRACTION
+        )  # a Trainer fits once, so it cannot cross-validate
         self.settings, self.seed = DataSettings(**settings), seed
         self._dataset: Dataset | None = None
 

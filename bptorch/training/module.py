@@ -312,7 +312,7 @@ class BPModule(LightningModule):
                 "accuracy": right.mean(),
             }
         scores = regression_scores(actual, values, model.targets.names)
-        loss = 0.5 * np.square((values - actual) / model.targets.scale).sum(axis=1).mean()  # eq. 4
+        loss = 0.5 * np.nansum(np.square((values - actual) / model.targets.scale)) / len(actual)  # eq. 4
         return {"loss": loss, **{name: scores[name] for name in ("rmse", "mae", "r2")}}
 
     def _log(self, metrics: dict[str, Any]) -> None:

@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 
 from bptorch.data.dataset import Dataset
-from bptorch.data.splits import assign_folds
+from bptorch.data.lessons import Lesson
+from bptorch.data.splits import folds_of
 from bptorch.errors import InputError
 from bptorch.model.fitted import Layer, Model
 from bptorch.model.inputs import encode_inputs, fit_inputs
@@ -51,18 +52,21 @@ def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
 class TrainingSet:
     dataset: Dataset
     frame: pd.DataFrame  # the inputs as they were given
-    truth: np.ndarray  # (rows, outputs): the targets in their own units; one-hot for classes
+    truth: np.ndarray  # (rows, outputs): the targets in their own units; NaN if unknown; one-hot for classes
     coding: Model  # with no networks yet
     x: np.ndarray  # (rows, features)
     t: np.ndarray  # (rows, outputs)
     folds: np.ndarray  # (rows,)
+    groups: np.ndarray  # (rows,)
+    weights: np.ndarray  # (rows,)
+    notes: list[str]
 
     @classmethod
     def of(cls, dataset: Dataset, settings: FitSettings) -> Self:
         rows, task, window = dataset.rows("train"), dataset.task, dataset.window
-        inputs, targets = dataset.inputs.iloc[rows], dataset.targets.iloc[rows]
-        output, scale = output_function(task, settings), settings.model.scale
-        coded = fit_inputs(inputs, scale, dataset.dates)
+        output, scale, guard = output_function(task, settings), settings.model.scale, settings.model.guard
+        inputs, targets, weights, notes = Lesson.of(dataset, rows, guard)
+        coded = fit_inputs(inputs, scale, dataset.dates, dataset.units, codes=guard and not window)
         if not any(item.features for item in coded):
             raise InputError("No input changes in the training rows, so there is nothing to learn from.")
         double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
@@ -79,10 +83,11 @@ class TrainingSet:
                 rest = truth - x @ trend.weight.T - trend.bias
             scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
         coding = Model(coded, scaling, [], settings.model.activation, output, trend, window)
-        folds = assign_folds(
-            len(x), min(FOLDS, len(x)), settings.seed, classes, contiguous=window is not None
+        t, folds = (
+            scaling.encode(rest).astype(x.dtype),
+            folds_of(dataset, rows, FOLDS, settings.seed, classes),
         )
-        return cls(dataset, inputs, truth, coding, x, scaling.encode(rest).astype(x.dtype), folds)
+        return cls(dataset, inputs, truth, coding, x, t, folds, dataset.groups_of(rows), weights, notes)
 
     @property
     def can_validate(self) -> bool:
@@ -101,33 +106,22 @@ class TrainingSet:
         """Copies of the rows with noisy features, which smooth the fit. A copy keeps its row's fold."""
         if not spread:
             return self
-        x, t, folds = (
-            np.concatenate([part] * jitter_copies(len(self.x))) for part in (self.x, self.t, self.folds)
+        x, t, folds, weights = (
+            np.concatenate([part] * jitter_copies(len(self.x)))
+            for part in (self.x, self.t, self.folds, self.weights)
         )
         x += spread * self.x.std(axis=0) * np.random.default_rng([seed, 4]).standard_normal(x.shape, x.dtype)
-        return replace(self, x=x, t=t, folds=folds)
+        return replace(self, x=x, t=t, folds=folds, weights=weights)
 
     def objective(self, members: int, validates: bool, dtype: torch.dtype) -> Objective:
         numbers = torch.arange(members)
-        x, t, scale = (
+        units = np.array(self.coding.targets.scale) / max(self.coding.targets.scale)
+        x, t, scale, weights = (
             torch.from_numpy(np.ascontiguousarray(array)).to(dtype)
-            for array in (
-                self.x,
-                self.t,
-                np.array(self.coding.targets.scale) / max(self.coding.targets.scale),
-            )
+            for array in (self.x, self.t, units, self.weights)
         )
         folds = numbers % (int(self.folds.max()) + 1) if validates else torch.full_like(numbers, NO_FOLD)
-        return Objective(
-            x,
-            t,
-            scale,
-            torch.from_numpy(self.folds),
-            folds,
-            numbers,
-            members,
-            torch.ones(len(x), dtype=dtype),
-        )
+        return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members, weights)
 
     def model(self, members: list[list[Layer]]) -> Model:
         return replace(self.coding, members=members)
@@ -160,9 +154,9 @@ class TrainingSet:
         scale = np.ones(1)
         if self.coding.task == "regression":
             scale = np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
-        misses = ((values - self.truth) / scale)[~np.isnan(values).any(axis=1)]
-        return (
-            float(np.sqrt(np.square(misses).mean()) * (scale[0] if len(scale) == 1 else 1))
-            if len(misses)
-            else np.inf
-        )
+        misses = (values - self.truth) / scale
+        weights = self.weights[:, None] * ~np.isnan(misses)
+        if not weights.any():
+            return np.inf
+        error = np.sqrt(np.nansum(weights * np.square(misses)) / weights.sum())
+        return float(error * (scale[0] if len(scale) == 1 else 1))

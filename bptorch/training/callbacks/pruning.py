@@ -158,6 +158,8 @@ class Pruning(Callback):
             self.phase[progress.stop == Stop.DIVERGED] = Phase.DONE
             self._accept(torch.ones_like(self.on_trial))
         holds = (progress.pool(progress.kept_error) <= self._limit()) & (progress.stop != Stop.DIVERGED)
+        if progress.pooled and not holds.any():
+            holds = self._least_harmed()
         if (had_goal := self.on_trial & (self.stop == Stop.GOAL)).any():
             holds &= ~had_goal | (self.ensemble.objective.train_sse(network, progress.kept) <= progress.goal)
         self._accept(self.on_trial & holds)
@@ -170,6 +172,19 @@ class Pruning(Callback):
         progress.stop[self.on_trial] = self.stop[self.on_trial]
         self.on_trial.zero_()
 
+    def _least_harmed(self) -> Tensor:
+        """As many of the members on trial as the pooled error allows, by the rise in their training error."""
+        objective, network, progress = self.ensemble.objective, self.ensemble.network, self.ensemble.progress
+        rises = objective.train_error(network, progress.kept) - objective.train_error(
+            network, self.weights, self.mask
+        )
+        holds = self.on_trial & (progress.stop != Stop.DIVERGED)
+        for member in rises.argsort(descending=True).tolist():
+            holds[member] = False
+            if (progress.pool(progress.kept_error.where(holds, self.error)) <= self._limit()).all():
+                break
+        return holds
+
     def _accept(self, members: Tensor) -> None:
         progress = self.ensemble.progress
         self.weights[members], self.mask[members] = (
@@ -177,7 +192,7 @@ class Pruning(Callback):
             self.ensemble.network.mask[members],
         )
         self.error[members] = progress.kept_error[members]
-        self.best[members] = torch.minimum(self.best, progress.pool(self.error))[members]
+        torch.minimum(self.best, progress.pool(self.error), out=self.best)
 
     def _limit(self) -> Tensor:
         # A large fold tells small losses from noise, so it forgives less.

@@ -1,0 +1,95 @@
+"""How a table of samples is scored: which rows belong together, and which are held out."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.dataset import Dataset
+from bptorch.data.drift import drifts
+from bptorch.data.groups import joined_groups, labelled_groups, replicates
+from bptorch.data.settings import TEST_FRACTION, DataSettings
+from bptorch.data.splits import cross_validation, hold_out
+from bptorch.errors import InputError
+from bptorch.tables.table import counted, listing
+
+SMALL_TABLE = 200  # rows, a group counting once
+ROUNDS = 10
+_FEWEST_TIMES = 12  # with fewer distinct dates, the rows of one date may be split
+_BRIEF = 0.05  # replicates that lie within this share of the rows were measured together
+
+
+def arrange(
+    dataset: Dataset, labels: pd.DataFrame, dates: pd.Series | None, settings: DataSettings, seed: int
+) -> Dataset:
+    """The dataset with its groups, its order in time and, unless the user chose them, its test rows.
+
+    ``labels`` are the columns that name the groups, and ``dates`` says when each row was measured.
+    """
+    dataset = _grouped(dataset, labels, settings)
+    dataset = _dated(dataset, dates, settings, whole_groups=not labels.empty)
+    if len(dataset.rows("test")) or settings.test_fraction == 0:
+        return dataset
+    count, latest = dataset.groups_of(dataset.rows("train")).max() + 1, dataset.times is not None
+    if settings.test_fraction == "auto" and count < SMALL_TABLE and not latest:
+        if cross_validation(dataset, ROUNDS, seed, exactly=False):
+            return replace(dataset, cross_validated=True)
+        return _noted(dataset, "There are too few rows to hold any out for a test.")
+    split, test = dataset.split.copy(), hold_out(dataset, settings.held_out_share, seed)
+    if not len(test):
+        return _noted(dataset, "There are too few rows to hold any out for a test.")
+    split[test] = "test"
+    if latest:
+        dataset = _noted(dataset, f"The test rows are the latest {len(test):,}.")
+    return replace(dataset, split=split, relearns=latest)
+
+
+def _noted(dataset: Dataset, note: str) -> Dataset:
+    return replace(dataset, notes=[*dataset.notes, note])
+
+
+def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> Dataset:
+    rows = dataset.rows("train")
+    found = replicates(dataset.inputs.iloc[rows]) if settings.group is None else None
+    kinds = [] if found is None else ["replicates (rows with identical inputs)"]
+    if not labels.empty:
+        named = labelled_groups(labels.iloc[rows])
+        if not named.any():
+            raise InputError(f"data.group: all rows agree in {listing(labels)}, so none can be held out.")
+        found = named if found is None else joined_groups(named, found)
+        kinds = [f"rows with the same {listing(labels)}", *kinds[: found is not named]]
+    if found is None:
+        return dataset
+    groups = -1 - np.arange(len(dataset.split))
+    groups[rows] = found
+    note = (
+        f"Kept {' and '.join(kinds)} together in every split: {len(rows):,} rows in "
+        f"{counted(found.max() + 1, 'group')}. data.group=none splits them."
+    )
+    return _noted(replace(dataset, groups=groups), note)
+
+
+def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings, whole_groups: bool) -> Dataset:
+    if settings.split == "random" or (settings.split == "auto" and dates is None):
+        return dataset
+    rows, times = dataset.rows("train"), np.zeros(len(dataset.split))
+    own, groups = pd.Series(rows) if dates is None else dates.iloc[rows], dataset.groups_of(rows)
+    ranks = own.rank(method="min" if own.nunique() >= _FEWEST_TIMES else "first")
+    each = ranks.groupby(groups)
+    brief = each.transform("max") - each.transform("min") <= _BRIEF * len(rows)
+    times[rows] = each.transform("mean").where(brief | whole_groups, ranks)
+    by = "the order of the file" if dates is None else f"'{dates.name}'"
+    note = f"Validation uses blocks of time, by {by}."
+    if settings.split == "auto":
+        firsts = rows[np.unique(groups, return_index=True)[1]]
+        firsts = firsts[np.argsort(times[firsts], kind="stable")]
+        early = firsts[: round(len(firsts) * (1 - TEST_FRACTION))]  # the later ones may become test rows
+        if not drifts(
+            dataset.inputs.iloc[early], dataset.targets.iloc[early], dataset.task == "classification"
+        ):
+            return dataset
+        note = (
+            f"Rows that are neighbours by {by} resemble each other, so a random split would flatter. "
+            "Validation uses blocks of time; data.split=random mixes the rows."
+        )
+    return _noted(replace(dataset, times=times), note)
