@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bptorch.data.notes import unit_notes
 from bptorch.errors import InputError
-from bptorch.evaluation.checking import score_notes
 from bptorch.forecast.timeline import find_timeline
 from bptorch.forecast.windows import windows_of
 from bptorch.model.fitted import LEVEL, Model
@@ -17,6 +17,16 @@ from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
 
 WARNING_COLUMN = "warning"
+
+
+class Predictions(NamedTuple):
+    frame: (
+        pd.DataFrame
+    )  # the table's rows as given, with their predictions and a warning for each doubtful one
+    notes: list[str]
+    cells: pd.DataFrame  # of the rows that the arrays have: a forecast's first rows are only history
+    values: np.ndarray
+    margins: np.ndarray | None
 
 
 def prediction_columns(
@@ -48,8 +58,7 @@ def predict_table(
     sheet: str | None = None,
     range: str | None = None,
     level: float | None = LEVEL,
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table's rows as given, with their predictions and a warning for each doubtful one; and notes."""
+) -> Predictions:
     cells, inputs, notes = read_inputs(model, source, sheet, range)
     values = model.values(numbers := model.read(inputs))
     margins = None if level is None else model.margins(numbers, values, level)
@@ -58,7 +67,7 @@ def predict_table(
     added |= named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
     results = pd.DataFrame(added, index=inputs.index).reindex(np.arange(len(cells)))
     frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)
-    return frame, notes + warning_notes + score_notes(model, cells.iloc[inputs.index], values, margins, level)
+    return Predictions(frame, notes + warning_notes, cells.iloc[inputs.index], values, margins)
 
 
 def read_inputs(
@@ -78,12 +87,8 @@ def read_inputs(
         for name, item in items.items()
         if name not in targets or item.features
     }
-    plain = [
-        name
-        for name in names
-        if read[name].dtype != object and getattr(items.get(name), "unit", None) is None
-    ]
-    notes = table.notes + unit_notes([table.column(name) for name in plain])
+    numeric = [table.column(name) for name in names if read[name].dtype != object]
+    notes = table.notes + unit_notes(numeric, "and a percentage on the scale of the training table")
     if window is None:
         return table.cells(), pd.DataFrame(read, copy=False), notes
     timeline = find_timeline(table, [*targets, *window.not_time], window.order_by)

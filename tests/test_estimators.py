@@ -14,7 +14,12 @@ from bptorch.errors import InputError
 from bptorch.settings import FitSettings
 
 
-@parametrize_with_checks([BPRegressor(max_epochs=60), BPClassifier(max_epochs=60)])
+@parametrize_with_checks(
+    [BPRegressor(max_epochs=60), BPClassifier(max_epochs=60)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "In SGD, two steps are not one double step"
+    },
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

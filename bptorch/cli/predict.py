@@ -7,6 +7,8 @@ from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.model.fitted import load, model_file
 from bptorch.predictions import predict_table
+from bptorch.report.checking import score_lines
+from bptorch.report.text import printable
 from bptorch.tables.table import counted
 from bptorch.tables.writing import write_table
 
@@ -35,6 +37,8 @@ def _predict(words: list[str]) -> None:
     out = output_file(
         Path(config.out or f"{Path(table).stem}_predicted.csv"), config.overwrite, table, source
     )
-    frame, notes = predict_table(load(source), table, config.data.sheet, config.data.range, config.interval)
-    write_table(out, frame)
-    print(*notes, f"Wrote {counted(len(frame), 'row')} to {out}", sep="\n")
+    model = load(source)
+    found = predict_table(model, table, config.data.sheet, config.data.range, config.interval)
+    write_table(out, found.frame)
+    lines = [*found.notes, *score_lines(model, found, config.interval)]
+    print(*map(printable, lines), f"Wrote {counted(len(found.frame), 'row')} to {out}", sep="\n")

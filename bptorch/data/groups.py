@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-_FEWEST_SETTINGS = 12  # with fewer distinct inputs, as in a calibration, new rows will repeat them
-_MOST_LEVELS, _MANY_REPEATS = 30, 10  # so will they on a grid of such inputs that was measured so often
+_FEWEST_SETTINGS = 5
+# A grid of settings is small if it has under so many, or so few levels a side that were measured so often.
+_SMALL_GRID, _MOST_LEVELS, _MANY_REPEATS = 12, 30, 10
 
 
 def shared_values(frame: pd.DataFrame) -> np.ndarray:
@@ -17,15 +18,18 @@ def shared_values(frame: pd.DataFrame) -> np.ndarray:
 
 
 def replicates(inputs: pd.DataFrame) -> np.ndarray | None:
-    """The groups of rows with identical inputs, unless there are hardly any, or they should be split."""
+    """The groups of rows with identical inputs, unless there are hardly any.
+
+    Nor where the settings are few, as in a calibration: new rows will repeat them, so held-out rows may too.
+    """
     groups = shared_values(inputs)
     sizes = np.bincount(groups)
     if len(sizes) < _FEWEST_SETTINGS or (sizes > 1).sum() < max(2, len(sizes) / 100):
         return None
     if inputs.shape[1] == 1 and not pd.api.types.is_numeric_dtype(inputs.iloc[:, 0]):
         return None
-    if sizes.mean() > _MANY_REPEATS:
-        levels = inputs.nunique().tolist()
+    if len(sizes) < _SMALL_GRID or sizes.mean() > _MANY_REPEATS:
+        levels = inputs.nunique().clip(1).tolist()
         if max(levels) <= _MOST_LEVELS and math.prod(levels) <= 2 * len(sizes):
             return None
     return groups
@@ -38,7 +42,7 @@ def labelled_groups(labels: pd.DataFrame) -> np.ndarray:
 
 
 def joined_groups(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The smallest groups that keep both kinds whole. If the kinds cross, as subjects and doses do, the first."""
+    """The smallest groups that keep both kinds whole. If they cross, like subjects and doses, the first."""
     rows = np.tile(np.arange(len(groups)), 2)
     firsts = np.concatenate([np.unique(one, return_index=True)[1][one] for one in (groups, others)])
     links = coo_array((np.ones(len(rows)), (rows, firsts)), shape=(len(groups),) * 2)

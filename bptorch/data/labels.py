@@ -25,7 +25,7 @@ def spellings_of(cells: pd.Series, targets: pd.DataFrame | None, policy: str) ->
     alike: dict[str, list[str]] = {}
     for text in counts.index:
         alike.setdefault(category_key(text), []).append(text)
-    found = {}
+    found: dict[str, str] = {}
     for key, group in alike.items():
         least = max(_FEWEST_ROWS, _LEAST_SHARE * sum(counts[text] for text in group)) if group[1:] else 0
         common = {

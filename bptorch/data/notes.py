@@ -10,9 +10,9 @@ from bptorch.tables.column import Column
 from bptorch.tables.table import listing
 
 
-def unit_notes(columns: Sequence[Column]) -> list[str]:
+def unit_notes(columns: Sequence[Column], percent: str = "5% being 0.05") -> list[str]:
     units = [f"{column.name} ({unit})" for column in columns if (unit := column.unit())]
-    return [f"Read as numbers without their unit, 5% being 0.05: {listing(units)}."] if units else []
+    return [f"Read as numbers without their unit, {percent}: {listing(units)}."] if units else []
 
 
 def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[str]:

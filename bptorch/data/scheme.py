@@ -7,7 +7,7 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.data.drift import drifts
-from bptorch.data.groups import joined_groups, labelled_groups, replicates
+from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
 from bptorch.errors import InputError
@@ -16,6 +16,7 @@ from bptorch.tables.table import counted, listing
 SMALL_TABLE = 200  # rows, a group counting once
 ROUNDS = 10
 _FEWEST_TIMES = 12  # with fewer distinct dates, the rows of one date may be split
+_LOOKED_AT = 10_000  # rows, to see whether settings repeat
 _BRIEF = 0.05  # replicates that lie within this share of the rows were measured together
 
 
@@ -59,6 +60,12 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
         found = named if found is None else joined_groups(named, found)
         kinds = [f"rows with the same {listing(labels)}", *kinds[: found is not named]]
     if found is None:
+        distinct = (
+            len(rows) if settings.group else shared_values(dataset.inputs.iloc[rows[:_LOOKED_AT]]).max() + 1
+        )
+        if distinct <= min(len(rows), _LOOKED_AT) / 2:
+            note = "The inputs have few settings, which new rows will repeat. The score holds for these settings only."
+            return _noted(dataset, note)
         return dataset
     groups = -1 - np.arange(len(dataset.split))
     groups[rows] = found

@@ -21,7 +21,8 @@ _COUNTER_WORD = (
 )
 _COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
 _SPECIMEN_NAME = re.compile(
-    r"(?:sample|specimen|subject|patient|participant|animal|donor)(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
+    r"(?:sample|specimen|subject|patient|participant|animal|donor)"
+    r"(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
 )
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
 # Spreadsheets' day counts, 202401, 20240131, and Unix seconds and milliseconds.
@@ -77,7 +78,7 @@ def screen_inputs(
 
 
 def group_columns(choice: Choice, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
-    """The column that is named as an ID and repeats, if there is one. Of several, the one with the largest groups."""
+    """A column that is named as an ID and repeats, if any. Of several, that with the largest groups."""
     found, taken = [], [one.name for one in (*choice.targets, *choice.inputs * choice.inputs_named)]
     for column in columns:
         name = _spaced(column.name)

@@ -52,7 +52,7 @@ class Sources:
     def categories(
         self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
     ) -> tuple[np.ndarray, list[str]]:
-        """Each cell's category, and notes on the spellings. ``target`` has the training ``rows``, which decide."""
+        """Each cell's category, and notes. The training ``rows``, which ``target`` has, decide."""
         spellings = spellings_of(column.words_of(rows), target, policy)
         words = np.concatenate([part.words(spellings) for part in self.parts(column)])
         return respelt(pd.Series(words, dtype=object), spellings), spelling_notes(column.name, spellings)

@@ -130,8 +130,8 @@ def cross_validation(
     if exactly and (len(rounds) < folds or not enough):
         groups = "" if dataset.groups is None else f" in {dataset.groups_of(rows).max() + 1} groups"
         raise InputError(
-            f"{len(rows)} training rows{groups} are too few for data.cross_validate={folds}: each round needs "
-            f"{FEWEST_TRAINING_ROWS} rows to train on and one to score."
+            f"{len(rows)} training rows{groups} are too few for data.cross_validate={folds}: "
+            f"each round needs {FEWEST_TRAINING_ROWS} rows to train on and one to score."
         )
     return rounds if enough else []
 

@@ -1,4 +1,4 @@
-"""The rivals that a network has to beat. They learn the same cells with the same weights, and are not tuned."""
+"""The rivals that a network has to beat. They learn the same cells with the same weights, untuned."""
 
 import warnings
 from collections.abc import Callable, Sequence

@@ -163,7 +163,7 @@ def _intervals(judge: Judge, held: np.ndarray, values: np.ndarray, margins: np.n
 
 
 def _cross_validation(judge: Judge, crossed: _HeldOut) -> Scores:
-    """``mean`` pools the held-out rows: the mean of the rounds' RMSEs is too low, and for single rows the MAE."""
+    """``mean`` pools the rows: a mean of the rounds' RMSEs is too low, and of single rows it is the MAE."""
     measure = "rmse" if judge.classes is None else "accuracy"
     cuts = np.cumsum([len(one.held) for one in crossed.rounds])[:-1]
 

@@ -122,7 +122,7 @@ def class_scores(
 
 
 def threshold_counts(belongs: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the false positives as the threshold falls past each distinct chance, starting with none."""
+    """The true and the false positives, from none, as the threshold falls past each distinct chance."""
     places = np.unique(-chances, return_inverse=True)[1] + 1
     return np.bincount(places, belongs).cumsum(), np.bincount(places, ~belongs).cumsum()
 

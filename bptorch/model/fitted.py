@@ -166,7 +166,7 @@ class Model:
         return usual * np.concatenate(factors)
 
     def distances(self, numbers: np.ndarray) -> np.ndarray:
-        """How far each of ``read``'s rows lies from the training rows. Above 1 is far; 0 if that is unknown."""
+        """Of ``read``'s rows from the training rows. Above 1 is far; all are 0 with no ``region``."""
         if self.region is None:
             return np.zeros(len(numbers))
         return np.concatenate([self.region.distances(z) for _, z in self._features(numbers)])

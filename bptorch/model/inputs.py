@@ -17,7 +17,10 @@ from bptorch.tables.units import in_unit
 
 _FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
 # What loggers and forms hold where there is no reading.
-MISSING_CODES = (-99, -99.9, -99.99, -999, -999.25, -999.9, -999.99, -9999, -9999.9, -99999, -32768, 999, 999.9, 9999, 9999.9, 99999)  # fmt: skip
+MISSING_CODES = (
+    *(-99, -99.9, -99.99, -999, -999.25, -999.9, -999.99, -9999, -9999.9, -99999, -32768),
+    *(999, 999.9, 9999, 9999.9, 99999),
+)
 
 
 def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -56,7 +59,7 @@ class NumberInput:
     low: float = 0.0
     high: float = 0.0
     date: bool | None = False  # None in a model of format 1, which did not record it
-    unit: str | None = None  # what was typed beside the numbers; None if that is not known
+    unit: str | None = None  # what was typed beside the numbers; None in a model of format 1
     codes: bool = False  # whether a missing-value code counts as an empty cell
 
     @cached_property
@@ -132,7 +135,7 @@ class CategoryInput:
 
     @cached_property
     def cased(self) -> bool:
-        """Whether letter case tells categories apart, as in Co and CO. A cell must then have the right one."""
+        """Whether letter case tells categories apart, as in Co and CO. A cell then needs the right one."""
         return len(set(map(category_key, self.categories))) < len(self.categories)
 
     @cached_property
@@ -194,7 +197,7 @@ def fit_inputs(
     codes: bool = False,
 ) -> list[Input]:
     return [
-        fit_input(cells, scale, date=name in dates, unit=(units or {}).get(name), codes=codes)
+        fit_input(cells, scale, date=name in dates, unit=(units or {}).get(name, ""), codes=codes)
         for name, cells in frame.items()
     ]
 

@@ -12,7 +12,7 @@ _FAR = 1.5  # times the distance that hardly any held-out training row passes
 
 
 class Region(NamedTuple):
-    """Centres of clusters of rows. Distances are taken after the main directions are scaled to equal spread."""
+    """Centres of clusters of rows. For distances, the main directions are scaled to equal spread."""
 
     mean: np.ndarray  # (features,)
     scale: np.ndarray  # (features,)

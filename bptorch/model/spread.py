@@ -24,7 +24,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def fit(cls, features: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Self:
-        """From out-of-fold ``values`` and the sizes of their ``errors``, which are NaN where there is none."""
+        """From out-of-fold ``values`` and the sizes of their ``errors``; NaN where there is none."""
         spread = cls(
             np.zeros((errors.shape[1], _MOST_VARIABLES), np.int64),
             *np.zeros((4, errors.shape[1], _MOST_VARIABLES)),

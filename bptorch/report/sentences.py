@@ -100,8 +100,8 @@ def scoring(evaluation: Evaluation) -> list[str]:
     lines = [VALIDATION] * (evaluation.scores["validation"] is not None)
     if evaluation.kind == "cross_validation" and rounds:
         lines.append(
-            f"The table is small, so the saved model learnt every row. For the score, the whole fit was repeated "
-            f"in {counted(rounds['rounds'], 'round')}, each predicting rows that it had not seen."
+            f"The table is small, so the saved model learnt every row. For the score, the whole fit was "
+            f"repeated in {counted(rounds['rounds'], 'round')}, each predicting rows that it had not seen."
         )
     if evaluation.saved is not evaluation.fit.model:
         lines.append("After scoring, the fit was repeated on every row. That is the saved model.")
@@ -130,10 +130,11 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
         subject = f" of {name}" if "per_target" in rounds else ""
         rest = f"linear baseline {shown(linear['mean'])} +/- {shown(linear['standard_error'])}"
         if sound:
-            rest = f"without wild rows {shown(of_target(sound, name)[measure.lower()])} +/- {shown(of_target(sound, name)['standard_error'])}"
+            own = of_target(sound, name)
+            rest = f"without wild rows {shown(own[measure.lower()])} +/- {shown(own['standard_error'])}"
         lines.append(
-            f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')} pooled, +/- standard error): "
-            f"{shown(ours['mean'])} +/- {shown(ours['standard_error'])}; {rest}."
+            f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')} pooled, "
+            f"+/- standard error): {shown(ours['mean'])} +/- {shown(ours['standard_error'])}; {rest}."
         )
     return lines
 
@@ -192,7 +193,7 @@ def _missed_classes(evaluation: Evaluation) -> list[str]:
 
 
 def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
-    """A sentence for each baseline that wins. A straight line that clearly does, or the last value, is alarming."""
+    """A sentence for each baseline that wins. The last value, or a clear win of the line, is alarming."""
     measure, shown = _measure(evaluation)
     where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
     where += " without the wild ones" * ("test_without_wild" in evaluation.scores)

@@ -159,7 +159,7 @@ class Column:
         return texts
 
     def words(self, known: Collection[str] = ()) -> np.ndarray:
-        """Each cell's text, None where missing. A dash is a category if ``known`` or the column has a plus."""
+        """Each cell's text, None where missing. A dash counts if ``known`` or the column has a plus."""
         codes, texts = pd.factorize(self.texts())
         missing = np.zeros(len(texts), dtype=bool)
         missing[codes[self.kinds <= GAP]] = True

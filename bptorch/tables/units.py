@@ -13,7 +13,7 @@ _NO_MEGA = ("mm", "mg", "ml", "min", "mol")
 
 
 def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
-    """The column's measurements. Training had ``unit`` typed beside its numbers, which ran from low to high."""
+    """Its measurements. In training, ``unit`` stood beside the numbers, which ran from low to high."""
     values, given = column.measurements(), column.unit()
     if _plain(given) == _plain(unit) or np.isnan(values).all() or column.kind() == "date":
         return values

@@ -21,7 +21,9 @@ def test_a_stored_model_predicts_what_it_did(path):
     rows = pd.DataFrame(expected["rows"])
     np.testing.assert_allclose(model.values(rows), expected["values"], rtol=1e-9)
     if model.task == "regression":
-        np.testing.assert_allclose(model.margin(), expected["margin"])
+        np.testing.assert_allclose(
+            model.predict_interval(rows)[1] - model.predict(rows), expected["margin"][0]
+        )
         assert model.window.lags == 2
     else:
         assert model.targets.classes == expected["classes"]

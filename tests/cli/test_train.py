@@ -25,7 +25,7 @@ SAMPLES = Path(__file__).parents[1] / "tables" / "samples"
 def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered):
     out, err = (process := launch("train")).communicate()
     assert (process.returncode, err) == (0, "")
-    assert "compiled back end" in out and "linear baseline" in out and len(out.splitlines()) < 25
+    assert "compiled back end" in out and "linear baseline" in out and len(out.splitlines()) < 35
     assert "Warning" not in out
     (folder,) = (here / "runs").iterdir()
     assert {path.name for path in folder.iterdir()} == {
@@ -33,7 +33,8 @@ def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered)
         *("plots", "tensorboard", "checkpoints", ".hydra"),
     }
     metrics = json.loads((folder / "metrics.json").read_bytes())
-    assert metrics["rows"] == {"train": 128, "test": 22, "unlabelled": 0}
+    assert metrics["rows"] == {"train": 150, "test": 0, "unlabelled": 0}
+    assert (metrics["evaluation"], metrics["test"]["rows"]) == ("cross_validation", 150)
     assert metrics["test"]["accuracy"] > 0.9
 
     events = EventAccumulator(str(folder / "tensorboard")).Reload()

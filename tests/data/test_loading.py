@@ -93,9 +93,10 @@ def test_an_input_that_gives_the_target_away_is_pointed_out(load, trials):
     assert "'share' alone gives 'yield' away" in dataset.notes[-1]
 
 
-def test_a_loggers_code_for_no_reading_is_pointed_out(load, trials):
+def test_a_loggers_code_for_no_reading_is_pointed_out_where_it_stays(save, trials):
     trials.loc[3, "heat"] = -9999
-    assert "-9999 in heat" in " ".join(load(trials).notes)
+    dataset = load_dataset(DataSettings(path=save(trials)), 0, guard=False)
+    assert "-9999 in heat" in " ".join(dataset.notes) and dataset.inputs.heat[5] == -9999
 
 
 def test_a_targets_unit_is_pointed_out(load, trials):

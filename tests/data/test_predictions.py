@@ -35,13 +35,13 @@ def new():
 def test_inputs_are_found_by_name_and_other_columns_are_kept(model, save, new, rows):
     given = new.assign(id=["007", "008", "009"], metal=["IRON", "Tin", "tin"]).iloc[:rows, ::-1]
     given = given.rename(columns=str.title)
-    frame, _ = predict_table(model, save(given, sep=";", decimal=","))
+    frame, *_ = predict_table(model, save(given, sep=";", decimal=","))
     added = {"predicted_yield": [71, 89, 109][:rows], "warning": [""] * rows}
     assert frame.to_dict("list") == given.to_dict("list") | added
 
 
 def test_a_table_with_no_names_is_taken_in_order(model, save, new):
-    frame, notes = predict_table(model, save(new, header=False))
+    frame, notes, *_ = predict_table(model, save(new, header=False))
     assert list(frame["predicted_yield"]) == [71, 89, 109]
     assert "in order: heat, time, metal" in notes[-1]
     with pytest.raises(InputError, match="2 columns and no names"):
@@ -65,7 +65,7 @@ def test_a_missing_or_repeated_column_is_named(model, save, new):
 )
 def test_a_doubtful_row_is_predicted_with_a_warning(model, save, new, column, cell, warning):
     new.loc[1, column] = cell
-    frame, notes = predict_table(model, save(new))
+    frame, notes, *_ = predict_table(model, save(new))
     assert list(frame["warning"]) == ["", warning, ""]
     assert np.isfinite(frame["predicted_yield"]).all()
     assert "in 1 row" in notes[-1]
@@ -78,14 +78,14 @@ def test_a_bad_number_is_named(model, save, new, cell):
 
 
 def test_units_in_the_cells_are_pointed_out(model, save, new):
-    frame, notes = predict_table(model, save(new.assign(heat=["50 F", "60 F", "70 F"])))
+    frame, notes, *_ = predict_table(model, save(new.assign(heat=["50 F", "60 F", "70 F"])))
     assert list(frame["predicted_yield"]) == [71, 89, 109]
     assert "heat (F)" in notes[-1]
 
 
 def test_intervals(model, save, new):
     model = replace(model, residuals=np.arange(1.0, 20)[:, None])
-    frame, _ = predict_table(model, save(new))
+    frame, *_ = predict_table(model, save(new))
     expected = {"predicted_yield": 71, "lower_90_yield": 53, "upper_90_yield": 89, "warning": ""}
     assert frame.iloc[0, 3:].to_dict() == expected
     assert predict_table(model, save(new), level=0.5)[0]["upper_50_yield"].iloc[0] == 81
@@ -96,13 +96,13 @@ def test_intervals(model, save, new):
 def test_classes_come_with_probabilities(trials, save, new):
     classes = Targets.of_classes(pd.Series(["pass", "fail"], name="result"), "softmax")
     model = linear_model(trials[["metal"]], classes, [[-1, 1], [1, -1]], "softmax")
-    frame, _ = predict_table(model, save(new))
+    frame, *_ = predict_table(model, save(new))
     assert list(frame["predicted_result"]) == ["pass", "fail", "fail"]
     np.testing.assert_allclose(frame["probability_pass"] + frame["probability_fail"], 1)
 
 
 def test_a_given_column_is_never_overwritten(model, save, new):
-    frame, _ = predict_table(model, save(new.assign(predicted_yield=1.5, Warning="old")))
+    frame, *_ = predict_table(model, save(new.assign(predicted_yield=1.5, Warning="old")))
     assert list(frame)[3:] == ["predicted_yield", "Warning", "predicted_yield_2", "warning_2"]
 
 
@@ -110,7 +110,7 @@ def test_a_forecast_runs_past_the_end_of_the_file(save):
     lags = pd.DataFrame({"sales (t-2)": [0.0, 99.0], "sales (t-3)": [0.0, 99.0]})
     model = linear_model(lags, Targets(["sales"], [0], [1]), [[3, -2]], window=Window(2, 2, ["sales"]))
     history = pd.DataFrame({"year": [2024, 2023, 2022, 2021], "sales": [40, 30, 20, 10]})
-    frame, _ = predict_table(model, save(history))
+    frame, *_ = predict_table(model, save(history))
     assert list(frame["year"]) == list(range(2021, 2027))
     np.testing.assert_array_equal(frame["predicted_sales"], [np.nan, np.nan, np.nan, 40, 50, 60])
     with pytest.raises(InputError, match="last 2 values"):

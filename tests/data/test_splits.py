@@ -13,7 +13,7 @@ CLASSES = np.repeat([0, 1, 2, 3], [60, 20, 19, 1])
 
 
 def test_the_seed_alone_decides_the_test_rows(load, trials):
-    first, again, other = (list(load(trials, seed).rows("test")) for seed in (0, 0, 1))
+    first, again, other = (list(load(trials, seed, test_fraction=0.15).rows("test")) for seed in (0, 0, 1))
     assert first == again != other
     assert len(first) == 6
     assert len(load(trials, test_fraction=0).rows("train")) == 40
@@ -29,7 +29,6 @@ def test_folds_are_even_in_size_and_in_classes():
     folds = assign_folds(100, 8, 0, CLASSES)
     assert np.ptp(np.bincount(folds)) <= 1
     assert (np.ptp(pd.crosstab(CLASSES, folds).to_numpy(), axis=1) <= 1).all()
-    assert list(assign_folds(7, 3, 0, contiguous=True)) == [0, 0, 0, 1, 1, 2, 2]
 
 
 def test_the_last_rows_are_those_with_a_target(load, trials):

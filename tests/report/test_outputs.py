@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from bptorch.data.settings import DataSettings
-from bptorch.evaluation.evaluate import evaluate
+from bptorch.evaluation.evaluate import Round, evaluate
 from bptorch.loading import load_dataset
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
@@ -47,7 +47,7 @@ def test_predictions_keep_the_users_columns_and_rows(tmp_path, make_dataset, mak
 
 def test_summary_tells_the_run_in_ascii(curved, make_fit, search):
     fit = make_fit(curved, search=search, notes=["Dropped c."])
-    results = evaluate(curved, fit, 0, [(np.arange(40), np.arange(40, 80), fit.model)])
+    results = evaluate(curved, fit, 0, [Round(np.arange(40), np.arange(40, 80), fit.model)])
     text = summary(results, suggest_auto=True)
     assert text.isascii()
     for words in (

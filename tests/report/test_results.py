@@ -9,11 +9,53 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bptorch.evaluation.baselines import linear_model
-from bptorch.evaluation.evaluate import evaluate
-from bptorch.evaluation.scores import regression_scores
+from bptorch.evaluation.baselines import baseline_values
+from bptorch.evaluation.evaluate import Round, evaluate
+from bptorch.evaluation.scores import class_scores, regression_scores
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def rival(name, dataset, classes=None):
+    everything = np.arange(len(dataset.split))
+    return baseline_values(dataset, dataset.rows("train"), everything, classes, 0, True, name != "linear")[
+        name
+    ]
+
+
+def test_class_scores_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    actual = rng.choice(3, 200, p=[0.7, 0.2, 0.1])
+    counts = rng.integers(1, 5, (200, 3)) + 2 * np.eye(3)[actual]  # with ties
+    chances = counts / counts.sum(axis=1, keepdims=True)
+    scores = class_scores(actual, chances, "abc")
+    assert scores["balanced_accuracy"] == pytest.approx(
+        metrics.balanced_accuracy_score(actual, chances.argmax(1))
+    )
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(actual, chances))
+    assert scores["auc"] == pytest.approx(metrics.roc_auc_score(actual, chances, multi_class="ovr"))
+
+
+def test_copies_of_a_row_do_not_shrink_the_standard_error():
+    errors = np.random.default_rng(0).normal(size=(400, 1))
+    single = regression_scores(errors, 0 * errors, ["y"], np.arange(400))["standard_error"]
+    copies = regression_scores(errors.repeat(3, 0), np.zeros((1200, 1)), ["y"], np.arange(400).repeat(3))
+    assert copies["standard_error"] == pytest.approx(single) == pytest.approx((2 * 400) ** -0.5, rel=0.15)
+
+
+def test_the_quadratic_and_the_trees_find_what_they_can_express(make_dataset):
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 700))
+    bowl, step = (make_dataset({"a": a, "b": b}, {"y": y}, test=100) for y in (a * b + b**2, 1.0 * (a > 0)))
+    np.testing.assert_allclose(rival("quadratic", bowl), bowl.targets, atol=1e-9)
+    assert np.median(np.abs(rival("trees", step) - step.targets)) < 0.01
+
+
+def test_baselines_learn_with_the_rows_weights(curved):
+    weights = np.random.default_rng(0).uniform(0, 5, len(curved.split))
+    theirs = (
+        LinearRegression().fit(curved.inputs[:80], curved.targets[:80], weights[:80]).predict(curved.inputs)
+    )
+    np.testing.assert_allclose(rival("linear", replace(curved, weights=weights)), theirs)
 
 
 def test_regression_scores_match_scikit_learn():
@@ -80,8 +122,7 @@ def test_linear_baseline_is_exact_with_copies_constants_and_categories(make_data
     a, kind = rng.normal(size=60), rng.choice(["p", "q", "r"], 60)
     inputs = {"a": a, "copy": 2 * a + 1, "same": np.ones(60), "kind": kind, "empty": np.full(60, np.nan)}
     dataset = make_dataset(inputs, {"y": 3 * a + (kind == "q"), "flat": np.full(60, 7.0)})
-    model = linear_model(dataset, dataset.rows("train"), 0)
-    np.testing.assert_allclose(model.values(dataset.inputs), dataset.targets, atol=1e-9)
+    np.testing.assert_allclose(rival("linear", dataset), dataset.targets, atol=1e-9)
 
 
 @pytest.mark.parametrize("width", [49, 400])
@@ -90,7 +131,7 @@ def test_linear_baseline_does_not_follow_noise_in_a_wide_table(make_dataset, wid
     signal = rng.normal(size=250)
     inputs = {f"x{i}": signal + rng.normal(size=250) for i in range(width)}
     dataset = make_dataset(inputs, {"y": signal + rng.normal(0, 0.5, 250)}, test=200)
-    errors = linear_model(dataset, dataset.rows("train"), 0).values(dataset.inputs) - dataset.targets
+    errors = rival("linear", dataset) - dataset.targets
     assert np.sqrt(np.square(errors.to_numpy()[50:]).mean()) < 0.65
 
 
@@ -100,7 +141,7 @@ def test_logistic_baseline_matches_scikit_learn(flowers, classes):
     train = dataset.rows("train")
     theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8))
     theirs.fit(dataset.inputs.iloc[train], dataset.targets.iloc[train, 0])
-    ours = linear_model(dataset, train, 0).values(dataset.inputs)
+    ours = rival("linear", dataset, list(theirs.classes_))
     np.testing.assert_allclose(ours, theirs.predict_proba(dataset.inputs), atol=1e-3)
 
 
@@ -116,19 +157,24 @@ def test_interval_coverage_is_that_of_the_model(curved, make_fit):
     low, high = fit.model.predict_interval(curved.inputs[80:])
     assert evaluate(curved, fit, 0).intervals == {
         "level": 0.9,
-        "half_width": {"y": fit.model.margin()[0]},
+        "half_width": {"y": (half := pytest.approx((high[0] - low[0]) / 2))},
+        "half_width_range": {"y": [half, half]},
         "test_coverage": {"y": curved.targets["y"][80:].between(low, high).mean()},
     }
 
 
 def test_cross_validation_scores_both_models_on_the_same_rounds(curved, make_fit):
     fit, x, y = make_fit(curved), curved.inputs.to_numpy(), curved.targets["y"].to_numpy()
-    rounds = [(np.setdiff1d(np.arange(80), held), held, fit.model) for held in np.split(np.arange(80), 4)]
+    rounds = [
+        Round(np.setdiff1d(np.arange(80), held), held, fit.model) for held in np.split(np.arange(80), 4)
+    ]
     found = evaluate(curved, fit, 0, rounds).cross_validation
     ours = [metrics.root_mean_squared_error(y[held], fit.model.predict(x[held])) for _, held, _ in rounds]
     lines = [
         metrics.root_mean_squared_error(y[held], LinearRegression().fit(x[rows], y[rows]).predict(x[held]))
         for rows, held, _ in rounds
     ]
-    assert (found["mean"], found["std"]) == pytest.approx((np.mean(ours), np.std(ours, ddof=1)))
+    assert (found["mean"], found["std"]) == pytest.approx(
+        (np.sqrt(np.mean(np.square(ours))), np.std(ours, ddof=1))
+    )
     assert found["linear"]["scores"] == pytest.approx(lines)

@@ -75,12 +75,7 @@ def test_a_doubtful_decimal_mark_is_not_guessed(column, cells, delimiter):
 def test_levels_are_categories(column, levels):
     read = column(levels * 4)
     assert read.kind() == "text"
-    assert read.categories(np.arange(4 * len(levels))) == levels
-
-
-def test_a_category_takes_its_commonest_spelling(column):
-    read = column(["IRON", "Iron", "Iron", "iron.", "NA", "tin"])
-    assert list(read.words(read.categories(np.arange(6)))) == [*["Iron"] * 4, None, "tin"]
+    assert list(read.words()) == levels * 4
 
 
 @pytest.mark.parametrize(

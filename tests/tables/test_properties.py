@@ -73,7 +73,7 @@ def test_column_typing(cells):
     grid = builder.grid()
     origin = Origin("sheet", grid.rows, grid.spellings, None, None, False)
     column = Column("x", grid.stored[:, 1], grid.codes[:, 1], origin)
-    assert len(column.shown()) == len(column.words(column.categories(np.arange(len(cells))))) == len(cells)
+    assert len(column.shown()) == len(column.words()) == len(cells)
     with suppress(InputError):
         assert not np.isinf(column.measurements()).any()
 

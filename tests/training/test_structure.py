@@ -54,15 +54,22 @@ def test_each_rule_alone_on_every_layer(settings, name, rules):
     assert {removal.layer for removal in removals} == {0, 1}
 
 
-def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_optimiser(settings):
+@pytest.mark.parametrize("pooled", [True, False])
+def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_optimiser(settings, pooled):
     own = settings(
-        model_hidden=[10], prune_name="dead_zone", prune_width=1e9, solver_momentum=0.9, solver_rate=0.002
+        stop_pooled=pooled,
+        model_hidden=[10],
+        prune_name="dead_zone",
+        prune_width=1e9,
+        solver_momentum=0.9,
+        solver_rate=0.002,
     )
     trained = train(TrainingSet.of(Dataset.of(*teacher(400), "regression"), own), own, Runner(), "unpruned")
     ensemble, before = trained, trained.progress.kept_error.clone()
     prune(trained, Runner(), "pruning")
     assert 3 <= ensemble.nodes.min() <= ensemble.nodes.max() < 10  # though every node lay in this dead zone
-    assert (ensemble.progress.kept_error <= before * 1.02**2 + 1e-7).all()
+    pool = ensemble.progress.pool
+    assert (pool(ensemble.progress.kept_error) <= pool(before) * 1.02**2 + 1e-7).all()
     torch.testing.assert_close(
         ensemble.objective.validation_error(ensemble.network, ensemble.progress.kept),
         ensemble.progress.kept_error,

@@ -8,16 +8,16 @@ from bptorch.evaluation.scores import class_scores, regression_scores
 from bptorch.model.fitted import Model
 from bptorch.model.inputs import CategoryInput
 from bptorch.names import fold, label
+from bptorch.predictions import Predictions
 from bptorch.report.text import number, percent, ratio
 from bptorch.tables.column import Column
 from bptorch.tables.table import counted
 
 
 @np.errstate(all="ignore")
-def score_notes(
-    model: Model, cells: pd.DataFrame, values: np.ndarray, margins: np.ndarray | None, level: float | None
-) -> list[str]:
-    """A line for each target among the cells, which have the same rows as the arrays."""
+def score_lines(model: Model, predictions: Predictions, level: float | None) -> list[str]:
+    """One for each target that the table has."""
+    cells, values, margins = predictions.cells, predictions.values, predictions.margins
     notes = []
     for target, name in enumerate(model.targets.names):
         try:

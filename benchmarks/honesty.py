@@ -1,0 +1,127 @@
+"""Whether the command's scores and intervals hold, on simulated tables that are judged on fresh rows.
+
+python -m benchmarks.honesty [--tables 40] [--jobs 2] [--parts sizes funnel noise classes]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.public_tables import print_row, rmse
+from bptorch.cli.config import TrainConfig
+from bptorch.cli.overrides import composed, for_hydra
+from bptorch.cli.starting import start
+from bptorch.evaluation.evaluate import Evaluation
+
+FRESH_ROWS = 2_000
+Rng = np.random.Generator
+# Each takes inputs between -1 and 1.
+SHAPES: list[Callable[[np.ndarray], np.ndarray]] = [
+    lambda x: x @ [1, -0.7, 0.4],
+    lambda x: np.sin(2.5 * x[:, 0]) + x[:, 1] ** 2,
+    lambda x: 2 * x[:, 0] * x[:, 1] + x[:, 2],
+    lambda x: np.exp(x[:, 0]) / (1.5 + x[:, 1]),
+]
+
+
+def trained(x: Any, y: np.ndarray, seed: int) -> Evaluation:
+    """A run of the command with its default settings, less the report."""
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(x).rename(columns="x{}".format).rename(columns={"xdate": "date"}).assign(y=y).to_csv(
+            path := Path(folder, "table.csv"), index=False
+        )
+        words = [
+            f"data.path={path}",
+            f"seed={seed}",
+            "report.page=false",
+            "report.rivals=false",
+            "logger=null",
+        ]
+        return start(composed("train", for_hydra(words, TrainConfig)), f"{folder}/run", words, say=False)
+
+
+def _covered(run: Evaluation, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    low, high = run.saved.predict_interval(x)
+    return (low <= y) & (y <= high)
+
+
+def _reported(run: Evaluation, key: str) -> float:
+    return float((run.scores["test"] or {})[key])
+
+
+def sizes(rows: int, seed: int, rng: Rng) -> list[float]:
+    x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
+    y = SHAPES[seed % len(SHAPES)](x) + rng.choice([0.1, 0.3, 0.6]) * rng.standard_normal(len(x))
+    run, fresh = trained(x[:rows], y[:rows], seed), (x[rows:], y[rows:])
+    return [
+        _covered(run, *fresh).mean(),
+        _reported(run, "rmse") / rmse(run.saved.predict(fresh[0]), fresh[1]),
+    ]
+
+
+def funnel(rows: int, seed: int, rng: Rng) -> list[float]:
+    """The noise grows twentyfold across the first input."""
+    x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
+    y = SHAPES[seed % len(SHAPES)](x) + (0.525 + 0.475 * x[:, 0]) * rng.standard_normal(len(x))
+    covered = _covered(trained(x[:rows], y[:rows], seed), x[rows:], y[rows:])
+    return [part.mean() for part in np.array_split(covered[np.argsort(x[rows:, 0])], 5)]
+
+
+def noise(rows: int, seed: int, rng: Rng) -> list[float]:
+    independent, specimens, walks = rng.standard_normal((3, rows, 5))
+    replicated = specimens[: rows // 3].repeat(3, axis=0)
+    replicated[:, -1] += 0.05 * rng.standard_normal(len(replicated))
+    walks = walks.cumsum(axis=0)
+    dated = pd.DataFrame(walks[:, :-1]).assign(date=pd.date_range("2024-01-01", periods=rows))
+    tables = [
+        (independent[:, :-1], independent[:, -1]),
+        (replicated[:, :-1], replicated[:, -1]),
+        (dated, walks[:, -1]),
+    ]
+    return [_reported(trained(*table, seed), "r2") for table in tables]
+
+
+def classes(rows: int, seed: int, rng: Rng) -> list[float]:
+    x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
+    scores = SHAPES[seed % len(SHAPES)](x)
+    y = np.where(3 * (scores - np.median(scores)) + rng.logistic(size=len(x)) > 0, "pass", "fail")
+    run = trained(x[:rows], y[:rows], seed)
+    right = run.saved.predict(x[rows:]) == y[rows:]
+    return [_reported(run, "accuracy"), right.mean(), run.saved.predict_proba(x[rows:]).max(axis=1).mean()]
+
+
+PARTS = {
+    sizes: ((12, 20, 50, 200, 1000), ["the 90% interval holds", "reported RMSE / true RMSE"]),
+    funnel: ((100, 300, 1000), [f"fifth {number}" for number in range(1, 6)]),
+    noise: ((30, 180, 600), ["R², independent", "R², replicated", "R², dated"]),
+    classes: ((20, 50, 300), ["reported accuracy", "true accuracy", "probability of the chosen class"]),
+}
+
+
+def main() -> None:
+    parser, names = argparse.ArgumentParser(description=__doc__), {part.__name__: part for part in PARTS}
+    parser.add_argument("--tables", type=int, default=40, help="of each size")
+    parser.add_argument("--first", type=int, default=0, help="the first table's seed")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--parts", nargs="+", choices=list(names), default=list(names))
+    arguments = parser.parse_args()
+    seeds = range(arguments.first, arguments.first + arguments.tables)
+    for part in map(names.__getitem__, arguments.parts):
+        counts, headings = PARTS[part]
+        print_row("rows", *headings, header=True)
+        for rows in counts:
+            results = Parallel(arguments.jobs)(
+                delayed(part)(rows, seed, np.random.default_rng([seed, rows])) for seed in seeds
+            )
+            print_row(f"{rows:,}", *(f"{mean:.2f}" for mean in np.mean(results, axis=0)))
+        print()
+
+
+if __name__ == "__main__":
+    main()

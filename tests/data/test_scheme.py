@@ -1,0 +1,123 @@
+"""Which rows stay together, and which are held out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bptorch.data.splits import cross_validation, folds_of
+from bptorch.errors import InputError
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def table(rng, specimens, copies=1):
+    frame = pd.DataFrame(rng.normal(size=(specimens, 3)).repeat(copies, axis=0).round(4), columns=list("abc"))
+    return frame.assign(y=frame.a + rng.normal(size=len(frame)))
+
+
+def parts(dataset):
+    """Every way in which the run cuts the rows."""
+    rows = dataset.rows("train")
+    folds = folds_of(dataset, rows, 8, 0, None)
+    held = [held for _, held in cross_validation(dataset, 5, 0)]
+    return [[rows, dataset.rows("test")], [rows[folds == fold] for fold in set(folds)], held]
+
+
+def kept_whole(dataset, labels):
+    return all(
+        sum(len(set(labels[part])) for part in cut) == len(set(labels[np.concatenate(cut)]))
+        for cut in parts(dataset)
+    )
+
+
+@pytest.mark.parametrize(("specimens", "test"), [(10, 0), (199, 0), (200, 90)])
+def test_replicates_stay_together_and_count_once(load, rng, specimens, test):
+    frame = table(rng, specimens, 3).sample(frac=1, random_state=0)
+    dataset = load(frame)
+    assert kept_whole(dataset, frame.index.to_numpy() // 3)
+    assert (len(dataset.rows("test")), dataset.cross_validated) == (test, not test)
+    assert "Kept replicates" in " ".join(dataset.notes)
+    assert not kept_whole(load(frame, group="none"), frame.index.to_numpy() // 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "settings"),
+    [
+        ("PatientID", "{}", {}),
+        ("Specimen", "S-{}", {}),
+        ("sample no.", "{}", {}),
+        ("pour", "{}", {"group": "pour"}),
+    ],
+)
+def test_a_column_names_the_groups_and_is_no_input(load, rng, name, form, settings):
+    frame, labels = table(rng, 240), np.arange(240) % 40
+    frame.insert(1, name, [form.format(label) for label in labels])
+    dataset = load(frame, test_fraction=0.2, **settings)
+    assert kept_whole(dataset, labels) and list(dataset.inputs) == list("abc")
+
+
+def test_measurements_that_name_the_groups_stay_inputs(load, rng):
+    frame = table(rng, 40, 3).assign(c=[7, 28, 90] * 40)
+    dataset = load(frame, group="[a,b]")
+    assert kept_whole(dataset, np.arange(120) // 3) and list(dataset.inputs) == list("abc")
+
+
+def test_subjects_that_share_their_doses_are_still_separate_groups(load, rng):
+    frame = pd.DataFrame(
+        {
+            "subject": np.arange(20).repeat(15),
+            "dose": np.tile(1.5 ** np.arange(15), 20),
+            "y": rng.normal(size=300),
+        }
+    )
+    assert len(set(load(frame).groups)) == 20
+
+
+@pytest.mark.parametrize("levels", [3, 16])
+def test_few_settings_that_are_measured_often_are_split(load, rng, levels):
+    dose = np.arange(levels).repeat(20) / 2
+    assert load(pd.DataFrame({"dose": dose, "y": dose + rng.normal(size=len(dose))})).groups is None
+
+
+def test_varieties_in_duplicate_are_a_category(load, rng):
+    frame = table(rng, 28)
+    frame.insert(0, "variety", [f"kind {i // 2}" for i in range(28)])
+    assert all("variety" in load(frame, test_fraction=share).inputs for share in ("auto", 0.15))
+
+
+@pytest.mark.parametrize("rows", [100, 400])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_a_drifting_table_is_tested_on_its_latest_rows(load, rng, rows, form):
+    frame = table(rng, rows).cumsum()
+    frame.insert(0, "when", pd.date_range("2024-01-01", periods=rows).strftime(form))
+    frame = frame.sample(frac=1, random_state=0)
+    dataset, days = load(frame), frame.index.to_numpy()
+    assert dataset.relearns and days[dataset.rows("test")].min() == 0.85 * rows
+    assert all(np.ptp(days[part]) == len(part) - 1 for cut in parts(dataset) for part in cut)
+    assert load(frame, split="random").times is None
+    assert not load(frame, test_last=10).relearns
+
+
+@pytest.mark.parametrize("kind", ["independent", "doses", "classes", "replicates"])
+def test_other_dated_tables_are_split_at_random(load, rng, kind):
+    frame = table(rng, 100, 3) if kind == "replicates" else table(rng, 300)
+    if kind == "doses":
+        frame = frame.assign(a=(dose := np.arange(6).repeat(50)), y=dose**2 + frame.y)
+    elif kind == "classes":
+        frame = frame.assign(a=frame.a + np.arange(3).repeat(100), y=np.repeat(list("pqr"), 100))
+    frame.insert(0, "date", pd.date_range("2024-01-01", periods=300))
+    assert load(frame).times is None
+
+
+def test_latest_without_dates_goes_by_the_file(load, rng):
+    assert list(load(table(rng, 40), split="latest").rows("test")) == list(range(34, 40))
+
+
+def test_too_few_groups(load, rng):
+    with pytest.raises(InputError, match="all rows agree in site"):
+        load(table(rng, 20).assign(site="north"), group="site")
+    with pytest.raises(InputError, match="in 4 groups are too few"):
+        cross_validation(load(table(rng, 20).assign(site=list("nesw") * 5), group="site"), 5, 0)
