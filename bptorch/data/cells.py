@@ -10,6 +10,7 @@ from bptorch.tables.table import listing
 
 _FEWEST_ROWS = 10
 _ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
+_FEW_SLIPS, _SLIP_SHARE = 3, 0.06  # rows with a wild cell that mistakes can explain
 _JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
 _REMEDY = "To use every cell as it stands, set model.guard=false."
 
@@ -38,7 +39,7 @@ def wild_cells(
 ) -> list[Cell]:
     """The cells of the ``judged`` rows that are wild beside the values of ``rows``.
 
-    A row that is extreme in an input and in a target too is taken to be real.
+    A row that is extreme in an input and in a target too is taken to be real. So are many such rows.
     """
     found: list[list[Cell]] = [[], []]
     for cells, frame in zip(found, (inputs, targets), strict=True):
@@ -50,7 +51,9 @@ def wild_cells(
                 for row in judged[np.abs(values[judged] - middle) > reach]
             ]
     real = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
-    return [cell for cell in found[0] + found[1] if cell.row not in real]
+    found = [[cell for cell in cells if cell.row not in real] for cells in found]
+    most = max(_FEW_SLIPS, _SLIP_SHARE * len(judged))
+    return [cell for cells in found if len({cell.row for cell in cells}) <= most for cell in cells]
 
 
 def _reach(values: np.ndarray) -> tuple[float, float]:

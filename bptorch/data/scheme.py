@@ -64,7 +64,7 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
             len(rows) if settings.group else shared_values(dataset.inputs.iloc[rows[:_LOOKED_AT]]).max() + 1
         )
         if distinct <= min(len(rows), _LOOKED_AT) / 2:
-            note = "The inputs have few settings, which new rows will repeat. The score holds for these settings only."
+            note = "The inputs have few settings, so the score is for new rows at those same settings."
             return _noted(dataset, note)
         return dataset
     groups = -1 - np.arange(len(dataset.split))

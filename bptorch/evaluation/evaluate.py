@@ -110,7 +110,7 @@ def evaluate(
     if saved and len(new := dataset.rows("unlabelled")):
         values[new], margins[new] = judge.predict(saved, new)
 
-    wild = wild_among(dataset, np.union1d(train, test)) if guard else []
+    wild = wild_among(dataset, train) + wild_among(dataset, test) if guard else []
     sound, learnt = (~np.isin(rows, [cell.row for cell in wild]) for rows in (held, train))
     scores = {"train": judge.score(train[learnt], fitted[train[learnt]]), "validation": None}
     if fit.validation is not None:

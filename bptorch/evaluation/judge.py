@@ -25,7 +25,7 @@ class Contest(NamedTuple):
 
     rival: str
     target: str
-    ours: float | None  # RMSE or accuracy
+    ours: float | None  # RMSE or accuracy, which is balanced if the classes' weights are
     theirs: float
     clear: bool  # whether the gap is more than two standard errors
 
@@ -79,13 +79,16 @@ class Judge:
                     actual >= 0,
                     np.array([one.argmax(axis=1) != actual for one in (ours, theirs)], float),
                 )
+                if self.dataset.balanced:
+                    counts = np.bincount(actual)
+                    misses *= np.sqrt(len(actual) / np.count_nonzero(counts) / counts[actual])
             if not known.any():
                 continue
             own, other = map(root_mean_square, misses)
             if np.isfinite(other) and not own < other:
                 gaps = np.subtract(*np.square(misses / (own or 1)))
                 clear = not gaps.mean() <= 2 * (standard_error(gaps, groups[known]) or 0)
-                own, other = (own, other) if self.classes is None else 1 - misses.mean(axis=1)
+                own, other = (own, other) if self.classes is None else 1 - np.square(misses).mean(axis=1)
                 yield Contest(rival, name, finite(own), float(other), clear)
 
     def _groups(self, rows: np.ndarray) -> np.ndarray:

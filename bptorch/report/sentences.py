@@ -195,6 +195,7 @@ def _missed_classes(evaluation: Evaluation) -> list[str]:
 def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
     """A sentence for each baseline that wins. The last value, or a clear win of the line, is alarming."""
     measure, shown = _measure(evaluation)
+    measure = "balanced " * evaluation.dataset.balanced + measure
     where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
     where += " without the wild ones" * ("test_without_wild" in evaluation.scores)
     lines = []

@@ -26,11 +26,15 @@ def calibrated(
         most = max(_MOST_CELLS // rows.x.shape[1], _FEWEST_ROWS)
         used = np.sort(np.random.default_rng([seed, 6]).permutation(len(errors))[:most])
         features, errors = rows.x[used].astype(float), errors[used]
-        region, distances = Region.fit(features, np.unique(rows.groups[used], return_inverse=True)[1], seed)
+        _, firsts, groups = np.unique(rows.groups[used], return_index=True, return_inverse=True)
+        region, distances = Region.fit(features, groups, seed)
         model = replace(model, region=region)
         if model.task == "regression":
             errors /= sparseness(distances)
-            model = replace(model, spread=(spread := Spread.fit(features, validation[used], errors)))
+            spread = Spread.fit(
+                features[firsts], validation[used[firsts]], errors[firsts]
+            )  # replicates err alike
+            model = replace(model, spread=spread)
             errors /= spread.factors(features, validation[used])
     if model.task == "regression":
         return replace(model, residuals=_residuals(errors)), validation
@@ -52,13 +56,13 @@ def _residuals(errors: np.ndarray) -> np.ndarray:
 def _tempered(model: Model, rows: TrainingSet, validation: np.ndarray) -> tuple[Model, np.ndarray]:
     """Move the classes' scores towards or away from their shares, as far as lowers the out-of-fold log loss.
 
-    As in Platt's method, one further row of each class is taken to go against the networks. So a few rows
-    that are all right do not make them certain.
+    As in Platt's method, two further rows are taken to follow the shares and not the networks. So a few
+    rows that are all right do not make them certain.
     """
     known = ~np.isnan(validation).any(axis=1)
     truth, weights, scores = rows.truth[known], rows.weights[known], np.log(validation[known])
     counts = rows.weights @ rows.truth + 0.5
-    prior, doubt = np.log(counts / counts.sum()), 1 / (truth @ rows.truth.sum(axis=0) + 2)[:, None]
+    prior, doubt = np.log(counts / counts.sum()), 2 / (len(truth) + 4)
     soft = truth * (1 - doubt) + doubt * np.exp(prior)
 
     def loss(factor: float) -> float:

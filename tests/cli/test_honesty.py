@@ -148,13 +148,12 @@ def model(run, rng):
 HEAD = "p,wet (%),length (mm),width,grade"
 
 
-def test_prediction_keeps_to_the_units_of_training(model, predict, capsys):
+def test_prediction_keeps_to_the_units_of_training(model, predict):
     plain, typed = (predict(model, f"{HEAD}\n{row},5,Good\n")[0] for row in ("500,20,5", "500 KPA,20%,5 mm"))
     assert typed.predicted_y[0] == pytest.approx(plain.predicted_y[0]) == pytest.approx(70, abs=2)
     for row, units in (("5 bar,20,5", ("bar", "kPa")), ("500,20,5 cm", ("cm", "mm"))):
-        with pytest.raises(SystemExit):
+        with pytest.raises(SystemExit, match="is in {}, but training had this column in {}".format(*units)):
             predict(model, f"{HEAD}\n{row},5,Good\n")
-        assert "is in {}, but training had this column in {}".format(*units) in capsys.readouterr().err
 
 
 def test_prediction_returns_every_row_flags_a_far_one_and_scores(model, predict):

@@ -130,6 +130,7 @@ def test_a_pruned_ensemble_predicts_and_exports_alike(train, command, here):
         f"data.target=[{names['y']},c]",
         "model.hidden=[14,9]",
         "data.cross_validate=2",
+        "stop.pooled=false",  # so that the members end with different shapes
     )
     assert (
         list(metrics["test"]["per_target"]) == [names["y"], "c"]
