@@ -21,6 +21,7 @@ from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.registry import solvers_of
 
 FOLDS = 8
+_TIME_BLOCKS = 4  # shorter ones lie so near their neighbours that their errors flatter
 FEWEST_ROWS_FOR_FOLDS = 6
 _JITTERED_ROWS = 4_000
 
@@ -85,7 +86,7 @@ class TrainingSet:
         coding = Model(coded, scaling, [], settings.model.activation, output, trend, window)
         t, folds = (
             scaling.encode(rest).astype(x.dtype),
-            folds_of(dataset, rows, FOLDS, settings.seed, classes),
+            folds_of(dataset, rows, FOLDS if dataset.times is None else _TIME_BLOCKS, settings.seed, classes),
         )
         return cls(dataset, inputs, truth, coding, x, t, folds, dataset.groups_of(rows), weights, notes)
 
