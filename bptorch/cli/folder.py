@@ -20,11 +20,13 @@ from bptorch.files import write_atomically
 CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
 _FINISHED = Path("checkpoints", "finished")
-# What a run did before these settings came.
-VERSION_1_DEFAULTS = [
-    *("data.group=none", "data.split=random", "data.labels=merge", "data.partial_targets=false"),
-    *("model.guard=false", "model.calibrate=false", "stop.pooled=false", "report.rivals=false"),
-]
+# What a run of version 1 did, before there were settings for it.
+_VERSION_1 = {
+    "data": {"group": "none", "split": "random", "labels": "merge", "partial_targets": False},
+    "model": {"guard": False, "calibrate": False},
+    "stop": {"pooled": False},
+    "report": {"rivals": False},
+}
 
 
 def _is_free(folder: Path) -> bool:
@@ -91,8 +93,8 @@ def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Ite
         raise
 
 
-def saved_run(folder: Path) -> tuple[DictConfig, str]:
-    """The settings and the command of a run that can be resumed."""
+def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
+    """The settings and the command of a run that can be resumed, and whether it is of version 1."""
     if not folder.is_dir():
         raise InputError(f"There is no run at {folder}.")
     if not (folder / CHECKPOINT).is_file():
@@ -101,14 +103,14 @@ def saved_run(folder: Path) -> tuple[DictConfig, str]:
         )
     try:
         config = OmegaConf.merge(TrainConfig, saved := OmegaConf.load(folder / _HYDRA / "config.yaml"))
-        if "logger" not in saved:  # beside checkpoints of version 1
+        if first_version := "logger" not in saved:
             config.logger = OmegaConf.load(CONF / "logger" / "tensorboard.yaml")
-            config.merge_with(OmegaConf.from_dotlist(VERSION_1_DEFAULTS))
+            config.merge_with(_VERSION_1)
         command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"The settings in {folder / _HYDRA} are missing or damaged.") from error
     assert isinstance(config, DictConfig)
-    return config, command
+    return config, command, first_version
 
 
 def is_finished(folder: Path) -> bool:

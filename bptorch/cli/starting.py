@@ -1,6 +1,7 @@
 """Starting or resuming a run: everything that can go wrong before Lightning is worth importing."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,10 +39,14 @@ def resume(given: DictConfig, words: list[str]) -> None:
     if is_finished(folder):
         print(f"{folder} has finished, so there is nothing to resume.")
         return
-    config, command = saved_run(folder)
+    config, command, first_version = saved_run(folder)
     for group in PLUGIN_GROUPS:
         config[group] = resumed_plugins(config, given, group)
     settings, dataset = _prepared(config)
+    if first_version and not settings.data.inputs:  # it took varieties in duplicate for IDs
+        texts = dataset.inputs.iloc[dataset.rows("train")].select_dtypes(exclude="number")
+        ids = texts.columns[texts.nunique() > (texts.count() / 2).clip(lower=10)]
+        dataset = replace(dataset, inputs=dataset.inputs.drop(columns=ids))
     from bptorch.cli.run import Run
 
     Run(config, settings, dataset, command, _again(words), True).carry_out(

@@ -127,6 +127,7 @@ def _cases() -> dict[str, Case]:
         _case(
             "ramps", mixed, ["y"], [[3]], recode=lambda item: item if item.categories else Ramps(**vars(item))
         ),
+        _case("cased", {"heat": (60, 20), "gas": ["Co", "CO", "Co", "Ni", "co"]}, ["y"], [[3]]),
         _case("constant", {"same": (3, 0), **mixed}, ["y"], [[3]]),
         _case("offset", {"hertz": (1e9, 1e-3), "tiny": (0, 1e-30), "huge": (0, 1e30)}, ["y"], [[3]]),
         _case("bounded", mixed, ["a", "b"], [[3], [2, 2]], ("sigmoid", "sigmoid"), np.float64),
