@@ -9,10 +9,11 @@ from bptorch.data.bundled import BUNDLED
 from bptorch.data.cells import code_cells, code_notes, emptied
 from bptorch.data.choosing import Choice, choose_columns
 from bptorch.data.dataset import Dataset
+from bptorch.data.identifiers import group_labels
 from bptorch.data.leaks import leak_notes
 from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.scheme import arrange
-from bptorch.data.screening import group_columns, only_labels, screen_inputs
+from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources, read_sources
 from bptorch.data.splits import check_enough, fixed_split
@@ -20,7 +21,6 @@ from bptorch.data.targets import check_varies, class_labels, decide_task, labell
 from bptorch.errors import InputError
 from bptorch.forecast.dataset import forecast_dataset
 from bptorch.forecast.timeline import sample_dates
-from bptorch.names import category_key
 from bptorch.settings import check_choice
 from bptorch.tables.column import Column
 from bptorch.tables.table import counted, listing
@@ -50,18 +50,22 @@ def _sample_dataset(
     sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool
 ) -> Dataset:
     bare, target_notes = _with_targets(sources, choice, settings, guard)
-    rows, groups = bare.rows("train"), choice.groups
-    if settings.group is None:
-        groups = group_columns(choice, sources.main.columns, rows)
-    if len(groups) == 1 and not choice.inputs_named and (not choice.groups or only_labels(groups[0], rows)):
-        choice = replace(choice, inputs=[one for one in choice.inputs if one is not groups[0]])
-    labels = {one.name: pd.Series(one.words(), dtype=object).map(category_key, "ignore") for one in groups}
+    rows = bare.rows("train")
+    labels, names = group_labels(choice, sources.main.columns, rows, automatic=settings.group is None)
+    if names:
+        choice = replace(choice, inputs=[one for one in choice.inputs if one.name not in names])
+        target_notes.append(
+            f"Left out as labels of groups or repeats: {listing(names)}. data.inputs can name them."
+        )
     dates = sample_dates(sources.main, list(bare.targets)) if settings.split != "random" else None
 
     # The inputs show the replicates, which the split needs. Then the training rows alone choose the inputs.
     dataset, notes = _with_inputs(bare, sources, choice, settings.labels, guard)
-    dataset = arrange(dataset, pd.DataFrame(labels), dates, settings, seed)
+    dataset = arrange(dataset, labels, dates, settings, seed)
     if len(dataset.rows("train")) < len(rows):
+        targets, idle = learnable(dataset.targets, dataset.rows("train"))
+        split = np.where(targets.isna().all(axis=1), "unlabelled", dataset.split)
+        dataset, target_notes = replace(dataset, targets=targets, split=split), target_notes + idle
         dataset, notes = _with_inputs(dataset, sources, choice, settings.labels, guard)
     rows, targets = dataset.rows("train"), dataset.targets
     check_varies(targets, rows)
@@ -95,6 +99,9 @@ def _with_targets(
         labels, notes = class_labels(sources, choice.targets[0], rows, settings.labels)
         whole = all(type(label) is int and abs(label) < 2**63 for label in pd.unique(labels))
         targets = pd.DataFrame({names[0]: pd.Series(labels, dtype=np.int64 if whole else object)})
+        counts = targets.iloc[rows, 0].value_counts()
+        if len(single := counts.index[counts == 1]):
+            notes.append(f"Classes with only one training row, perhaps misspelt: {listing(single)}.")
     else:
         if settings.class_weight:
             raise InputError(f"data.class_weight is for classes, and '{names[0]}' is a quantity.")
@@ -115,6 +122,14 @@ def _with_targets(
         notes.append(f"{counted(unlabelled, 'row')} with no target value will be predicted, not learnt from.")
     check_varies(targets, rows)
     weights = None if choice.weight is None else _weights(choice.weight, split)
+    notes += [f"Each row counts by its '{choice.weight.name}' in training."] if choice.weight else []
+    notes += ["Every class counts the same in training."] * bool(settings.class_weight)
+    if weights is not None and (ignored := weights == 0).any():
+        split[ignored] = "unlabelled"
+        notes.append(
+            f"{counted(ignored.sum(), 'row')} of weight 0 will be predicted, not learnt from or scored."
+        )
+        check_enough(split, sources.main.origin.label, names)
     dataset = Dataset(
         sources.name, task, sources.cells(), pd.DataFrame(index=index), targets.set_axis(index), split
     )

@@ -18,7 +18,7 @@ from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, 
 from bptorch.cli.folder import CHECKPOINT, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.data.dataset import Dataset
-from bptorch.data.scheme import ROUNDS
+from bptorch.data.scheme import usual_rounds
 from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation, Round, evaluate
@@ -145,14 +145,11 @@ class Run:
     @cached_property
     def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
         settings, folds = self.settings, self.settings.data.cross_validate
-        searches = settings.solver.name == "auto" or settings.model.hidden == "search"
-        if folds or self.dataset.cross_validated:
-            counts = [folds] if folds else [ROUNDS // 2] * searches + [ROUNDS]
-            each = (
-                cross_validation(self.dataset, count, settings.seed, exactly=bool(folds)) for count in counts
-            )
-            return next(filter(None, each))
-        return []
+        if folds or not self.dataset.cross_validated:
+            return cross_validation(self.dataset, folds, settings.seed) if folds else []
+        return usual_rounds(
+            self.dataset, settings.seed, settings.solver.name == "auto" or settings.model.hidden == "search"
+        )
 
     def _relearn(self, runner: Runner) -> Model | None:
         """The latest rows say most about those to come, so the model that is saved learns them too."""

@@ -12,6 +12,7 @@ _FEWEST_ROWS = 10
 _ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
 _FEW_SLIPS, _SLIP_SHARE = 3, 0.06  # rows with a wild cell that mistakes can explain
 _JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
+_LOG_JUMP = 2.5
 _REMEDY = "To use every cell as it stands, set model.guard=false."
 
 
@@ -61,12 +62,16 @@ def _reach(values: np.ndarray) -> tuple[float, float]:
     if len(values) < _FEWEST_ROWS:
         return 0.0, np.inf
     distances = np.sort(np.abs(values - (middle := float(np.median(values)))))
-    usual, most = distances[3 * len(values) // 4], min(1 + len(values) // _ROWS_A_WILD_CELL, _MOST_WILD_CELLS)
-    if usual == 0:
+    most = np.clip(
+        1 + len(values) // _ROWS_A_WILD_CELL, min(len(values) // _FEWEST_ROWS, _FEW_SLIPS), _MOST_WILD_CELLS
+    )
+    if (usual := distances[3 * len(values) // 4]) == 0:
         return middle, np.inf
     tail = distances[-most - 1 :]
     with np.errstate(over="ignore"):
         reaches = tail * np.maximum(_JUMP, 2 * tail / usual)
+        if values.min() > 0:  # it must stand out on a log scale too
+            reaches = np.maximum(reaches, middle * ((1 + tail / middle) ** _LOG_JUMP - 1))
     return middle, float(reaches[np.append(tail[1:] > reaches[:-1], True).argmax()])
 
 
@@ -86,7 +91,7 @@ def code_notes(cells: list[Cell], index: pd.Index) -> list[str]:
 
 def wild_notes(cells: list[Cell], index: pd.Index) -> list[str]:
     return (
-        [f"Not learnt from, being far from all other values: {places(cells, index)}. {_REMEDY}"]
+        [f"Left out of training as wild, far from all other values: {places(cells, index)}. {_REMEDY}"]
         if cells
         else []
     )

@@ -1,12 +1,20 @@
 """Rows that must stay on one side of every split, because each would give the others away."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bptorch.names import fold
+
+# A column that only counts the repeats does not tell them apart.
+REPEAT_NAME = re.compile(
+    r"(?:rep|repl|replicate|replication|repeat|repetition|trial|wiederholung|平行样?|重复)"
+    r"(?:[ _.-]?(?:no|nr|number|#|id|号))?\.?"
+)
 _FEWEST_SETTINGS = 5
 # A grid of settings is small if it has under so many, or so few levels a side that were measured so often.
 _SMALL_GRID, _MOST_LEVELS, _MANY_REPEATS = 12, 30, 10
@@ -22,17 +30,23 @@ def replicates(inputs: pd.DataFrame) -> np.ndarray | None:
 
     Nor where the settings are few, as in a calibration: new rows will repeat them, so held-out rows may too.
     """
+    counters = [name for name in inputs if REPEAT_NAME.fullmatch(fold(name))]
+    inputs = inputs.drop(columns=counters[: inputs.shape[1] - 1])
     groups = shared_values(inputs)
     sizes = np.bincount(groups)
     if len(sizes) < _FEWEST_SETTINGS or (sizes > 1).sum() < max(2, len(sizes) / 100):
         return None
     if inputs.shape[1] == 1 and not pd.api.types.is_numeric_dtype(inputs.iloc[:, 0]):
         return None
-    if len(sizes) < _SMALL_GRID or sizes.mean() > _MANY_REPEATS:
-        levels = inputs.nunique().clip(1).tolist()
-        if max(levels) <= _MOST_LEVELS and math.prod(levels) <= 2 * len(sizes):
-            return None
-    return groups
+    few = len(sizes) < _SMALL_GRID or (
+        sizes.mean() > _MANY_REPEATS and inputs.nunique().max() <= _MOST_LEVELS
+    )
+    return None if few and on_grid(inputs) else groups
+
+
+def on_grid(inputs: pd.DataFrame) -> bool:
+    """Whether the rows hold at least half of all combinations of the inputs' levels, as a design does."""
+    return bool(math.prod(inputs.nunique().clip(1).tolist()) <= 2 * (shared_values(inputs).max() + 1))
 
 
 def labelled_groups(labels: pd.DataFrame) -> np.ndarray:

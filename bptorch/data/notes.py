@@ -11,7 +11,9 @@ from bptorch.tables.table import listing
 
 
 def unit_notes(columns: Sequence[Column], percent: str = "5% being 0.05") -> list[str]:
-    units = [f"{column.name} ({unit})" for column in columns if (unit := column.unit())]
+    units = [
+        one.name + f" ({unit})" * (f"({unit})" not in one.name) for one in columns if (unit := one.unit())
+    ]
     return [f"Read as numbers without their unit, {percent}: {listing(units)}."] if units else []
 
 

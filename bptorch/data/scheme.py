@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset
-from bptorch.data.drift import drifts
+from bptorch.data.drift import drifts, wander
 from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
@@ -14,10 +14,10 @@ from bptorch.errors import InputError
 from bptorch.tables.table import counted, listing
 
 SMALL_TABLE = 200  # rows, a group counting once
-ROUNDS = 10
+_ROUNDS, _SLOW_ROUNDS = 10, 5
+_FEW_ROWS = 20  # up to so many are left out one at a time
 _FEWEST_TIMES = 12  # with fewer distinct dates, the rows of one date may be split
 _LOOKED_AT = 10_000  # rows, to see whether settings repeat
-_BRIEF = 0.05  # replicates that lie within this share of the rows were measured together
 
 
 def arrange(
@@ -28,12 +28,12 @@ def arrange(
     ``labels`` are the columns that name the groups, and ``dates`` says when each row was measured.
     """
     dataset = _grouped(dataset, labels, settings)
-    dataset = _dated(dataset, dates, settings, whole_groups=not labels.empty)
+    dataset = _dated(dataset, dates, settings)
     if len(dataset.rows("test")) or settings.test_fraction == 0:
         return dataset
     count, latest = dataset.groups_of(dataset.rows("train")).max() + 1, dataset.times is not None
     if settings.test_fraction == "auto" and count < SMALL_TABLE and not latest:
-        if cross_validation(dataset, ROUNDS, seed, exactly=False):
+        if usual_rounds(dataset, seed):
             return replace(dataset, cross_validated=True)
         return _noted(dataset, "There are too few rows to hold any out for a test.")
     split, test = dataset.split.copy(), hold_out(dataset, settings.held_out_share, seed)
@@ -43,6 +43,13 @@ def arrange(
     if latest:
         dataset = _noted(dataset, f"The test rows are the latest {len(test):,}.")
     return replace(dataset, split=split, relearns=latest)
+
+
+def usual_rounds(dataset: Dataset, seed: int, slow: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Those of a small table, if it has the rows for any. A ``slow`` fit, such as a search, gets fewer."""
+    few = dataset.groups_of(dataset.rows("train")).max() < _FEW_ROWS
+    rounds = cross_validation(dataset, _SLOW_ROUNDS, seed, exactly=False) if slow else []
+    return rounds or cross_validation(dataset, _FEW_ROWS if few else _ROUNDS, seed, exactly=False)
 
 
 def _noted(dataset: Dataset, note: str) -> Dataset:
@@ -64,7 +71,7 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
             len(rows) if settings.group else shared_values(dataset.inputs.iloc[rows[:_LOOKED_AT]]).max() + 1
         )
         if distinct <= min(len(rows), _LOOKED_AT) / 2:
-            note = "The inputs have few settings, so the score is for new rows at those same settings."
+            note = "The inputs have few distinct values, so the score is for new rows with those same values."
             return _noted(dataset, note)
         return dataset
     groups = -1 - np.arange(len(dataset.split))
@@ -76,27 +83,26 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
     return _noted(replace(dataset, groups=groups), note)
 
 
-def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings, whole_groups: bool) -> Dataset:
+def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) -> Dataset:
     if settings.split == "random" or (settings.split == "auto" and dates is None):
         return dataset
     rows, times = dataset.rows("train"), np.zeros(len(dataset.split))
     own, groups = pd.Series(rows) if dates is None else dates.iloc[rows], dataset.groups_of(rows)
     ranks = own.rank(method="min" if own.nunique() >= _FEWEST_TIMES else "first")
-    each = ranks.groupby(groups)
-    brief = each.transform("max") - each.transform("min") <= _BRIEF * len(rows)
-    times[rows] = each.transform("mean").where(brief | whole_groups, ranks)
+    times[rows] = ranks.groupby(groups).transform("max")
     by = "the order of the file" if dates is None else f"'{dates.name}'"
     note = f"Validation uses blocks of time, by {by}."
     if settings.split == "auto":
         firsts = rows[np.unique(groups, return_index=True)[1]]
         firsts = firsts[np.argsort(times[firsts], kind="stable")]
         early = firsts[: round(len(firsts) * (1 - TEST_FRACTION))]  # the later ones may become test rows
-        if not drifts(
-            dataset.inputs.iloc[early], dataset.targets.iloc[early], dataset.task == "classification"
-        ):
+        inputs, name = dataset.inputs.iloc[early], getattr(dates, "name", None)
+        if name in inputs and name not in dataset.dates and not wander(inputs.drop(columns=name)):
+            return dataset  # a curve against time, whose new rows will lie between these
+        if not drifts(inputs, dataset.targets.iloc[early], dataset.task == "classification"):
             return dataset
         note = (
-            f"Rows that are neighbours by {by} resemble each other, so a random split would flatter. "
+            f"Rows that are neighbours by {by} resemble each other, so a random split would score too well. "
             "Validation uses blocks of time; data.split=random mixes the rows."
         )
     return _noted(replace(dataset, times=times), note)

@@ -1,7 +1,6 @@
 """Which columns are not measurements, judged by the training rows alone."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import listing
 
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?:.*[ _.-])?(?:id|uid|uuid|identifier)|id[ _.-].*|.*(?:编号|序号|学号|工号|編號|番号|번호)"
 )
 _COUNTER_WORD = (
@@ -20,16 +19,11 @@ _COUNTER_WORD = (
     r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0|样本号?|样品号?|试验号|实验号"
 )
 _COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
-_SPECIMEN_NAME = re.compile(
-    r"(?:sample|specimen|subject|patient|participant|animal|donor)"
-    r"(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
-)
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
 # Spreadsheets' day counts, 202401, 20240131, and Unix seconds and milliseconds.
 _DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 
-_DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
-_FEWEST_IDS = 5  # fewer words under such a name are categories
+DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
 _MOST_LONE = 0.3  # the share of a category's cells whose word no other row has
 
 _EMPTY, _CONSTANT = "with no values", "that never change"
@@ -77,29 +71,7 @@ def screen_inputs(
     return kept, notes
 
 
-def group_columns(choice: Choice, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
-    """A column that is named as an ID and repeats, if any. Of several, that with the largest groups."""
-    found, taken = [], [one.name for one in (*choice.targets, *choice.inputs * choice.inputs_named)]
-    for column in columns:
-        name = _spaced(column.name)
-        if column.name not in taken and (_ID_NAME.fullmatch(name) or _SPECIMEN_NAME.fullmatch(name)):
-            counts, numbers = column.words_of(rows).value_counts(), column.rough_numbers()[rows]
-            text = column.kind(rows) == "text"
-            fewest = _FEWEST_IDS if text and _ID_NAME.fullmatch(name) else _DESIGN_LEVELS + 1
-            if len(counts) >= fewest and (counts > 1).sum() > 1 and (text or not (numbers % 1 > 0).any()):
-                found.append((len(counts), column))
-    return [min(found, key=lambda one: one[0])[1]] if found else []
-
-
-def only_labels(column: Column, rows: np.ndarray) -> bool:
-    """Whether a column that names the groups holds no measurement: it has words, or numbers them 1, 2, 3."""
-    if column.kind(rows) != "number":
-        return True
-    values = np.unique(pd.Series(column.rough_numbers()[rows]).dropna())
-    return bool((values % 1 == 0).all() and np.ptp(values) < 1.5 * len(values))
-
-
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", name))
 
 
@@ -111,7 +83,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         return None
     if holds_remarks(column, rows):
         return _IDS
-    name = _spaced(column.name)
+    name = spaced(column.name)
     if kind == "text" or column.has_codes(rows):
         words = pd.Series(column.words()[rows], dtype=object).dropna()
         distinct = words.nunique()
@@ -125,7 +97,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
     if (values % 1 != 0).any() or not len(values):
         return None
     distinct = len(np.unique(values))
-    if _ID_NAME.fullmatch(name) and distinct > min(_DESIGN_LEVELS, len(values) / 2):
+    if ID_NAME.fullmatch(name) and distinct > min(DESIGN_LEVELS, len(values) / 2):
         return _IDS
     # Evenly spaced values alone prove nothing: doses, days and designs have them too.
     if not column.named:

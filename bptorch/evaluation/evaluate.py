@@ -47,6 +47,7 @@ class Evaluation:
     wild: list[Cell]
     scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
     baselines: dict[str, Scores | None]  # on the rows of the test score
+    baselines_without_wild: dict[str, Scores | None]  # empty if none of those rows is wild
     contests: list[Contest]  # that the network did not win
     intervals: Scores | None
     cross_validation: Scores | None
@@ -135,28 +136,39 @@ def evaluate(
         held=held,
         wild=wild,
         scores=scores,
-        baselines=dict.fromkeys(plain * (not scored))
-        | {name: judge.score(held, one) for name, one in baselines.items()},
+        baselines=_baseline_scores(judge, baselines, held, slice(None)) or dict.fromkeys(plain),
+        baselines_without_wild={} if sound.all() else _baseline_scores(judge, baselines, held, sound),
         contests=[
             contest
             for name, other in baselines.items()
             if name != plain[-1]
             for contest in judge.contests(name, held[sound], values[held[sound]], other[sound])
         ],
-        intervals=_intervals(judge, held, values, margins),
+        intervals=_intervals(judge, train[learnt], held, values, margins),
         cross_validation=_cross_validation(judge, crossed) if crossed else None,
     )
 
 
-def _intervals(judge: Judge, held: np.ndarray, values: np.ndarray, margins: np.ndarray) -> Scores | None:
+def _baseline_scores(
+    judge: Judge, values: dict[str, np.ndarray], held: np.ndarray, some: np.ndarray | slice
+) -> dict[str, Scores | None]:
+    scores = {name: judge.score(held[some], one[some]) for name, one in values.items()}
+    if (majority := scores.get("majority")) and majority["auc"] is not None:
+        majority["auc"] = 0.5  # a constant ranks nothing, though it differs a little between rounds
+    return scores
+
+
+def _intervals(
+    judge: Judge, usual: np.ndarray, held: np.ndarray, values: np.ndarray, margins: np.ndarray
+) -> Scores | None:
     if np.isnan(margins).all():
         return None
     beyond = pd.DataFrame(np.abs(judge.actual[held] - values[held]) - margins[held], columns=judge.names)
     coverage = (beyond <= 0).sum() / beyond.count()
-    widths = pd.DataFrame(margins[judge.dataset.rows("train")], columns=judge.names)
+    widths = pd.DataFrame(margins[usual], columns=judge.names)
     return {
         "level": LEVEL,
-        "half_width": widths.median().map(finite).to_dict(),
+        "half_width": {name: finite(one.median()) for name, one in widths.items()},
         "half_width_range": {name: [finite(one.min()), finite(one.max())] for name, one in widths.items()},
         "test_coverage": {name: finite(share) for name, share in coverage.items()},
     }

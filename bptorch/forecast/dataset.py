@@ -86,7 +86,8 @@ def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -
         split=split,
         notes=notes,
         window=window,
-        units={name: sources.main.column(one).unit() for name, (one, _) in window.inputs.items()},
+        units={name: sources.main.column(one).unit() for name, (one, _) in window.inputs.items()}
+        | {one.name: one.unit() for one in choice.targets},
         last_value=pd.DataFrame(latest, index=cells.index),
         dates=frozenset(name for name, (one, _) in window.inputs.items() if one in dates),
     )

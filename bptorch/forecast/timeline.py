@@ -96,12 +96,15 @@ def sample_dates(table: Table, excluded: Collection[str]) -> pd.Series | None:
 
     A row with no date has that of the row above. Dates that cannot be read leave the rows in their order.
     """
-    columns = [one for one in time_columns(table) if one.name not in excluded]
-    columns = [
-        one
-        for one in columns
-        if one.kind() == "date" or holds_date_numbers(one) or _UNITS[0].fullmatch(fold(one.name))
-    ]
+
+    def tells_time(column: Column) -> bool:
+        """Hours come round again, and "t" may be a temperature: such a number must rise through the table."""
+        if column.kind() == "date" or holds_date_numbers(column) or _UNITS[0].fullmatch(fold(column.name)):
+            return True
+        numbers = pd.Series(column.rough_numbers()).dropna()
+        return column.name != "T" and numbers.is_monotonic_increasing and numbers.nunique() > len(table) / 2
+
+    columns = [one for one in time_columns(table) if one.name not in excluded and tells_time(one)]
     if not columns:
         return None
     first = columns[0]

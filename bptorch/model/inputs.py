@@ -26,7 +26,7 @@ MISSING_CODES = (
 def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Which values are such a code, and lie far outside a column that runs from low to high."""
     reach = 2 * (high - low)
-    far = (values < (0 if low >= 0 else low - reach)) | (values > max(high + reach, 1.5 * high))
+    far = (values < (0 if low >= 0 else low - reach)) | (values > max(high + reach, 5 * high))
     far[far] = np.isin(values[far], MISSING_CODES)
     return far
 

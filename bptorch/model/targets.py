@@ -22,6 +22,7 @@ class Targets:
     centre: list[float]
     scale: list[float]
     classes: list[Any] | None = None
+    units: list[str] | None = None  # what was typed beside each target's numbers
 
     @classmethod
     def of_numbers(cls, frame: pd.DataFrame, output: str, scale: bool = True) -> Self:

@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from bptorch.data.cells import places, wild_cells
 from bptorch.errors import InputError
-from bptorch.evaluation.scores import class_scores, regression_scores
+from bptorch.evaluation.scores import class_scores, regression_scores, root_mean_square
 from bptorch.model.fitted import Model
-from bptorch.model.inputs import CategoryInput
+from bptorch.model.inputs import CategoryInput, is_missing_code
 from bptorch.names import fold, label
 from bptorch.predictions import Predictions
 from bptorch.report.text import number, percent, ratio
 from bptorch.tables.column import Column
 from bptorch.tables.table import counted
+from bptorch.tables.units import in_unit
 
 
 @np.errstate(all="ignore")
@@ -27,7 +29,7 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
             if model.targets.classes is not None:
                 rows, figures = _of_classes(column, model.targets.classes, values)
             else:
-                actual = column.numbers()
+                actual = _numbers(column, model, target, values[:, target])
                 known = ~np.isnan(actual + values[:, target])
                 scores = regression_scores(actual[known, None], values[known, target, None], [name])
                 rows, figures = (
@@ -37,11 +39,27 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
                 if rows and margins is not None and not np.isnan(margins[known, target]).any():
                     inside = (np.abs(actual - values[:, target]) <= margins[:, target])[known].mean()
                     figures += f"; the {100 * (level or 0):g}% interval holds {percent(inside)}"
-            unit = f" in {column.unit()}" if column.unit() else ""
-            notes += [f"Scores for {name}{unit} on {counted(rows, 'row')}: {figures}."] * bool(rows)
+                measured, at = pd.DataFrame({name: actual}), np.flatnonzero(known)
+                if wild := wild_cells(measured.iloc[:, :0], measured, at, at):
+                    misses = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in wild])]
+                    rmse = number(root_mean_square(misses))
+                    figures += f". Without the wild {places(wild, cells.index)}, RMSE {rmse}"
+            notes += [f"Scores for {name} on {counted(rows, 'row')}: {figures}."] * bool(rows)
         except InputError as error:
             notes.append(f"No scores for {name}. {error}")
     return notes
+
+
+def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -> np.ndarray:
+    """In the unit of training, and with a missing-value code as NaN."""
+    centre, reach = model.targets.centre[target], 2 * model.targets.scale[target]
+    low, high = min(predicted.min(), centre - reach), max(predicted.max(), centre + reach)
+    actual = (
+        column.numbers()
+        if (units := model.targets.units) is None
+        else in_unit(column, units[target], low, high)
+    )
+    return np.where(is_missing_code(actual, low, high), np.nan, actual)
 
 
 def _of_classes(column: Column, classes: list[object], chances: np.ndarray) -> tuple[int, str]:

@@ -40,6 +40,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "updates": fit.updates,
             **evaluation.scores,
             "baselines": evaluation.baselines,
+            "baselines_without_wild": evaluation.baselines_without_wild or None,
             "intervals": evaluation.intervals,
             "cross_validation": evaluation.cross_validation,
             "notes": [*dataset.notes, *fit.notes],

@@ -27,10 +27,11 @@ VALIDATION = "Validation rows also steer training, so theirs is not a test score
 _RIVALS = {
     "linear": "the linear baseline",
     "last_value": "repeating the last value",
-    "quadratic": "A quadratic response surface does",
+    "quadratic": "A quadratic model does",
     "trees": "scikit-learn's trees do",
 }
 _MISSED = 0.5  # a recall below which a class is named
+_RARE = 0.75  # of an equal share of the rows
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
@@ -107,7 +108,8 @@ def scoring(evaluation: Evaluation) -> list[str]:
         lines.append("After scoring, the fit was repeated on every row. That is the saved model.")
     if wild := [cell for cell in evaluation.wild if cell.row in evaluation.held]:
         lines.append(
-            f"Scored with and without the wild {places(wild, dataset.inputs.index)}. The plots leave it out."
+            f"Scored with and without the wild {places(wild, dataset.inputs.index)}. "
+            "The baselines above and the plots leave such rows out."
         )
     return lines
 
@@ -151,7 +153,7 @@ def intervals(evaluation: Evaluation) -> list[str]:
         size = (
             f"+/- {number(half)}"
             if low == high
-            else f"typically +/- {number(half)} ({number(low, 3)} to {number(high, 3)})"
+            else f"typically +/- {number(half)} (+/- {number(low, 3)} to +/- {number(high, 3)}, by row)"
         )
         check = "" if coverage is None else f", which holds {percent(coverage)} of the {rows} rows"
         if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
@@ -177,19 +179,17 @@ def _missed_classes(evaluation: Evaluation) -> list[str]:
     parts = [
         scores["per_class"] for name in names if (scores := evaluation.scores[name]) and evaluation.classes
     ]
-    missed = []
-    for label in map(str, evaluation.fit.model.targets.classes or []):
+    missed, rare, total = [], False, sum(one["rows"] for part in parts for one in part.values())
+    for label in map(str, classes := evaluation.fit.model.targets.classes or []):
         rows = sum(part[label]["rows"] for part in parts)
         found = round(sum(part[label]["rows"] * (part[label]["recall"] or 0) for part in parts))
         if rows > 1 and found <= _MISSED * rows:
-            missed.append(f"'{label}' ({found:,} of {rows:,} held-out rows found)")
-    remedy = (
-        "Set data.class_weight=balanced, or choose"
-        if not evaluation.dataset.balanced
-        else "Measure more such rows, or choose"
-    )
-    remedy += " a lower threshold from the held-out probabilities in predictions.csv."
-    return [f"The network often misses the class {listing(missed)}. {remedy}"] if missed else []
+            missed.append(f"'{label}' (found {found:,} of {rows:,})")
+            rare |= rows < _RARE * total / len(classes) and not evaluation.dataset.balanced
+    where = "cross-validation" if len(names) == 1 else "the validation and test rows"
+    remedy = "Set data.class_weight=balanced" if rare else "Find inputs that tell it apart"
+    remedy += ", or choose a lower threshold from the held-out probabilities in predictions.csv."
+    return [f"The network often misses the class {listing(missed)} in {where}. {remedy}"] if missed else []
 
 
 def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
@@ -197,7 +197,7 @@ def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
     measure, shown = _measure(evaluation)
     measure = "balanced " * evaluation.dataset.balanced + measure
     where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
-    where += " without the wild ones" * ("test_without_wild" in evaluation.scores)
+    where += ", without wild rows" * ("test_without_wild" in evaluation.scores)
     lines = []
     for key, rival in _RIVALS.items():
         plain = key in ("linear", "last_value")
@@ -217,7 +217,9 @@ def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
             verdict += f": {measure} {shown(pair[0])} " + (
                 "for both" if pair[0] == pair[1] else f"against {shown(pair[1])}"
             )
-        lines.append(f"{verdict}." + " The gap may be chance." * (not clear and pair[0] != pair[1]))
+        lines.append(
+            f"{verdict}." + " The difference may be due to chance." * (not clear and pair[0] != pair[1])
+        )
     return lines
 
 

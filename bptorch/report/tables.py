@@ -35,7 +35,8 @@ class Table(NamedTuple):
 
 
 def _groups(evaluation: Evaluation) -> dict[str, Scores]:
-    rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in evaluation.baselines.items()}
+    baselines = evaluation.baselines_without_wild or evaluation.baselines
+    rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in baselines.items()}
     test = held_out_name(evaluation)
     names = {"test": test, "test_without_wild": f"{test}, without wild rows"}
     return {names.get(name, name): scores for name, scores in (evaluation.scores | rivals).items() if scores}

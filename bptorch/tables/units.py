@@ -9,7 +9,22 @@ from bptorch.tables.column import Column
 from bptorch.tables.spellings import NUMBER
 
 _IN_HEADING = re.compile(r".*(?:[(\[] ?([^()\[\] ]{1,8}) ?[)\]]|\w ?/ ([^ ]{1,8}))")
-_NO_MEGA = ("mm", "mg", "ml", "min", "mol")
+_KNOWN = re.compile(
+    r"(?:mega |[kcmμng])?(?:m|g|l|s|pa|bar|n|j|w|v|a|hz|mol|wh)[23]?(?:/.+)?"
+    r"|psi|atm|torr|min|h|d|in|ft|lb|t|c|f|k|rpm|ppm|ppb|%"
+)
+_ALIASES = {
+    "s": "sec secs second seconds",
+    "min": "mins minute minutes",
+    "h": "hr hrs hour hours",
+    "d": "day days",
+    "c": "degc celsius",
+    "in": 'inch inches "',
+    "lb": "lbs",
+    "μm": "um",
+    "μg": "ug",
+    "μl": "ul",
+}
 
 
 def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
@@ -23,26 +38,29 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         return float(max(low - middle, middle - high, 0) / max(abs(middle), abs(low), abs(high), 1e-300))
 
     heading = _IN_HEADING.fullmatch(name := unicodedata.normalize("NFKC", column.name))
-    expected = unit or (heading[1] or heading[2] if heading else "")
-    if given == "%" and not unit and (expected in ("", "-") or "%" in name):  # 20% was typed as 20, or as 0.2
+    named = heading[1] or heading[2] if heading else ""
+    expected = unit or (named if _KNOWN.fullmatch(_plain(named)) else "")  # brackets may hold other things
+    if given == "%" and not unit and (not expected or "%" in name):  # 20% was typed as 20, or as 0.2
         hundreds = misfit(100) < misfit(1) if misfit(100) != misfit(1) else high > 1
         return values * 100 if hundreds else values
     if not given and (unit != "%" or misfit(1) <= misfit(0.01)):
         return values
     if not _plain(expected) or _plain(expected) == _plain(given) or (given and not _plain(given)):
         return values
-    problem = f"is in {given}" if given else "has no % sign"
+    problem, advice = (
+        (f"is in {given}", "Convert it.") if given else ("has no % sign", "Write 20% for twenty.")
+    )
     raise column.fault(
         int((column.kinds == NUMBER).argmax()),
-        f"{problem}, but training had this column in {expected}. Convert it.",
+        f"{problem}, but training had this column in {expected}. {advice}",
     )
 
 
 def _plain(unit: str) -> str:
-    """Letter case matters only where it tells milli from mega."""
-    unit = re.sub(r"[°± ]", "", unicodedata.normalize("NFKC", unit))
-    return (
-        unit[0] + unit[1:].casefold()
-        if len(unit) > 1 and unit[0] in "mM" and unit.lower() not in _NO_MEGA
-        else unit.casefold()
+    """One spelling of a unit. Letter case matters only where it tells milli from mega."""
+    unit = re.sub(r"[°± .]", "", unicodedata.normalize("NFKC", unit))
+    if re.fullmatch(r"M(?:pa|w|j|v|hz|n)", unit[:1] + unit[1:].lower()):
+        return f"mega {unit[1:].lower()}"
+    return next(
+        (one for one, others in _ALIASES.items() if unit.casefold() in others.split()), unit.casefold()
     )

@@ -87,9 +87,10 @@ class TableData(LightningDataModule):
             raise InputError(f"TableData takes a file or a data frame, not {type(source).__name__}.")
         self._chose_test = any(value for name, value in settings.items() if name.startswith("test_"))
         check_count("seed", seed, 0)
-        settings.setdefault(
-            "test_fraction", TEST_FRACTION
-        )  # a Trainer fits once, so it cannot cross-validate
+        if (
+            settings.get("test_fraction", "auto") == "auto"
+        ):  # a Trainer fits once, so it cannot cross-validate
+            settings["test_fraction"] = TEST_FRACTION
         self.settings, self.seed = DataSettings(**settings), seed
         self._dataset: Dataset | None = None
 

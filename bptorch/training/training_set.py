@@ -83,6 +83,7 @@ class TrainingSet:
                 trend = _trend(x, truth)
                 rest = truth - x @ trend.weight.T - trend.bias
             scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
+            scaling = replace(scaling, units=[dataset.units.get(name, "") for name in scaling.names])
         coding = Model(coded, scaling, [], settings.model.activation, output, trend, window)
         t, folds = (
             scaling.encode(rest).astype(x.dtype),

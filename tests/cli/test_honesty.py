@@ -91,7 +91,7 @@ def test_leaving_one_out_gives_the_rmse_and_a_winning_quadratic_is_named(run, rn
         frame.assign(y=frame.a * frame.b), "run", "data.cross_validate=14", "stop.max_epochs=50"
     )
     assert metrics["cross_validation"]["mean"] == metrics["test"]["rmse"] > metrics["test"]["mae"]
-    assert "A quadratic response surface does better" in said and metrics["baselines"]["trees"]["rows"] == 14
+    assert "A quadratic model does better" in said and metrics["baselines"]["trees"]["rows"] == 14
 
 
 @pytest.mark.parametrize("name", ["a", "y"])
@@ -103,6 +103,7 @@ def test_a_wild_cell_costs_little_and_a_wild_test_row_is_scored_both_ways(run, r
     assert error("wild", fresh) < 1.15 * error("sound", fresh)
     assert f"row 7, column '{name}'" in said and f"row 232, column '{name}'" in said
     assert (metrics["test"]["rows"], metrics["test_without_wild"]["rows"]) == (40, 39)
+    assert metrics["baselines_without_wild"]["linear"]["rows"] == 39
     assert metrics["test_without_wild"]["rmse"] < 1 < metrics["test"]["rmse"]
 
 
@@ -159,11 +160,11 @@ def test_prediction_keeps_to_the_units_of_training(model, predict):
 def test_prediction_returns_every_row_flags_a_far_one_and_scores(model, predict):
     rows, said = predict(
         model,
-        f"{HEAD},y\n400,10,2,2,Good,50\n600,-999,4,4,Good,\n600,20,2,8,Good,83\n500,15,5,5,Average,65\n",
+        f"{HEAD},y\n400,10,2,2,Good,50\n600,-999,4,4,Good,-999\n600,20,2,8,Good,83\n500,15,5,5,Average,65\n",
     )
     assert list(rows.warning.fillna("").str[:7]) == ["", "missing", "far fro", ""]
     assert (widths := rows.upper_90_y - rows.lower_90_y)[2] > 2 * widths[0]
-    assert f"on 3 rows: RMSE {np.sqrt(np.square(rows.y - rows.predicted_y).mean()):.4g}" in said
+    assert f"on 3 rows: RMSE {np.sqrt(np.square(rows.y - rows.predicted_y).drop(1).mean()):.4g}" in said
     rows, _ = predict(
         model,
         f"{HEAD}\n"

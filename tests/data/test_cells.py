@@ -24,7 +24,7 @@ def test_a_code_is_an_empty_cell_and_is_named(load, trials, name, code):
 
 
 def test_a_code_among_like_values_is_a_number(load, trials):
-    trials["heat"] *= 10
+    trials["heat"] *= 3
     trials.loc[3, "heat"] = 999
     assert load(trials).inputs.heat[5] == 999
 
@@ -35,6 +35,11 @@ def test_a_wild_cell_is_not_learnt(load, trials, name):
     found = lesson(load(trials))
     assert list(np.flatnonzero(found.weights == 0)) == [3]
     assert f"row 5, column '{name}'" in found.notes[0]
+
+
+def test_two_slips_do_not_hide_each_other(load, trials):
+    trials.loc[[3, 9], "yield"] *= 100
+    assert list(np.flatnonzero(lesson(load(trials)).weights == 0)) == [3, 9]
 
 
 @pytest.mark.parametrize("rows", [30, 300, 3000])
@@ -59,6 +64,7 @@ def test_weights_are_no_input_and_must_be_numbers(load, trials):
     dataset = load(trials.assign(count=[1, 3] * 20), weight="count")
     assert (list(dataset.targets), list(dataset.inputs)) == (["yield"], ["heat", "time", "metal"])
     assert list(lesson(dataset).weights[:2]) == [0.5, 1.5]
+    assert len(load(trials.assign(count=[1, 0] * 20), weight="count").rows("unlabelled")) == 20
     with pytest.raises(InputError, match=r"Row 3, column 'count'.*not a weight"):
         load(trials.assign(count=[1, -3] * 20), weight="count")
 

@@ -59,6 +59,15 @@ def test_a_column_names_the_groups_and_is_no_input(load, rng, name, form, settin
     assert kept_whole(dataset, labels) and list(dataset.inputs) == list("abc")
 
 
+@pytest.mark.parametrize("form", ["S{0:02}-{1}", "{0}{2}", None])
+def test_ids_that_mark_each_repeat_or_stand_only_in_its_first_row(load, rng, form):
+    frame, cells = table(rng, 90), [(row // 3, row % 3 + 1, "abc"[row % 3]) for row in range(90)]
+    frame.insert(0, "Sample", [form.format(*one) if form else f"S{one[0]}" * (one[1] == 1) for one in cells])
+    frame.insert(1, "Replicate", [one[1] for one in cells])
+    dataset = load(frame)
+    assert kept_whole(dataset, np.arange(90) // 3) and list(dataset.inputs) == list("abc")
+
+
 def test_measurements_that_name_the_groups_stay_inputs(load, rng):
     frame = table(rng, 40, 3).assign(c=[7, 28, 90] * 40)
     dataset = load(frame, group="[a,b]")
@@ -101,15 +110,54 @@ def test_a_drifting_table_is_tested_on_its_latest_rows(load, rng, rows, form):
     assert not load(frame, test_last=10).relearns
 
 
-@pytest.mark.parametrize("kind", ["independent", "doses", "classes", "replicates"])
+@pytest.mark.parametrize("kind", ["independent", "doses", "sweep", "classes", "replicates", "curve"])
 def test_other_dated_tables_are_split_at_random(load, rng, kind):
     frame = table(rng, 100, 3) if kind == "replicates" else table(rng, 300)
     if kind == "doses":
         frame = frame.assign(a=(dose := np.arange(6).repeat(50)), y=dose**2 + frame.y)
+    elif kind == "sweep":
+        a, b = np.arange(6).repeat(50) - 2, np.tile(np.linspace(-1, 1, 50), 6)
+        frame = pd.DataFrame({"a": a, "b": b, "y": a * np.sin(3 * b) + frame.y / 10})
+    elif kind == "curve":
+        frame = frame.assign(time=np.arange(300) / 3)[["time", "a", "y"]].eval("y = sin(time) + a")
     elif kind == "classes":
-        frame = frame.assign(a=frame.a + np.arange(3).repeat(100), y=np.repeat(list("pqr"), 100))
-    frame.insert(0, "date", pd.date_range("2024-01-01", periods=300))
+        frame = frame.assign(
+            b=frame.b.cumsum(), a=frame.a + np.arange(3).repeat(100), y=np.repeat(list("pqr"), 100)
+        )
+    if kind != "curve":
+        frame.insert(0, "date", pd.date_range("2024-01-01", periods=300))
     assert load(frame).times is None
+
+
+@pytest.mark.parametrize("name", ["day", "Time (s)"])
+def test_a_rising_number_tells_the_time_too(load, rng, name):
+    frame = table(rng, 300).cumsum()
+    frame.insert(0, name, np.arange(300) * 5)
+    assert list(load(frame).rows("test")) == list(range(255, 300))
+
+
+def test_replicates_in_passes_with_a_counter_stay_together(load, rng):
+    frame = pd.concat([table(rng, 60)] * 3, ignore_index=True)
+    frame.insert(0, "Replicate", np.arange(180) // 60 + 1)
+    assert all(kept_whole(load(frame, split=how), np.arange(180) % 60) for how in ("auto", "latest"))
+
+
+@pytest.mark.parametrize(("other", "groups"), [(np.arange(240) % 5, 60), (np.arange(240) // 48, 5)])
+def test_of_two_ids_the_coarser_makes_the_groups_only_if_it_holds_the_finer(load, rng, other, groups):
+    frame = table(rng, 240)
+    frame.insert(0, "Site ID", [f"site {one}" for one in other])
+    frame.insert(0, "Patient ID", [f"P{row // 4}" for row in range(240)])
+    dataset = load(frame)
+    assert len(set(dataset.groups)) == groups and "Patient ID" not in dataset.inputs
+
+
+@pytest.mark.parametrize(
+    ("cells", "grouped"), [(["S1", "S2", "S3", "S4"], True), (["maths", "art", "law", "music"], False)]
+)
+def test_few_subjects_are_groups_unless_they_are_words(load, rng, cells, grouped):
+    frame = table(rng, 40)
+    frame.insert(0, "Subject", cells * 10)
+    assert (load(frame).groups is not None) == grouped
 
 
 def test_latest_without_dates_goes_by_the_file(load, rng):

@@ -22,13 +22,19 @@ def evaluate(text, rows):
     }
     equations = re.findall(r"^ {4}(.*)", text.replace("\n" + " " * 8, " "), re.MULTILINE)
     code = compile("\n".join(equations), "formula", "exec")
+
+    def same(x, category):
+        """A reader goes by letter case where the categories do."""
+        key = fold if len(set(map(fold, x[1]))) == len(x[1]) else lambda text: text.rstrip(".")
+        return key(x[0]) == key(category)
+
     functions = {
         "__builtins__": {"min": min, "max": max},
         "exp": math.exp,
         "tanh": math.tanh,
         "sigmoid": lambda t: 1 / (1 + math.exp(min(-t, 700))),
         "fill": lambda x, other: other if x[0] is None else x[0],
-        "equals": lambda x, category: x[0] is not None and fold(x[0]) == fold(category),
+        "equals": lambda x, category: x[0] is not None and same(x, category),
         "known": lambda x: x[0] is not None and fold(x[0]) in map(fold, x[1]),
     }
     values = []
