@@ -38,6 +38,7 @@ def baseline_values(
     rivals: bool,
 ) -> dict[str, np.ndarray]:
     """What each baseline says of the ``held`` rows, (rows, targets or classes), after learning ``rows``."""
+    rows = sample(rows, max(_MOST_CELLS["linear"] // dataset.inputs.shape[1], _FEWEST_ROWS), seed)
     lesson = Lesson.of(dataset, rows, guard)
     inputs = fit_inputs(lesson.inputs, codes=guard and not dataset.window)
     if classes is None:
@@ -68,7 +69,7 @@ def baseline_values(
         )
         learnt[name] = _of_measured(learner, x, t, lesson.weights[used])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in learnt}
-    for some in np.array_split(held, 1 + len(held) * width // _MOST_CELLS["linear"]):
+    for some in np.array_split(held, 1 + len(held) * width // _MOST_CELLS["trees"]):
         x = encode_inputs(inputs, dataset.inputs.iloc[some])
         for name, predict in learnt.items():
             parts[name].append(predict(x) * targets.scale + targets.centre)

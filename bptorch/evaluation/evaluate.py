@@ -100,7 +100,7 @@ def evaluate(
 ) -> Evaluation:
     """``rounds`` are those of a cross-validation. Without ``rivals``, the only learnt baseline is linear."""
     judge, train, test = Judge(dataset, fit.model), dataset.rows("train"), dataset.rows("test")
-    fitted, margins = judge.predict(fit.model, slice(None))
+    fitted, margins = judge.predict(fit.model, np.arange(len(dataset.split)))
     values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
     crossed = _HeldOut(judge, rounds, seed, guard, rivals and pooled) if len(rounds) else None
     tested = _HeldOut(judge, [Round(train, test, fit.model)], seed, guard, rivals) if len(test) else None

@@ -17,6 +17,7 @@ from bptorch.evaluation.scores import (
 )
 from bptorch.model.fitted import Model
 
+_CHUNK_CELLS = 1_000_000
 _TIME_BLOCKS = 8  # errors that are near in time are alike, so a block of them counts as one
 
 
@@ -41,13 +42,15 @@ class Judge:
             self.classes = list(dict.fromkeys([*model.targets.classes, *labels.dropna().unique().tolist()]))
             self.actual = self._positions(labels)
 
-    def predict(self, model: Model, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``aligned`` values, and their intervals' margins or NaN."""
-        numbers = model.read(self.dataset.inputs.iloc[rows])
-        margins = model.margins(numbers, values := model.values(numbers))
-        return self.aligned(model, values), np.full(
-            (len(values), len(self.names)), np.nan
-        ) if margins is None else margins
+        values, margins = [], []
+        for some in np.array_split(rows, 1 + len(rows) * len(model.inputs) // _CHUNK_CELLS):
+            numbers = model.read(self.dataset.inputs.iloc[some])
+            found = model.margins(numbers, own := model.values(numbers))
+            values.append(self.aligned(model, own))
+            margins.append(np.full((len(some), len(self.names)), np.nan) if found is None else found)
+        return np.concatenate(values), np.concatenate(margins)
 
     def aligned(self, model: Model, values: np.ndarray) -> np.ndarray:
         """A model's values with a column for each of ``classes``, of which it may know only some."""

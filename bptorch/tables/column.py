@@ -64,6 +64,10 @@ class Column:
     def kinds(self) -> np.ndarray:
         return np.where(np.isnan(self.stored), self.origin.spellings.kinds[self.codes], np.int8(NUMBER))
 
+    @cached_property
+    def _all_stored(self) -> bool:
+        return not self.codes.any() and bool((self.kinds == NUMBER).all())
+
     def fault(self, position: int, problem: str) -> InputError:
         """An error that points at one cell."""
         number, value = self.origin.rows[position], self.stored[position]
@@ -76,6 +80,8 @@ class Column:
 
     def kind(self, rows: np.ndarray | slice = slice(None)) -> Kind:
         """What these rows hold. A few words among numbers are slips, and do not make categories of them."""
+        if self._all_stored:
+            return "number" if self.kinds[rows].size else "empty"
         kinds, codes = self.kinds[rows], self.codes[rows]
         counts = np.bincount(kinds, minlength=TEXT + 1)
         present = counts[NUMBER:].sum()
