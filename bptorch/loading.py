@@ -50,6 +50,7 @@ def _sample_dataset(
     sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool
 ) -> Dataset:
     bare, target_notes = _with_targets(sources, choice, settings, guard)
+    bare = bare if choice.weight is None else _weighted(bare, choice.weight)
     rows = bare.rows("train")
     labels, names = group_labels(choice, sources.main.columns, rows, automatic=settings.group is None)
     if names:
@@ -57,7 +58,7 @@ def _sample_dataset(
         target_notes.append(
             f"Left out as labels of groups or repeats: {listing(names)}. data.inputs can name them."
         )
-    dates = sample_dates(sources.main, list(bare.targets)) if settings.split != "random" else None
+    dates = sample_dates(sources.main, rows, list(bare.targets)) if settings.split != "random" else None
 
     # The inputs show the replicates, which the split needs. Then the training rows alone choose the inputs.
     dataset, notes = _with_inputs(bare, sources, choice, settings.labels, guard)
@@ -121,28 +122,25 @@ def _with_targets(
     if unlabelled := (split == "unlabelled").sum():
         notes.append(f"{counted(unlabelled, 'row')} with no target value will be predicted, not learnt from.")
     check_varies(targets, rows)
-    weights = None if choice.weight is None else _weights(choice.weight, split)
-    notes += [f"Each row counts by its '{choice.weight.name}' in training."] if choice.weight else []
-    notes += ["Every class counts the same in training."] * bool(settings.class_weight)
-    if weights is not None and (ignored := weights == 0).any():
-        split[ignored] = "unlabelled"
-        notes.append(
-            f"{counted(ignored.sum(), 'row')} of weight 0 will be predicted, not learnt from or scored."
-        )
-        check_enough(split, sources.main.origin.label, names)
+    inputs, targets = pd.DataFrame(index=index), targets.set_axis(index)
     dataset = Dataset(
-        sources.name, task, sources.cells(), pd.DataFrame(index=index), targets.set_axis(index), split
+        sources.name, task, sources.cells(), inputs, targets, split, balanced=bool(settings.class_weight)
     )
-    return replace(dataset, weights=weights, balanced=bool(settings.class_weight)), notes
+    return dataset, notes + ["Every class counts the same in training."] * dataset.balanced
 
 
-def _weights(column: Column, split: np.ndarray) -> np.ndarray:
-    """A second table needs none, as its rows are only scored."""
-    weights = np.ones(len(split))
-    weights[: len(column.codes)] = column.numbers()
-    if (bad := ~(weights >= 0) & (split == "train")).any():
-        raise column.fault(int(bad.argmax()), "is not a weight. Give each row a number of 0 or more.")
-    return np.where(split == "train", weights, 1)
+def _weighted(dataset: Dataset, column: Column) -> Dataset:
+    """Test rows need no weight, as they are only scored."""
+    rows, weights = dataset.rows("train"), np.ones(len(dataset.split))
+    weights[rows] = column.numbers()[rows]
+    if not (usable := weights >= 0).all():
+        raise column.fault(int(usable.argmin()), "is not a weight. Give each row a number of 0 or more.")
+    split = np.where(weights == 0, "unlabelled", dataset.split)
+    check_enough(split, column.origin.label, list(dataset.targets), "Rows of weight 0 do not count.")
+    note = f"Each row counts by its '{column.name}' in training."
+    if ignored := (weights == 0).sum():
+        note += f" {counted(ignored, 'row')} of weight 0 will only be predicted."
+    return replace(dataset, weights=weights, split=split, notes=[note])
 
 
 def _with_inputs(

@@ -133,13 +133,9 @@ class Run:
                 raise
         leave_now(0)
 
-    def _fit(self, rows: np.ndarray, runner: Runner) -> FitRecord:
-        settings = self.settings
-        if (
-            settings.stop.time_budget and not settings.data.cross_validate
-        ):  # it is for all that the user asked for
-            share = settings.stop.time_budget / (1 + len(self._parts) + self.dataset.relearns)
-            settings = replace(settings, stop=replace(settings.stop, time_budget=share))
+    def _fit(self, rows: np.ndarray, runner: Runner, time_share: float = 1) -> FitRecord:
+        settings, budget = self.settings, self.settings.stop.time_budget
+        settings = replace(settings, stop=replace(settings.stop, time_budget=budget and budget * time_share))
         return fit(self.dataset.learning(rows), settings, select=settings.data.select_inputs, runner=runner)
 
     @cached_property
@@ -161,12 +157,15 @@ class Run:
 
     def _cross_validate(self, runner: Runner) -> tuple[list[Round], list[str]]:
         """The whole fit again for each round, so that its held-out rows inform nothing; and any notes."""
-        rounds = []
+        rounds, asked = [], self.settings.data.cross_validate
         for number, (rows, held) in enumerate(self._parts, start=1):
             runner.prefix = f"cross-validation {number}, "
             try:
                 if not runner.interrupted:
-                    rounds.append(Round(rows, held, self._fit(rows, runner).model))
+                    share = (
+                        1 if asked else 1 / len(self._parts)
+                    )  # rounds that nobody asked for share one budget
+                    rounds.append(Round(rows, held, self._fit(rows, runner, share).model))
             except InputError as error:
                 return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
         return [] if runner.interrupted else rounds, []

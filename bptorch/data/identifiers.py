@@ -24,9 +24,11 @@ _REPEAT_MARK = r"[-_ /]\d\Z|(?<=\d)[-_ /]?[a-f]\Z"  # as in S01-2 and S01b
 def group_labels(
     choice: Choice, columns: Sequence[Column], rows: np.ndarray, automatic: bool
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The labels that make the groups, and the names of the columns that are therefore no inputs."""
+    """These rows' labels that make the groups, and the names of the columns that are therefore no inputs."""
     ids = _repeating_ids(choice, columns, rows) if automatic else choice.groups
-    labels = pd.DataFrame({one.name: _labels(one) for one in (ids[:1] if automatic else ids)})
+    if automatic and {one.name for one in choice.inputs} <= {one.name for one in ids}:
+        ids = []  # with nothing else to predict from, it is a category
+    labels = pd.DataFrame({one.name: _labels(one, rows) for one in (ids[:1] if automatic else ids)})
     if not automatic and (len(ids) != 1 or not _only_labels(ids[0], rows)):
         ids = []
     if automatic or choice.groups:
@@ -35,9 +37,9 @@ def group_labels(
     return labels, [] if choice.inputs_named else [one.name for one in choice.inputs if one.name in names]
 
 
-def _labels(column: Column) -> pd.Series:
+def _labels(column: Column, rows: np.ndarray) -> pd.Series:
     """An ID that never repeats may stand only in its first row, or end in the number of the repeat."""
-    words = pd.Series(column.words(), dtype=object).map(category_key, "ignore").astype(object)
+    words = column.words_of(rows).map(category_key, "ignore").astype(object)
     if not words.dropna().is_unique or not words.count():
         return words
     if words.count() <= len(words) / 2:
@@ -62,7 +64,7 @@ def _repeating_ids(choice: Choice, columns: Sequence[Column], rows: np.ndarray) 
     for column in columns:
         name = spaced(column.name)
         if column.name not in taken and (ID_NAME.fullmatch(name) or _SPECIMEN_NAME.fullmatch(name)):
-            words, text = _labels(column).iloc[rows], column.kind(rows) == "text"
+            words, text = _labels(column, rows), column.kind(rows) == "text"
             counts, fewest = words.value_counts(), DESIGN_LEVELS + 1
             coded = all(len(word) == 1 or re.search(r"\d", word) for word in counts.index)
             if coded and re.match(_PERSON, name):

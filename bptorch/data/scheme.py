@@ -25,7 +25,7 @@ def arrange(
 ) -> Dataset:
     """The dataset with its groups, its order in time and, unless the user chose them, its test rows.
 
-    ``labels`` are the columns that name the groups, and ``dates`` says when each row was measured.
+    For each training row, ``labels`` name its group and ``dates`` says when it was measured.
     """
     dataset = _grouped(dataset, labels, settings)
     dataset = _dated(dataset, dates, settings)
@@ -61,7 +61,7 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
     found = replicates(dataset.inputs.iloc[rows]) if settings.group is None else None
     kinds = [] if found is None else ["replicates (rows with identical inputs)"]
     if not labels.empty:
-        named = labelled_groups(labels.iloc[rows])
+        named = labelled_groups(labels)
         if not named.any():
             raise InputError(f"data.group: all rows agree in {listing(labels)}, so none can be held out.")
         found = named if found is None else joined_groups(named, found)
@@ -87,7 +87,7 @@ def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) ->
     if settings.split == "random" or (settings.split == "auto" and dates is None):
         return dataset
     rows, times = dataset.rows("train"), np.zeros(len(dataset.split))
-    own, groups = pd.Series(rows) if dates is None else dates.iloc[rows], dataset.groups_of(rows)
+    own, groups = pd.Series(rows) if dates is None else dates, dataset.groups_of(rows)
     ranks = own.rank(method="min" if own.nunique() >= _FEWEST_TIMES else "first")
     times[rows] = ranks.groupby(groups).transform("max")
     by = "the order of the file" if dates is None else f"'{dates.name}'"

@@ -91,8 +91,8 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     return Timeline(order, first, keys[0][order], tuple(notes), names)
 
 
-def sample_dates(table: Table, excluded: Collection[str]) -> pd.Series | None:
-    """When each row of a table of samples was measured, as a rank, under its column's name. None if undated.
+def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> pd.Series | None:
+    """When each of these samples was measured, as a rank, under its column's name. None if undated.
 
     A row with no date has that of the row above. Dates that cannot be read leave the rows in their order.
     """
@@ -101,8 +101,8 @@ def sample_dates(table: Table, excluded: Collection[str]) -> pd.Series | None:
         """Hours come round again, and "t" may be a temperature: such a number must rise through the table."""
         if column.kind() == "date" or holds_date_numbers(column) or _UNITS[0].fullmatch(fold(column.name)):
             return True
-        numbers = pd.Series(column.rough_numbers()).dropna()
-        return column.name != "T" and numbers.is_monotonic_increasing and numbers.nunique() > len(table) / 2
+        numbers = pd.Series(column.rough_numbers()[rows]).dropna()
+        return column.name != "T" and numbers.is_monotonic_increasing and numbers.nunique() > len(rows) / 2
 
     columns = [one for one in time_columns(table) if one.name not in excluded and tells_time(one)]
     if not columns:
@@ -110,13 +110,13 @@ def sample_dates(table: Table, excluded: Collection[str]) -> pd.Series | None:
     first = columns[0]
     clocks = [one for one in columns[1:] if one.kind() == "date" and _is_clock(one)]
     try:
-        keys = [min(_readings(one), key=_disorder) for one in (first, *clocks[:1])]
+        keys = [min((times[rows] for times in _readings(one)), key=_disorder) for one in (first, *clocks[:1])]
         frame = pd.DataFrame(dict(enumerate(keys))).ffill().bfill()
         ranks = frame.groupby(list(frame), dropna=False).ngroup()
     except InputError:
-        ranks = pd.Series(np.arange(len(table)))
+        ranks = pd.Series(rows)
     if first.kind() == "date" and _is_clock(first):  # times of day come round again
-        ranks = pd.Series(np.arange(len(table)))
+        ranks = pd.Series(rows)
     return ranks.rename(first.name) if ranks.nunique() > 1 else None
 
 

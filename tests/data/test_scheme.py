@@ -68,6 +68,11 @@ def test_ids_that_mark_each_repeat_or_stand_only_in_its_first_row(load, rng, for
     assert kept_whole(dataset, np.arange(90) // 3) and list(dataset.inputs) == list("abc")
 
 
+def test_a_name_that_is_the_only_input_is_a_category(load, rng):
+    frame = pd.DataFrame({"Sample": [f"S{row // 3}" for row in range(42)], "y": rng.normal(size=42)})
+    assert list(load(frame).inputs) == ["Sample"]
+
+
 def test_measurements_that_name_the_groups_stay_inputs(load, rng):
     frame = table(rng, 40, 3).assign(c=[7, 28, 90] * 40)
     dataset = load(frame, group="[a,b]")
