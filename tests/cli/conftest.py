@@ -40,7 +40,8 @@ def train(command):
     """A quick run on table.csv, into the folder ``out``. Returns its metrics."""
 
     def run(out, *words):
-        command("train", "data.path=table.csv", "report.page=false", "stop.patience=20", f"out={out}", *words)
+        quick = ["data.test_fraction=0.15", "report.page=false", "stop.patience=20"]
+        command("train", "data.path=table.csv", *quick, f"out={out}", *words)
         return json.loads(Path(out, "metrics.json").read_bytes())
 
     return run

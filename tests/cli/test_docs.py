@@ -23,13 +23,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMAND = re.compile(r"^ +python scripts/(\w+)\.py(.*?)(?: {2,}.*)?$", re.M)
 TEXTS = {name: text for name, text in (PAGES | {"--help": HELP}).items() if COMMAND.search(text)}
-BRIEF = ["stop.max_epochs=3", "report.page=false"]
+BRIEF = ["stop.max_epochs=3", "report.page=false", "report.rivals=false"]
 
 
 @pytest.fixture
 def tables(here):
     """The files that the manual speaks of."""
-    names = ["a", "b", "c", "d", "e", "operator", "f", "产率(%)", "sales", "strength"]
+    names = ["a", "b", "c", "d", "e", "operator", "f", "产率(%)", "sales", "yield", "strength"]
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(names))), columns=names)
     frame.to_csv("sales.csv", index=False)
     frame.to_excel("new.xlsx", index=False)

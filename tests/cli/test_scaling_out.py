@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from bptorch import load
 
-QUICK = ["data.path=table.csv", "report.page=false", "stop.patience=20"]
+QUICK = ["data.path=table.csv", "data.test_fraction=0.15", "report.page=false", "stop.patience=20"]
 
 
 def finished(process):
@@ -20,11 +20,13 @@ def finished(process):
 
 
 def test_members_shared_among_two_processes_give_the_same_file(train, launch, here):
-    train("one")
-    printed = finished(launch("train", *QUICK, "trainer.devices=2"))
+    words = ["data.test_fraction=auto", "data.cross_validate=2"]
+    scores = train("one", *words)["test"]
+    printed = finished(launch("train", *QUICK, *words, "trainer.devices=2"))
     assert printed.count("members shared among 2 processes") == 1
     (folder,) = (here / "runs").iterdir()
     assert (folder / "model.safetensors").read_bytes() == Path("one/model.safetensors").read_bytes()
+    assert json.loads((folder / "metrics.json").read_bytes())["test"] == scores
 
 
 def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
