@@ -58,7 +58,8 @@ def trial_errors(x: np.ndarray, y: np.ndarray, restarts: int, overrides: dict[st
     model = BPRegressor(overrides=overrides).set_params(**options).fit(x, y).model_
     frame = pd.DataFrame(x, columns=model.input_names)
     alone = (
-        Model(model.inputs, model.targets, [one], model.activation, model.output) for one in model.members
+        Model.plain(model.inputs, model.targets, [one], model.activation, model.output)
+        for one in model.members
     )
     errors = [np.sqrt(np.mean(np.square(one.predict(frame) - y))) for one in alone]
     return np.reshape(errors, (TRIALS, restarts)).min(axis=1)

@@ -17,7 +17,7 @@ import torch_levenberg_marquardt as peer
 from benchmarks.public_tables import print_row, table
 from bptorch import MLP, BPRegressor
 from bptorch.data.functions import FUNCTIONS
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 
 SEEDS, MOST_EPOCHS = 5, 300
 

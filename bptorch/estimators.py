@@ -74,8 +74,8 @@ class _BPEstimator(BaseEstimator):
     init: str = ModelSettings.init
     members: int = ModelSettings.members
     solver: str = SolverSettings.name
-    rate: float = SolverSettings.rate
-    momentum: float = SolverSettings.momentum
+    rate: float | str = SolverSettings.rate
+    momentum: float | str = SolverSettings.momentum
     adapt: str = SolverSettings.adapt
     adapt_step: float = SolverSettings.adapt_step
     tolerance: float = SolverSettings.tolerance

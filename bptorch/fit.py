@@ -6,14 +6,16 @@ import torch
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.record import FitRecord, Search
-from bptorch.search.auto import search_solvers
+from bptorch.record import FitRecord
+from bptorch.search.blend import blend
+from bptorch.search.distil import distil, teacher_settings
 from bptorch.search.inputs import select_inputs
+from bptorch.search.recipes import is_shaped
 from bptorch.search.sizes import search_size
 from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.assembly import assemble
-from bptorch.training.ensemble import Ensemble, needs_folds
+from bptorch.training.assembly import Fitted, assemble
+from bptorch.training.ensemble import needs_folds
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune, train
 from bptorch.training.training_set import TrainingSet
@@ -26,7 +28,14 @@ def fit(
     runner, notes = runner or Runner(), unused_settings(settings)
     runner.begin(settings.stop.time_budget)
     try:
-        record = assemble(*_train(TrainingSet.of(dataset, settings), settings, select, runner, notes), notes)
+        distils, rows = settings.model.combine == "distil", TrainingSet.of(dataset, settings)
+        record = _train(rows, teacher_settings(settings) if distils else settings, select, runner, notes)
+        if distils and not runner.halts():
+            if record.model.input_names != rows.coding.input_names:
+                rows = TrainingSet.of(
+                    replace(dataset, inputs=dataset.inputs[record.model.input_names]), settings
+                )
+            record = distil(record, rows, settings, runner)
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
@@ -40,7 +49,7 @@ def fit(
 
 def _train(
     rows: TrainingSet, settings: FitSettings, select: bool, runner: Runner, notes: list[str]
-) -> tuple[list[Ensemble], Search | None]:
+) -> FitRecord:
     auto, sizes = settings.solver.name == "auto", settings.model.hidden == "search"
     if (auto or sizes) and not rows.can_validate:
         notes.append("There are too few rows to compare candidates, so the usual network was trained.")
@@ -55,13 +64,13 @@ def _train(
     if select:
         dataset, chosen = select_inputs(rows, plain, runner, notes)
         if chosen and runner.halts():
-            return [chosen], None
+            return assemble([Fitted.of(chosen)], None, notes)
         rows = TrainingSet.of(dataset, settings)
-    if auto:
-        return search_solvers(rows, settings, runner)
+    if auto or is_shaped(rows, settings):
+        return blend(rows, settings, runner, notes)
     if sizes:
         chosen, search = search_size(rows, settings, runner)
     elif not (chosen and needs_folds(rows, settings)):
-        return [train(rows, plain, runner)], None
+        return assemble([Fitted.of(train(rows, plain, runner))], None, notes)
     prune(chosen, runner)
-    return [chosen], search
+    return assemble([Fitted.of(chosen)], search, notes)

@@ -42,9 +42,9 @@ def prediction_columns(
         wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
         if level is not None and margins is not None:
             wanted += [
-                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margins[:, i])
+                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margins[:, i, end])
                 for i, name in enumerate(names)
-                for side, sign in (("lower", -1), ("upper", 1))
+                for side, sign, end in (("lower", -1, 0), ("upper", 1, 1))
             ]
     else:
         wanted = [(f"predicted_{names[0]}", model.answers(values))]

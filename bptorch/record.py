@@ -28,23 +28,24 @@ class Removal(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One candidate of a size search or of ``solver=auto``."""
+    """One candidate of a size search or of a blend."""
 
     name: str
     hidden: list[int]
     weights: int  # of one member
     error: float  # out of fold, in ``Search.measure``; NaN if it diverged
-    outcome: str  # a few words: "chosen", "dropped after round 1", ...
+    outcome: str  # a few words: "chosen", "beaten", ...
     chosen: bool
+    share: float | None = None  # in a blend
 
     @classmethod
-    def of(cls, name: str, sizes: list[int], error: float, outcome: str) -> Self:
+    def of(cls, name: str, sizes: list[int], error: float, outcome: str, share: float | None = None) -> Self:
         error = error if np.isfinite(error) else np.nan
-        return cls(name, sizes[1:-1], weight_count(sizes), error, outcome, outcome == "chosen")
+        return cls(name, sizes[1:-1], weight_count(sizes), error, outcome, outcome == "chosen", share)
 
 
 class Search(NamedTuple):
-    kind: str  # "size" or "auto"
+    kind: str  # "size", "blend", or "auto" for the blend of ``solver=auto``
     measure: str  # such as "validation RMSE"
     trials: list[Trial]
     verdict: str  # a sentence on why the winner won
@@ -81,7 +82,11 @@ class FitRecord:
     validation_error: float | None = None  # one figure to compare fits by, as a search does
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
+    sway: np.ndarray | None = (
+        None  # each input's over the networks, if a lasso or a prior held idle ones down
+    )
     snapshots: list[Snapshot] = field(default_factory=list)
+    teacher: Model | None = None  # the blend that a distilled model imitates
     notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
 
     @property
@@ -92,7 +97,7 @@ class FitRecord:
 
     @property
     def starting_sizes(self) -> list[list[int]]:
-        """Each member's hidden layers before pruning. Those of ``solver=auto`` need not be alike."""
+        """Each member's hidden layers before pruning. Those of a blend need not be alike."""
         sizes = [list(member.hidden) for member in self.members]
         for removal in self.removals:
             sizes[removal.member][removal.layer] += 1

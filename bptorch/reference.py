@@ -79,6 +79,8 @@ class Trainer:
     tolerance: float = 1.04
     held_out: Sequence[int] = ()
     weights: np.ndarray | None = None  # of the rows
+    lasso: float = 0.0
+    decay: float = 0.0
     undos: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -111,14 +113,26 @@ class Trainer:
             layers.append((weight + weight_step, bias + bias_step))
         self.network.layers = layers
 
+    def shrink(self, updates: int) -> None:
+        """The penalties' share of so many updates: a group lasso on the inputs, then weight decay."""
+        way, rows = updates * self.rate / (1 - self.momentum), len(self.x)
+        layers = [(weight.copy(), bias) for weight, bias in self.network.layers]
+        for outgoing in layers[0][0].T:
+            if length := np.linalg.norm(outgoing):
+                outgoing *= max(0, 1 - way * self.lasso / np.sqrt(rows) / length)
+        self.network.layers = [(weight / (1 + way * self.decay / rows), bias) for weight, bias in layers]
+
     def epoch(self, order: Sequence[int]) -> None:
         """Learn the rows in this order, then adapt the rate."""
         before, total = self.network.layers, 0.0
-        for start in range(0, len(order), self.batch_size):
+        starts, apart = range(0, len(order), self.batch_size), max(64 // self.batch_size, 1)
+        for done, start in enumerate(starts, start=1):
             rows = [row for row in order[start : start + self.batch_size] if row not in self.held_out]
             if rows:
                 total += self.mean_error(rows) * len(rows)
                 self.update(rows)
+            if done % apart == 0 or done == len(starts):  # every 64 rows, and at the end
+                self.shrink(done % apart or apart)
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self.mean_error(self.rows) if self.batch_size >= len(order) else total / len(self.rows)
 

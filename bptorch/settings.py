@@ -2,24 +2,38 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from bptorch.errors import InputError, suggestion, unknown_setting
 
 ACTIVATIONS = ("tanh", "sigmoid")
 OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
-INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian", "spread")
+INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian", "spread", "normalised")
 RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
 PRUNINGS = {  # with the settings that each uses
+    "auto": ("width", "significance", "tolerance"),  # "redundant" in a blend, and otherwise "both"
     "both": ("width", "significance", "tolerance"),
     "dead_zone": ("width", "tolerance"),
     "stepwise": ("significance", "tolerance"),
+    "redundant": ("tolerance",),
     "none": (),
 }
+# What ``auto`` stands for in a plain network. The parts of a blend have their own values.
+PLAIN: dict[str, Any] = {
+    **{"depth": 1, "init": "glorot", "ramps": 0, "log": False},
+    **{"rate": 0.01, "momentum": 0.5, "batch_size": 1, "lasso": 0.0, "decay": 0.0},
+}
+Group = TypeVar("Group", "ModelSettings", "SolverSettings")
+
+
+def decided(settings: Group, **choices: Any) -> Group:
+    """With a value for each ``auto`` that ``PLAIN`` has: from ``choices``, or else from there."""
+    own = {key: value for key, value in (PLAIN | choices).items() if getattr(settings, key, None) == "auto"}
+    return replace(settings, **own)
 
 
 def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
@@ -38,14 +52,18 @@ def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequ
         raise InputError(f"{key}={value} must be a whole number {span}{others}.")
 
 
-def check_number(key: str, value: Any, low: float, high: float = math.inf, ends: str = "()") -> None:
-    """A number in the interval whose brackets are ``ends``."""
+def check_number(
+    key: str, value: Any, low: float, high: float = math.inf, ends: str = "()", auto: bool = False
+) -> None:
+    """A number in the interval whose brackets are ``ends``; or, with ``auto``, that word."""
+    if auto and isinstance(value, str) and value == "auto":
+        return
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (low < number < high or (ends[0], number) == ("[", low) or (ends[1], number) == ("]", high)):
         span = f"{'at least' if ends[0] == '[' else 'above'} {low:g}"
         if high < math.inf:
             span += f" and {'at most' if ends[1] == ']' else 'below'} {high:g}"
-        raise InputError(f"{key}={value} must be a number {span}.")
+        raise InputError(f"{key}={value} must be a number {span}{', or auto' * auto}.")
 
 
 def flattened(config: Any, prefix: str = "") -> dict[str, Any]:
@@ -63,10 +81,16 @@ class ModelSettings:
     sqrt_constant: int = 5
     activation: str = "tanh"
     output: str = "auto"
-    init: str = "glorot"
+    init: str = "auto"
     init_scale: float = 1.0  # multiplies the first layer's starting weights
     members: int = 8
     combine: str = "average"
+    blend: bool = True  # whether ``hidden=auto`` blends several kinds of ensemble
+    depth: Any = "auto"  # the hidden layers of ``hidden=auto``
+    ramps: Any = "auto"  # the most for one input
+    log: Any = "auto"  # whether skewed inputs and positive targets are learnt on a log scale
+    linear: bool = True  # whether a blend may have a linear and a quadratic part
+    distil_weights: int = 200  # the most that ``combine=distil`` gives its network
     scale: bool = True
     guard: bool = True  # whether missing-value codes and wild cells are kept out of training
     calibrate: bool = True  # whether out-of-fold errors shape the probabilities and the intervals' widths
@@ -84,10 +108,14 @@ class ModelSettings:
         check_count("model.sqrt_constant", self.sqrt_constant, 1, 10)
         check_choice("model.activation", self.activation, ACTIVATIONS)
         check_choice("model.output", self.output, ("auto", *OUTPUTS))
-        check_choice("model.init", self.init, INITIALISATIONS)
+        check_choice("model.init", self.init, ("auto", *INITIALISATIONS))
         check_number("model.init_scale", self.init_scale, 0, 100, "(]")
         check_count("model.members", self.members, 1, 65_536)
-        check_choice("model.combine", self.combine, ("average", "best"))
+        check_choice("model.combine", self.combine, ("average", "best", "distil"))
+        check_count("model.depth", self.depth, 1, 4, words=["auto"])
+        check_count("model.ramps", self.ramps, 0, 64, words=["auto"])
+        check_choice("model.log", self.log, ("auto", True, False))
+        check_count("model.distil_weights", self.distil_weights, 4, 1_000)
 
 
 @dataclass
@@ -107,31 +135,36 @@ class ImmuneSettings:
 @dataclass
 class SolverSettings:
     name: str = "bp"
-    rate: float = 0.01
+    rate: Any = "auto"
     output_rate: float | None = None
-    momentum: float = 0.5
+    momentum: Any = "auto"
     adapt: str = "guarded"
     adapt_step: float = 0.002
     tolerance: float = 1.5
-    batch_size: Any = 1
+    batch_size: Any = "auto"
     shuffle: bool = True
     average: float = 0.9  # the old share in the running average of the epochs' weights
+    lasso: Any = "auto"  # on each input's outgoing weights, times the root of the rows
+    decay: Any = "auto"  # on all weights, times the rows
     backend: str = "auto"
     bayesian: bool = True  # whether Levenberg-Marquardt regularises
+    relevance: bool = False  # whether ``lm`` has a prior, and ``direct`` a scale, for each input
     jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that are learnt
     start: str = "random"
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
 
     def __post_init__(self) -> None:
         check_choice("solver", self.name, SOLVERS)
-        check_number("solver.rate", self.rate, 0, 1, "(]")
+        check_number("solver.rate", self.rate, 0, 1, "(]", auto=True)
         if self.output_rate is not None:
             check_number("solver.output_rate", self.output_rate, 0, 1, "(]")
-        check_number("solver.momentum", self.momentum, 0, 1, "[)")
+        check_number("solver.momentum", self.momentum, 0, 1, "[)", auto=True)
         check_choice("solver.adapt", self.adapt, RATE_RULES)
         check_number("solver.adapt_step", self.adapt_step, 0, 1)
         check_number("solver.tolerance", self.tolerance, 1, ends="[)")
-        check_count("solver.batch_size", self.batch_size, 1, words=["full"])
+        check_count("solver.batch_size", self.batch_size, 1, words=["auto", "full"])
+        check_number("solver.lasso", self.lasso, 0, ends="[)", auto=True)
+        check_number("solver.decay", self.decay, 0, ends="[)", auto=True)
         check_number("solver.average", self.average, 0, 1, "[)")
         check_choice("solver.backend", self.backend, ("auto", "torch", "matrix", "compiled", "fused"))
         check_number("solver.jitter", self.jitter, 0, 10, "[]")
@@ -142,7 +175,7 @@ class SolverSettings:
 
 @dataclass
 class PruneSettings:
-    name: str = "both"
+    name: str = "auto"
     width: float = 0.1
     significance: float = 0.05
     tolerance: float = 0.02  # the rise in validation RMSE, over the best seen, that a removal may cost

@@ -4,7 +4,7 @@ defaults:
   - schema
   - data: iris
   - solver: bp
-  - prune: both
+  - prune: auto
   - logger: tensorboard
   - callbacks: []
   - _self_
@@ -41,15 +41,22 @@ model:
   sqrt_constant: 5       # c of the sqrt rule
   activation: tanh       # or sigmoid
   output: auto           # or linear, sigmoid, tanh, softmax
-  init: glorot           # or nguyen_widrow, uniform, half_uniform, gaussian, spread
+  init: auto             # or glorot, normalised, nguyen_widrow, uniform, half_uniform, gaussian, spread
   init_scale: 1.0        # multiplies the first layer's starting weights
-  members: 8             # the number of networks
-  combine: average       # or best
+  members: 8             # the number of networks in an ensemble
+  combine: average       # or best, distil
+  blend: true            # with hidden=auto, blend several kinds of ensemble; false for one plain one
+  depth: auto            # the hidden layers of hidden=auto
+  ramps: auto            # the most tanh ramps along one input
+  log: auto              # or true, false: log scales for skewed inputs and positive targets
+  linear: true           # let the blend have linear and quadratic parts
+  distil_weights: 200    # the most weights of a distilled network
   scale: true            # standardise the inputs and the targets
   guard: true            # keep missing-value codes and wild cells out of training
   calibrate: true        # fit the probabilities and the intervals' widths to the out-of-fold errors
 
 solver:                  # each solver's own settings are in conf/solver/
+  relevance: false       # lm has a prior for each input, and direct a scale
   jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
 
 stop:

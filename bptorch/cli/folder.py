@@ -23,7 +23,7 @@ _FINISHED = Path("checkpoints", "finished")
 # What a run of version 1 did, before there were settings for it.
 _VERSION_1 = {
     "data": {"group": "none", "split": "random", "labels": "merge", "partial_targets": False},
-    "model": {"guard": False, "calibrate": False},
+    "model": {"guard": False, "calibrate": False, "blend": False},
     "stop": {"pooled": False},
     "report": {"rivals": False},
 }

@@ -143,9 +143,12 @@ class Run:
         settings, folds = self.settings, self.settings.data.cross_validate
         if folds or not self.dataset.cross_validated:
             return cross_validation(self.dataset, folds, settings.seed) if folds else []
-        return usual_rounds(
-            self.dataset, settings.seed, settings.solver.name == "auto" or settings.model.hidden == "search"
+        slow = (
+            settings.solver.name == "auto"
+            or settings.model.hidden == "search"
+            or settings.model.combine == "distil"
         )
+        return usual_rounds(self.dataset, settings.seed, slow)
 
     def _relearn(self, runner: Runner) -> Model | None:
         """The latest rows say most about those to come, so the model that is saved learns them too."""
@@ -165,7 +168,8 @@ class Run:
                     share = (
                         1 if asked else 1 / len(self._parts)
                     )  # rounds that nobody asked for share one budget
-                    rounds.append(Round(rows, held, self._fit(rows, runner, share).model))
+                    fitted = self._fit(rows, runner, share)
+                    rounds.append(Round(rows, held, fitted.model, fitted.teacher))
             except InputError as error:
                 return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
         return [] if runner.interrupted else rounds, []

@@ -47,6 +47,8 @@ def resume(given: DictConfig, words: list[str]) -> None:
         texts = dataset.inputs.iloc[dataset.rows("train")].select_dtypes(exclude="number")
         ids = texts.columns[texts.nunique() > (texts.count() / 2).clip(lower=10)]
         dataset = replace(dataset, inputs=dataset.inputs.drop(columns=ids))
+    if first_version and settings.solver.name == "auto":
+        print("solver=auto has other candidates than when this run began, so its search begins again.")
     from bptorch.cli.run import Run
 
     Run(config, settings, dataset, command, _again(words), True).carry_out(

@@ -12,7 +12,7 @@ from bptorch.data.dataset import Dataset
 from bptorch.data.lessons import wild_among
 from bptorch.evaluation.baselines import baseline_values
 from bptorch.evaluation.judge import Contest, Judge
-from bptorch.evaluation.scores import Scores, finite, mean_and_spread
+from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_spread
 from bptorch.model.fitted import LEVEL, Model
 from bptorch.record import FitRecord
 
@@ -23,6 +23,7 @@ class Round(NamedTuple):
     rows: np.ndarray
     held: np.ndarray
     model: Model
+    teacher: Model | None = None  # the blend that it was distilled from
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class _HeldOut:
         each = [
             baseline_values(judge.dataset, *one[:2], judge.classes, seed, guard, rivals) for one in rounds
         ]
+        for one, found in zip(rounds, each, strict=True):
+            found |= {"blend": judge.predict(one.teacher, one.held)[0]} if one.teacher else {}
         names = [name for name in each[0] if all(name in one for one in each)]
         self.baselines = {name: np.concatenate([one[name] for one in each]) for name in names}
 
@@ -103,7 +106,11 @@ def evaluate(
     fitted, margins = judge.predict(fit.model, np.arange(len(dataset.split)))
     values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
     crossed = _HeldOut(judge, rounds, seed, guard, rivals and pooled) if len(rounds) else None
-    tested = _HeldOut(judge, [Round(train, test, fit.model)], seed, guard, rivals) if len(test) else None
+    tested = (
+        _HeldOut(judge, [Round(train, test, fit.model, fit.teacher)], seed, guard, rivals)
+        if len(test)
+        else None
+    )
     scored = crossed if pooled else tested
     held = scored.rows if scored else test
     if scored:
@@ -141,7 +148,7 @@ def evaluate(
         contests=[
             contest
             for name, other in baselines.items()
-            if name != plain[-1]
+            if name not in (plain[-1], "blend")
             for contest in judge.contests(name, held[sound], values[held[sound]], other[sound])
         ],
         intervals=_intervals(judge, train[learnt], held, values, margins),
@@ -163,9 +170,9 @@ def _intervals(
 ) -> Scores | None:
     if np.isnan(margins).all():
         return None
-    beyond = pd.DataFrame(np.abs(judge.actual[held] - values[held]) - margins[held], columns=judge.names)
-    coverage = (beyond <= 0).sum() / beyond.count()
-    widths = pd.DataFrame(margins[usual], columns=judge.names)
+    outside = pd.DataFrame(beyond(judge.actual[held] - values[held], margins[held]), columns=judge.names)
+    coverage = (outside <= 0).sum() / outside.count()
+    widths = pd.DataFrame(margins[usual].mean(axis=-1), columns=judge.names)
     return {
         "level": LEVEL,
         "half_width": {name: finite(one.median()) for name, one in widths.items()},

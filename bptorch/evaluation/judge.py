@@ -49,7 +49,7 @@ class Judge:
             numbers = model.read(self.dataset.inputs.iloc[some])
             found = model.margins(numbers, own := model.values(numbers))
             values.append(self.aligned(model, own))
-            margins.append(np.full((len(some), len(self.names)), np.nan) if found is None else found)
+            margins.append(np.full((len(some), len(self.names), 2), np.nan) if found is None else found)
         return np.concatenate(values), np.concatenate(margins)
 
     def aligned(self, model: Model, values: np.ndarray) -> np.ndarray:

@@ -13,18 +13,22 @@ class Probe:
 
     def __init__(self, model: Model, frame: pd.DataFrame) -> None:
         self.model, self.rows, operations = model, model.read(frame), model.operations
-        self._starts = np.cumsum([0, *(len(item.features) for item in model.inputs)])
-        self._features = next(i for i, one in enumerate(operations) if one.symbol == "z")
-        values = evaluate(operations, {0: self.rows}, keep=True)
-        self._sums = {i: values[i] for i, one in enumerate(operations) if one.sources == (self._features,)}
+        values, self._sums = evaluate(operations, {0: self.rows}, keep=True), []
+        self._unused: dict[int, None] = {}  # the operations before those sums
+        ends = [i for i, one in enumerate(operations) if one.symbol.startswith("z")]
+        for part, end in zip(model.parts, ends, strict=True):
+            sums = {i: values[i] for i, one in enumerate(operations) if one.sources == (end,)}
+            self._sums.append((part.features, np.cumsum([0, *map(len, part.features)]), sums))
+            self._unused |= {i: None for i in range(end + 1) if operations[i].part == operations[end].part}
 
     def values(self, position: int, numbers: np.ndarray) -> np.ndarray:
         """(cases, rows, outputs), with that input set to ``numbers``, (cases, rows or 1)."""
-        item, operations = self.model.inputs[position], self.model.operations
-        change = encode(item, numbers) - encode(item, self.rows[:, position])
-        span = slice(*self._starts[position : position + 2])
-        sums = {
-            i: own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
-            for i, own in self._sums.items()
-        }
-        return evaluate(operations, dict.fromkeys(range(self._features + 1)) | sums)[-1]
+        operations, known = self.model.operations, {0: None} | self._unused
+        for features, starts, sums in self._sums:
+            change = encode(features[position], numbers) - encode(features[position], self.rows[:, position])
+            span = slice(*starts[position : position + 2])
+            known |= {
+                i: own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
+                for i, own in sums.items()
+            }
+        return evaluate(operations, known)[-1]

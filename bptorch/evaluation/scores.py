@@ -11,6 +11,11 @@ Scores = dict[str, Any]
 _ZERO = 1e-12  # a value this small beside the largest is a rounded zero, such as sin(π)
 
 
+def beyond(errors: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """How far ``errors``, actual less predicted, lie outside their intervals. At most 0 is inside."""
+    return np.maximum(-errors - margins[..., 0], errors - margins[..., 1])
+
+
 def finite(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 

@@ -34,6 +34,8 @@ def summary(model: Model) -> list[str]:
     """Sentences on what kind of model this is. They hold none of the user's text."""
     count = len(model.members)
     networks = "One back-propagation network" if count == 1 else f"The average of {count} networks"
+    if len(model.parts) > 1:
+        networks = f"A blend of {len(model.parts)} parts. It has {count} networks"
     lines = [f"{networks} with {model.activation} hidden nodes and {model.output} outputs, from bptorch."]
     if window := model.window:
         lines.append(f"A forecast {window.horizon} step(s) ahead from the last {window.lags} value(s).")

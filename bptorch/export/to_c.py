@@ -12,11 +12,15 @@ from bptorch.model.operations import Operation, last_uses
 # Value j of an operation, from its source x and its constants a and b. The rest are in the template.
 _VALUES = {
     "fill": "isnan({x}) ? {a} : {x}",
+    "empty": "isnan({x}) ? 1 : 0",
     "indicator": "{x} >= 0 ? ({x} == {a}) - {b} : 0",
     "standardise": "({x} - {a}) / {b}",
     "rescale": "{x} * {a} + {b}",
     "clip": "{x} < {a} ? {a} : {x} > {b} ? {b} : {x}",
     "linear": "{x}",
+    "square": "{x} * {x}",
+    "log": "log({x} < {a} ? {a} : {x})",
+    "exp": "exp({x})",
     "tanh": "tanh({x})",
     "sigmoid": "0.5 + 0.5 * tanh(0.5 * {x})",
     "sum": "{sum}",

@@ -11,9 +11,13 @@ from bptorch.model.operations import Operation
 
 _WIDTH = 100
 _DIGITS = 10
+_MOST_TABLED = 1_000  # weights
 _ADDING = ("dense", "sum", "rescale", "indicator")  # these need brackets before they are multiplied
 _NOTES = {
     "fill": ["fill(x, a) is x, or a where x is empty."],
+    "empty": ["empty(x) is 1 where x is empty, and otherwise 0."],
+    "square": ["square(t) is t times t."],
+    "log": ["log(t) is the natural logarithm."],
     "indicator": [
         "equals(x, c) is 1 where x is the category c, and otherwise 0.",
         "known(x) is 1 where x is one of its categories, and 0 where it is empty or unknown.",
@@ -41,7 +45,27 @@ def write(model: Model) -> bytes:
         texts = _expressions(model, operation, sources, lines)
         values.append(_symbols(operation.symbol, operation.width) if operation.symbol else texts)
         lines += map(_equation, values[-1], texts) if operation.symbol else []
-    return "".join(f"{line}\n" for line in lines).encode()
+    return "".join(f"{line}\n" for line in lines + _weight_tables(model)).encode()
+
+
+def _weight_tables(model: Model) -> list[str]:
+    """For one small network: a table for each layer, with a row for each node."""
+    if len(model.parts) > 1 or len(model.members) > 1 or model.weight_count > _MOST_TABLED:
+        return []
+    lines, (member,) = (
+        ["", "WEIGHTS", "The same numbers to 6 digits. Each row is a node, and each column what enters it."],
+        model.members,
+    )
+    below = _symbols("z", member[0].weight.shape[1])
+    for depth, (weight, bias) in enumerate(member, 1):
+        nodes = _symbols(f"h1_{depth}_" if depth < len(member) else "o1_", len(bias))
+        rows = [[f"{number:.6g}" for number in row] for row in np.column_stack([bias, weight])]
+        cells = [["node", "bias", *below], *([node, *row] for node, row in zip(nodes, rows, strict=True))]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        table = [" | ".join(map(str.rjust, row, widths)) for row in cells]
+        table.insert(1, " | ".join("-" * (width - 1) + ":" for width in widths))
+        lines, below = [*lines, "", *(f"| {row} |" for row in table)], nodes
+    return lines
 
 
 def _legend(model: Model) -> list[str]:
@@ -80,13 +104,13 @@ def _expressions(model: Model, operation: Operation, sources: list[list[str]], l
         "indicator": indicator,
         "standardise": lambda x, a, b: (f"({x} {_signed(-_rounded(b, a))})" if a else x) + _factor("/", b),
         "rescale": lambda x, a, b: x + _factor("*", a) + (f" {_signed(_rounded(a, b))}" if b else ""),
-        "clip": lambda x, low, high: f"min(max({x}, {low:g}), {high:g})",
+        "clip": lambda x, low, high: f"min(max({x}, {_short(low)}), {_short(high)})",
         "linear": lambda x: x,
-        "tanh": lambda x: f"tanh({x})",
-        "sigmoid": lambda x: f"sigmoid({x})",
+        "log": lambda x, floor: f"log(max({x}, {_short(floor)}))",
         "sum": lambda *xs: " + ".join(xs),
     }
-    return list(map(functions[operation.kind], *sources, *(constant.tolist() for constant in constants)))
+    function = functions.get(operation.kind, f"{operation.kind}({{}})".format)
+    return list(map(function, *sources, *(constant.tolist() for constant in constants)))
 
 
 def _sums(signal: list[str], weights: np.ndarray, biases: np.ndarray) -> list[str]:
@@ -107,7 +131,11 @@ def _rounded(spread: float, number: float) -> float:
 
 
 def _factor(sign: str, number: float) -> str:
-    return "" if number == 1 else f" {sign} {str(_rounded(number, number)).removesuffix('.0')}"
+    return "" if number == 1 else f" {sign} {_short(_rounded(number, number))}"
+
+
+def _short(number: float) -> str:
+    return str(number).removesuffix(".0")
 
 
 def _digits(number: float) -> str:

@@ -19,6 +19,7 @@ _OPSET, _ML_OPSET = 17, 2
 # Each takes the function that adds an ONNX operator, then the operation's sources and constants.
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "fill": lambda op, x, value: op("Where", op("IsNaN", x), value, x),
+    "empty": lambda op, x: op("Cast", op("IsNaN", x), to=TensorProto.DOUBLE),
     "indicator": lambda op, x, position, share: op(
         "Where", op("Less", x, 0.0), 0.0, op("Where", op("Equal", x, position), 1 - share, -share)
     ),
@@ -26,6 +27,9 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "rescale": lambda op, x, scale, centre: op("Add", op("Mul", x, scale), centre),
     "clip": lambda op, x, low, high: op("Min", op("Max", x, low), high),
     "linear": lambda op, x: x,
+    "square": lambda op, x: op("Mul", x, x),
+    "log": lambda op, x, floor: op("Log", op("Max", x, floor)),
+    "exp": lambda op, x: op("Exp", x),
     "tanh": lambda op, x: op("Tanh", x),
     "sigmoid": lambda op, x: op("Sigmoid", x),
     "sum": lambda op, *xs: op("Sum", *xs),

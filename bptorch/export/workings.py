@@ -18,11 +18,15 @@ _COLUMNS = 16_384  # in an Excel worksheet
 # "across" is the rest of the row, and "above" the cells of the heading over them.
 _FORMULAS = {
     "fill": 'IF({x}="",{a},{x})',
+    "empty": 'IF({x}="",1,0)',
     "indicator": "IF({x}>=0,IF({x}={a},1,0)-{b},0)",
     "standardise": "({x}-{a})/{b}",
     "rescale": "{x}*{a}+{b}",
     "clip": "MIN(MAX({x},{a}),{b})",
     "linear": "{x}",
+    "square": "{x}*{x}",
+    "log": "LN(MAX({x},{a}))",
+    "exp": "EXP({x})",
     "tanh": "TANH({x})",
     "sigmoid": "0.5+0.5*TANH(0.5*{x})",
     "sum": "SUM({across})",
@@ -39,6 +43,8 @@ _HEADINGS = {  # an operation's name, and those of its constants
     "standardise": ["subtract, then divide", "Subtract", "Divide by"],
     "rescale": ["multiply, then add", "Multiply by", "Add"],
     "clip": ["keep within limits", "Lowest", "Highest"],
+    "empty": ["mark empty cells"],
+    "log": ["natural logarithm", "Of at least"],
     "dense": ["weighted sums"],
 }
 

@@ -1,12 +1,13 @@
 """A trained model: raw columns go in, real units come out."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,10 @@ import pandas as pd
 from bptorch.errors import DivergenceError, InputError
 from bptorch.files import write_atomically
 from bptorch.model.file import FILE_NAME, MODEL_FORMAT
-from bptorch.model.graph import gradient
-from bptorch.model.inputs import CODINGS, Input, feature_graph
-from bptorch.model.operations import FUNCTIONS, Operation, evaluate
+from bptorch.model.graph import Graph, Steps, gradient
+from bptorch.model.inputs import CODINGS, Feature, Input, add_features, encode_rows, read_rows
+from bptorch.model.operations import Operation, evaluate
+from bptorch.model.part import Layer, Part
 from bptorch.model.region import Region
 from bptorch.model.spread import Spread, sparseness
 from bptorch.model.targets import Targets, Task
@@ -26,15 +28,7 @@ from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
 LEVEL = 0.9  # of a prediction interval, unless set
 NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
 _CHUNK_VALUES = 2**19  # of the widest operation at once
-_SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
-
-
-class Layer(NamedTuple):
-    weight: np.ndarray  # (nodes, inputs)
-    bias: np.ndarray  # (nodes,)
-
-    def outputs(self, function: str, signal: np.ndarray) -> np.ndarray:
-        return FUNCTIONS[function](FUNCTIONS["dense"](signal, *self))
+SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
 
 
 @dataclass(frozen=True)
@@ -56,24 +50,49 @@ class Window:
 
 @dataclass(frozen=True)
 class Model:
-    """Networks whose outputs are averaged, with the coding of their columns.
+    """The ``parts``' values, each times its share, added up; with the coding of the columns.
 
     ``trend``, which only a forecast has, is a linear map of the features that is added to the
     result in the target's units: a saturating network cannot follow a series out of its range.
     ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
     Those widen by ``spread`` where the data were noisier, and away from the ``region`` of the training rows.
+    For the targets that are ``relative``, errors are those of the logarithm.
     """
 
     inputs: list[Input]
     targets: Targets
-    members: list[list[Layer]]
-    activation: str
-    output: str
+    parts: list[Part]
     trend: Layer | None = None
     window: Window | None = None
     residuals: np.ndarray | None = None
     spread: Spread | None = None
     region: Region | None = None
+    relative: list[int] = field(default_factory=list)
+
+    @classmethod
+    def plain(
+        cls, inputs: list[Input], targets: Targets, members: list[list[Layer]], activation: str, output: str
+    ) -> Self:
+        """One part, on the inputs' own features."""
+        return cls(
+            inputs,
+            targets,
+            [Part(members, activation, output, [item.features for item in inputs], targets.steps)],
+        )
+
+    @property
+    def members(self) -> list[list[Layer]]:
+        """Every network of every part."""
+        return [member for part in self.parts for member in part.networks]
+
+    @property
+    def activation(self) -> str:
+        """That of the first part, which has networks."""
+        return self.parts[0].activation
+
+    @property
+    def output(self) -> str:
+        return self.parts[0].output
 
     @property
     def task(self) -> Task:
@@ -85,37 +104,46 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
-        return [feature.name for item in self.inputs for feature in item.features]
+        return self.parts[0].feature_names
 
     @property
     def hidden(self) -> list[list[int]]:
         """Each member's hidden layer sizes."""
         return [[len(layer.bias) for layer in member[:-1]] for member in self.members]
 
+    @property
+    def weight_count(self) -> int:
+        """Weights and biases, in all parts."""
+        return sum(
+            array.size
+            for part in self.parts
+            for member in part.members
+            for layer in member
+            for array in layer
+        )
+
     @cached_property
     def operations(self) -> list[Operation]:
         """The whole computation, from a row of ``read`` to a row of ``values``."""
-        graph, outputs, count = feature_graph(self.inputs), [], len(self.targets.scale)
-        features = len(graph.operations) - 1
-        for m, member in enumerate(self.members, 1):
-            sizes = [member[0].weight.shape[1], *(len(layer.bias) for layer in member)]
-            graph.part, signal = f"Network {m} ({'-'.join(map(str, sizes))})", features
-            for depth, layer in enumerate(member[:-1], 1):
-                signal = graph.add(
-                    self.activation, graph.add("dense", signal, *layer), symbol=f"h{m}_{depth}_"
-                )
-            net = graph.add("dense", signal, *member[-1], symbol=f"n{m}_" * (self.output == "softmax"))
-            outputs.append(graph.add(self.output, net, symbol=f"o{m}_"))
-        graph.part, classes = "Result", self.targets.classes is not None
-        mean = graph.add(
-            "standardise", graph.add("sum", outputs), [0.0] * count, [float(len(outputs))] * count
-        )
-        scaling = np.array([self.targets.scale, self.targets.centre], float)
-        result = graph.add("rescale", mean, *scaling, symbol="" if classes or self.trend else "y")
+        graph, count, values, first = Graph(len(self.inputs)), len(self.targets.scale), [], 1
+        blend, classes = len(self.parts) > 1, self.targets.classes is not None
+        symbol = "" if classes or self.trend else "y"
+        for p, part in enumerate(self.parts, 1):
+            graph.part = f"Scaling for part {p}" if blend else "Scaling"
+            features = add_features(graph, part.features, f"z{p}_" if blend else "z")
+            mean = part.add_members(graph, features, first)
+            graph.part, first = f"Result of part {p}" if blend else "Result", first + len(part.members)
+            result = graph.each(mean, list(enumerate(part.results)), f"y{p}_" if blend else symbol)
+            values.append(
+                graph.add("rescale", result, [part.share] * count, [0.0] * count) if blend else result
+            )
+        graph.part = "Result"
+        if blend:
+            result = graph.add("sum", values, symbol=symbol)
         if self.trend:
             graph.add("sum", [result, graph.add("dense", features, *self.trend, symbol="trend")], symbol="y")
         if classes:
-            scores = graph.add("clip", result, [_SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
+            scores = graph.add("clip", result, [SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
             graph.add("normalise", scores, symbol="p")
         return graph.operations
 
@@ -137,14 +165,14 @@ class Model:
         values = self.values(numbers := self._checked(data))
         if (margins := self.margins(numbers, values, level)) is None:
             raise InputError(f"A {level:.0%} interval needs a regression with enough validation rows.")
-        return self.answers(values - margins), self.answers(values + margins)
+        return self.answers(values - margins[..., 0]), self.answers(values + margins[..., 1])
 
     def gradient(self, data: Any) -> np.ndarray:
         """(rows, outputs, inputs): each value's or probability's slope in each input; 0 for a category."""
         return gradient(self.operations, self._checked(data))
 
     def margins(self, numbers: np.ndarray, values: np.ndarray, level: float = LEVEL) -> np.ndarray | None:
-        """(rows, targets): conformal half-widths for ``read``'s rows and their ``values``.
+        """(rows, targets, 2): how far the intervals reach below and above the ``values`` of ``read``'s rows.
 
         NaN for a target with too few residuals for this level, and None if all are such.
         """
@@ -156,14 +184,19 @@ class Model:
         if (above < 0).all():
             return None
         usual = np.where(above < 0, np.nan, self.residuals[-1 - above.clip(0), np.arange(len(counts))])
-        if self.spread is None or self.region is None:
-            return np.tile(usual, (len(values), 1))
-        spread, region = self.spread, self.region
-        factors = [
-            spread.factors(z, values[part]) * sparseness(region.distances(z))
-            for part, z in self._features(numbers)
-        ]
-        return usual * np.concatenate(factors)
+        sizes, levels = np.tile(usual, (len(values), 1)), self.levels(values)
+        if self.spread and self.region:
+            for rows, z in self._features(numbers):
+                sizes[rows] *= self.spread.factors(z, levels[rows]) * sparseness(self.region.distances(z))
+        margins, own = np.stack([sizes, sizes], axis=-1), self.relative
+        margins[:, own] = values[:, own, None] * np.abs(np.expm1(margins[:, own].clip(max=50) * [-1, 1]))
+        return margins
+
+    def levels(self, values: np.ndarray) -> np.ndarray:
+        """Target values on the scale of the errors."""
+        levels = values.copy()
+        levels[:, self.relative] = np.log(values[:, self.relative])
+        return levels
 
     def distances(self, numbers: np.ndarray) -> np.ndarray:
         """Of ``read``'s rows from the training rows. Above 1 is far; all are 0 with no ``region``."""
@@ -172,10 +205,10 @@ class Model:
         return np.concatenate([self.region.distances(z) for _, z in self._features(numbers)])
 
     def _features(self, numbers: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        operations = self.operations[: 1 + [one.symbol for one in self.operations].index("z")]
-        length = max(256, _CHUNK_VALUES // max(operations[-1].width, 64))
-        for part in (slice(start, start + length) for start in range(0, len(numbers) or 1, length)):
-            yield part, evaluate(operations, {0: numbers[part]})[-1]
+        features = [item.features for item in self.inputs]
+        length = max(256, _CHUNK_VALUES // max(sum(map(len, features)), 64))
+        for rows in (slice(start, start + length) for start in range(0, len(numbers) or 1, length)):
+            yield rows, encode_rows(features, numbers[rows])
 
     def columns(self, data: Any) -> pd.DataFrame:
         """The model's inputs among the data, under the model's own names."""
@@ -199,7 +232,7 @@ class Model:
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """A frame with the inputs' names as numbers, (rows, inputs). A category is its position."""
-        return np.array([item.read(frame[item.name]) for item in self.inputs]).T
+        return read_rows(self.inputs, frame)
 
     def values(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
         """Target values or class probabilities, (rows, outputs), for ``read``'s argument or its result."""
@@ -220,7 +253,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         layers = {"trend": self.trend} if self.trend else {}
-        for m, member in enumerate(self.members):
+        for m, member in enumerate(member for part in self.parts for member in part.members):
             layers |= {f"member.{m}.layer.{depth}": layer for depth, layer in enumerate(member)}
         arrays = {} if self.residuals is None else {"residuals": self.residuals}
         for name, part in (("spread", self.spread), ("region", self.region)):
@@ -233,8 +266,8 @@ class Model:
             "inputs": [{"kind": item.kind, **asdict(item)} for item in self.inputs],
             "targets": asdict(self.targets),
             "hidden": self.hidden,
-            "activation": self.activation,
-            "output": self.output,
+            "parts": [vars(part) | {"members": list(map(len, part.members))} for part in self.parts],
+            "relative": self.relative,
             "window": asdict(self.window) if self.window else None,
         }
         return MODEL_FORMAT.pack(description, arrays)
@@ -256,6 +289,10 @@ def model_file(path: str | PathLike[str]) -> Path:
     return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
 
 
+def _steps(listed: list[list[Any]]) -> Steps:
+    return [(kind, *map(float, constants)) for kind, *constants in listed]
+
+
 def load(source: str | PathLike[str] | bytes) -> Model:
     """Open a saved model, or the one in a run's folder. No code is run from the file."""
     file = source if isinstance(source, bytes) else model_file(source)
@@ -270,22 +307,29 @@ def load(source: str | PathLike[str] | bytes) -> Model:
             keys = [f"{name}.{key}" for key in kind._fields]
             return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
 
+        def unpacked(members: list[int], features: Any, results: Any, **rest: Any) -> Part:
+            layers = [
+                [layer(f"member.{m}.layer.{depth}") for depth in range(count)]
+                for count, m in zip(members, numbers, strict=False)
+            ]
+            features = [[Feature(name, _steps(steps)) for name, steps in own] for own in features]
+            return Part(layers, features=features, results=list(map(_steps, results)), **rest)
+
+        numbers = itertools.count()
         model = Model(
             inputs=[CODINGS[item.pop("kind")](**item) for item in description["inputs"]],
             targets=Targets(**description["targets"]),
-            members=[
-                [layer(f"member.{m}.layer.{depth}") for depth in range(len(hidden) + 1)]
-                for m, hidden in enumerate(description["hidden"])
-            ],
-            activation=description["activation"],
-            output=description["output"],
+            parts=[unpacked(**one) for one in description["parts"]],
+            relative=list(map(int, description["relative"])),
             trend=part(Layer, "trend"),
             window=Window(**description["window"]) if description["window"] else None,
             residuals=arrays.get("residuals"),
             spread=part(Spread, "spread"),
             region=part(Region, "region"),
         )
-        known = model.activation in ACTIVATIONS and model.output in OUTPUTS and model.members
+        known = model.activation in ACTIVATIONS and all(
+            one.members and one.output in OUTPUTS for one in model.parts
+        )
         if not known or not np.isfinite(model.values(np.full((1, len(model.inputs)), np.nan))).all():
             raise ValueError("the parts of the model do not fit together")
         return model

@@ -7,6 +7,8 @@ import numpy as np
 
 from bptorch.model.operations import Operation, evaluate
 
+Steps = list[tuple[Any, ...]]  # operations on one value, each a kind and its constants
+
 
 class Graph:
     """Operations are known by their positions. ``part`` heads those that are added next."""
@@ -23,6 +25,25 @@ class Graph:
         )
         return len(self.operations) - 1
 
+    def each(self, source: int, wanted: Sequence[tuple[int, Steps]], symbol: str = "") -> int:
+        """Values that each come from one position of ``source``. Those with like steps share operations."""
+        groups: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+        for place, (position, steps) in enumerate(wanted):
+            groups.setdefault(tuple(step[0] for step in steps), []).append((place, position, *steps))
+        blocks = []
+        for group in groups.values():
+            _, positions, *columns = zip(*group, strict=True)
+            whole = source and positions == tuple(range(self.operations[source].width))
+            block = source if whole else self.add("take", source, positions)
+            for column in columns:
+                block = self.add(column[0][0], block, *np.array([step[1:] for step in column], float).T)
+            blocks.append(block)
+        if len(blocks) > 1:
+            places = [value[0] for group in groups.values() for value in group]
+            self.add("take", self.add("join", blocks), np.argsort(places))
+        self.operations[-1] = self.operations[-1]._replace(symbol=symbol)
+        return len(self.operations) - 1
+
 
 def _scatter(g: np.ndarray, y: np.ndarray, x: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
     total = np.zeros((*g.shape[:-1], x.shape[-1]))
@@ -33,11 +54,15 @@ def _scatter(g: np.ndarray, y: np.ndarray, x: np.ndarray, positions: np.ndarray)
 # From the gradient g of an operation's values y to those of its sources.
 SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
     "fill": lambda g, *_: [g],
+    "empty": lambda g, *_: [0 * g],
     "indicator": lambda g, *_: [0 * g],
     "standardise": lambda g, y, x, centre, scale: [g / scale],
     "rescale": lambda g, y, x, scale, centre: [g * scale],
     "clip": lambda g, y, x, *_: [g * (x == y)],
     "linear": lambda g, *_: [g],
+    "square": lambda g, y, x: [2 * g * x],
+    "log": lambda g, y, x, floor: [g * (x > floor) / np.maximum(x, floor)],
+    "exp": lambda g, y, x: [g * y],
     "tanh": lambda g, y, x: [g * (1 - y * y)],
     "sigmoid": lambda g, y, x: [g * y * (1 - y)],
     "sum": lambda g, y, *xs: [g] * len(xs),

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bptorch.model.graph import Graph
-from bptorch.model.operations import evaluate
+from bptorch.model.graph import Graph, Steps
+from bptorch.model.operations import Operation, evaluate
 from bptorch.names import category_key, fold, label
 from bptorch.tables.column import Column
 from bptorch.tables.spellings import GAPS
 from bptorch.tables.units import in_unit
 
+_CHUNK_VALUES = 2**17
 _FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
 # What loggers and forms hold where there is no reading.
 MISSING_CODES = (
@@ -40,10 +41,10 @@ def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
 
 
 class Feature(NamedTuple):
-    """One input of a network: the column's value after these operations, each a kind and its constants."""
+    """One input of a network: the column's value after these steps."""
 
     name: str
-    steps: list[tuple[Any, ...]]
+    steps: Steps
 
 
 @dataclass(frozen=True)
@@ -202,37 +203,42 @@ def fit_inputs(
     ]
 
 
-def feature_graph(inputs: Sequence[Input]) -> Graph:
-    """From a row of ``read``'s values to the features. Features with like steps share their operations."""
-    groups: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
-    features = [(position, one.steps) for position, item in enumerate(inputs) for one in item.features]
-    for place, (position, steps) in enumerate(features):
-        groups.setdefault(tuple(step[0] for step in steps), []).append((place, position, *steps))
-    graph, blocks = Graph(len(inputs)), []
-    for group in groups.values():
-        _, positions, *columns = zip(*group, strict=True)
-        block = graph.add("take", 0, positions)
-        for column in columns:
-            block = graph.add(column[0][0], block, *np.array([step[1:] for step in column], float).T)
-        blocks.append(block)
-    if len(blocks) > 1:
-        places = [feature[0] for group in groups.values() for feature in group]
-        graph.add("take", graph.add("join", blocks), np.argsort(places))
-    graph.operations[-1] = graph.operations[-1]._replace(symbol="z")
-    return graph
+def add_features(graph: Graph, features: Sequence[Sequence[Feature]], symbol: str = "") -> int:
+    """From a row of ``read``'s values to each input's features."""
+    return graph.each(
+        0, [(position, one.steps) for position, own in enumerate(features) for one in own], symbol
+    )
 
 
-def encode(item: Input, values: np.ndarray) -> np.ndarray:
+def feature_operations(features: Sequence[Sequence[Feature]]) -> list[Operation]:
+    add_features(graph := Graph(len(features)), features)
+    return graph.operations
+
+
+def encode(features: Sequence[Feature], values: np.ndarray) -> np.ndarray:
     """One input's features, along a new last axis."""
-    if not item.features:
+    if not features:
         return np.empty((*values.shape, 0))
-    return evaluate(feature_graph([item]).operations, {0: values[..., None]})[-1]
+    return evaluate(feature_operations([features]), {0: values[..., None]})[-1]
 
 
-def encode_inputs(inputs: Sequence[Input], frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
-    """The features, (rows, features), of a frame that has the inputs' exact names."""
-    ends = np.cumsum([0, *(len(item.features) for item in inputs)])
-    features: np.ndarray = np.empty((len(frame), ends[-1]), dtype)
-    for item, start, end in zip(inputs, ends, ends[1:], strict=False):
-        features[:, start:end] = encode(item, item.read(frame[item.name]))
-    return features
+def encode_rows(
+    features: Sequence[Sequence[Feature]], rows: np.ndarray, dtype: Any = np.float64
+) -> np.ndarray:
+    """(rows, features), from rows of ``read``'s values."""
+    operations = feature_operations(features)
+    result = np.empty((len(rows), operations[-1].width), dtype)
+    length = max(_CHUNK_VALUES // result.shape[1], 64)
+    for start in range(0, len(rows), length):
+        result[start : start + length] = evaluate(operations, {0: rows[start : start + length]})[-1]
+    return result
+
+
+def read_rows(inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
+    """A frame with the inputs' names as numbers, (rows, inputs). A category is its position."""
+    return np.array([item.read(frame[item.name]) for item in inputs]).T
+
+
+def encode_inputs(inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
+    """The plain features, (rows, features), of a frame that has the inputs' exact names."""
+    return encode_rows([item.features for item in inputs], read_rows(inputs, frame))

@@ -28,11 +28,15 @@ def _normalise(x: np.ndarray) -> np.ndarray:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     # Value by value. A category is its position, and is NaN or negative if it is empty or unknown.
     "fill": lambda x, value: np.where(np.isnan(x), value, x),
+    "empty": lambda x: np.isnan(x) * 1.0,
     "indicator": lambda x, position, share: np.where(x >= 0, (x == position) - share, 0.0),
     "standardise": lambda x, centre, scale: (x - centre) / scale,
     "rescale": lambda x, scale, centre: x * scale + centre,
     "clip": np.clip,
     "linear": lambda x: x,
+    "square": np.square,
+    "log": lambda x, floor: np.log(np.maximum(x, floor)),
+    "exp": np.exp,
     "tanh": np.tanh,
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
     "sum": lambda *xs: sum(xs),

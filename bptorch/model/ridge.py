@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 
 # As shares of the largest eigenvalue. The floor keeps the weights small enough for float32.
 RIDGES = np.logspace(-10, 1, 34)
+CLASS_GAIN = 15.0  # from least squares' estimates of probabilities to softmax's scores, before calibration
 _CHUNK_ROWS = 4096
 
 
@@ -18,6 +19,10 @@ def ridge_layer(a: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None)
     if np.isnan(t).any():
         each = [ridge_layer(a, np.nan_to_num(one)[:, None], weights * ~np.isnan(one)) for one in t.T]
         return Layer(*map(np.concatenate, zip(*each, strict=True)))
+    if a.shape[1] > len(a) + 1 and weights.any():  # the solution lies among the rows' own directions
+        rotation = np.linalg.qr((a - weights @ a / weights.sum()).T)[0]
+        weight, bias = ridge_layer(a @ rotation, t, weights)
+        return Layer(weight @ rotation.T, bias)
     total, roots = weights.sum() or 1.0, np.sqrt(weights)[:, None]
     a_mean, t_mean = (np.einsum("r,rc->c", weights, one, dtype=float) / total for one in (a, t))
     parts = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(a), _CHUNK_ROWS)]

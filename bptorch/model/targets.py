@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from bptorch.model.graph import Steps
 from bptorch.model.inputs import mean_and_spread
 
 Task = Literal["regression", "classification"]
@@ -51,6 +52,11 @@ class Targets:
             return frame.to_numpy(dtype=float)
         codes = pd.Index(self.classes).get_indexer(frame.iloc[:, 0])
         return (codes[:, None] == np.arange(len(self.classes))).astype(float)
+
+    @property
+    def steps(self) -> list[Steps]:
+        """From each output to its value."""
+        return [[("rescale", scale, centre)] for scale, centre in zip(self.scale, self.centre, strict=True)]
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         return (values - np.array(self.centre)) / np.array(self.scale)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from bptorch.nn.rate_rules import must_undo, next_rate
-from bptorch.settings import RATE_RULES, SolverSettings, check_choice, check_number
+from bptorch.settings import PLAIN, RATE_RULES, SolverSettings, check_choice, check_number
 
 _LEAST_RATE = 1e-10  # for a scheduler's 0, which would lose the members' proportions
 
@@ -40,8 +40,8 @@ class ManualSGD(Optimizer):
     def __init__(
         self,
         params: ParamsT,
-        lr: float = SolverSettings.rate,
-        momentum: float = SolverSettings.momentum,
+        lr: float = PLAIN["rate"],
+        momentum: float = PLAIN["momentum"],
         *,
         adapt: str = SolverSettings.adapt,
         adapt_step: float = SolverSettings.adapt_step,

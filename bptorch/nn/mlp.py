@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 from bptorch.nn.functions import FUNCTIONS, misses
 from bptorch.nn.initialisation import starting_layer
 from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count

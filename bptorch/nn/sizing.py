@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from bptorch.settings import ModelSettings
+from bptorch.settings import ModelSettings, decided
 
 FEWEST_AUTO, MOST_AUTO = 8, 64
 SIZE_TIE = 0.01  # validation errors this close count as a tie, which the smaller network wins
@@ -34,4 +34,4 @@ def hidden_sizes(settings: ModelSettings, inputs: int, outputs: int) -> list[int
         return [square_root_rule(inputs, outputs, settings.sqrt_constant)]
     if settings.hidden == "kolmogorov":
         return [kolmogorov_rule(inputs)]
-    return [min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)]
+    return [min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)] * decided(settings).depth

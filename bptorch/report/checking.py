@@ -5,7 +5,7 @@ import pandas as pd
 
 from bptorch.data.cells import places, wild_cells
 from bptorch.errors import InputError
-from bptorch.evaluation.scores import class_scores, regression_scores, root_mean_square
+from bptorch.evaluation.scores import beyond, class_scores, regression_scores, root_mean_square
 from bptorch.model.fitted import Model
 from bptorch.model.inputs import CategoryInput, is_missing_code
 from bptorch.names import fold, label
@@ -37,7 +37,7 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
                     f"RMSE {number(scores['rmse'])}, MAE {number(scores['mae'])}, R2 {ratio(scores['r2'])}",
                 )
                 if rows and margins is not None and not np.isnan(margins[known, target]).any():
-                    inside = (np.abs(actual - values[:, target]) <= margins[:, target])[known].mean()
+                    inside = (beyond(actual - values[:, target], margins[:, target]) <= 0)[known].mean()
                     figures += f"; the {100 * (level or 0):g}% interval holds {percent(inside)}"
                 measured, at = pd.DataFrame({name: actual}), np.flatnonzero(known)
                 if wild := wild_cells(measured.iloc[:, :0], measured, at, at):

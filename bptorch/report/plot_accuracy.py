@@ -57,11 +57,11 @@ def chosen_rows(evaluation: Evaluation, most: int) -> tuple[dict[str, np.ndarray
 
 
 def _columns(evaluation: Evaluation, target: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, str]:
-    """Actual and predicted values and the intervals' half-widths, in the unit that the label names."""
+    """Actual and predicted values and the intervals' margins, in the unit that the label names."""
     model = evaluation.fit.model
     unit, label = in_units(model.targets.names[target], evaluation.actual[:, target], 28)
-    half = None if evaluation.margins is None else evaluation.margins[:, target] / unit
-    return evaluation.actual[:, target] / unit, evaluation.predicted[:, target] / unit, half, label
+    margins = None if evaluation.margins is None else evaluation.margins[:, target] / unit
+    return evaluation.actual[:, target] / unit, evaluation.predicted[:, target] / unit, margins, label
 
 
 def interval_label(evaluation: Evaluation) -> str:
@@ -103,9 +103,9 @@ def _residuals(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int,
             *(np.median(predicted[part]) for part in parts),
             predicted[parts[-1][-1]],
         ]
-        half = np.pad([np.median(evaluation.margins[part, target]) / unit for part in parts], 1, "edge")
-        for sign in (-1, 1):
-            (line,) = axes.plot(x, sign * half, color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
+        for end, sign in enumerate((-1, 1)):
+            reach = [sign * np.median(evaluation.margins[part, target, end]) / unit for part in parts]
+            (line,) = axes.plot(x, np.pad(reach, 1, "edge"), color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, f"typical {interval_label(evaluation)}"))
     side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 17)
     for split in rows:
@@ -125,15 +125,17 @@ def _label_rows(axes: Axes, labels: np.ndarray, count: int) -> None:
 
 
 def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> None:
-    actual, predicted, half, label = _columns(evaluation, target)
+    actual, predicted, margins, label = _columns(evaluation, target)
     entries: list[tuple[Artist, str]] = []
     for axes, (split, some) in zip(panels(figure, len(rows), size=(6.4, 1.5)), rows.items(), strict=True):
         x = np.arange(len(some))
         (dots,) = axes.plot(x, actual[some], "o-", color=INK, markersize=2.5, linewidth=0.5)
         (line,) = axes.plot(x, predicted[some], "x-", color=RED, markersize=3, linewidth=0.7)
         entries = [(dots, "actual"), (line, "predicted")]
-        if half is not None and split != "train":
-            band = axes.fill_between(x, (predicted - half)[some], (predicted + half)[some], **_BAND)
+        if margins is not None and split != "train":
+            band = axes.fill_between(
+                x, predicted[some] - margins[some, 0], predicted[some] + margins[some, 1], **_BAND
+            )
             entries.append((band, interval_label(evaluation)))
         axes.set(xlabel=f"{SPLITS[split][0]} row", ylabel=shortened(label, 26), xmargin=0.01)
         _label_rows(axes, evaluation.dataset.cells.index.to_numpy()[some], 8)
@@ -141,10 +143,10 @@ def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, fi
 
 
 def _series(evaluation: Evaluation, target: int, figure: Figure) -> None:
-    actual, predicted, half, label = _columns(evaluation, target)
+    actual, predicted, margins, label = _columns(evaluation, target)
     heading, times = time_labels(evaluation.dataset)
     future = np.isin(np.arange(len(actual)), future_rows(evaluation.dataset))
-    half = None if half is None else half[-_MOST_STEPS:]
+    margins = None if margins is None else margins[-_MOST_STEPS:]
     actual, predicted, times, future, split = (
         values[-_MOST_STEPS:] for values in (actual, predicted, times, future, evaluation.dataset.split)
     )
@@ -159,15 +161,15 @@ def _series(evaluation: Evaluation, target: int, figure: Figure) -> None:
     ahead = axes.errorbar(
         x[future],
         predicted[future],
-        None if half is None else half[future],
+        None if margins is None else margins[future].T,
         fmt="o-",
         color=GREEN,
         elinewidth=0.8,
         ms=4,
     )
     entries.append((ahead.lines[0], "beyond the file"))
-    if half is not None and (test := split == "test").any():
-        band = axes.fill_between(x, predicted - half, predicted + half, where=test, **_BAND)
+    if margins is not None and (test := split == "test").any():
+        band = axes.fill_between(x, predicted - margins[:, 0], predicted + margins[:, 1], where=test, **_BAND)
         entries.append((band, interval_label(evaluation)))
     axes.set_xmargin(0.02)
     _label_rows(axes, times, 8 if len(str(times[0])) <= 7 else 6 if len(str(times[0])) <= 10 else 3)

@@ -126,8 +126,8 @@ def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
         entries.append((dots, label))
     numbers = x[:, None] * view.units[0]
     if (margins := model.margins(numbers, model.values(numbers))) is not None:
-        half = margins[:, view.target] / view.unit
-        band = axes.fill_between(x, y - half, y + half, color=GREY, alpha=0.2, linewidth=0)
+        below, above = margins[:, view.target].T / view.unit
+        band = axes.fill_between(x, y - below, y + above, color=GREY, alpha=0.2, linewidth=0)
         entries.append((band, interval_label(view.evaluation)))
     axes.set_title(title)
     legend(figure, entries)

@@ -19,7 +19,7 @@ _MOST_NODES = 24  # of a layer
 
 def network_plots(evaluation: Evaluation) -> Iterator[Plot]:
     model = evaluation.fit.model
-    caption = f"The first of the {len(model.members):,} averaged networks. " if len(model.members) > 1 else ""
+    caption = f"The first of the {len(model.members):,} networks. " if len(model.members) > 1 else ""
     caption += "A thicker line is a larger weight within its layer; thresholds are not drawn."
     if any(max(layer.weight.shape) > _MOST_NODES for layer in model.members[0]):
         caption += f" A larger layer shows the {_MOST_NODES} nodes with the largest weights."

@@ -15,9 +15,14 @@ from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_uni
 from bptorch.report.plot import Plot, portion
 from bptorch.report.text import shortened, width
 
-_MOST_MEMBERS = 20
+_MOST_MEMBERS = 24
 _MOST_TRIALS = 25
-_RULES = {"dead zone": ("s", COLOURS[2]), "F test": ("o", COLOURS[1]), "validation": ("^", COLOURS[4])}
+_RULES = {
+    "dead zone": ("s", COLOURS[2]),
+    "F test": ("o", COLOURS[1]),
+    "validation": ("^", COLOURS[4]),
+    "redundancy": ("v", COLOURS[1]),
+}
 
 
 def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
@@ -49,10 +54,14 @@ def search_plots(evaluation: Evaluation) -> Iterator[Plot]:
     if search.kind == "size":
         yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
     else:
-        caption = "The error of each candidate when it was last measured. Those in orange make the model."
+        caption = "The error of each candidate alone. Those in orange make the model."
         caption += portion(_MOST_TRIALS, len(search.trials), "candidates")
         yield Plot(
-            "search", "Validation error by candidate", caption, partial(_candidates, search), main=True
+            "search",
+            "Validation error by candidate",
+            caption,
+            partial(_candidates, search),
+            main=search.kind == "auto",
         )
 
 

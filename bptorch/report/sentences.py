@@ -9,6 +9,7 @@ from bptorch.data.cells import places
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import Scores
 from bptorch.record import FitRecord
+from bptorch.report.makeup import makeup
 from bptorch.report.text import number, percent
 from bptorch.tables.table import counted, listing
 
@@ -38,13 +39,17 @@ _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 def facts(evaluation: Evaluation) -> dict[str, str]:
     """The network and its training, each under a one-word heading."""
     fit = evaluation.fit
-    found = {"Network": _network(fit), "Pruning": _pruning(fit), "Method": fit.method, "Stopped": _stop(fit)}
+    found = {"Network": _network(fit), **makeup(fit), "Pruning": _pruning(fit), "Method": fit.method}
+    found |= {"Stopped": _stop(fit), "Distil": _distilled(evaluation)}
     return {heading: text for heading, text in found.items() if text}
 
 
 def _network(fit: FitRecord) -> str:
     model = fit.model
-
+    if fit.search and fit.search.kind != "size" and not fit.teacher:
+        shapes = dict.fromkeys("-".join(map(str, sizes)) for sizes in _kept_starts(fit))
+        count = counted(len(model.members), f"{model.activation} network")
+        return f"{count}, with hidden layers of {listing(shapes)}" + " before pruning" * bool(fit.removals)
     ends = str(len(model.feature_names)), str(len(model.targets.scale))
 
     def shape(members: list[list[int]]) -> str:
@@ -57,7 +62,7 @@ def _network(fit: FitRecord) -> str:
 
     before, after = shape(_kept_starts(fit)), shape(model.hidden)
     size = after if before == after else f"{before}, pruned to {after}"
-    if int(ends[0]) > len(model.inputs):
+    if any(item.categories for item in model.inputs):
         size += " (each category is an input)"
     kept, trained = len(model.members), len(fit.members)
     if kept > 1:
@@ -84,9 +89,28 @@ def _stop(fit: FitRecord) -> str:
     reason = STOPS.get(fit.last.stop_reason, fit.last.stop_reason)
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
-    if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind == "auto":
-        reason = "solver=auto gave it no more epochs"
+    if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind != "size":
+        reason = "that is the most that these settings give a table of this size"
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
+
+
+def _distilled(evaluation: Evaluation) -> str:
+    """The size of a distilled network, and what it costs."""
+    if (teacher := evaluation.fit.teacher) is None:
+        return ""
+    own, whole = evaluation.fit.model.weight_count, teacher.weight_count
+    text = f"{own:,} weights in place of {whole:,}"
+    ours, theirs = evaluation.scores["test"], evaluation.baselines.get("blend")
+    if not ours or not theirs:
+        return f"{text}; without test rows, the cost in error is not known"
+    measure, shown = _measure(evaluation)
+    costs = []
+    for name in teacher.targets.names:
+        after, before = (of_target(scores, name)[measure.lower()] for scores in (ours, theirs))
+        change = f" ({after / before - 1:+.1%})" if measure == "RMSE" and after and before else ""
+        subject = f" of {name}" * (len(teacher.targets.names) > 1)
+        costs.append(f"{measure}{subject} {shown(after)} against the blend's {shown(before)}{change}")
+    return f"{text}; {held_out_name(evaluation)} {', '.join(costs)}"
 
 
 def held_out_name(evaluation: Evaluation) -> str:

@@ -18,7 +18,7 @@ _WIDEST_CELL = 48
 def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
     fit = evaluation.fit
     blocks = [[f"{heading:<9}{text}" for heading, text in sentences.facts(evaluation).items()] + fit.notes]
-    if fit.search is not None:
+    if fit.search is not None and fit.search.kind != "blend":  # which has its line above
         blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
     blocks.append(_scores(evaluation))
     blocks.append(
@@ -30,7 +30,7 @@ def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
         blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))])
     advice = [f"Warning: {line}" for line in sentences.warnings(evaluation)]
     if suggest_auto:
-        advice.append("To try other solvers and sizes and keep the best, add solver=auto.")
+        advice.append("For a little more accuracy from other solvers and longer training, add solver=auto.")
     return "\n\n".join("\n".join(map(printable, block)) for block in [*blocks, advice] if block)
 
 

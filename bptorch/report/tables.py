@@ -81,7 +81,13 @@ def class_table(scores: Scores) -> Table:
 
 def search_table(search: Search) -> Table:
     rows = [
-        [trial.name, _layers(trial.hidden), f"{trial.weights:,}", number(trial.error), trial.outcome]
+        [
+            trial.name,
+            _layers(trial.hidden),
+            f"{trial.weights:,}",
+            number(trial.error),
+            f"{trial.share:.0%} of the blend" if trial.share else trial.outcome,
+        ]
         for trial in search.trials
     ]
     chosen = next((i for i, trial in enumerate(search.trials) if trial.chosen), None)
@@ -100,7 +106,8 @@ def forecast_table(evaluation: Evaluation) -> Table:
         for i, value in enumerate(evaluation.values[row].tolist()):
             cells.append(number(value, 5))
             if margins is not None:
-                cells.append(f"{number(value - margins[row, i], 5)} to {number(value + margins[row, i], 5)}")
+                below, above = margins[row, i]
+                cells.append(f"{number(value - below, 5)} to {number(value + above, 5)}")
         rows.append(cells)
     return Table(header, rows)
 
@@ -159,4 +166,4 @@ def removal_table(fit: FitRecord) -> Table:
 
 
 def _layers(hidden: list[int]) -> str:
-    return "-".join(map(str, hidden))
+    return "-".join(map(str, hidden)) or "none"

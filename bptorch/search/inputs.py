@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from bptorch.data.dataset import Dataset
-from bptorch.model.inputs import encode_inputs
+from bptorch.model.inputs import encode_rows
 from bptorch.search.collinearity import Redundancy, redundancies
 from bptorch.settings import FitSettings
 from bptorch.tables.table import listing
@@ -25,8 +25,11 @@ def select_inputs(
     An exact combination of other inputs tells a network nothing new, so it goes untried. The others are
     tried all at once, then by halves. What was decided is added to ``notes``.
     """
-    numbers = [item for item in training_set.coding.inputs if len(item.features) == 1]
-    found = redundancies(encode_inputs(numbers, training_set.frame))
+    inputs = training_set.coding.inputs
+    numbers = [item for item in inputs if len(item.features) == 1]
+    found = redundancies(
+        encode_rows([item.features * (len(item.features) == 1) for item in inputs], training_set.numbers)
+    )
     dropped, doubtful = [one for one in found if one.exact], [one for one in found if not one.exact]
 
     def without(drops: list[Redundancy]) -> Dataset:

@@ -13,7 +13,7 @@ from torch import Tensor
 from bptorch.errors import Limit
 from bptorch.nn.mlp import MLP
 from bptorch.nn.sizing import hidden_sizes, weight_count
-from bptorch.settings import OUTPUTS, FitSettings, ModelSettings, SolverSettings
+from bptorch.settings import OUTPUTS, FitSettings, ModelSettings, SolverSettings, decided
 from bptorch.solvers.objective import Objective
 from bptorch.solvers.pooling import train_pooled
 from bptorch.solvers.progress import Progress
@@ -67,7 +67,7 @@ class Solver(ABC):
         threads: int = 1,
     ) -> None:
         self.network, self.objective, self.progress = network, objective, progress
-        self.settings, self.seed, self.threads = settings, seed, threads
+        self.settings, self.seed, self.threads = decided(settings), seed, threads
         self.prepare()
 
     @cached_property
@@ -152,6 +152,13 @@ class Solver(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_pool"}
+
+    @property
+    def silences(self) -> bool:
+        """Whether it holds idle inputs' weights down."""
+        return any(
+            getattr(self.settings, key) for key in ("lasso", "relevance") if f"solver.{key}" in self.uses
+        )
 
     def notes(self) -> list[str]:
         """What the user should know about how this went."""

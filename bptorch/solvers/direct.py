@@ -7,10 +7,11 @@ from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
 
 from bptorch.errors import Limit
-from bptorch.model.fitted import Layer
-from bptorch.model.ridge import ridge_layer
+from bptorch.model.part import Layer
+from bptorch.model.ridge import CLASS_GAIN, ridge_layer
 from bptorch.settings import FitSettings, ModelSettings
 from bptorch.solvers.base import Solver
+from bptorch.solvers.evidence import scaled_nodes
 from bptorch.solvers.progress import Stop
 
 _NODES, _VALUES = Limit(5_000, "nodes"), Limit(200_000_000, "nodes times rows")
@@ -35,6 +36,7 @@ class Direct(Solver):
     """
 
     label = "direct solve"
+    uses = ("solver.relevance",)
     outputs, double = ("linear",), True
 
     @classmethod
@@ -87,7 +89,7 @@ class Direct(Solver):
         hidden = self.network.member(member)[:-1]
         for layer in hidden:
             x = self._outputs(x, layer)
-        return [*hidden, ridge_layer(x, t, self.weight)]
+        return [*hidden, self._last(x, t)]
 
     def _draw(self, member: int, x: np.ndarray, t: np.ndarray) -> list[Layer]:
         rng = np.random.default_rng([self.seed, int(self.objective.member_id[member]), 2])
@@ -99,9 +101,22 @@ class Direct(Solver):
                 if exact := self._exact(x, t, rise):
                     return layers + exact
                 self.singular[member] = True
-            layers.append(nodes_between(x, _steep_pairs(x, np.nan_to_num(t), nodes, rng), rise))
+            if self.settings.relevance and depth == 1:
+                weight, bias = scaled_nodes(
+                    x, np.nan_to_num(t - np.nanmean(t, axis=0)), self.weight, nodes, rng
+                )
+                layers.append(
+                    Layer(_RISE[self.network.activation] * weight, _RISE[self.network.activation] * bias)
+                )
+            else:
+                layers.append(nodes_between(x, _steep_pairs(x, np.nan_to_num(t), nodes, rng), rise))
             x = self._outputs(x, layers[-1])
-        return [*layers, ridge_layer(x, t, self.weight)]
+        return [*layers, self._last(x, t)]
+
+    def _last(self, x: np.ndarray, t: np.ndarray) -> Layer:
+        """Softmax is only for a blend, whose parts share their output function."""
+        gain = CLASS_GAIN if self.network.output == "softmax" else 1
+        return Layer(*(gain * array for array in ridge_layer(x, t, self.weight)))
 
     def _exact(self, x: np.ndarray, t: np.ndarray, rise: np.ndarray) -> list[Layer] | None:
         """A node on each edge of the rows' shortest spanning tree, then Gaussian elimination."""

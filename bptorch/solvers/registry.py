@@ -6,7 +6,7 @@ import torch
 
 from bptorch.errors import InputError, missing_extra
 from bptorch.nn.sizing import weight_count
-from bptorch.settings import PRUNINGS, FitSettings, flattened
+from bptorch.settings import PLAIN, PRUNINGS, FitSettings, flattened
 from bptorch.solvers.backprop.autograd import Backprop, batch_rows
 from bptorch.solvers.backprop.matrix import MatrixBackprop
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
@@ -18,7 +18,7 @@ from bptorch.solvers.levenberg.solver import LevenbergMarquardt
 SOLVERS: dict[str, type[Solver]] = {"bp": Backprop, "lm": LevenbergMarquardt, "direct": Direct, "iga": Immune}
 BACKENDS = {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBackprop}
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
-_MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 4, 3_000
+_MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 64, 3_000
 _GPU_WORK = 200_000_000
 _UNUSED_BY_RULE = {
     "printed": ["tolerance"],
@@ -79,8 +79,17 @@ def unused_settings(settings: FitSettings) -> list[str]:
         f"solver={settings.solver.name}": {key for solver in SOLVERS.values() for key in solver.uses} - used,
         f"solver.adapt={adapt}": used & {f"solver.{key}" for key in _UNUSED_BY_RULE.get(adapt, [])},
         f"prune={prune}": of_pruning,
-        f"model.hidden={hidden}": set() if hidden == "sqrt" else {"model.sqrt_constant"},
+        f"model.combine={settings.model.combine}": set()
+        if settings.model.combine == "distil"
+        else {"model.distil_weights"},
+        f"model.hidden={hidden}": {
+            key for key, user in (("model.sqrt_constant", "sqrt"), ("model.depth", "auto")) if hidden != user
+        },
     }
-    changed = {key for key in defaults if given[key] != defaults[key]}
+    changed = {
+        key
+        for key in defaults
+        if given[key] not in (defaults[key], PLAIN.get(key.rpartition(".")[2], defaults[key]))
+    }
     found = {choice: sorted(keys & changed) for choice, keys in idle.items()}
     return [f"{choice} does not use {', '.join(keys)}." for choice, keys in found.items() if keys]

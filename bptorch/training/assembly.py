@@ -1,30 +1,56 @@
 """What trained ensembles add up to: one model, and the record of how it came about."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from bptorch.errors import DivergenceError
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Part
 from bptorch.record import FitRecord, Member, Removal, Search
 from bptorch.solvers.objective import NO_FOLD
 from bptorch.solvers.progress import Stop
-from bptorch.training.calibration import calibrated
+from bptorch.training.calibration import calibrated, tempered
 from bptorch.training.ensemble import Ensemble
 from bptorch.training.history import side_by_side
 
 
-def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Sequence[str] = ()) -> FitRecord:
-    training_set = ensembles[0].training_set
-    layers: list[list[Layer]] = []
-    judged: list[list[Layer]] = []  # the weights that have not seen their validation rows
+class Fitted(NamedTuple):
+    part: Part
+    validation: np.ndarray | None  # its out-of-fold values; NaN where there are none
+    ensemble: Ensemble | None = None  # if it has networks
+    # Validation sees one network a row, and their average does better. This is the part's error in use over
+    # its validation error, where that of back-propagation's ensembles is 1.
+    discount: float = 1.0
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, name: str = "") -> Self:
+        rows, kept = ensemble.training_set, ensemble.kept
+        part = replace(rows.part((ensemble.refitted or ensemble).layers(kept)), name=name)
+        if not (kept and ensemble.objective.validates):
+            return cls(part, None, ensemble)
+        validation = rows.out_of_fold(ensemble.layers(kept), ensemble.objective.member_fold[kept].tolist())
+        if ensemble.settings.model.calibrate and part.output == "softmax":
+            part, validation = tempered(part, rows, validation)
+        return cls(part, validation, ensemble)
+
+
+def assemble(
+    fitted: Sequence[Fitted],
+    search: Search | None = None,
+    notes: Sequence[str] = (),
+    relative: Sequence[int] | None = None,
+) -> FitRecord:
+    """The first part must have networks. ``relative`` is the model's, if the parts' scales differ."""
+    ensembles = [one.ensemble for one in fitted if one.ensemble]
+    training_set, settings = ensembles[0].training_set, ensembles[0].settings
     members: list[Member] = []
     removals: list[Removal] = []
     for one in ensembles:
-        kept = one.kept
-        judged += one.layers(kept)
-        layers += (one.refitted or one).layers(kept)
         removals += [removal._replace(member=removal.member + len(members)) for removal in one.removals]
-        members += _members(one, set(kept))
-    if not layers:
+        members += _members(one, set(one.kept))
+    if not fitted[0].part.members:
         raise DivergenceError(
             "Training diverged in every network, so there is no model. Lower solver.rate or "
             "solver.momentum, or use solver.adapt=guarded."
@@ -39,13 +65,14 @@ def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Seq
             f"{lost} of {len(members)} networks diverged and were left out. A lower solver.rate may help."
         )
 
-    model, validation = training_set.model(layers), None
-    if folds := [member.fold for member in members if member.kept and member.fold is not None]:
-        validation = training_set.out_of_fold(judged, folds)
-        settings = ensembles[0].settings
-        model, validation = calibrated(
-            model, training_set, validation, settings.model.calibrate, settings.seed
-        )
+    relative = fitted[0].part.logs if relative is None else list(relative)
+    model = replace(training_set.coding, parts=[one.part for one in fitted], relative=relative)
+    validation = None
+    if known := [one.part.share * one.validation for one in fitted if one.validation is not None]:
+        validation = np.sum(known, axis=0)
+        model = calibrated(model, training_set, validation, settings.model.calibrate, settings.seed)
+    held = [one.part for one in fitted if one.ensemble and one.ensemble.solver.silences]
+    sways = [part.sway(training_set.numbers) for part in held]
     worked = [*ensembles, *(one.refitted for one in ensembles if one.refitted)]
     places = sorted({"CPU" if one.device.type == "cpu" else "GPU" for one in ensembles})
     return FitRecord(
@@ -59,6 +86,7 @@ def assemble(ensembles: list[Ensemble], search: Search | None = None, notes: Seq
         validation_error=None if validation is None else training_set.error(validation),
         removals=removals,
         search=search,
+        sway=np.average(sways, axis=0, weights=[part.share for part in held]) if sways else None,
         snapshots=ensembles[0].snapshots,
         notes=list(dict.fromkeys(notes)),
     )

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from bptorch.model.fitted import NO_RESIDUAL, Layer, Model
+from bptorch.model.fitted import NO_RESIDUAL, Model
+from bptorch.model.inputs import encode_rows
+from bptorch.model.part import Layer, Part
 from bptorch.model.region import Region
 from bptorch.model.spread import Spread, sparseness
 from bptorch.training.training_set import TrainingSet
@@ -17,15 +19,17 @@ _SHARPNESS = (0.02, 2.0)  # the range of the factor on the classes' scores
 
 
 @np.errstate(all="ignore")  # a held-out row may be wild
-def calibrated(
-    model: Model, rows: TrainingSet, validation: np.ndarray, adaptive: bool, seed: int
-) -> tuple[Model, np.ndarray]:
-    """The model and its out-of-fold values, calibrated. Unless ``adaptive``, intervals have one width."""
-    errors = np.abs(validation - rows.truth)
+def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive: bool, seed: int) -> Model:
+    """The model with its region and intervals. Unless ``adaptive``, those have one width."""
+    validation = model.levels(validation)
+    errors = np.abs(validation - model.levels(rows.truth))
     if adaptive and not model.window and rows.groups.any():
-        most = max(_MOST_CELLS // rows.x.shape[1], _FEWEST_ROWS)
+        most = max(_MOST_CELLS // sum(len(item.features) for item in model.inputs), _FEWEST_ROWS)
         used = np.sort(np.random.default_rng([seed, 6]).permutation(len(errors))[:most])
-        features, errors = rows.x[used].astype(float), errors[used]
+        features, errors = (
+            encode_rows([item.features for item in model.inputs], rows.numbers[used]),
+            errors[used],
+        )
         _, firsts, groups = np.unique(rows.groups[used], return_index=True, return_inverse=True)
         region, distances = Region.fit(features, groups, seed)
         model = replace(model, region=region)
@@ -36,11 +40,7 @@ def calibrated(
             )  # replicates err alike
             model = replace(model, spread=spread)
             errors /= spread.factors(features, validation[used])
-    if model.task == "regression":
-        return replace(model, residuals=_residuals(errors)), validation
-    return (
-        _tempered(model, rows, validation) if adaptive and model.output == "softmax" else (model, validation)
-    )
+    return replace(model, residuals=_residuals(errors)) if model.task == "regression" else model
 
 
 def _residuals(errors: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def _residuals(errors: np.ndarray) -> np.ndarray:
     return residuals
 
 
-def _tempered(model: Model, rows: TrainingSet, validation: np.ndarray) -> tuple[Model, np.ndarray]:
+def tempered(part: Part, rows: TrainingSet, validation: np.ndarray) -> tuple[Part, np.ndarray]:
     """Move the classes' scores towards or away from their shares, as far as lowers the out-of-fold log loss.
 
     As in Platt's method, two further rows are taken to follow the shares and not the networks. So a few
@@ -70,11 +70,11 @@ def _tempered(model: Model, rows: TrainingSet, validation: np.ndarray) -> tuple[
 
     factor = minimize_scalar(loss, bounds=_SHARPNESS, method="bounded", options={"xatol": 1e-3}).x
     members = []
-    for *hidden, (weight, bias) in model.members:
+    for *hidden, (weight, bias) in part.members:
         last = Layer(
             (factor * weight).astype(weight.dtype), (prior + factor * (bias - prior)).astype(bias.dtype)
         )
         members.append([*hidden, last])
     validation = validation.copy()
     validation[known] = np.exp(log_softmax(prior + factor * (scores - prior), axis=1))
-    return replace(model, members=members), validation
+    return replace(part, members=members), validation

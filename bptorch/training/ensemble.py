@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,15 +12,16 @@ import torch
 from torch import Tensor
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 from bptorch.nn.mlp import MLP
 from bptorch.record import Removal, Snapshot
-from bptorch.settings import FitSettings
+from bptorch.settings import FitSettings, decided
 from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
 from bptorch.solvers.registry import choose_solver, solvers_of
 from bptorch.training.history import Recorder
 from bptorch.training.process_state import library_threads
+from bptorch.training.recoding import coded_as_set
 from bptorch.training.training_set import TrainingSet
 
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
@@ -51,7 +53,9 @@ class Ensemble:
     def __init__(
         self, training_set: TrainingSet, settings: FitSettings, validates: bool | None = None
     ) -> None:
-        self.training_set, self.settings = training_set, settings
+        settings = replace(settings, model=decided(settings.model), solver=decided(settings.solver))
+        self.training_set = training_set = coded_as_set(training_set, settings)
+        self.settings = settings
         model, stop, trainer = settings.model, settings.stop, settings.trainer
         sizes = training_set.layer_sizes(settings)
         learnt = training_set.jittered(settings.solver.jitter, settings.seed)
@@ -69,6 +73,10 @@ class Ensemble:
             seed=settings.seed,
             dtype=dtype,
         )
+        if model.init == "normalised":
+            network.weights[0].detach().div_(
+                float(np.sqrt(np.square(learnt.x[:: 1 + len(learnt.x) // 10_000]).mean()))
+            )
         if coding.trend:  # start as the trend: what a random start adds would show beyond the training range
             network.weights[-1].detach().zero_()
         validates = needs_folds(training_set, settings) if validates is None else validates
@@ -146,7 +154,7 @@ class Ensemble:
     @property
     def kept(self) -> list[int]:
         """The members that go into the model."""
-        if not (healthy := self.healthy) or self.settings.model.combine == "average":
+        if not (healthy := self.healthy) or self.settings.model.combine != "best":
             return healthy
         return [healthy[int(self.objective.train_error(self.network, self.progress.kept)[healthy].argmin())]]
 

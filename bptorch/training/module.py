@@ -27,7 +27,7 @@ from bptorch.settings import (
     from_parameters,
 )
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.assembly import assemble
+from bptorch.training.assembly import Fitted, assemble
 from bptorch.training.datamodule import Rows, TableData
 from bptorch.training.ensemble import Ensemble, cloned, copy_state
 from bptorch.training.training_set import TrainingSet
@@ -54,6 +54,7 @@ class BPModule(LightningModule):
 
     Args:
         hidden: The hidden layers' sizes, or a rule: "auto", "sqrt" or "kolmogorov".
+            A module is one ensemble, so "auto" is the plain network of ``model.blend=false``.
         members: The number of networks. Each validates on one fold of the training rows.
         solver: "bp", which is ``ManualSGD``; or "lm", "direct" or "iga".
         patience: Epochs without a gain before a member stops, or None. The Trainer stops when all have.
@@ -74,8 +75,8 @@ class BPModule(LightningModule):
         init: str = ModelSettings.init,
         members: int = ModelSettings.members,
         solver: str = SolverSettings.name,
-        rate: float = SolverSettings.rate,
-        momentum: float = SolverSettings.momentum,
+        rate: float | str = SolverSettings.rate,
+        momentum: float | str = SolverSettings.momentum,
         adapt: str = SolverSettings.adapt,
         adapt_step: float = SolverSettings.adapt_step,
         tolerance: float = SolverSettings.tolerance,
@@ -99,9 +100,13 @@ class BPModule(LightningModule):
         for key in overrides or ():
             for start in filter(key.startswith, _ELSEWHERE):
                 raise InputError(f"BPModule does not take {key}. Use {_ELSEWHERE[start]}.")
-        if self.settings.solver.name == "auto" or self.settings.model.hidden == "search":
+        if (
+            self.settings.solver.name == "auto"
+            or self.settings.model.hidden == "search"
+            or self.settings.model.combine == "distil"
+        ):
             raise InputError(
-                "A BPModule is one ensemble. For a search, use an estimator or the train command."
+                "A BPModule is one ensemble. To search or distil, use an estimator or the train command."
             )
         self.network: MLP | None = None  # made when the table is known
         self.ensemble: Ensemble | None = None
@@ -121,7 +126,7 @@ class BPModule(LightningModule):
     def to_model(self) -> Model:
         """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
         if self.ensemble is not None:
-            return assemble([self.ensemble]).model
+            return assemble([Fitted.of(self.ensemble)]).model
         if self._saved is None:
             raise InputError("This BPModule has not been trained. Call trainer.fit(module, TableData(...)).")
         return load(self._saved["model"].numpy(force=True).tobytes())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from bptorch.settings import FitSettings
 from bptorch.training.callbacks.milestones import Milestones
 from bptorch.training.callbacks.pruning import Pruning
-from bptorch.training.ensemble import Ensemble
+from bptorch.training.ensemble import Ensemble, copy_state
 from bptorch.training.runner import MAIN, Runner
 from bptorch.training.training_set import TrainingSet
 
@@ -20,17 +20,36 @@ def train(training_set: TrainingSet, settings: FitSettings, runner: Runner, stag
         )
         ensemble.continue_from(ensemble.progress.running, immune.progress.kept.to(ensemble.progress.kept))
     milestones = [Milestones(settings.stop.milestones)] if settings.stop.milestones else []
-    runner.run(ensemble, stage, [*milestones, *(_pruning(settings) if stage == MAIN else [])])
+    runner.run(ensemble, stage, [*milestones, *(pruning(settings) if stage == MAIN else [])])
     return ensemble
 
 
 def prune(ensemble: Ensemble, runner: Runner, stage: str = "pruning") -> None:
     """For a candidate that was chosen."""
-    if (callbacks := _pruning(ensemble.settings)) and not runner.halts():
+    if (callbacks := pruning(ensemble.settings)) and not runner.halts():
         runner.run(ensemble, stage, callbacks)
 
 
-def _pruning(settings: FitSettings) -> list[Pruning]:
+def refit(ensemble: Ensemble, share: float, runner: Runner) -> None:
+    """Let the members learn their validation rows too, for this share of the epochs before.
+
+    Their out-of-fold values stay those from before.
+    """
+    if runner.halts():
+        return
+    progress, settings = ensemble.progress, ensemble.settings
+    epochs = max(1, round(share * float((progress.epochs - progress.wait_count).double().mean())))
+    stop = replace(settings.stop, max_epochs=epochs, patience=None)
+    whole = Ensemble(ensemble.training_set, replace(settings, stop=stop), validates=False)
+    whole.network.mask.copy_(ensemble.network.mask)
+    copy_state(ensemble.solver.state(), whole.solver.state())
+    whole.continue_from(whole.progress.running, progress.kept)
+    runner.run(whole, f"{ensemble.stages[0].removeprefix(runner.prefix)}, all rows")
+    if len(whole.healthy) == whole.network.members:
+        ensemble.refitted = whole
+
+
+def pruning(settings: FitSettings) -> list[Pruning]:
     own = settings.prune
     options = {"width": own.width, "significance": own.significance, "tolerance": own.tolerance}
     return [] if own.name == "none" else [Pruning(own.name, **options)]

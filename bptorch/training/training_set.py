@@ -12,8 +12,10 @@ from bptorch.data.dataset import Dataset
 from bptorch.data.lessons import Lesson
 from bptorch.data.splits import folds_of
 from bptorch.errors import InputError
-from bptorch.model.fitted import Layer, Model
-from bptorch.model.inputs import encode_inputs, fit_inputs
+from bptorch.model.fitted import SMALLEST_SCORE, Model
+from bptorch.model.inputs import encode_rows, fit_inputs, read_rows
+from bptorch.model.operations import FUNCTIONS
+from bptorch.model.part import Layer, Part
 from bptorch.model.ridge import ridge_layer
 from bptorch.model.targets import Targets, Task
 from bptorch.settings import FitSettings
@@ -52,7 +54,7 @@ def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
 @dataclass(frozen=True)
 class TrainingSet:
     dataset: Dataset
-    frame: pd.DataFrame  # the inputs as they were given
+    numbers: np.ndarray  # (rows, inputs), as ``Model.read`` gives them
     truth: np.ndarray  # (rows, outputs): the targets in their own units; NaN if unknown; one-hot for classes
     coding: Model  # with no networks yet
     x: np.ndarray  # (rows, features)
@@ -61,6 +63,8 @@ class TrainingSet:
     groups: np.ndarray  # (rows,)
     weights: np.ndarray  # (rows,)
     notes: list[str]
+    centres: np.ndarray | None = None  # x is the features less these,
+    gains: np.ndarray | None = None  # times these: (features,), or (features, features)
 
     @classmethod
     def of(cls, dataset: Dataset, settings: FitSettings) -> Self:
@@ -71,7 +75,8 @@ class TrainingSet:
         if not any(item.features for item in coded):
             raise InputError("No input changes in the training rows, so there is nothing to learn from.")
         double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
-        x = encode_inputs(coded, inputs, np.float64 if double else np.float32)
+        numbers = read_rows(coded, inputs)
+        x = encode_rows([item.features for item in coded], numbers, np.float64 if double else np.float32)
         classes, trend = None, None
         if task == "classification":
             scaling = Targets.of_classes(targets.iloc[:, 0], output)
@@ -84,12 +89,14 @@ class TrainingSet:
                 rest = truth - x @ trend.weight.T - trend.bias
             scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
             scaling = replace(scaling, units=[dataset.units.get(name, "") for name in scaling.names])
-        coding = Model(coded, scaling, [], settings.model.activation, output, trend, window)
+        coding = replace(
+            Model.plain(coded, scaling, [], settings.model.activation, output), trend=trend, window=window
+        )
         t, folds = (
             scaling.encode(rest).astype(x.dtype),
             folds_of(dataset, rows, FOLDS if dataset.times is None else _TIME_BLOCKS, settings.seed, classes),
         )
-        return cls(dataset, inputs, truth, coding, x, t, folds, dataset.groups_of(rows), weights, notes)
+        return cls(dataset, numbers, truth, coding, x, t, folds, dataset.groups_of(rows), weights, notes)
 
     @property
     def can_validate(self) -> bool:
@@ -126,7 +133,19 @@ class TrainingSet:
         return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members, weights)
 
     def model(self, members: list[list[Layer]]) -> Model:
-        return replace(self.coding, members=members)
+        return replace(self.coding, parts=[self.part(members)])
+
+    def part(self, members: list[list[Layer]]) -> Part:
+        """From members that read ``x`` to those that read the features themselves."""
+
+        def unfolded(weight: np.ndarray, bias: np.ndarray) -> Layer:
+            if (gains := self.gains) is None:
+                return Layer(weight, bias)
+            weight = (weight * gains if gains.ndim == 1 else weight @ gains.T).astype(weight.dtype)
+            return Layer(weight, (bias - weight @ self.centres).astype(bias.dtype))
+
+        members = [[unfolded(*first), *rest] for first, *rest in members]
+        return replace(self.coding.parts[0], members=members)
 
     def out_of_fold(self, members: list[list[Layer]], folds: list[int]) -> np.ndarray:
         """Each row's values from the members that did not learn it, or NaN."""
@@ -134,8 +153,12 @@ class TrainingSet:
         for fold in set(folds):
             rows = np.flatnonzero(self.folds == fold)
             judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
-            model = replace(self.coding, members=judges, trend=self._fold_trends.get(fold))
-            values[rows] = model.values(self.frame.iloc[rows])
+            x = self.x[rows].astype(float)
+            values[rows] = replace(self.coding.parts[0], members=judges).values(x)
+            if trend := self._fold_trends.get(fold):
+                values[rows] += trend.outputs("linear", x)
+        if self.coding.task == "classification":
+            values = FUNCTIONS["normalise"](values.clip(SMALLEST_SCORE, 1))
         return values
 
     @cached_property
@@ -151,11 +174,16 @@ class TrainingSet:
             return "validation RMSE of the class probabilities"
         return "validation RMSE" + ", each target in units of its spread" * (self.truth.shape[1] > 1)
 
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """What the targets' errors are divided by, so that they can be added."""
+        if self.coding.task == "classification":
+            return np.ones(1)
+        return np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
+
     def error(self, values: np.ndarray) -> float:
         """One figure by which to compare out-of-fold values. It is infinite if there are none."""
-        scale = np.ones(1)
-        if self.coding.task == "regression":
-            scale = np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
+        scale = self.spreads
         misses = (values - self.truth) / scale
         weights = self.weights[:, None] * ~np.isnan(misses)
         if not weights.any():

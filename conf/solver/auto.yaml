@@ -1,4 +1,4 @@
-# Tries bp and lm in several sizes, and averages the best. Candidates start from these two files' settings.
+# The default blend with more parts, of bp, lm and direct. They start from these two files' settings.
 defaults:
   - bp
   - lm

@@ -1,12 +1,14 @@
-# Back-propagation by ManualSGD.
+# Back-propagation by ManualSGD. A comment gives what auto is for a plain network; a blend has its own values.
 name: bp
-rate: 0.01          # the learning rate at the start, at most 1
+rate: auto          # 0.01: the learning rate at the start, at most 1
 output_rate: null   # the output layer's own rate
-momentum: 0.5
+momentum: auto      # 0.5
 adapt: guarded      # the rule for the rate; or printed, multiplicative, "off"
 adapt_step: 0.002   # how fast the rate follows the error
 tolerance: 1.5      # an epoch that multiplies the error by more is undone
-batch_size: 1       # rows in one update, or full
+batch_size: auto    # 1: rows in one update, or full
+lasso: auto         # 0: pulls each input's outgoing weights towards zero together
+decay: auto         # 0: pulls every weight towards zero
 shuffle: true       # a new order of rows in each epoch
 average: 0.9        # the old share in the running average of the epochs' weights
 backend: auto       # or compiled, matrix, torch, fused

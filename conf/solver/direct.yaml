@@ -1,2 +1,2 @@
-# Fixed hidden nodes, and a linear system for the output layer. It has no settings of its own.
+# Fixed hidden nodes, and a linear system for the output layer. Its one setting is solver.relevance.
 name: direct

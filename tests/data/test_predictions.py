@@ -7,15 +7,16 @@ import pandas as pd
 import pytest
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Layer, Model, Window
+from bptorch.model.fitted import Model, Window
 from bptorch.model.inputs import fit_inputs
+from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
 from bptorch.predictions import predict_table
 
 
 def linear_model(inputs, targets, weight, output="linear", **parts):
     layer = Layer(np.array(weight, dtype=float), np.zeros(len(weight)))
-    return Model(fit_inputs(inputs, scale=False), targets, [[layer]], "tanh", output, **parts)
+    return replace(Model.plain(fit_inputs(inputs, scale=False), targets, [[layer]], "tanh", output), **parts)
 
 
 @pytest.fixture

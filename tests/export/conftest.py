@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.model.fitted import Layer, Model, Window
-from bptorch.model.inputs import Feature, NumberInput, fit_inputs
+from bptorch.model.fitted import Model, Window
+from bptorch.model.inputs import fit_inputs
+from bptorch.model.part import Layer, Part
+from bptorch.model.shaping import Shape, shaped
 from bptorch.model.targets import Targets
 
 ODD = [
@@ -61,15 +63,34 @@ class Case:
         return self.rows.astype(object).where(self.rows.notna(), None).to_numpy().tolist()
 
 
-class Ramps(NumberInput):
-    """A coding that no export has heard of."""
+def _blended(case: Case) -> Case:
+    """With further parts: ramps, log scales, marks for gaps and limits; a line; and a quadratic."""
+    model, random = case.model, np.random.default_rng(1)
+    (first,), count = model.parts, len(model.targets.scale)
+    pairs = zip(model.inputs, model.read(case.rows.iloc[2:]).T, strict=True)
+    gaps = np.full(3, np.nan)
+    features = [
+        [one for one, _ in shaped(item, np.append(values, gaps), Shape(3, log=True, powers=True, reach=4))]
+        for item, values in pairs
+    ]
+    results = first.results
+    if model.task == "regression":
+        results = [[("rescale", 0.5, 1.0), ("clip", 0.7, 1.2), ("exp",)], *results[1:]]
 
-    @property
-    def features(self):
-        steps = [
-            [("fill", self.fill), ("standardise", at, self.scale), ("tanh",)] for at in (self.low, self.high)
-        ]
-        return [*super().features, *(Feature(self.name, [*one, ("rescale", 0.5, 0.1)]) for one in steps)]
+    def part(share: float, activation: str, hidden: list[int], **changes: Any) -> Part:
+        own = replace(first, share=share, activation=activation, name=ODD[0], **changes)
+        sizes = pairwise([len(own.feature_names), *hidden, count])
+        return replace(
+            own, members=[[Layer(random.normal(0, 0.3, (n, m)), random.normal(size=n)) for m, n in sizes]]
+        )
+
+    parts = [
+        replace(first, share=0.4),
+        part(0.3, "tanh", [4, 3], features=features, results=results),
+        part(0.2, "linear", []),
+        part(0.1, "square", [3]),
+    ]
+    return replace(case, model=replace(model, parts=parts))
 
 
 def _case(
@@ -81,7 +102,6 @@ def _case(
     dtype: type = np.float32,
     classes: bool = False,
     gain: float = 1.0,
-    recode: Any = lambda item: item,
 ) -> Case:
     """A column is given as its categories, or as the (offset, spread) of its numbers."""
     random = np.random.default_rng(0)
@@ -91,7 +111,7 @@ def _case(
             for key, kind in columns.items()
         }
     )
-    inputs = list(map(recode, fit_inputs(rows.iloc[2:])))
+    inputs = fit_inputs(rows.iloc[2:])
     for k, (key, kind) in enumerate(columns.items()):
         rows.loc[1, key] = kind[0] + 6 * kind[1] * (-1) ** k if isinstance(kind, tuple) else "never seen"
         if isinstance(kind, list):
@@ -113,7 +133,7 @@ def _case(
 
     width = sum(len(item.features) for item in inputs)
     members = [[layer(*pair) for pair in pairwise([width, *sizes, len(targets)])] for sizes in hidden]
-    return Case(name, Model(inputs, coding, members, *functions), rows)
+    return Case(name, Model.plain(inputs, coding, members, *functions), rows)
 
 
 def _cases() -> dict[str, Case]:
@@ -124,8 +144,16 @@ def _cases() -> dict[str, Case]:
     trend = Layer(np.array([[50.0, -20.1, 7.3]]), np.array([290.7]))
     cases = [
         _case("targets", mixed, ["yield", "purity", "cost"], unequal),
-        _case(
-            "ramps", mixed, ["y"], [[3]], recode=lambda item: item if item.categories else Ramps(**vars(item))
+        _blended(_case("blend", {"mass": (50, 9), **mixed}, ["y", "cost"], [[3], [2]])),
+        _blended(
+            _case(
+                "blend_of_classes",
+                {"mass": (50, 9), **mixed},
+                ["a", "b", "c"],
+                [[3]],
+                ("tanh", "softmax"),
+                classes=True,
+            )
         ),
         _case("cased", {"heat": (60, 20), "gas": ["Co", "CO", "Co", "Ni", "co"]}, ["y"], [[3]]),
         _case("constant", {"same": (3, 0), **mixed}, ["y"], [[3]]),

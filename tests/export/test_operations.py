@@ -12,7 +12,9 @@ def test_the_cases_try_every_kind_of_operation(cases):
     assert used == set(FUNCTIONS) == set(SLOPES)
 
 
-@pytest.mark.parametrize("name", ["targets", "bounded", "odd_classes", "clipped", "forecast", "ramps"])
+@pytest.mark.parametrize(
+    "name", ["targets", "bounded", "odd_classes", "clipped", "forecast", "blend", "blend_of_classes"]
+)
 def test_the_gradient_equals_finite_differences(cases, name):
     model, rows = cases[name].model, cases[name].rows[3:9]
     found = model.gradient(rows)

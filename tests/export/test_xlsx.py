@@ -13,7 +13,7 @@ from python_calamine import CalamineWorkbook
 
 from bptorch.errors import InputError
 from bptorch.export.formats import export
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 
 pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 
@@ -120,7 +120,7 @@ def test_formulas_are_short_and_use_only_long_established_functions(case, workbo
     with zipfile.ZipFile(BytesIO(workbooks[case.name])) as book:
         xml = "".join(book.read(part).decode() for part in book.namelist() if "worksheets/" in part)
     formulas = [unescape(formula) for formula in re.findall("<f>(.*?)</f>", xml)]
-    maths = {"AVERAGE", "COUNTIF", "EXP", "MAX", "MIN", "SUM", "SUMPRODUCT", "TANH"}
+    maths = {"AVERAGE", "COUNTIF", "EXP", "LN", "MAX", "MIN", "SUM", "SUMPRODUCT", "TANH"}
     others = {"EXACT", "IF", "INDEX", "ISNUMBER", "LOWER", "MATCH", "NA", "OR", "ROWS", "TRIM"}
     assert set(re.findall(r"([A-Z.]+)\(", " ".join(formulas))) <= maths | others
     assert max(map(len, formulas)) < 255
@@ -128,5 +128,6 @@ def test_formulas_are_short_and_use_only_long_established_functions(case, workbo
 
 def test_a_model_wider_than_a_worksheet_is_refused(cases):
     layers = [Layer(np.zeros((20_000, 3)), np.zeros(20_000)), Layer(np.zeros((1, 20_000)), np.zeros(1))]
+    model = cases["offset"].model
     with pytest.raises(InputError, match="too many for a worksheet"):
-        export(replace(cases["offset"].model, members=[layers]), "xlsx")
+        export(replace(model, parts=[replace(model.parts[0], members=[layers])]), "xlsx")

@@ -18,6 +18,8 @@ CASES = {
     "three_hidden": {"sizes": (3, 6, 3, 5, 2), "batch_size": 2, "rows": 3},
     "uneven": {"sizes": (3, 5, 2), "uneven": True, "folds": 2},
     "uneven_batches": {"sizes": (3, 5, 2), "uneven": True, "batch_size": 2},
+    "shrinkage": {"sizes": (3, 5, 3, 2), "lasso": 9.0, "decay": 0.5, "rows": 4},
+    "stretches": {"sizes": (2, 2, 1), "lasso": 0.5, "batch_size": 33, "rows": 36},
     "several_warps": {"sizes": (33, 17, 3), "rows": 3, "rate": 0.01},
 }
 
@@ -41,6 +43,8 @@ def _trainer(fused, member):
         settings.tolerance,
         held_out=(objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
         weights=objective.weight.cpu().double().numpy(),
+        lasso=settings.lasso,
+        decay=settings.decay,
     )
 
 

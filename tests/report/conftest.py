@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from bptorch.data.dataset import Dataset
-from bptorch.model.fitted import Layer, Model
+from bptorch.model.fitted import Model
 from bptorch.model.inputs import encode_inputs, fit_inputs
+from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
 from bptorch.record import FitRecord, History, Member, Removal, Search, Trial
 
@@ -37,7 +38,7 @@ def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **c
         signal = np.column_stack([np.tanh(features @ hidden.weight.T + hidden.bias), np.ones(len(train))])
         solved = np.linalg.lstsq(signal, targets.encode(targets.values(wanted)), rcond=1e-4)[0]
         members.append([hidden, Layer(solved[:-1].T, solved[-1])])
-    model = Model(coding, targets, members, "tanh", "linear", window=dataset.window)
+    model = replace(Model.plain(coding, targets, members, "tanh", "linear"), window=dataset.window)
     values = model.values(frame)
     if numbers:
         model = replace(model, residuals=np.sort(np.abs(values - targets.values(wanted)), axis=0))

@@ -8,7 +8,7 @@ import pytest
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.evaluation.importance import importance, responses
 from bptorch.evaluation.probe import Probe
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 
 
 @pytest.fixture

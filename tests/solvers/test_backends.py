@@ -53,6 +53,8 @@ def follow(solver, epochs, members=None):
             settings.tolerance,
             (objective.row_fold == objective.member_fold[member]).nonzero()[:, 0].tolist(),
             objective.weight.numpy(force=True),
+            settings.lasso,
+            settings.decay,
         )
         for member in members or (0, network.members - 1)
     }
@@ -115,6 +117,29 @@ def test_every_arrangement_of_lanes_follows_the_reference(job, sizes, members, f
     torch.testing.assert_close(
         solver.progress.kept_error, torch_solver.progress.kept_error, rtol=1e-4, atol=0
     )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "output", "members", "batch"),
+    [
+        ((21, 48, 24, 1), "linear", 8, 16),
+        ((5, 33, 17, 19), "softmax", 3, 75),
+        ((7, 64, 2), "linear", 2, "full"),
+        ((2, 3, 2), "linear", 70, 7),
+    ],
+)
+def test_batches_of_every_shape_follow_the_reference(job, sizes, output, members, batch):
+    options = {"members": members, "rows": 90, "dtype": torch.float32, "uneven": True, "lasso": 0.3}
+    assert follow(job(CompiledBackprop, sizes, output=output, batch_size=batch, **options), 3)[0] < 2e-5
+
+
+@pytest.mark.parametrize("kind", BACK_ENDS)
+@pytest.mark.parametrize("batch", [1, 5, 100, "full"])
+def test_the_lasso_and_the_decay_follow_the_reference(job, accelerator, kind, batch):
+    options = {"rows": 150, "batch_size": batch, "rate": 0.05, "device": device_of(kind, accelerator)}
+    solver = job(kind, (4, 5, 3, 2), lasso=20.0, decay=2.0, **options)
+    assert follow(solver, 12)[0] < 1e-9
+    assert (solver.network.weights[0].norm(dim=1) == 0).any()
 
 
 @pytest.mark.parametrize("kind", BACK_ENDS[1:])

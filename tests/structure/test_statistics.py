@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 from bptorch.nn.sizing import search_sizes, square_root_rule
 from bptorch.search.collinearity import redundancies
 from bptorch.training.callbacks.nodes import Thinning

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bptorch.nn.manual_sgd import ManualSGD
 from bptorch.nn.mlp import joined
+from bptorch.nn.shrinkage import STRETCH_ROWS, shrink
 from bptorch.settings import SolverSettings
 from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.base import Solver
@@ -33,7 +34,7 @@ class Backprop(Solver):
     uses = (
         *("model.init", "model.init_scale", "solver.start", "solver.backend", "solver.batch_size"),
         *("solver.rate", "solver.output_rate", "solver.momentum", "solver.shuffle", "solver.average"),
-        *("solver.adapt", "solver.adapt_step", "solver.tolerance"),
+        *("solver.adapt", "solver.adapt_step", "solver.tolerance", "solver.lasso", "solver.decay"),
     )
     threads_in_torch = True
 
@@ -63,7 +64,14 @@ class Backprop(Solver):
     def prepare(self) -> None:
         self.batch = batch_rows(self.settings, len(self.objective.x))
         self.shuffle = self.settings.shuffle and self.batch < len(self.objective.x)
+        shrinks = self.settings.lasso or self.settings.decay
+        self.stretch = self.batch * max(STRETCH_ROWS // self.batch, 1) if shrinks else len(self.objective.x)
         self.restart(self.progress.running)
+
+    def penalties(self) -> tuple[float, float]:
+        """The lasso and the decay of one update, over η. Momentum lengthens the steps, and so these too."""
+        rows, reach = len(self.objective.x), 1 / (1 - self.optimiser.param_groups[0]["momentum"])
+        return reach * self.settings.lasso / math.sqrt(rows), reach * self.settings.decay / rows
 
     def steps(self) -> list[Tensor]:
         """ΔW of each of the network's ``tensors``."""
@@ -105,7 +113,12 @@ class Backprop(Solver):
             torch.from_numpy(row_order(self.seed, self.clock, rows)) if self.shuffle else torch.arange(rows)
         )
         self.optimiser.begin_epoch()
-        total = self.learn(order.to(objective.x.device, non_blocking=True), running)
+        total = torch.zeros_like(running, dtype=torch.float64)
+        for stretch in order.to(objective.x.device, non_blocking=True).split(self.stretch):
+            total += self.learn(stretch, running)
+            if any(penalties := self.penalties()):
+                way = self.optimiser.rates() * running * math.ceil(len(stretch) / self.batch)
+                shrink(list(self.network.weights), *(way * penalty for penalty in penalties))
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self.measure() if self.batch == len(objective.x) else total / objective.train_counts
         self.optimiser.end_epoch(error, self.measure, active=running)

@@ -8,7 +8,7 @@ from bptorch.nn.sizing import weight_count
 from bptorch.settings import FitSettings, SolverSettings
 from bptorch.solvers.base import Solver
 from bptorch.solvers.levenberg.jacobian import normal_equations
-from bptorch.solvers.levenberg.symmetric import cholesky, inverse_trace, solve
+from bptorch.solvers.levenberg.symmetric import cholesky, inverse_diagonal, solve
 from bptorch.solvers.progress import Stop, stored
 
 WEIGHTS = Limit(3_000, "weights")  # of one member: an epoch factorises a square matrix of this size
@@ -17,6 +17,7 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 0.005, 1e-12, 1e10
 # fit shrinks the weights, and costs dozens of epochs. Classes that separate need their weights held early.
 FIRST_ALPHA, WARM_UP = 0.001, 10
 SOFTMAX_ALPHA, SOFTMAX_WARM_UP = 0.01, 1
+_POOLED = 0.05  # the weights' worth of evidence that an input's α takes from the common one
 _CONVERGED = 1e-9  # a relative fall in the cost that is not worth another epoch
 _EXACT = 1e-14  # an error at which the evidence would only go on raising β
 _GROUP, _GROUP_VALUES = 4, 2**18  # members that step together on a CPU, and the values of their JᵀJ
@@ -26,11 +27,12 @@ _GPU_GROUP_VALUES = 2**27
 class LevenbergMarquardt(Solver):
     """Minimises ``β·SSE + α·SSW`` by steps ``(β·JᵀJ + (α + μ)·I)⁻¹·g``. An epoch is one accepted step.
 
-    Under softmax, twice the cross-entropy stands for SSE and β stays at ½.
+    Under softmax, twice the cross-entropy stands for SSE and β stays at ½. With ``relevance``, each feature's
+    outgoing weights have an α of their own.
     """
 
     curves = (*Solver.curves, "damping", "effective_weights")
-    uses = ("model.init", "model.init_scale", "solver.bayesian", "solver.start")
+    uses = ("model.init", "model.init_scale", "solver.bayesian", "solver.relevance", "solver.start")
     double, usual_patience = True, 40
 
     @classmethod
@@ -50,6 +52,13 @@ class LevenbergMarquardt(Solver):
         self.error = self.objective.train_error(self.network)
         self.damping = torch.full_like(self.error, FIRST_DAMPING)
         self.alpha = torch.full_like(self.error, (SOFTMAX_ALPHA if softmax else FIRST_ALPHA) * bayesian)
+        # Each weight's α, by its position: the first is for all that have none of their own.
+        self.prior = torch.zeros(flat.shape[1], dtype=torch.int64, device=flat.device)
+        if bayesian and self.settings.relevance:
+            inputs, nodes = self.network.sizes[:2]
+            self.prior[: inputs * nodes] = torch.arange(1, inputs + 1).repeat(nodes)
+            self.alpha = self.alpha[:, None].repeat(1, inputs + 1)
+            self.label += " for each input"
         self.warm_up = SOFTMAX_WARM_UP if softmax else WARM_UP
         self.beta = torch.full_like(self.error, 0.5 if softmax else 1.0)
         self.gamma = torch.full_like(self.error, torch.nan)
@@ -97,18 +106,19 @@ class LevenbergMarquardt(Solver):
         if self.settings.bayesian and begun.any():
             residuals = ((weights > 0) * (~objective.t.isnan()).sum(1)).sum(1)
             self._weigh_evidence(own, gram, flat, objective.train_counts, residuals, begun)
-        alpha, beta, damping, error = own["alpha"], own["beta"], own["damping"], own["error"]
-        descent = descent - (alpha / beta)[:, None] * flat
-        before = beta * twice_rows * error + alpha * flat.square().sum(1)
+        alpha, beta, damping, error = self._alphas(own), own["beta"], own["damping"], own["error"]
+        descent = descent - alpha / beta[:, None] * flat
+        before = beta * twice_rows * error + (alpha * flat.square()).sum(1)
 
         trying, after = torch.arange(len(members), device=flat.device), before.clone()
         while len(trying):
             factor, exists = cholesky(
-                gram[trying] if len(trying) < len(gram) else gram, ((alpha + damping) / beta)[trying]
+                gram[trying] if len(trying) < len(gram) else gram,
+                ((alpha + damping[:, None]) / beta[:, None])[trying],
             )
             trial = flat[trying] + solve(factor, descent[trying])
             trial_error = objective.of_members(trying).train_error(network, trial, mask[trying])
-            cost = (beta * twice_rows)[trying] * trial_error + alpha[trying] * trial.square().sum(1)
+            cost = (beta * twice_rows)[trying] * trial_error + (alpha[trying] * trial.square()).sum(1)
             better = exists & (cost < before[trying])
             won, lost = trying[better], trying[~better]
             flat[won], error[won], after[won] = trial[better], trial_error[better], cost[better]
@@ -120,6 +130,10 @@ class LevenbergMarquardt(Solver):
         reason = reason.masked_fill(damping > MOST_DAMPING, Stop.STALLED)
         return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
 
+    def _alphas(self, own: dict[str, Tensor]) -> Tensor:
+        """(members, weights)"""
+        return own["alpha"].reshape(len(own["beta"]), -1)[:, self.prior]
+
     def _weigh_evidence(
         self,
         own: dict[str, Tensor],
@@ -130,11 +144,18 @@ class LevenbergMarquardt(Solver):
         begun: Tensor,
     ) -> None:
         """MacKay's re-estimate of γ, α and β."""
-        ratio = own["alpha"] / own["beta"]
+        ratio = self._alphas(own) / own["beta"][:, None]
         factor, exists = cholesky(gram, ratio)
-        gamma = (flat.shape[1] - ratio * inverse_trace(factor)).clamp(min=0.5).minimum(residuals - 0.5)
-        estimates = {"gamma": gamma, "alpha": gamma / (2 * flat.square().sum(1)).clamp(min=1e-12)}
+        totals = flat.new_zeros(len(flat), int(self.prior.max()) + 1)
+        gammas = totals.index_add(1, self.prior, 1 - ratio * inverse_diagonal(factor))
+        squares = totals.index_add(1, self.prior, flat.square())
+        gamma = gammas.sum(1).clamp(min=0.5).minimum(residuals - 0.5)
+        alpha = gamma / (2 * squares.sum(1)).clamp(min=1e-12)
+        if own["alpha"].ndim > 1:  # each leans a little towards the common α
+            alpha = (gammas.clamp(min=0) + _POOLED) / (2 * squares + _POOLED / alpha[:, None])
+        estimates = {"gamma": gamma, "alpha": alpha}
         if self.network.output != "softmax":
             estimates["beta"] = (residuals - gamma) / (4 * rows * own["error"]).clamp(min=1e-20)
         for name, estimate in estimates.items():
-            own[name] = torch.where(begun & exists & estimate.isfinite(), estimate, own[name])
+            valid = (begun & exists).view(-1, *[1] * (estimate.ndim - 1)) & estimate.isfinite()
+            own[name] = torch.where(valid, estimate, own[name])

@@ -49,9 +49,9 @@ def add_gram(totals: Tensor, factors: Tensor) -> None:
 
 
 def cholesky(matrices: Tensor, diagonal: Tensor) -> tuple[Tensor, Tensor]:
-    """The factors L of ``matrices + diagonal·I``, and which of them exist."""
+    """The factors L of the matrices plus a ``diagonal``, (count, size or 1), and which of them exist."""
     factors, size = matrices.clone(), matrices.shape[1]
-    factors.diagonal(dim1=1, dim2=2).add_(diagonal[:, None])
+    factors.diagonal(dim1=1, dim2=2).add_(diagonal)
     if not factors.is_cpu:
         factors, status = torch.linalg.cholesky_ex(factors)
         return factors, status == 0
@@ -71,12 +71,12 @@ def solve(factors: Tensor, vectors: Tensor) -> Tensor:
     return solutions
 
 
-def inverse_trace(factors: Tensor) -> Tensor:
-    """tr((LLᵀ)⁻¹). The factors are used up."""
+def inverse_diagonal(factors: Tensor) -> Tensor:
+    """That of (LLᵀ)⁻¹. The factors are used up."""
     size = factors.shape[1]
     if not factors.is_cpu:
         identity = torch.eye(size, dtype=factors.dtype, device=factors.device)
-        return torch.linalg.solve_triangular(factors, identity, upper=False).square().sum((1, 2))
+        return torch.linalg.solve_triangular(factors, identity, upper=False).square().sum(1)
     for factor in factors:
         _call("dtrtri", _TRIANGLE, b"N", size, factor, size, 0)
-    return factors.square_().sum((1, 2))  # the upper triangles have held zeros from the start
+    return factors.square_().sum(1)  # the upper triangles have held zeros from the start

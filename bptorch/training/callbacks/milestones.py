@@ -6,7 +6,7 @@ import torch
 from lightning import Callback
 from torch import Tensor
 
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 from bptorch.record import Snapshot
 from bptorch.solvers.progress import Stop, stored
 from bptorch.training.ensemble import Ensemble

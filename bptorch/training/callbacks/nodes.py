@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 
 _JITTER = 1e-10  # keeps a Gram matrix invertible when nodes are exact copies
 _REFIT_RIDGE = 1e-5  # without it, survivors that are nearly alike would get huge opposite weights

@@ -10,11 +10,12 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Layer
+from bptorch.model.part import Layer
 from bptorch.record import Removal
 from bptorch.settings import PruneSettings
 from bptorch.solvers.progress import Stop, stored
 from bptorch.training.callbacks.nodes import Thinning
+from bptorch.training.callbacks.redundancy import probes, without_redundant
 from bptorch.training.ensemble import Ensemble, cloned, copy_state
 
 MOST_NODES = 300  # in a layer: removing them one at a time costs the fourth power of their number
@@ -23,8 +24,9 @@ _NOISY_FOLD = 128  # validation rows, up to which the whole tolerance applies
 _ROUND = 2**32  # each round's row orders start at a multiple of this, whatever other members have done
 _RETRAINING = 0.25  # the patience of a retraining, as a share of the first training's
 _SIGNIFICANT_SHARE = 8  # past the F test, a round takes at most one in so many nodes
-RULES = ("", "dead zone", "F test", "validation")
-_DEAD_ZONE, _F_TEST, _VALIDATION = 1, 2, 3
+RULES = ("", "dead zone", "F test", "validation", "redundancy")
+_DEAD_ZONE, _F_TEST, _VALIDATION, _REDUNDANCY = 1, 2, 3, 4
+_REDUNDANT_SHARE = 0.25  # of the tolerance, that the one round of "redundant" aims at
 
 
 class Phase(IntEnum):
@@ -32,6 +34,7 @@ class Phase(IntEnum):
     STEPWISE = 1
     LAST_TRAINING = 2
     DONE = 3
+    REDUNDANT = -1
 
 
 class Pruning(Callback):
@@ -44,7 +47,7 @@ class Pruning(Callback):
     If the Trainer ends first, the remaining rounds are made at once, with no training between them.
 
     Args:
-        method: "dead_zone", "stepwise", or "both" in that order.
+        method: "dead_zone", "stepwise", or "both" in that order. Or "redundant": one quick round.
         width: A node is in the dead zone if its outgoing weights and its threshold lie within ±width.
         significance: The level of the stepwise F test.
         tolerance: The rise in validation RMSE, over the best seen, that the removals may cost.
@@ -52,13 +55,14 @@ class Pruning(Callback):
 
     def __init__(
         self,
-        method: str = PruneSettings.name,
+        method: str = "both",
         *,
         width: float = PruneSettings.width,
         significance: float = PruneSettings.significance,
         tolerance: float = PruneSettings.tolerance,
     ) -> None:
         self.settings = PruneSettings(method, width, significance, tolerance)
+        self.slack = 0.0  # a further rise in validation error that the removals may cost
         self.ensemble: Any = None
         self._loaded: dict[str, Tensor] = {}
         self._unfinished: dict[str, Tensor] = {}  # the state before the end, from which training goes on
@@ -70,9 +74,11 @@ class Pruning(Callback):
             self.obstacle = "Pruning stepped aside: there are no validation rows to judge a removal by."
         elif max(ensemble.network.sizes[1:-1]) > MOST_NODES:
             self.obstacle = f"Pruning stepped aside: it takes layers of up to {MOST_NODES} nodes."
-        first = {"stepwise": Phase.STEPWISE, "none": Phase.DONE}.get(self.settings.name, Phase.DEAD_ZONE)
+        first = {"stepwise": Phase.STEPWISE, "redundant": Phase.REDUNDANT, "none": Phase.DONE}
         self.round = torch.tensor(0)
-        self.phase = torch.full_like(progress.stop, Phase.DONE if self.obstacle else first)
+        self.phase = torch.full_like(
+            progress.stop, Phase.DONE if self.obstacle else first.get(self.settings.name, Phase.DEAD_ZONE)
+        )
         self.most_removals = torch.full_like(progress.stop, mask.shape[1])  # in one round
         self.on_trial = torch.zeros_like(progress.running)
         self.too_few_rows = torch.zeros_like(progress.running)
@@ -197,13 +203,19 @@ class Pruning(Callback):
     def _limit(self) -> Tensor:
         # A large fold tells small losses from noise, so it forgives less.
         noise = (_NOISY_FOLD / self.ensemble.objective.held_counts.double()).sqrt().clamp(max=1)
-        return self.best * (1 + noise * self.settings.tolerance) ** 2 + self.ensemble.progress.rule.min_fall
+        return (
+            self.best * (1 + noise * self.settings.tolerance) ** 2
+            + self.ensemble.progress.rule.min_fall
+            + self.slack
+        )
 
     def _next_round(self) -> None:
         ensemble, progress = self.ensemble, self.ensemble.progress
         self.round += 1
         progress.clock.fill_(int(self.round) * _ROUND)
         ensemble.network.assign(progress.kept)
+        if len(redundant := (self.phase == Phase.REDUNDANT).nonzero()[:, 0]):
+            self._remove_redundant(redundant.tolist())
         for member in (self.phase < Phase.LAST_TRAINING).nonzero()[:, 0].tolist():
             self.on_trial[member] = self._propose(member)
         if not (progress.pooled and self.on_trial.any()):  # members that stop together also finish together
@@ -215,9 +227,32 @@ class Pruning(Callback):
         ensemble.continue_from(self.on_trial, ensemble.network.flatten())
         progress.patience[self.on_trial] = max(1, round(_RETRAINING * ensemble.patience))
         # A member that had reached a goal must reach it again, however good its validation error.
-        target_error = self._limit().masked_fill((self.phase == Phase.DONE) | (self.stop == Stop.GOAL), -1)
+        finishing = (self.phase == Phase.DONE) & (self.settings.name != "redundant")
+        target_error = self._limit().masked_fill(finishing | (self.stop == Stop.GOAL), -1)
         progress.target_error[self.on_trial] = target_error[self.on_trial]
         progress.stop[self.on_trial & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
+
+    def _remove_redundant(self, members: list[int]) -> None:
+        network = self.ensemble.network
+        x = probes(self.ensemble.objective.x.numpy(force=True))
+        # Eq. 4 is half a sum of squares. The cross-entropy is about as large as the whole.
+        allowed = _REDUNDANT_SHARE * (self._limit() - self.best) * (1 if network.output == "softmax" else 2)
+        for member in members:
+            living, layers = network.living(member)[1:-1], network.member(member)
+            layers, removed = without_redundant(
+                layers, network.activation, network.output, x, float(allowed[member])
+            )
+            starts = np.cumsum([0, *network.sizes[1:-2]])
+            places = np.concatenate(
+                [start + own[gone] for start, own, gone in zip(starts, living, removed, strict=True)]
+            )
+            self._mark(member, places.tolist(), _REDUNDANCY)
+            network.put_member(member, layers)
+            self.on_trial[member], self.phase[member] = len(places) > 0, Phase.DONE
+
+    def _mark(self, member: int, places: int | list[int], rule: int) -> None:
+        self.ensemble.network.mask[member, places], self.rule[member, places] = 0, rule
+        self.epoch[member, places] = self.ensemble.progress.epochs[member]
 
     def _propose(self, member: int) -> bool:
         """Move the member on to its next removal, if it has one left."""
@@ -227,10 +262,8 @@ class Pruning(Callback):
             if removed := self._remove(thinning, member, phase):
                 starts = np.cumsum([0, *network.sizes[1:-2]])
                 for depth, node, rule in removed:
-                    place = int(starts[depth] + living[depth][node])
+                    self._mark(member, int(starts[depth] + living[depth][node]), rule)
                     living[depth] = np.delete(living[depth], node)
-                    network.mask[member, place], self.rule[member, place] = 0, rule
-                    self.epoch[member, place] = self.ensemble.progress.epochs[member]
                 network.put_member(member, thinning.layers)
                 return True
             self.phase[member] = Phase.LAST_TRAINING if self.settings.name == "dead_zone" else phase + 1

@@ -10,6 +10,7 @@ from bptorch.settings import RATE_RULES
 from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.backprop.compiling import compiled
 
+from .batches import MOST_ROWS, Batch
 from .epochs import SCALARS, MemberState, Memory, Settings, train_block
 from .layout import Layout, aligned, choose_lanes
 from .sweeps import Rows
@@ -20,8 +21,8 @@ _MOST_TAILORED_WEIGHTS = 500
 
 
 @cache
-def _kernel(lanes: Lanes) -> Any:
-    return compiled(train_block, repr(lanes))
+def _kernel(lanes: Lanes, batched: bool) -> Any:
+    return compiled(train_block, repr((lanes, batched)))
 
 
 class CompiledBackprop(Backprop):
@@ -35,7 +36,9 @@ class CompiledBackprop(Backprop):
         network, objective = self.network, self.objective
         self.first_patience = int(self.progress.patience.min())
         self.dtype = objective.x.numpy().dtype
-        self.lanes = lanes = choose_lanes(network.sizes, objective.ensemble_size, 8 * self.dtype.itemsize)
+        self.lanes = lanes = choose_lanes(
+            network.sizes, objective.ensemble_size, 8 * self.dtype.itemsize, self.batch > 1
+        )
         self.layout = Layout(network.sizes, network.activation, network.output, lanes)
         # A group whose members all hold out one fold skips its rows, instead of passing over them idly.
         member_fold = objective.member_fold.numpy()
@@ -49,10 +52,18 @@ class CompiledBackprop(Backprop):
 
     def run(self, epochs: int) -> np.ndarray:
         network, progress, lead = self.network, self.progress, self.optimiser.param_groups[0]
-        numbers = (float(lead[key]) for key in ("momentum", "adapt_step", "tolerance"))
+        numbers = [float(lead[key]) for key in ("momentum", "adapt_step", "tolerance")]
+        numbers += self.penalties()
         rule = RATE_RULES.index(lead["adapt"])
         settings = Settings(
-            self.batch, bool(self.shuffle), int(self.seed), rule, progress.has_goal, progress.rule, *numbers
+            self.batch,
+            self.stretch,
+            bool(self.shuffle),
+            int(self.seed),
+            rule,
+            progress.has_goal,
+            progress.rule,
+            *numbers,
         )
         tensors = self.kernel_state(MemberState._fields)
         state, arrays = ([one.numpy().copy() for one in parts] for parts in (tensors, self.kernel_weights()))
@@ -60,7 +71,7 @@ class CompiledBackprop(Backprop):
         lanes = (
             self.lanes._replace(table=tuple(self.layout.table.tolist())) if self._is_long() else self.lanes
         )
-        clock, kernel = int(progress.clock), _kernel(lanes)
+        clock, kernel = int(progress.clock), _kernel(lanes, self.batch > 1)
 
         def train(index: int) -> int:
             group, slots = self.groups[index], self.layout.weight_slots
@@ -99,18 +110,24 @@ class CompiledBackprop(Backprop):
         progress, weights = self.progress, self.progress.kept.shape[1]
         sure = 0 if progress.has_goal else min(progress.rule.max_epochs, self.first_patience)
         work = max(sure, int(progress.epochs.max())) * len(self.objective.x) * self.network.members
-        return weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
+        return (
+            self.batch == 1 and weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
+        )
 
     def _memory(self, group: np.ndarray, epochs: int) -> Memory:
         layout, lanes = self.layout, self.lanes
-        nodes = aligned((3, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
+        rows, sizes = min(self.batch, MOST_ROWS), self.network.sizes
+        nodes = aligned((3, rows, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
         mask = self.network.mask.numpy()[group]
-        nodes[0, layout.node_slots] = 1
-        nodes[0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
+        nodes[0, 0, layout.node_slots] = 1
+        nodes[0, 0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
+        turned = aligned((layout.turned_vectors * (self.batch > 1), lanes.length), self.dtype)
+        batch = Batch(np.empty((rows, sizes[0]), self.dtype), np.empty(rows, np.int64), turned)
         return Memory(
             layout.table,
             aligned((5, layout.weight_vectors * lanes.nodes, lanes.members), self.dtype),
             nodes,
+            batch if self.batch > 1 else None,
             aligned((SCALARS, lanes.members), self.dtype),
             aligned((2, lanes.length), np.dtype(np.float64)),
             np.arange(len(self.objective.x)),

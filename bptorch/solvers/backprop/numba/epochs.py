@@ -11,8 +11,9 @@ from bptorch.solvers.backprop.compiling import inline, routine
 from bptorch.solvers.backprop.order import shuffle
 from bptorch.solvers.progress import SMALLEST_RATE, Stop, StopRule
 
+from .batches import Batch
 from .passes import Net, Step, header
-from .sweeps import Rows, learn, measure, validate
+from .sweeps import Rows, learn, measure, shrink, validate
 from .vectors import (
     Vec,
     accumulate,
@@ -34,6 +35,7 @@ FOLD, RUNNING, RATE, OUTPUT_RATE, UNDO, SHARE, KEEP, SCALARS = range(8)
 
 class Settings(NamedTuple):
     batch: int
+    stretch: int  # the rows between two shrinkages
     shuffle: bool
     seed: int
     rule: int
@@ -42,6 +44,8 @@ class Settings(NamedTuple):
     momentum: float
     adapt_step: float
     tolerance: float
+    lasso: float  # for each update, over the rate
+    decay: float
 
 
 class MemberState(NamedTuple):
@@ -68,7 +72,8 @@ class MemberState(NamedTuple):
 class Memory(NamedTuple):
     table: np.ndarray
     weights: np.ndarray  # (5, slots, members): W, ΔW, the average, the kept W, W at the epoch's start
-    nodes: np.ndarray  # (3, slots, members): the mask, O, δ
+    nodes: np.ndarray  # (3, rows of a batch, slots, members): the mask, O, δ
+    batch: Batch | None
     scalars: np.ndarray  # (SCALARS, members)
     sums: np.ndarray  # (2, lanes)
     order: np.ndarray  # (rows,)
@@ -175,10 +180,14 @@ def train_block(
         rates = spread(zero, lanes, RATE), spread(zero, lanes, OUTPUT_RATE)
         step = Step(rates[0], rates[1], zero + settings.momentum, spread(zero, lanes, RUNNING))
         _clear(sums)
-        learn(net, weights, rows, memory.order, settings.batch, fold, step, sums)
-        if settings.batch == len(
-            rows.x
-        ):  # a single batch's summed error describes the weights before its step
+        for first in range(0, len(rows.x), settings.stretch):
+            order = memory.order[first : first + settings.stretch]
+            learn(net, weights, rows, order, memory.batch, settings.batch, fold, step, sums)
+            if settings.lasso or settings.decay:
+                way = step.rate * step.move * ((len(order) - 1) // settings.batch + 1)
+                shrink(net, weights, way * settings.lasso, way * settings.decay)
+        # A single batch's summed error describes the weights before its step.
+        if settings.batch == len(rows.x):
             _clear(sums)
             measure(net, weights, rows, fold, step.move, training, sums)
         not_finite = zero  # NaN for a member with a weight that is not finite

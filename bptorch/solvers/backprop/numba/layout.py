@@ -63,7 +63,7 @@ def _spans(sizes: Sequence[int], nodes_a_vector: int) -> list[Span]:
     return spans
 
 
-def choose_lanes(sizes: Sequence[int], members: int, bits: int) -> Lanes:
+def choose_lanes(sizes: Sequence[int], members: int, bits: int, batched: bool = False) -> Lanes:
     """As many members to a vector as leave their weights and steps in the first-level cache."""
     count = register_bits() // bits
 
@@ -77,7 +77,7 @@ def choose_lanes(sizes: Sequence[int], members: int, bits: int) -> Lanes:
         return Lanes(bits, long, long)
     group = min(count, 1 << (members - 1).bit_length())
     while group > 1 and not fits(count, group):
-        group //= 2
+        group = 1 if batched else group // 2  # alone, a member leaves its held-out rows out of a batch
     needed = group << (max(sizes[1:]) - 1).bit_length()  # tiny layers are quicker in shorter vectors
     return Lanes(bits, min(count, max(needed, 128 // bits)), group)
 
@@ -88,6 +88,7 @@ class Layout:
         spans = _spans(sizes, per)
         self.weight_vectors = spans[-1].biases + spans[-1].width
         self.signal_vectors = spans[-1].signals + spans[-1].width
+        self.turned_vectors = max(span.input_width * per * span.width for span in spans[1:])
         header = [len(spans), OUTPUTS.index(activation), OUTPUTS.index(output), self.weight_vectors]
         self.table = np.array([*header, *(number for span in spans for number in span)], np.int64)
 

@@ -34,7 +34,7 @@ class Net(NamedTuple):
 class Step(NamedTuple):
     """Eq. 5 as ``ΔW = rate·δ·O + keep·ΔW`` and ``W = W + move·ΔW``, with one value a member.
 
-    A member skips a row with keep = 1 and move = 0. A batch sums its rows in ΔW by the same means.
+    A member skips a row with keep = 1 and move = 0.
     """
 
     rate: Vec
@@ -66,7 +66,7 @@ def span(net: Net, depth: int) -> Span:
 
 
 @inline
-def _activate(net: Net, layer: Span, function: int) -> None:
+def activate_layer(net: Net, layer: Span, function: int) -> None:
     """A loop of its own, in which the long chains of several nodes' functions overlap."""
     for v in range(layer.signals, layer.signals + layer.width):
         net.signals[v] = if_less(0.0, net.mask[v], activate(function, net.signals[v]), 0.0)
@@ -85,7 +85,7 @@ def _feed(net: Net, weights: Vec, layer: Span, function: int) -> None:
                 dot = fma(weights[at + u], net.signals[below + u], dot)
             total = set_node(total, k, node_sum(dot))
         net.signals[layer.signals + v] = total + weights[layer.biases + v]
-    _activate(net, layer, function)
+    activate_layer(net, layer, function)
 
 
 @inline
@@ -104,7 +104,7 @@ def forward(net: Net, weights: Vec, x: Any, row: int) -> None:
             a = fma(weights[at + i], spread(net.zero, x, start + i), a)
             b = fma(weights[at + i + 1], spread(net.zero, x, start + i + 1), b)
         net.signals[v] = a + b
-    _activate(net, first, hidden)
+    activate_layer(net, first, hidden)
     for depth in range(1, layers - 1):
         _feed(net, weights, span(net, depth), hidden)
     _feed(net, weights, span(net, layers - 1), output)

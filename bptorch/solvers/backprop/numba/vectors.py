@@ -69,7 +69,7 @@ def _repeat(builder: Any, scalar: Any, count: int) -> Any:
     return _shuffle(builder, single, [0] * count)
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
+def call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [kind] * len(vectors))
@@ -110,7 +110,7 @@ _define(operator.truediv, "fdiv")
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c"""
-    return _lanewise(lambda builder, *abc: _call(builder, "fmuladd", *abc), a, b, c)
+    return _lanewise(lambda builder, *abc: call(builder, "fmuladd", *abc), a, b, c)
 
 
 @intrinsic
@@ -135,12 +135,17 @@ def any_positive(_: Any, x: Any) -> Any:
 
 @intrinsic
 def exact_exp(_: Any, x: Any) -> Any:
-    return _lanewise(lambda builder, x: _call(builder, "exp", x), x)
+    return _lanewise(lambda builder, x: call(builder, "exp", x), x)
 
 
 @intrinsic
 def exact_log(_: Any, x: Any) -> Any:
-    return _lanewise(lambda builder, x: _call(builder, "log", x), x)
+    return _lanewise(lambda builder, x: call(builder, "log", x), x)
+
+
+@intrinsic
+def square_root(_: Any, x: Any) -> Any:
+    return _lanewise(lambda builder, x: call(builder, "sqrt", x), x)
 
 
 @intrinsic
@@ -194,22 +199,32 @@ def set_node(_: Any, x: Any, node: Any, value: Any) -> Any:
     return x(x, types.int64, x), generate
 
 
+def load_node(builder: Any, like: Vector, kind: Any, source: Any, node: Any) -> Any:
+    """The code of ``spread``, for a ``source`` of this ``kind``."""
+    lanes = like.lanes
+    width = lanes.members if isinstance(kind.dtype, Vector) else 1
+    address = builder.gep(
+        builder.bitcast(source, ir.VectorType(like.llvm.element, width).as_pointer()), [node]
+    )
+    loaded = builder.load(address, align=lanes.bits // 8)
+    return _shuffle(builder, loaded, [lane % width for lane in range(lanes.length)])
+
+
 @intrinsic
 def spread(_: Any, like: Any, source: Any, node: Any) -> Any:
     """One node's values, repeated for every node of a vector.
 
     ``source`` points to vectors, which have a value for each member, or to numbers that members share.
     """
-    lanes = like.lanes
-    width = lanes.members if isinstance(source.dtype, Vector) else 1
+    return like(like, source, types.int64), lambda _, builder, __, values: load_node(
+        builder, like, source, *values[1:]
+    )
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        part = ir.VectorType(like.llvm.element, width)
-        address = builder.gep(builder.bitcast(values[1], part.as_pointer()), [values[2]])
-        loaded = builder.load(address, align=lanes.bits // 8)
-        return _shuffle(builder, loaded, [lane % width for lane in range(lanes.length)])
 
-    return like(like, source, types.int64), generate
+@intrinsic
+def ahead(_: Any, pointer: Any, count: Any) -> Any:
+    """A pointer so many entries further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, values: builder.gep(values[0], values[1:])
 
 
 @intrinsic

@@ -51,7 +51,7 @@ class FusedBackprop(Backprop):
         rows = self.rows._replace(orders=self._orders(epochs)) if self.shuffle else self.rows
         curves = torch.full((epochs, *shape), torch.nan, dtype=torch.float64, device=self.device)
         memory, before, lead = self._pack(), progress.epochs.clone(), self.optimiser.param_groups[0]
-        numbers = (lead["momentum"], lead["adapt_step"], lead["tolerance"], *progress.rule)
+        numbers = (lead["momentum"], lead["adapt_step"], lead["tolerance"], *self.penalties(), *progress.rule)
         options = Settings(*(curves.new_tensor([number]) for number in numbers))
         # Only entries that are never written, such as one goal for all, can be views that need copying.
         state = MemberState(*(one.contiguous() for one in self.kernel_state(MemberState._fields)))
@@ -69,6 +69,7 @@ class FusedBackprop(Backprop):
                 epochs,
                 count,
                 self.batch,
+                self.stretch,
                 count if self.shuffle else 0,
                 rows.by_fold.shape[1],
                 self.plan,

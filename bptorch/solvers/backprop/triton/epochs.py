@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from .rules import RUNNING, MemberState, Settings, adapt, double, record_epoch
-from .sweeps import learn, measure
+from .sweeps import learn, measure, shrink
 from .tiles import finite, load, store, times, times_plus, zeros
 
 
@@ -32,7 +32,9 @@ class Rows(NamedTuple):
     by_fold: tl.tensor  # (folds, rows of the longest fold)
 
 
-@triton.jit(do_not_specialize=["epochs", "count", "batch", "order_stride", "fold_stride", "trail_stride"])
+@triton.jit(
+    do_not_specialize=["epochs", "count", "batch", "stretch", "order_stride", "fold_stride", "trail_stride"]
+)
 def train_block(
     memory: Memory,
     rows: Rows,
@@ -44,12 +46,14 @@ def train_block(
     epochs: tl.tensor,
     count: tl.tensor,
     batch: tl.tensor,
+    stretch: tl.tensor,
     order_stride: tl.tensor,
     fold_stride: tl.tensor,
     plan: tl.constexpr,
 ) -> None:
     """Train on ``count`` rows for up to ``epochs`` epochs. ``curves`` is (epochs, members, 3).
 
+    The weights shrink after each ``stretch`` of rows.
     ``trail`` gets the averaged weights after each epoch, unless its stride is 0.
     """
     member = tl.program_id(0)
@@ -66,9 +70,28 @@ def train_block(
             rate = tl.load(state.rate + member).to(dtype)
             output_rate = tl.load(state.output_rate + member).to(dtype)
             order, momentum = rows.orders + epoch * order_stride, tl.load(settings.momentum).to(dtype)
-            weights, steps, errors = learn(
-                weights, steps, masks, table, order, count, fold, batch, rate, output_rate, momentum, plan
-            )
+            errors = tl.full((), 0, tl.float64)
+            for first in range(0, count, stretch):
+                length = tl.minimum(stretch, count - first)
+                weights, steps, own_errors = learn(
+                    weights,
+                    steps,
+                    masks,
+                    table,
+                    order + first,
+                    length,
+                    fold,
+                    batch,
+                    rate,
+                    output_rate,
+                    momentum,
+                    plan,
+                )
+                errors += own_errors
+                way = rate * tl.cdiv(length, batch)
+                weights = shrink(
+                    weights, way * tl.load(settings.lasso).to(dtype), way * tl.load(settings.decay).to(dtype)
+                )
             if batch == count:  # a single batch's summed error describes the weights before its step
                 errors = measure(weights, masks, table, plain, count, fold, scale, plan)[0]
             error = tl.where(finite(weights), errors / (count - held), double(float("inf")))

@@ -29,6 +29,8 @@ class Settings(NamedTuple):
     momentum: tl.tensor
     adapt_step: tl.tensor
     tolerance: tl.tensor
+    lasso: tl.tensor  # for each update, over the rate
+    decay: tl.tensor
     max_epochs: tl.tensor
     early: tl.tensor
     min_gain: tl.tensor

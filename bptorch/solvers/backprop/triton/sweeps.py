@@ -22,7 +22,7 @@ def learn(
     momentum: tl.tensor,
     plan: tl.constexpr,
 ) -> tuple[Tiles, Tiles, tl.tensor]:
-    """One epoch of eq. 5. Returns the new weights and ΔW, and the error summed on the way."""
+    """Eq. 5 for these rows. Returns the new weights and ΔW, and the error summed on the way."""
     errors = tl.full((), 0, tl.float64)
     if plan.per_row:
         for place in range(count):
@@ -49,6 +49,17 @@ def learn(
                 steps = times_plus(momentum, steps, times(1 / learnt, descent))
                 weights = add(weights, steps)
     return weights, steps, errors
+
+
+@triton.jit
+def shrink(weights: Tiles, lasso: tl.tensor, decay: tl.tensor) -> Tiles:
+    """As ``bptorch.nn.shrinkage.shrink``."""
+    lengths = tl.sqrt(tl.sum(weights[0] * weights[0], 1, keep_dims=True))
+    factors = tl.where(lengths > lasso, 1 - lasso / tl.where(lengths > 0, lengths, 1), 0)
+    tiles: Tiles = (weights[0] * tl.where(lasso > 0, factors, 1) / (1 + decay), weights[1])
+    for layer in tl.static_range(1, len(weights) // 2):
+        tiles += (weights[2 * layer] / (1 + decay), weights[2 * layer + 1])
+    return tiles
 
 
 @triton.jit

@@ -1,0 +1,78 @@
+"""One part of a model: members that read the same features, and whose outputs are averaged."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bptorch.model.graph import Graph, Steps
+from bptorch.model.inputs import Feature, encode_rows
+from bptorch.model.operations import FUNCTIONS, evaluate
+from bptorch.settings import ACTIVATIONS
+
+
+class Layer(NamedTuple):
+    weight: np.ndarray  # (nodes, inputs)
+    bias: np.ndarray  # (nodes,)
+
+    def outputs(self, function: str, signal: np.ndarray) -> np.ndarray:
+        return FUNCTIONS[function](FUNCTIONS["dense"](signal, *self))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A linear part has one member with no hidden layer, and a quadratic has one whose nodes square."""
+
+    members: list[list[Layer]]
+    activation: str
+    output: str
+    features: list[list[Feature]]  # for each input
+    results: list[Steps]  # from each mean output to its value
+    name: str = ""
+    share: float = 1.0  # in the blend
+
+    @property
+    def networks(self) -> list[list[Layer]]:
+        return self.members if self.activation in ACTIVATIONS else []
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for own in self.features for feature in own]
+
+    @property
+    def logs(self) -> list[int]:
+        """The targets that it learnt on a log scale."""
+        return [target for target, steps in enumerate(self.results) if steps[-1] == ("exp",)]
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        graph = Graph(features.shape[1])
+        graph.each(self.add_members(graph, 0, 1), list(enumerate(self.results)))
+        return evaluate(graph.operations, {0: features})[-1]
+
+    def sway(self, rows: np.ndarray) -> np.ndarray:
+        """How far each input moves the members' first layer over ``read``'s rows. The largest is 1."""
+        z = encode_rows(self.features, rows[:: 1 + len(rows) // 1_000])
+        z -= z.mean(axis=0)
+        weights = np.vstack([member[0].weight for member in self.members]).astype(float)
+        cuts = np.cumsum(list(map(len, self.features)))[:-1]
+        pairs = zip(np.hsplit(z, cuts), np.hsplit(weights, cuts), strict=True)
+        moves = np.sqrt([max(np.sum(own.T @ own * (weight.T @ weight)), 0) for own, weight in pairs])
+        return moves / (moves.max() or 1)
+
+    def add_members(self, graph: Graph, features: int, first: int) -> int:
+        """Add the members, numbered from ``first``, and their mean."""
+        outputs, count = [], len(self.results)
+        for m, member in enumerate(self.members, first):
+            sizes = [member[0].weight.shape[1], *(len(layer.bias) for layer in member)]
+            kind = "Network" if self.networks else "Polynomial"
+            graph.part, signal = f"{kind} {m} ({'-'.join(map(str, sizes))})", features
+            for depth, layer in enumerate(member[:-1], 1):
+                signal = graph.add(
+                    self.activation, graph.add("dense", signal, *layer), symbol=f"h{m}_{depth}_"
+                )
+            net = graph.add("dense", signal, *member[-1], symbol=f"n{m}_" * (self.output == "softmax"))
+            outputs.append(graph.add(self.output, net, symbol=f"o{m}_"))
+        graph.part = "Result"
+        return graph.add(
+            "standardise", graph.add("sum", outputs), [0.0] * count, [float(len(outputs))] * count
+        )

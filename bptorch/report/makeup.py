@@ -1,0 +1,68 @@
+"""What a model is made of, a line for each thing that it has beyond one plain ensemble."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bptorch.model.fitted import Model
+from bptorch.model.inputs import Feature
+from bptorch.record import FitRecord
+from bptorch.tables.table import counted, listing
+
+_SILENT = 0.05  # of the strongest input's sway over the networks
+_NAMED = 6
+
+
+def makeup(fit: FitRecord) -> dict[str, str]:
+    model = fit.model
+    shares = (f"{part.name} {part.share:.0%}" for part in sorted(model.parts, key=lambda part: -part.share))
+    return {
+        "Blend": ", ".join(shares) * (len(model.parts) > 1),
+        "Ramps": _ramps(model),
+        "Log": _logs(model),
+        "Lasso": _silenced(fit),
+        "Linear": _polynomials(model),
+    }
+
+
+def _with(model: Model, wanted: Callable[[Feature], bool]) -> dict[str, int]:
+    """For each input that has such features, the most in any part."""
+    counts = np.max([[sum(map(wanted, own)) for own in part.features] for part in model.parts], axis=0)
+    return {name: count for name, count in zip(model.input_names, counts.tolist(), strict=True) if count}
+
+
+def _ramps(model: Model) -> str:
+    ramps = _with(model, lambda feature: feature.name.rpartition(" ")[0].endswith(", ramp"))
+    return (
+        f"up to {max(ramps.values())} along each of {counted(len(ramps), 'input')}, for sharp bends"
+        if ramps
+        else ""
+    )
+
+
+def _logs(model: Model) -> str:
+    targets = sorted({target for part in model.parts for target in part.logs})
+    inputs = _with(model, lambda feature: any(step[0] == "log" for step in feature.steps))
+    if not (names := [*(model.targets.names[target] for target in targets), *inputs]):
+        return ""
+    where = " in part of the blend" * (len(model.parts) > 1)
+    return f"a log scale{where} for {listing(names, _NAMED)}" + "; intervals are shares of the value" * bool(
+        model.relative
+    )
+
+
+def _silenced(fit: FitRecord) -> str:
+    if fit.sway is None:
+        return ""
+    inputs = zip(fit.model.inputs, fit.sway, strict=True)
+    idle = [item.name for item, sway in inputs if item.features and sway < _SILENT]
+    return (
+        f"all but silenced {listing(idle, _NAMED)}"
+        if idle
+        else "kept the weights small, and silenced no input"
+    )
+
+
+def _polynomials(model: Model) -> str:
+    share = sum(part.share for part in model.parts if not part.networks)
+    return f"{share:.0%} of the blend is least squares, not networks" if share else ""

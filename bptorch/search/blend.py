@@ -1,0 +1,107 @@
+"""``model.hidden=auto`` and ``solver=auto``: fit each recipe's part, and blend the parts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bptorch.errors import TooLargeError
+from bptorch.model.shaping import Shape
+from bptorch.record import FitRecord, Search, Trial
+from bptorch.search.further import further_recipes
+from bptorch.search.recipes import Recipe, is_shaped, usual_recipes
+from bptorch.search.shares import relative_targets, shares
+from bptorch.settings import FitSettings
+from bptorch.training.assembly import Fitted, assemble
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.polynomials import MOST_LINEAR, MOST_QUADRATIC, polynomial
+from bptorch.training.recoding import Coding, log_targets, recoded
+from bptorch.training.runner import MAIN, Runner
+from bptorch.training.stages import pruning, refit
+from bptorch.training.training_set import TrainingSet
+
+
+def blend(rows: TrainingSet, settings: FitSettings, runner: Runner, notes: list[str]) -> FitRecord:
+    tried, refits = _networks(rows, settings, runner)
+    if not any(map(_is_judged, tried)):
+        return assemble([max(tried, key=lambda one: len(one.part.members))], notes=notes)
+    if is_shaped(rows, settings) and settings.model.linear:
+        tried += _polynomials(rows, settings)
+    errors = {one.part.name: rows.error(one.validation) for one in tried if one.validation is not None}
+    usable = list(filter(_is_judged, tried))
+    if settings.model.members == 1 or settings.model.combine == "best":
+        usable = [min(usable, key=lambda one: errors[one.part.name])]
+    relative = relative_targets(usable, rows)
+    found = dict(zip((one.part.name for one in usable), shares(usable, rows, relative), strict=True))
+
+    chosen = []
+    for one in sorted(usable, key=lambda one: (one.ensemble is None, -found[one.part.name])):
+        if share := found[name := one.part.name]:
+            if one.ensemble and refits[name]:
+                refit(one.ensemble, refits[name], runner)
+                one = Fitted.of(one.ensemble, name)
+            chosen.append(one._replace(part=replace(one.part, share=share)))
+    record = assemble(chosen, notes=notes, relative=relative)
+    trials = [_trial(one, errors.get(one.part.name, np.inf), found.get(one.part.name, 0.0)) for one in tried]
+    trials.sort(key=lambda trial: (-(trial.share or 0), trial.error))
+    verdict = (
+        f"The shares were fitted to the validation errors. The blend's is {record.validation_error:.4g}."
+    )
+    kind = "auto" if settings.solver.name == "auto" else "blend"
+    return replace(record, search=Search(kind, rows.measure, trials, verdict))
+
+
+def _is_judged(one: Fitted) -> bool:
+    """A member that diverged leaves its fold without values."""
+    return one.ensemble is None or len(one.ensemble.healthy) == one.ensemble.network.members
+
+
+def _networks(
+    rows: TrainingSet, settings: FitSettings, runner: Runner
+) -> tuple[list[Fitted], dict[str, float]]:
+    """Each recipe that is not too large, as far as time allows; and its ``refit``."""
+    tried, refits = list[Fitted](), {}
+    for recipe in _recipes(rows, settings, tried):
+        if tried and runner.halts():
+            break
+        own = recoded(rows, recipe.coding, settings) if recipe.coding else rows
+        try:
+            ensemble = Ensemble(own, recipe.settings, validates=True)
+        except TooLargeError:
+            if not tried:
+                raise
+            continue
+        runner.run(ensemble, recipe.name if tried else MAIN, pruning(recipe.settings))
+        tried.append(Fitted.of(ensemble, recipe.name)._replace(discount=recipe.discount))
+        refits[recipe.name] = recipe.refit
+    return tried, refits
+
+
+def _recipes(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
+    """Later ones may depend on what has been ``tried`` by then."""
+    if is_shaped(rows, settings):
+        yield from usual_recipes(rows, settings, tried)
+    if settings.solver.name == "auto":
+        yield from further_recipes(rows, settings, tried)
+
+
+def _polynomials(rows: TrainingSet, settings: FitSettings) -> Iterator[Fitted]:
+    if min(rows.x.shape) > MOST_LINEAR:
+        return
+    scales = [False, True] if log_targets(rows, settings) else [False]
+    for place, log in enumerate([True] if settings.model.log is True else scales):
+        own = recoded(rows, Coding(Shape(log=log), log), settings)
+        features = own.x.shape[1]
+        for quadratic in [False, True] if place == 0 and features <= MOST_QUADRATIC else [False]:
+            name = "log-" * log + ("quadratic" if quadratic else "linear")
+            yield polynomial(own, name, stepwise=False, quadratic=quadratic)
+            if features > (1 if quadratic else 2):
+                yield polynomial(own, f"stepwise {name}", stepwise=True, quadratic=quadratic)
+
+
+def _trial(one: Fitted, error: float, share: float) -> Trial:
+    outcome = "chosen" if share else "beaten" if _is_judged(one) else "diverged"
+    if one.ensemble:
+        return Trial.of(one.part.name, list(one.ensemble.network.sizes), error, outcome, share)
+    weights = sum(int(np.count_nonzero(array)) for layer in one.part.members[0] for array in layer)
+    return Trial(one.part.name, [], weights, error, outcome, share > 0, share)

@@ -1,0 +1,53 @@
+"""The nodes of one network whose work the others can take over, found for a whole layer at once."""
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from bptorch.model.graph import SLOPES
+from bptorch.model.part import Layer
+
+_PROBES = 512
+_RIDGE = 1e-7  # without it, survivors that are nearly alike would get huge opposite weights
+
+
+def probes(x: np.ndarray) -> np.ndarray:
+    """Where the outputs must hold: at rows and, as a few leave much free, at points between them."""
+    rng = np.random.default_rng(0)
+    if len(x) >= 4 * _PROBES:
+        return x[rng.choice(len(x), 4 * _PROBES, replace=False)]
+    first, second = x[rng.integers(len(x), size=(2, _PROBES))]
+    return np.vstack([x, first + rng.uniform(0, 0.5, (_PROBES, 1)).astype(x.dtype) * (second - first)])
+
+
+def without_redundant(
+    layers: list[Layer], activation: str, output: str, x: np.ndarray, allowed: float
+) -> tuple[list[Layer], list[np.ndarray]]:
+    """The network that is left, and each hidden layer's removed nodes.
+
+    Its outputs at ``x`` change by a mean sum of squares of about ``allowed``. A pivoted Cholesky
+    factorisation ranks a layer's nodes by what each adds to those before it.
+    """
+    signals = [x]
+    for depth, layer in enumerate(layers, start=1):
+        signals.append(layer.outputs(output if depth == len(layers) else activation, signals[-1]))
+    # With a random sign for each output and row, one backward pass estimates the effect on all outputs.
+    slopes = np.random.default_rng(0).choice(np.array([-1, 1], x.dtype), signals[-1].shape)
+    (slopes,), thinned, removed = SLOPES[output](slopes, signals[-1], None), list(layers), list[np.ndarray]()
+    for depth in reversed(range(len(layers) - 1)):
+        slopes, out = slopes @ layers[depth + 1].weight, signals[depth + 1].astype(float)
+        effects, means = np.sqrt(np.square(slopes).mean(axis=0)) + 1e-12, out.mean(axis=0)
+        gram = (out - means).T @ (out - means) / len(x)
+        factor, order, rank, _ = dpstrf(gram * np.outer(effects, effects))
+        losses = np.square(np.triu(factor)[:rank]).sum(axis=1)[::-1].cumsum()
+        count = max(int((losses > allowed / (len(layers) - 1)).sum()), 1)
+        kept, gone = np.sort(order[:count] - 1), np.sort(order[count:] - 1)
+        shares = np.linalg.solve(gram[np.ix_(kept, kept)] + _RIDGE * np.eye(count), gram[np.ix_(kept, gone)])
+        (weight, bias), (own_weight, own_bias) = thinned[depth + 1], thinned[depth]
+        thinned[depth + 1] = Layer(
+            weight[:, kept] + weight[:, gone] @ shares.T,
+            bias + weight[:, gone] @ (means[gone] - means[kept] @ shares),
+        )
+        thinned[depth] = Layer(own_weight[kept], own_bias[kept])
+        removed.insert(0, gone)
+        (slopes,) = SLOPES[activation](slopes, signals[depth + 1], None)
+    return thinned, removed

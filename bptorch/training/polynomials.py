@@ -1,0 +1,74 @@
+"""The parts of a blend that need no training: linear and quadratic least squares."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bptorch.model.part import Layer
+from bptorch.model.ridge import CLASS_GAIN, ridge_layer
+from bptorch.training.assembly import Fitted
+from bptorch.training.calibration import tempered
+from bptorch.training.training_set import TrainingSet
+
+MOST_LINEAR, MOST_QUADRATIC = 1_000, 12  # features, or for the first rows if those are fewer
+_MOST_CELLS, _FEWEST_ROWS = 200_000, 1_000  # of the rows that are learnt
+_MOST_TERMS = 30
+_UNAVERAGED = 1.03
+
+
+def polynomial(rows: TrainingSet, name: str, stepwise: bool, quadratic: bool) -> Fitted:
+    """Ridge regression on all terms, or on those that ``stepwise`` regression picks. Each fold has one."""
+    count = rows.x.shape[1]
+    left, right = np.triu_indices(count + 1 if quadratic else 0)  # the feature after the last is 1
+    used = np.arange(
+        0, len(rows.x), 1 + len(rows.x) // max(_MOST_CELLS // max(count, len(left)), _FEWEST_ROWS)
+    )
+    terms, t, weights = (one[used].astype(float) for one in (rows.x, rows.t, rows.weights))
+    if quadratic:
+        terms = np.column_stack([terms, np.ones(len(terms))])
+        terms = terms[:, left[:-1]] * terms[:, right[:-1]]
+    gain = CLASS_GAIN if rows.coding.task == "classification" else 1
+
+    def member(weights: np.ndarray) -> list[Layer]:
+        learnt, weight = weights > 0, np.zeros((t.shape[1], terms.shape[1]))
+        if not learnt.any():
+            return member(np.ones(len(t)))
+        a, wanted, weights = terms[learnt], t[learnt], weights[learnt]
+        chosen = _forward_selection(a, np.nan_to_num(wanted), weights) if stepwise else slice(None)
+        weight[:, chosen], bias = ridge_layer(a[:, chosen], wanted, weights)
+        if quadratic:
+            forms = np.zeros((len(bias), count + 1, count + 1))
+            forms[:, left, right] = gain * np.column_stack([weight, bias])
+            return _squares(forms)
+        return [Layer(gain * weight, gain * bias)]
+
+    part = replace(rows.coding.parts[0], activation="square" if quadratic else "linear")
+    rows, folds = replace(rows, coding=replace(rows.coding, parts=[part])), np.unique(rows.folds).tolist()
+    validation = rows.out_of_fold([member(weights * (rows.folds[used] != fold)) for fold in folds], folds)
+    part = replace(rows.part([member(weights)]), name=name)
+    part, validation = tempered(part, rows, validation) if gain > 1 else (part, validation)
+    return Fitted(part, validation, discount=_UNAVERAGED)
+
+
+def _forward_selection(a: np.ndarray, t: np.ndarray, weights: np.ndarray) -> list[int]:
+    """Adds the term that explains most, while that is more than the best of so many would by chance."""
+    a, t = ((one - np.average(one, axis=0, weights=weights)) * np.sqrt(weights)[:, None] for one in (a, t))
+    chosen, least = list[int](), 1e-8 * np.square(a).sum(axis=0) + 1e-12
+    bar = (2 + 2 * np.log(a.shape[1]) / t.shape[1]) / len(a)
+    while len(chosen) < min(max(len(a) // 3, 1), a.shape[1], _MOST_TERMS):
+        lengths = np.einsum("rc,rc->c", a, a)
+        gains = np.square(a.T @ t).sum(axis=1) / np.where(lengths > least, lengths, np.inf)
+        if chosen and gains.max() <= -np.expm1(-bar) * np.square(t).sum() + 1e-12:
+            break
+        chosen.append(int(gains.argmax()))
+        unit = a[:, chosen[-1]] / np.sqrt(lengths[chosen[-1]] or 1)
+        a, t = a - np.outer(unit, unit @ a), t - np.outer(unit, unit @ t)
+    return chosen
+
+
+def _squares(forms: np.ndarray) -> list[Layer]:
+    """Each output's quadratic form of the features and 1, as a weighted sum of squares along its axes."""
+    spectra, axes = np.linalg.eigh((forms + forms.swapaxes(1, 2)) / 2)
+    nodes = axes.swapaxes(1, 2).reshape(-1, forms.shape[1])
+    return [Layer(nodes[:, :-1], nodes[:, -1]), Layer(block_diag(*spectra), np.zeros(len(forms)))]
