@@ -26,15 +26,13 @@ def fit(
 ) -> FitRecord:
     """Learn the dataset's training rows. ``select`` turns input selection on."""
     runner, notes = runner or Runner(), unused_settings(settings)
-    runner.begin(settings.stop.time_budget)
+    distils, budget = settings.model.combine == "distil", settings.stop.time_budget
+    runner.begin(budget and budget / (1 + distils))
     try:
-        distils, rows = settings.model.combine == "distil", TrainingSet.of(dataset, settings)
+        rows = TrainingSet.of(dataset, settings)
         record = _train(rows, teacher_settings(settings) if distils else settings, select, runner, notes)
-        if distils and not runner.halts():
-            if record.model.input_names != rows.coding.input_names:
-                rows = TrainingSet.of(
-                    replace(dataset, inputs=dataset.inputs[record.model.input_names]), settings
-                )
+        if distils:
+            runner.begin(budget and budget / 2)
             record = distil(record, rows, settings, runner)
     except torch.OutOfMemoryError as error:
         raise InputError(

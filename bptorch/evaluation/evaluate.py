@@ -148,7 +148,7 @@ def evaluate(
         contests=[
             contest
             for name, other in baselines.items()
-            if name not in (plain[-1], "blend")
+            if name != plain[-1]
             for contest in judge.contests(name, held[sound], values[held[sound]], other[sound])
         ],
         intervals=_intervals(judge, train[learnt], held, values, margins),

@@ -58,7 +58,10 @@ def _weight_tables(model: Model) -> list[str]:
     )
     below = _symbols("z", member[0].weight.shape[1])
     for depth, (weight, bias) in enumerate(member, 1):
-        nodes = _symbols(f"h1_{depth}_" if depth < len(member) else "o1_", len(bias))
+        nodes = _symbols(
+            f"h1_{depth}_" if depth < len(member) else "n1_" if model.output == "softmax" else "o1_",
+            len(bias),
+        )
         rows = [[f"{number:.6g}" for number in row] for row in np.column_stack([bias, weight])]
         cells = [["node", "bias", *below], *([node, *row] for node, row in zip(nodes, rows, strict=True))]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

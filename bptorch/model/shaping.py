@@ -19,6 +19,7 @@ class Shape(NamedTuple):
     log: bool = False  # whether skewed inputs go on a log scale
     powers: bool = False  # whether all positive ones do, as a power law needs
     reach: float = 0.0  # the standard deviations within which far values are drawn in; 0 leaves them
+    margin: float = 0.0  # or the multiple of an input's range, past its ends, at which they are cut off
 
 
 def skewness(values: np.ndarray) -> float:
@@ -37,14 +38,20 @@ def has_ramps(item: Input, values: np.ndarray) -> bool:
 
 def shaped(item: Input, values: np.ndarray, shape: Shape) -> list[tuple[Feature, float]]:
     """An input's features from its ``values`` in the training rows, each with its gain for a network."""
-    if not isinstance(item, NumberInput) or not has_ramps(item, values):
-        return [(one, _CATEGORY_GAIN if item.categories else _TWO_VALUES_GAIN) for one in item.features]
+    if not isinstance(item, NumberInput) or not item.features:
+        return [(one, _CATEGORY_GAIN) for one in item.features]
     known, name, centre, scale = values[~np.isnan(values)], item.name, item.centre, item.scale
     steps: Steps = [("fill", item.fill)]
-    if shape.log and (bend := _logarithm(known, shape.powers)):
-        steps, known = [("fill", float(np.median(known))), *bend], encode([Feature("", bend)], known)[:, 0]
+    ends, varied = np.array([item.low, item.high]), has_ramps(item, values)
+    if varied and shape.log and (bend := _logarithm(known, item.low, shape.powers)):
+        steps = [("fill", float(np.median(known))), *bend]
+        known, ends = (encode([Feature("", bend)], one)[:, 0] for one in (known, ends))
         (centre, scale), name = mean_and_spread(known), f"log {name}"
-    found = [(Feature(name, [*steps, ("standardise", centre, scale)]), 1.0)]
+    limits = ((ends - centre) / scale + shape.margin * np.ptp(ends / scale) * np.array([-1, 1])).tolist()
+    own = [*steps, ("standardise", centre, scale), *[("clip", *limits)] * bool(shape.margin)]
+    if not varied:
+        return [(Feature(name, own), _TWO_VALUES_GAIN)]
+    found = [(Feature(name, own), 1.0)]
     if shape.reach:
         found = [
             (Feature(name, [*steps, ("standardise", centre, shape.reach * scale), ("tanh",)]), shape.reach)
@@ -58,9 +65,9 @@ def shaped(item: Input, values: np.ndarray, shape: Shape) -> list[tuple[Feature,
     return found
 
 
-def _logarithm(values: np.ndarray, powers: bool) -> Steps:
+def _logarithm(values: np.ndarray, low: float, powers: bool) -> Steps:
     """The steps to a log scale, if that evens the values out. A column with zeros is shifted first."""
-    if (low := float(values.min())) < 0:
+    if low < 0:
         return []
     shift = 0.0 if low else float(np.quantile(values[values > 0], 0.25))
     logs = np.log(values + shift)

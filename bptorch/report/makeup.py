@@ -25,30 +25,31 @@ def makeup(fit: FitRecord) -> dict[str, str]:
     }
 
 
-def _with(model: Model, wanted: Callable[[Feature], bool]) -> dict[str, int]:
+def _with(model: Model, wanted: Callable[[str, Feature], bool]) -> dict[str, int]:
     """For each input that has such features, the most in any part."""
-    counts = np.max([[sum(map(wanted, own)) for own in part.features] for part in model.parts], axis=0)
-    return {name: count for name, count in zip(model.input_names, counts.tolist(), strict=True) if count}
+    names = model.input_names
+    each = [
+        [
+            sum(wanted(name, feature) for feature in own)
+            for name, own in zip(names, part.features, strict=True)
+        ]
+        for part in model.parts
+    ]
+    return {name: count for name, count in zip(names, np.max(each, axis=0).tolist(), strict=True) if count}
 
 
 def _ramps(model: Model) -> str:
-    ramps = _with(model, lambda feature: feature.name.rpartition(" ")[0].endswith(", ramp"))
-    return (
-        f"up to {max(ramps.values())} along each of {counted(len(ramps), 'input')}, for sharp bends"
-        if ramps
-        else ""
-    )
+    if not (ramps := _with(model, lambda name, feature: feature.name.startswith(f"{name}, ramp "))):
+        return ""
+    return f"up to {max(ramps.values())} an input, on {counted(len(ramps), 'input')}, for sharp bends"
 
 
 def _logs(model: Model) -> str:
     targets = sorted({target for part in model.parts for target in part.logs})
-    inputs = _with(model, lambda feature: any(step[0] == "log" for step in feature.steps))
+    inputs = _with(model, lambda _, feature: any(step[0] == "log" for step in feature.steps))
     if not (names := [*(model.targets.names[target] for target in targets), *inputs]):
         return ""
-    where = " in part of the blend" * (len(model.parts) > 1)
-    return f"a log scale{where} for {listing(names, _NAMED)}" + "; intervals are shares of the value" * bool(
-        model.relative
-    )
+    return f"a log scale{' in part of the blend' * (len(model.parts) > 1)} for {listing(names, _NAMED)}"
 
 
 def _silenced(fit: FitRecord) -> str:
@@ -56,13 +57,9 @@ def _silenced(fit: FitRecord) -> str:
         return ""
     inputs = zip(fit.model.inputs, fit.sway, strict=True)
     idle = [item.name for item, sway in inputs if item.features and sway < _SILENT]
-    return (
-        f"all but silenced {listing(idle, _NAMED)}"
-        if idle
-        else "kept the weights small, and silenced no input"
-    )
+    return f"the networks hardly use {listing(idle, _NAMED)}" if idle else "the networks use every input"
 
 
 def _polynomials(model: Model) -> str:
     share = sum(part.share for part in model.parts if not part.networks)
-    return f"{share:.0%} of the blend is least squares, not networks" if share else ""
+    return f"{share:.0%} of the blend is linear or quadratic least squares, not networks" if share else ""

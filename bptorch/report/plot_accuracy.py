@@ -39,7 +39,7 @@ def accuracy_plots(evaluation: Evaluation) -> Iterator[Plot]:
             first = Plot("forecast", "Forecast", caption, partial(_series, evaluation, target), True, True)
         scatter, residuals = (partial(one, evaluation, points, target) for one in (_scatter, _residuals))
         on_line = f"A perfect prediction lies on the line.{note}"
-        pattern = f"Actual minus predicted. A curve or a funnel is a pattern that the model misses.{note}"
+        pattern = f"Actual minus predicted. A curve is a pattern that the model misses.{note}"
         for plot in (
             first,
             Plot("predicted_actual", "Predicted against actual", on_line, scatter, main=True),
@@ -105,7 +105,10 @@ def _residuals(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int,
         ]
         for end, sign in enumerate((-1, 1)):
             reach = [sign * np.median(evaluation.margins[part, target, end]) / unit for part in parts]
-            (line,) = axes.plot(x, np.pad(reach, 1, "edge"), color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
+            y = np.pad(reach, 1, "edge")
+            if target in evaluation.fit.model.relative:  # a share of the prediction, out to both ends
+                y[[0, -1]] *= np.divide([x[0], x[-1]], [x[1], x[-2]])
+            (line,) = axes.plot(x, y, color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, f"typical {interval_label(evaluation)}"))
     side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 17)
     for split in rows:

@@ -35,7 +35,11 @@ def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
         measure += " Pruning makes it jump." if fit.removals else ""
         yield Plot("error", "Error against epochs", measure + each, partial(_error, evaluation), main=True)
     if fit.removals and _has(fit, "nodes"):
-        caption = "Each mark is a removed node, and shows its rule. A rise is a removal that was taken back."
+        caption = "Each mark is a removed node, and shows its rule. "
+        quick = all(removal.rule == "redundancy" for removal in fit.removals)
+        caption += (
+            "All went at once, when training ended." if quick else "A rise is a removal that was taken back."
+        )
         yield Plot("nodes", "Hidden nodes against epochs", caption + each, partial(_nodes, fit))
     if _has(fit, "rate"):
         caption = "The rate η at the end of each epoch."
@@ -54,7 +58,8 @@ def search_plots(evaluation: Evaluation) -> Iterator[Plot]:
     if search.kind == "size":
         yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
     else:
-        caption = "The error of each candidate alone. Those in orange make the model."
+        caption = "The error of each candidate alone. Those in orange make the "
+        caption += "blend that the network imitates." if evaluation.fit.teacher else "model."
         caption += portion(_MOST_TRIALS, len(search.trials), "candidates")
         yield Plot(
             "search",
@@ -175,7 +180,10 @@ def _sizes(search: Search, figure: Figure) -> None:
 def _candidates(search: Search, figure: Figure) -> None:
     trials = sorted(search.trials, key=lambda one: (not one.chosen, np.isnan(one.error), one.error))
     trials = trials[:_MOST_TRIALS]
-    names, errors = [shortened(one.name, 36) for one in trials], np.array([one.error for one in trials])
+    names, errors = (
+        [shortened(one.name, 36) + (f", {one.share:.0%}" if one.share else "") for one in trials],
+        np.array([one.error for one in trials]),
+    )
     unit, label = in_units(search.measure, errors)
     left = 0.25 + LETTER * max(map(width, names))
     axes = panel(figure, label, "", size=(4.7 - left, 0.2 * max(len(trials), 6)), left=left)

@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bptorch.data.cells import places
 from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.judge import Contest
 from bptorch.evaluation.scores import Scores
 from bptorch.record import FitRecord
 from bptorch.report.makeup import makeup
@@ -31,6 +34,7 @@ _RIVALS = {
     "quadratic": "A quadratic model does",
     "trees": "scikit-learn's trees do",
 }
+_COSTLY = 1.15  # times the RMSE of the blend, for the network that imitates it
 _MISSED = 0.5  # a recall below which a class is named
 _RARE = 0.75  # of an equal share of the rows
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
@@ -77,6 +81,8 @@ def _pruning(fit: FitRecord) -> str:
     if not rules:
         return ""
     total = sum(map(sum, _kept_starts(fit)))
+    if set(rules) == {"redundancy"}:
+        return f"removed {rules.total():,} of {total:,} hidden nodes, whose work the others took over"
     each = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
     return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
 
@@ -90,7 +96,7 @@ def _stop(fit: FitRecord) -> str:
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
     if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind != "size":
-        reason = "that is the most that these settings give a table of this size"
+        reason = "that is the limit for a table of this size"
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
 
 
@@ -179,6 +185,12 @@ def intervals(evaluation: Evaluation) -> list[str]:
             if low == high
             else f"typically +/- {number(half)} (+/- {number(low, 3)} to +/- {number(high, 3)}, by row)"
         )
+        model = evaluation.fit.model
+        if evaluation.margins is not None and (target := model.targets.names.index(name)) in model.relative:
+            below, above = np.nanmedian(
+                evaluation.margins[:, target] / evaluation.values[:, [target]], axis=0
+            )
+            size = f"typically from {percent(below)} below the prediction to {percent(above)} above"
         check = "" if coverage is None else f", which holds {percent(coverage)} of the {rows} rows"
         if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
             check += ": too narrow for new rows"
@@ -194,7 +206,17 @@ def warnings(evaluation: Evaluation) -> list[str]:
         fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
         if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
             lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
+    if any(one.rival == "blend" and _is_costly(one, evaluation) for one in evaluation.contests):
+        lines.append(
+            "The distilled network is much less accurate than the blend. Raise model.distil_weights, or leave "
+            "model.combine=distil out."
+        )
     return lines + _missed_classes(evaluation) + rivals(evaluation, alarming=True)
+
+
+def _is_costly(contest: Contest, evaluation: Evaluation) -> bool:
+    ours, theirs = math.inf if contest.ours is None else contest.ours, contest.theirs
+    return ours > _COSTLY * theirs if evaluation.classes is None else contest.clear
 
 
 def _missed_classes(evaluation: Evaluation) -> list[str]:

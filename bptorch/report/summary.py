@@ -18,7 +18,7 @@ _WIDEST_CELL = 48
 def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
     fit = evaluation.fit
     blocks = [[f"{heading:<9}{text}" for heading, text in sentences.facts(evaluation).items()] + fit.notes]
-    if fit.search is not None and fit.search.kind != "blend":  # which has its line above
+    if fit.search is not None and fit.search.kind != "blend" and not fit.teacher:  # the page has those
         blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
     blocks.append(_scores(evaluation))
     blocks.append(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from lightning.pytorch.callbacks import Checkpoint
 
 from bptorch.errors import TooLargeError
 from bptorch.model.shaping import Shape
@@ -20,6 +21,8 @@ from bptorch.training.runner import MAIN, Runner
 from bptorch.training.stages import pruning, refit
 from bptorch.training.training_set import TrainingSet
 
+_LINEAR_MARGIN, _QUADRATIC_MARGIN = 2.0, 0.5  # how far past an input's range a polynomial is trusted
+
 
 def blend(rows: TrainingSet, settings: FitSettings, runner: Runner, notes: list[str]) -> FitRecord:
     tried, refits = _networks(rows, settings, runner)
@@ -27,8 +30,10 @@ def blend(rows: TrainingSet, settings: FitSettings, runner: Runner, notes: list[
         return assemble([max(tried, key=lambda one: len(one.part.members))], notes=notes)
     if is_shaped(rows, settings) and settings.model.linear:
         tried += _polynomials(rows, settings)
-    errors = {one.part.name: rows.error(one.validation) for one in tried if one.validation is not None}
     usable = list(filter(_is_judged, tried))
+    values = np.array([one.validation for one in usable])
+    values[:, np.isnan(values).any(axis=0)] = np.nan  # with few members, networks do not cover every fold
+    errors = {one.part.name: rows.error(own) for one, own in zip(usable, values, strict=True)}
     if settings.model.members == 1 or settings.model.combine == "best":
         usable = [min(usable, key=lambda one: errors[one.part.name])]
     relative = relative_targets(usable, rows)
@@ -41,11 +46,16 @@ def blend(rows: TrainingSet, settings: FitSettings, runner: Runner, notes: list[
                 refit(one.ensemble, refits[name], runner)
                 one = Fitted.of(one.ensemble, name)
             chosen.append(one._replace(part=replace(one.part, share=share)))
+    if len(chosen) > 1 and any(isinstance(one, Checkpoint) for one in runner.callbacks):
+        notes = [
+            *notes,
+            "ModelCheckpoint saved only the blend's first ensemble. To save all, set model.blend=false.",
+        ]
     record = assemble(chosen, notes=notes, relative=relative)
     trials = [_trial(one, errors.get(one.part.name, np.inf), found.get(one.part.name, 0.0)) for one in tried]
     trials.sort(key=lambda trial: (-(trial.share or 0), trial.error))
     verdict = (
-        f"The shares were fitted to the validation errors. The blend's is {record.validation_error:.4g}."
+        f"The blend's shares were fitted to the validation errors. Its own is {record.validation_error:.4g}."
     )
     kind = "auto" if settings.solver.name == "auto" else "blend"
     return replace(record, search=Search(kind, rows.measure, trials, verdict))
@@ -90,10 +100,13 @@ def _polynomials(rows: TrainingSet, settings: FitSettings) -> Iterator[Fitted]:
         return
     scales = [False, True] if log_targets(rows, settings) else [False]
     for place, log in enumerate([True] if settings.model.log is True else scales):
-        own = recoded(rows, Coding(Shape(log=log), log), settings)
-        features = own.x.shape[1]
+        features = rows.x.shape[1]
         for quadratic in [False, True] if place == 0 and features <= MOST_QUADRATIC else [False]:
-            name = "log-" * log + ("quadratic" if quadratic else "linear")
+            shape = Shape(log=log, margin=_QUADRATIC_MARGIN if quadratic else _LINEAR_MARGIN)
+            own, name = (
+                recoded(rows, Coding(shape, log), settings),
+                "log-" * log + ("quadratic" if quadratic else "linear"),
+            )
             yield polynomial(own, name, stepwise=False, quadratic=quadratic)
             if features > (1 if quadratic else 2):
                 yield polynomial(own, f"stepwise {name}", stepwise=True, quadratic=quadratic)

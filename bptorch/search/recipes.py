@@ -87,9 +87,13 @@ def ramp_count(rows: TrainingSet, settings: FitSettings, wanted: float) -> int:
     """As many as the table's width and length leave room for."""
     if settings.model.ramps != "auto":
         return int(settings.model.ramps)
-    inputs = sum(map(has_ramps, rows.coding.inputs, rows.numbers.T)) or 1
+    inputs = _ramped(rows) or 1
     count = int(min(max(wanted, 4), _MOST_RAMPS, min(_ALL_RAMPS, _RAMP_CELLS / len(rows.x)) / inputs))
     return count if count >= _FEWEST_RAMPS else 0
+
+
+def _ramped(rows: TrainingSet) -> int:
+    return sum(map(has_ramps, rows.coding.inputs, rows.numbers.T))
 
 
 def best_networks(rows: TrainingSet, tried: list[Fitted]) -> tuple[float, Fitted | None]:
@@ -101,10 +105,11 @@ def best_networks(rows: TrainingSet, tried: list[Fitted]) -> tuple[float, Fitted
 def relevance(rows: TrainingSet, tried: list[Fitted]) -> np.ndarray | None:
     """A gain for each input, from its sway over the best networks so far."""
     _, best = best_networks(rows, tried)
-    if best is None or len(rows.x) < _ROWS_AN_INPUT * len(rows.coding.inputs):
+    used = [bool(item.features) for item in rows.coding.inputs]
+    if best is None or len(rows.x) < _ROWS_AN_INPUT * sum(used):
         return None
     gains = np.sqrt(best.part.sway(rows.numbers) + 0.01)
-    return gains / np.sqrt(np.square(gains).mean())
+    return gains / np.sqrt(np.square(gains[used]).mean())
 
 
 def with_logs(coding: Coding, settings: FitSettings) -> Coding:
@@ -149,7 +154,7 @@ def backprop(
         solver, batch_size=known.batch_size, momentum=known.momentum, rate=rate, lasso=lasso, decay=decay
     )
 
-    features = rows.x.shape[1] + (coding.shape.ramps * len(rows.coding.inputs) if coding else 0)
+    features = rows.x.shape[1] + (coding.shape.ramps * _ramped(rows) if coding else 0)
     epochs = min(max(_PASSED_ROWS / count, _FEWEST_EPOCHS), _MOST_EPOCHS) * work * min(max(batch / 32, 1), 8)
     epochs /= math.sqrt(
         max(count / _LARGE_TABLE, 1) * max(weight_count([features, *hidden, outputs]) / _LARGE_NETWORK, 1)

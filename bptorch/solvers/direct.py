@@ -102,12 +102,9 @@ class Direct(Solver):
                     return layers + exact
                 self.singular[member] = True
             if self.settings.relevance and depth == 1:
-                weight, bias = scaled_nodes(
-                    x, np.nan_to_num(t - np.nanmean(t, axis=0)), self.weight, nodes, rng
-                )
-                layers.append(
-                    Layer(_RISE[self.network.activation] * weight, _RISE[self.network.activation] * bias)
-                )
+                known = np.nan_to_num(t)
+                drawn = scaled_nodes(x, known - known.mean(axis=0), self.weight, nodes, rng)
+                layers.append(Layer(*(_RISE[self.network.activation] * array for array in drawn)))
             else:
                 layers.append(nodes_between(x, _steep_pairs(x, np.nan_to_num(t), nodes, rng), rise))
             x = self._outputs(x, layers[-1])

@@ -7,6 +7,7 @@ from scipy.linalg import block_diag
 
 from bptorch.model.part import Layer
 from bptorch.model.ridge import CLASS_GAIN, ridge_layer
+from bptorch.model.shaping import has_ramps
 from bptorch.training.assembly import Fitted
 from bptorch.training.calibration import tempered
 from bptorch.training.training_set import TrainingSet
@@ -21,6 +22,12 @@ def polynomial(rows: TrainingSet, name: str, stepwise: bool, quadratic: bool) ->
     """Ridge regression on all terms, or on those that ``stepwise`` regression picks. Each fold has one."""
     count = rows.x.shape[1]
     left, right = np.triu_indices(count + 1 if quadratic else 0)  # the feature after the last is 1
+    owners = np.repeat(np.arange(len(rows.coding.inputs)), list(map(len, rows.coding.parts[0].features)))
+    owners, curved = np.append(owners, -1), [*map(has_ramps, rows.coding.inputs, rows.numbers.T), True]
+    # Within a category or a column of two values, a product says nothing new, and is wrong for an empty cell.
+    left, right = (
+        one[(owners[left] != owners[right]) | np.take(curved, owners[left])] for one in (left, right)
+    )
     used = np.arange(
         0, len(rows.x), 1 + len(rows.x) // max(_MOST_CELLS // max(count, len(left)), _FEWEST_ROWS)
     )

@@ -14,7 +14,11 @@ from bptorch.model.targets import Targets
 from bptorch.settings import FitSettings
 from bptorch.training.training_set import TrainingSet
 
-_SAMPLE = 20_000  # rows that the features are fitted to
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = (
+    20_000,
+    2_000_000,
+    1_000,
+)  # of the rows that the features are fitted to
 _CHUNK_VALUES = 2**20
 _SKEWED = 0.8
 _PILE = 0.03  # the share of the rows at a target's end that makes it a limit, as 0% and 100% are
@@ -60,7 +64,8 @@ def coded_as_set(rows: TrainingSet, settings: FitSettings) -> TrainingSet:
 
 def recoded(rows: TrainingSet, coding: Coding, settings: FitSettings) -> TrainingSet:
     model, logs = rows.coding, log_targets(rows, settings)
-    sample = rows.numbers[:: -(-len(rows.numbers) // _SAMPLE)]
+    most = np.clip(_MOST_CELLS // rows.x.shape[1], _FEWEST_ROWS, _MOST_ROWS)
+    sample = rows.numbers[np.sort(np.random.default_rng([settings.seed, 8]).permutation(len(rows.x))[:most])]
     shape = coding.shape._replace(powers=coding.log and bool(logs))
     found = [shaped(item, values, shape) for item, values in zip(model.inputs, sample.T, strict=True)]
     features = [[feature for feature, _ in own] for own in found]

@@ -51,7 +51,11 @@ def unfinished(train, mine):
 def test_our_callbacks_and_loggers(train):
     words = ["callbacks=[early_stopping,model_checkpoint]", "logger=[tensorboard,csv]", "prune=none"]
     metrics = train(
-        "run", *words, "callbacks.early_stopping.patience=4", "callbacks.early_stopping.min_delta=9"
+        "run",
+        *words,
+        "model.blend=false",
+        "callbacks.early_stopping.patience=4",
+        "callbacks.early_stopping.min_delta=9",
     )
     assert (metrics["epochs"], metrics["stop_reason"]) == (5, "callback")
     assert pd.read_csv("run/csv/version_0/metrics.csv").val_loss.count() == 5
@@ -60,7 +64,9 @@ def test_our_callbacks_and_loggers(train):
 
 
 def test_a_users_checkpoint_is_never_that_of_a_round_of_cross_validation(train):
-    train("run", "callbacks=model_checkpoint", "data.cross_validate=3", "prune=none", "stop.max_epochs=9")
+    words = ["callbacks=model_checkpoint", "prune=none", "stop.max_epochs=9"]
+    assert any("only the blend's first" in note for note in train("blend", *words)["notes"])
+    train("run", *words, "data.cross_validate=3", "model.blend=false")
     (best,) = Path("run/checkpoints").glob("*.ckpt")
     assert BPModule.load_from_checkpoint(best).to_model().to_bytes() == load("run").to_bytes()
 

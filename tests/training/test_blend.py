@@ -36,8 +36,8 @@ def fitted_and_error(formula, rows, inputs, settings):
     return record, np.sqrt(np.mean(np.square(record.model.predict(x) - y.y)))
 
 
-def stairs(x, noise):
-    return np.floor(5 * x[:, 0]) % 2 + x[:, 1] + 0.05 * noise
+def ripples(x, noise):
+    return np.sin(40 * x[:, 0]) + x[:, 1] + 0.1 * noise
 
 
 def friedman(x, noise):
@@ -50,10 +50,10 @@ def friedman(x, noise):
     )
 
 
-def test_ramps_follow_steps_that_a_plain_network_blurs(settings):
-    record, error = fitted_and_error(stairs, 400, 3, settings())
-    assert error < 0.85 * fitted_and_error(stairs, 400, 3, settings(model_ramps=0))[1]
-    assert "each of 3 inputs" in makeup(record)["Ramps"]
+def test_ramps_follow_fine_detail(settings):
+    record, error = fitted_and_error(ripples, 600, 3, settings())
+    assert error < 0.7 * fitted_and_error(ripples, 600, 3, settings(model_ramps=0))[1]
+    assert "on 3 inputs" in makeup(record)["Ramps"]
 
 
 def test_idle_inputs_are_silenced_and_named(settings):
@@ -71,20 +71,24 @@ def test_two_inputs_of_400_are_found_from_50_rows(settings):
     assert error < 1.3 * np.sqrt(np.mean(np.square(LassoCV().fit(x, y.y).predict(new_x) - new_y.y)))
 
 
-def test_a_power_law_stays_positive_and_is_right_in_every_decade(settings):
+@pytest.mark.parametrize("combine", ["average", "distil"])
+def test_a_power_law_stays_positive_and_is_right_in_every_decade(settings, combine):
     def rows(count, seed):
         x, noise = table(lambda x, noise: noise, count, 3, seed)
         x = 10 ** (2 * x - 1)
         return x, (x.x0**2 * x.x1 / np.sqrt(x.x2) * np.exp(0.1 * noise.y)).to_frame("y")
 
-    record, (x, y) = fit(Dataset.of(*rows(200, 0), "regression"), settings()), rows(2_000, 1)
+    record, (x, y) = (
+        fit(Dataset.of(*rows(200, 0), "regression"), settings(model_combine=combine, stop_max_epochs=100)),
+        rows(2_000, 1),
+    )
     model = load(record.model.to_bytes())
     low, high = model.predict_interval(x)
     assert np.median(np.abs(model.predict(x) / y.y - 1)) < 0.09
     assert low.min() > 0 and (model.predict_interval(-x)[0] > 0).all()
     for part in np.array_split(np.argsort(y.y.to_numpy()), 4):
         assert 0.8 < ((low <= y.y) & (y.y <= high)).to_numpy()[part].mean() < 0.98
-    assert "intervals are shares" in makeup(record)["Log"]
+    assert "y, x0, x1" in makeup(record)["Log"] and model.relative == [0]
 
 
 def test_a_designed_experiment_gets_its_quadratic(settings):
@@ -98,6 +102,21 @@ def test_a_designed_experiment_gets_its_quadratic(settings):
         part.networks
         for part in fitted_and_error(formula, 30, 4, settings(model_linear=False))[0].model.parts
     )
+
+
+def test_a_polynomial_does_not_follow_a_far_input(settings):
+    model = fitted_and_error(
+        lambda x, noise: x[:, 0] ** 2 + x[:, 1] + 0.01 * noise, 40, 2, settings(stop_max_epochs=9)
+    )[0].model
+    assert not model.parts[-1].networks
+    assert np.abs(model.predict([[300, 300], [1e200, -1e200]])).max() < 6
+
+
+def test_a_rare_value_that_the_features_sample_misses(settings):
+    x, y = table(lambda x, noise: x[:, 0] + noise, 60_000, 2)
+    x["x1"] = np.r_[-1, 1, np.zeros(len(x) - 2)]
+    rows = TrainingSet.of(Dataset.of(x, y, "regression"), settings(model_guard=False))
+    assert np.isfinite(recoded(rows, Coding(Shape(4, log=True)), settings()).x).all()
 
 
 def test_a_target_that_piles_up_at_a_limit_stays_within_it(settings):
@@ -139,7 +158,7 @@ def test_each_ingredient_is_a_setting_of_a_sized_network(settings):
     }
     record = fit(Dataset.of(x, y, "regression"), settings(**options))
     assert len(record.model.feature_names) == 8 and record.model.relative == [0]
-    assert makeup(record)["Lasso"] == "all but silenced x1"
+    assert makeup(record)["Lasso"] == "the networks hardly use x1"
     with pytest.raises(InputError, match="units"):
         fit(Dataset.of(x, y, "regression"), settings(**options, stop_sse=1.0))
 
@@ -256,3 +275,16 @@ def test_a_given_size_is_the_distilled_networks(wavy, settings):
     record = fit(Dataset.of(x, y > 0, "classification"), own)
     assert record.model.hidden == [[6]] and len(record.teacher.members) > 1
     assert (record.model.predict(x) == record.teacher.predict(x)).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "options", [{"stop_time_budget": 1e-9}, {"model_hidden": [60, 60], "prune_name": "none"}]
+)
+def test_distilling_always_gives_one_network(wavy, settings, options):
+    own = settings(model_combine="distil", stop_max_epochs=2, **options)
+    assert len(fit(Dataset.of(*wavy(), "regression"), own).model.members) == 1
+
+
+def test_without_folds_a_distilled_network_has_no_intervals(wavy, settings):
+    own = settings(model_combine="distil", stop_max_epochs=2, stop_patience=None, prune_name="none")
+    assert fit(Dataset.of(*wavy(), "regression"), own).model.residuals is None

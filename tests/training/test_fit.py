@@ -234,7 +234,11 @@ def test_fits_in_threads_leave_the_process_as_it_was(wavy, settings):
             second_started.wait()
 
     def train(*callbacks):
-        fit(Dataset.of(*wavy(), "regression"), settings(stop_max_epochs=2, model_blend=False), runner=Runner(callbacks))
+        fit(
+            Dataset.of(*wavy(), "regression"),
+            settings(stop_max_epochs=2, model_blend=False),
+            runner=Runner(callbacks),
+        )
 
     train()  # imports may add filters
     before, started, second_started = state(), Event(), Event()
