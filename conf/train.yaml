@@ -56,7 +56,6 @@ model:
   calibrate: true        # fit the probabilities and the intervals' widths to the out-of-fold errors
 
 solver:                  # each solver's own settings are in conf/solver/
-  relevance: false       # lm has a prior for each input, and direct a scale
   jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
 
 stop:

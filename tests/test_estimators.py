@@ -25,7 +25,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_in_a_pipeline_and_a_search():
-    pipeline = make_pipeline(StandardScaler(), BPClassifier(prune="none"))
+    pipeline = make_pipeline(StandardScaler(), BPClassifier([9], prune="none"))
     search = GridSearchCV(pipeline, {"bpclassifier__max_epochs": [1, 200]}, cv=3).fit(
         *load_iris(return_X_y=True)
     )

@@ -208,8 +208,8 @@ def warnings(evaluation: Evaluation) -> list[str]:
             lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
     if any(one.rival == "blend" and _is_costly(one, evaluation) for one in evaluation.contests):
         lines.append(
-            "The distilled network is much less accurate than the blend. Raise model.distil_weights, or leave "
-            "model.combine=distil out."
+            "The distilled network is much less accurate than the blend. Raise model.distil_weights, or "
+            "leave model.combine=distil out."
         )
     return lines + _missed_classes(evaluation) + rivals(evaluation, alarming=True)
 

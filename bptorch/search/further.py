@@ -84,17 +84,18 @@ def _backprops(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) ->
         else replace(settings, model=replace(settings.model, members=min(2 * settings.model.members, 65_536)))
     )
     steps = Coding(Shape(ramp_count(rows, settings, len(rows.x) ** 0.4), 0.2, reach=4))
-    yield backprop("steps", rows, more, steps, [32, 16, 16], 0.02, 0.02, seed=4, work=1 + large)
+    yield backprop("steps", rows, more, steps, [32, 16, 16], 0.02, 0.02, seed=4)
     focused = Coding(Shape(ramps, log=True, reach=4), True, relevance=relevance(rows, tried))
     yield backprop("focused", rows, more, focused, [32, 16, 16], 0.03, 0.02, seed=5, work=1.5)
     fine = Coding(Shape(ramps, 0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
-    hidden, work = ([64, 32, 32], 3) if large else ([48, 24, 24], 1)
+    smooth = _is_smooth(rows, tried)
+    hidden, work = ([64, 32, 32], 2.5) if large and not smooth else ([48, 24, 24], 1)
     yield backprop(
         "fine", rows, settings, fine, hidden, 0.01, 0.01, seed=6, step=0.01, init_scale=1, work=work
     )
-    if large:
+    if large and smooth:
         wide = Coding(Shape(reach=8), gain=1.5, relevance=relevance(rows, tried))
-        yield backprop("wide", rows, settings, wide, [64, 48, 32], 0.01, 0.05, seed=7, step=0.01, work=5)
+        yield backprop("wide", rows, settings, wide, [64, 48, 32], 0.01, 0.05, seed=7, step=0.01, work=4)
 
 
 def _direct(rows: TrainingSet, settings: FitSettings) -> Iterator[Recipe]:
@@ -112,7 +113,7 @@ def _levenbergs(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) -
     clean, members = _is_clean(rows, tried), settings.model.members
     work = min(max(_WORK_A_ROW * count, _LEAST_WORK), _MOST_WORK)
     large = shaped and count >= _LARGE_TABLE
-    if large and not _is_smooth(rows, tried):
+    if large and not (clean and _is_smooth(rows, tried)):
         return
     work *= _CLEAN_WORK if clean or not shaped else 1
     if settings.stop.time_budget:

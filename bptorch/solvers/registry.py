@@ -72,6 +72,7 @@ def unused_settings(settings: FitSettings) -> list[str]:
     defaults, given = flattened(FitSettings()), flattened(settings)
     prune, hidden, adapt = settings.prune.name, settings.model.hidden, settings.solver.adapt
     used = {key for solver in solvers_of(settings) for key in solver.uses}
+    used -= {"solver.relevance"} if settings.solver.name == "auto" else set()  # which always turns it on
     if "solver.start" in used and settings.solver.start == "iga":
         used |= set(Immune.uses)
     of_pruning = {f"prune.{key}" for key in PRUNINGS["both"] if key not in PRUNINGS[prune]}

@@ -1,2 +1,3 @@
-# Fixed hidden nodes, and a linear system for the output layer. Its one setting is solver.relevance.
+# Fixed hidden nodes, and a linear system for the output layer.
 name: direct
+relevance: false    # a scale for each input, chosen by the evidence

@@ -171,10 +171,10 @@ def test_cross_validation_scores_both_models_on_the_same_rounds(curved, make_fit
         Round(np.setdiff1d(np.arange(80), held), held, fit.model) for held in np.split(np.arange(80), 4)
     ]
     found = evaluate(curved, fit, 0, rounds).cross_validation
-    ours = [metrics.root_mean_squared_error(y[held], fit.model.predict(x[held])) for _, held, _ in rounds]
+    ours = [metrics.root_mean_squared_error(y[held], fit.model.predict(x[held])) for _, held, *_ in rounds]
     lines = [
         metrics.root_mean_squared_error(y[held], LinearRegression().fit(x[rows], y[rows]).predict(x[held]))
-        for rows, held, _ in rounds
+        for rows, held, *_ in rounds
     ]
     assert (found["mean"], found["std"]) == pytest.approx(
         (np.sqrt(np.mean(np.square(ours))), np.std(ours, ddof=1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bptorch import fit as fitting
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.evaluation.importance import importance, responses
 from bptorch.evaluation.probe import Probe
@@ -20,10 +21,14 @@ def mixed(make_dataset):
     )
 
 
-def test_a_probe_agrees_with_the_model(mixed, flowers, make_fit):
+def test_a_probe_agrees_with_the_model(mixed, flowers, make_fit, settings):
     trend = Layer(np.arange(10.0).reshape(2, 5), np.ones(2))
-    for dataset, changes in ((mixed, {"trend": trend}), (flowers, {"output": "softmax"})):
-        model, frame = replace(make_fit(dataset).model, **changes), dataset.inputs
+    classes = make_fit(flowers).model
+    for model, frame in (
+        (replace(make_fit(mixed).model, trend=trend), mixed.inputs),
+        (replace(classes, parts=[replace(classes.parts[0], output="softmax")]), flowers.inputs),
+        (fitting.fit(mixed, settings(stop_max_epochs=20)).model, mixed.inputs),
+    ):
         probe = Probe(model, frame)
         for position, name in enumerate(frame):
             expected = model.values(frame.assign(**{name: frame[name].to_numpy()[::-1]}))
