@@ -16,6 +16,7 @@ from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
 from bptorch.training.assembly import Fitted, assemble
 from bptorch.training.ensemble import needs_folds
+from bptorch.training.process_state import one_numpy_thread
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune, train
 from bptorch.training.training_set import TrainingSet
@@ -29,11 +30,12 @@ def fit(
     distils, budget = settings.model.combine == "distil", settings.stop.time_budget
     runner.begin(budget and budget / (1 + distils))
     try:
-        rows = TrainingSet.of(dataset, settings)
-        record = _train(rows, teacher_settings(settings) if distils else settings, select, runner, notes)
-        if distils:
-            runner.begin(budget and budget / 2)
-            record = distil(record, rows, settings, runner)
+        with one_numpy_thread():  # its matrices are small, and its idle threads would slow the solvers'
+            rows = TrainingSet.of(dataset, settings)
+            record = _train(rows, teacher_settings(settings) if distils else settings, select, runner, notes)
+            if distils:
+                runner.begin(budget and budget / 2)
+                record = distil(record, rows, settings, runner)
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "

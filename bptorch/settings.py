@@ -13,6 +13,7 @@ OUTPUTS = ("linear", "sigmoid", "tanh", "softmax")
 INITIALISATIONS = ("glorot", "nguyen_widrow", "uniform", "half_uniform", "gaussian", "spread", "normalised")
 RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
+MOST_MEMBERS = 65_536
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
 PRUNINGS = {  # with the settings that each uses
     "auto": ("width", "significance", "tolerance"),  # "redundant" in a blend, and otherwise "both"
@@ -110,7 +111,7 @@ class ModelSettings:
         check_choice("model.output", self.output, ("auto", *OUTPUTS))
         check_choice("model.init", self.init, ("auto", *INITIALISATIONS))
         check_number("model.init_scale", self.init_scale, 0, 100, "(]")
-        check_count("model.members", self.members, 1, 65_536)
+        check_count("model.members", self.members, 1, MOST_MEMBERS)
         check_choice("model.combine", self.combine, ("average", "best", "distil"))
         check_count("model.depth", self.depth, 1, 4, words=["auto"])
         check_count("model.ramps", self.ramps, 0, 64, words=["auto"])

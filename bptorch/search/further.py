@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bptorch.model.shaping import Shape
 from bptorch.nn.sizing import weight_count
 from bptorch.search.recipes import (
+    DEEP,
     Recipe,
     backprop,
     best_networks,
@@ -17,7 +19,7 @@ from bptorch.search.recipes import (
     relevance,
     with_logs,
 )
-from bptorch.settings import FitSettings
+from bptorch.settings import MOST_MEMBERS, FitSettings
 from bptorch.solvers.levenberg.solver import WEIGHTS
 from bptorch.training.assembly import Fitted
 from bptorch.training.recoding import Coding
@@ -34,7 +36,7 @@ _LM_EPOCHS, _FEWEST_LM_EPOCHS = 110, 30  # that its size is chosen to allow, and
 _RESIDUALS_A_WEIGHT = 1.5
 # Its ``refit`` and ``discount``. With little noise, its members' errors are mostly their own, and cancel.
 _CLEAN_LM, _NOISY_LM = (1.0, 0.85), (0.4, 0.98)
-_SMOOTH = 1.03
+_SMOOTH = 1.03  # times the lowest validation error
 
 
 def further_recipes(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
@@ -44,7 +46,7 @@ def further_recipes(rows: TrainingSet, settings: FitSettings, tried: list[Fitted
     else:
         epochs = max(_PLAIN_UPDATES // len(rows.x), 10)
         yield Recipe("bp", None, _with(settings, "bp", "auto", epochs))
-        yield backprop("bp in batches", rows, settings, None, [32, 16, 16], 0.02, 0.02, seed=1, work=3)
+        yield backprop(rows, settings, "bp in batches", None, DEEP, lasso=0.02, decay=0.02, seed=1, work=3)
     yield from _levenbergs(rows, settings, tried)
 
 
@@ -78,24 +80,20 @@ def _is_smooth(rows: TrainingSet, tried: list[Fitted]) -> bool:
 
 def _backprops(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
     large, ramps = len(rows.x) >= _LARGE_TABLE, ramp_count(rows, settings, 1.5 * len(rows.x) ** 0.4)
-    more = (
-        settings
-        if large
-        else replace(settings, model=replace(settings.model, members=min(2 * settings.model.members, 65_536)))
-    )
-    steps = Coding(Shape(ramp_count(rows, settings, len(rows.x) ** 0.4), 0.2, reach=4))
-    yield backprop("steps", rows, more, steps, [32, 16, 16], 0.02, 0.02, seed=4)
-    focused = Coding(Shape(ramps, log=True, reach=4), True, relevance=relevance(rows, tried))
-    yield backprop("focused", rows, more, focused, [32, 16, 16], 0.03, 0.02, seed=5, work=1.5)
-    fine = Coding(Shape(ramps, 0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
-    smooth = _is_smooth(rows, tried)
+    members = min(settings.model.members * (1 if large else 2), MOST_MEMBERS)
+    part = partial(backprop, rows, replace(settings, model=replace(settings.model, members=members)))
+    steps = Coding(Shape(ramp_count(rows, settings, len(rows.x) ** 0.4), width=0.2, reach=4))
+    yield part("steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4)
+    focused = Coding(Shape(ramps, log=True, reach=4), log=True, relevance=relevance(rows, tried))
+    yield part("focused", focused, DEEP, lasso=0.03, decay=0.02, seed=5, work=1.5)
+
+    part, smooth = partial(backprop, rows, settings, lasso=0.01, step=0.01), _is_smooth(rows, tried)
+    fine = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
     hidden, work = ([64, 32, 32], 2.5) if large and not smooth else ([48, 24, 24], 1)
-    yield backprop(
-        "fine", rows, settings, fine, hidden, 0.01, 0.01, seed=6, step=0.01, init_scale=1, work=work
-    )
+    yield part("fine", fine, hidden, decay=0.01, seed=6, init_scale=1, work=work)
     if large and smooth:
         wide = Coding(Shape(reach=8), gain=1.5, relevance=relevance(rows, tried))
-        yield backprop("wide", rows, settings, wide, [64, 48, 32], 0.01, 0.05, seed=7, step=0.01, work=4)
+        yield part("wide", wide, [64, 48, 32], decay=0.05, seed=7, work=4)
 
 
 def _direct(rows: TrainingSet, settings: FitSettings) -> Iterator[Recipe]:

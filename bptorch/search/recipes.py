@@ -6,6 +6,7 @@ Work is counted by formula and never by a clock, so that the seed fixes the resu
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,16 +18,15 @@ from bptorch.training.assembly import Fitted
 from bptorch.training.recoding import Coding
 from bptorch.training.training_set import TrainingSet, jitter_copies
 
+DEEP = [32, 16, 16]
 _PASSED_ROWS = 150_000  # that a member may learn from, if that makes from 75 to 1,000 epochs
 _FEWEST_EPOCHS, _MOST_EPOCHS = 75, 1_000
 _LARGE_TABLE = 10_000  # rows, past which the work grows only with their root
 _LARGE_NETWORK = 10_000  # weights, past which it does so with theirs
 _PATIENCE = 0.3  # of the epochs
 _BATCH, _MOMENTUM = 16, 0.9
-_STEP, _MOST_RATE = (
-    0.02,
-    0.05,
-)  # what one row moves the weights by in all, over its gradient; and the limit of η
+_STEP = 0.02  # what one row moves the weights by in all, over its gradient
+_MOST_RATE = 0.05  # at that step
 _MOST_RAMPS, _FEWEST_RAMPS, _ALL_RAMPS, _RAMP_CELLS = 24, 3, 480, 20_000_000
 _FEW_ROWS = 3_000
 _ROWS_FOR_SPARSE = 60  # for each feature, under which idle inputs do real harm
@@ -58,29 +58,20 @@ def usual_recipes(rows: TrainingSet, settings: FitSettings, tried: list[Fitted])
     """Networks that bend, ones that stay smooth, and ones that follow fine detail or resist noise."""
     count, classes = len(rows.x), rows.coding.task == "classification"
     ramps = ramp_count(rows, settings, count**0.4)
-    yield backprop(
-        "ramps" if ramps else "networks",
-        rows,
-        settings,
-        Coding(Shape(ramps, reach=4)),
-        [32, 16, 16],
-        0.03,
-        0.02,
+    part = partial(backprop, rows, settings)
+    yield part("ramps" if ramps else "networks", Coding(Shape(ramps, reach=4)), DEEP, lasso=0.03, decay=0.02)
+    smooth = Coding(
+        Shape(log=True, reach=8), log=True, whiten=True, gain=1.5, relevance=relevance(rows, tried)
     )
-    smooth = Coding(Shape(log=True, reach=8), True, True, 1.5, relevance(rows, tried))
-    yield backprop("smooth", rows, settings, smooth, [32, 16, 16], 0.02, 0.02, seed=1)
+    yield part("smooth", smooth, DEEP, lasso=0.02, decay=0.02, seed=1)
     if classes and count < _FEW_ROWS:
-        coarse = Coding(Shape(ramp_count(rows, settings, 4), 0.4, reach=4))
-        yield backprop("jittered", rows, settings, coarse, [48, 16], 0.0, 0.3, seed=2, jitter=0.25, work=0.4)
+        coarse = Coding(Shape(ramp_count(rows, settings, 4), width=0.4, reach=4))
+        yield part("jittered", coarse, [48, 16], lasso=0.0, decay=0.3, seed=2, jitter=0.25, work=0.4)
     else:
-        sharp = Coding(Shape(ramps, 0.5, reach=4), whiten=True, gain=2)
-        yield backprop(
-            "sharp", rows, settings, sharp, [48, 24, 24], 0.015, 0.01, seed=2, step=0.015, init_scale=1
-        )
+        sharp = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2)
+        yield part("sharp", sharp, [48, 24, 24], lasso=0.015, decay=0.01, seed=2, step=0.015, init_scale=1)
     if count < _ROWS_FOR_SPARSE * rows.x.shape[1]:
-        yield backprop(
-            "sparse", rows, settings, Coding(Shape(reach=8)), [32, 16], 0.1, 0.01, seed=3, init_scale=0.4
-        )
+        yield part("sparse", Coding(Shape(reach=8)), [32, 16], lasso=0.1, decay=0.01, seed=3, init_scale=0.4)
 
 
 def ramp_count(rows: TrainingSet, settings: FitSettings, wanted: float) -> int:
@@ -119,14 +110,14 @@ def with_logs(coding: Coding, settings: FitSettings) -> Coding:
 
 
 def backprop(
-    name: str,
     rows: TrainingSet,
     settings: FitSettings,
+    name: str,
     coding: Coding | None,
     hidden: Any,
+    *,
     lasso: float,
     decay: float,
-    *,
     seed: int = 0,
     step: float = _STEP,
     init_scale: float = 0.8,

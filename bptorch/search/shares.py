@@ -33,15 +33,14 @@ def relative_targets(fitted: Sequence[Fitted], rows: TrainingSet) -> list[int]:
             sizes = np.abs(misses)[np.abs(misses).mean(axis=1).argmin()] + 1e-300
             costs.append(np.log(sizes.mean()) + sizes / sizes.mean() + stretch)
         gains = costs[0] - costs[1]
-        if gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)) or all(
-            target in one.part.logs for one in fitted
-        ):
+        every = all(target in one.part.logs for one in fitted)
+        if every or gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)):
             found.append(target)
     return found
 
 
 def shares(fitted: Sequence[Fitted], rows: TrainingSet, relative: list[int]) -> list[float]:
-    """For the ``relative`` targets, errors count both ways. The best networks always have a share."""
+    """For ``relative`` targets, errors of the logarithm count too. Some networks always have a share."""
     values, weights = _judged(fitted, rows)
     misses = [(values - rows.truth) / rows.spreads]
     if relative:

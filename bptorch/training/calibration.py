@@ -26,10 +26,8 @@ def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive
     if adaptive and not model.window and rows.groups.any():
         most = max(_MOST_CELLS // sum(len(item.features) for item in model.inputs), _FEWEST_ROWS)
         used = np.sort(np.random.default_rng([seed, 6]).permutation(len(errors))[:most])
-        features, errors = (
-            encode_rows([item.features for item in model.inputs], rows.numbers[used]),
-            errors[used],
-        )
+        features = encode_rows([item.features for item in model.inputs], rows.numbers[used])
+        errors = errors[used]
         _, firsts, groups = np.unique(rows.groups[used], return_index=True, return_inverse=True)
         region, distances = Region.fit(features, groups, seed)
         model = replace(model, region=region)

@@ -26,6 +26,7 @@ from bptorch.training.training_set import TrainingSet
 
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
+_ROWS_FOR_THREADS = 20_000
 _TREND_SCALE = 0.5  # of the starting weights, where the networks only correct a linear trend
 
 
@@ -97,15 +98,17 @@ class Ensemble:
         )
         usual = stop.patience in ("auto", None)
         self.patience = solver.patience(settings.solver, len(learnt.x)) if usual else int(stop.patience)
-        self.progress = Progress(network, objective, rule, self.patience if rule.early else NEVER, goal)
-        self.progress.has_goal |= bool(stop.milestones)
-        self.progress.pooled = stop.pooled and validates and model.members > 1 and not self.progress.has_goal
-
-        self.objective = objective.to(self.device)
         threads = torch.get_num_threads() // trainer.devices if trainer.threads == "auto" else trainer.threads
         threads = max(1, int(threads)) if self.device.type == "cpu" else 1
-        parts = network.to(self.device), self.objective, self.progress.to(self.device)
-        self.solver = over_processes(solver(*parts, settings.solver, settings.seed, threads))
+        with library_threads(threads if len(learnt.x) >= _ROWS_FOR_THREADS else 1):  # for the first errors
+            self.progress = progress = Progress(
+                network, objective, rule, self.patience if rule.early else NEVER, goal
+            )
+            progress.has_goal |= bool(stop.milestones)
+            progress.pooled = stop.pooled and validates and model.members > 1 and not progress.has_goal
+            self.objective = objective.to(self.device)
+            parts = network.to(self.device), self.objective, progress.to(self.device)
+            self.solver = over_processes(solver(*parts, settings.solver, settings.seed, threads))
         self.recorder = Recorder([*self.solver.curves, "nodes"], model.members, rule.max_epochs)
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
         self.until = math.inf  # the value of ``elapsed`` at which this stage ends

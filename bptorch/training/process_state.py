@@ -46,7 +46,7 @@ def quiet_lightning(undo: ExitStack) -> None:
 
 
 @_shared
-def _one_numpy_thread(undo: ExitStack) -> None:
+def one_numpy_thread(undo: ExitStack) -> None:
     undo.callback(torch.set_num_threads, torch.get_num_threads())  # what new threads start with
     undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
 
@@ -54,7 +54,7 @@ def _one_numpy_thread(undo: ExitStack) -> None:
 @contextmanager
 def library_threads(count: int) -> Iterator[None]:
     """Let torch use this many threads and NumPy one. Idle threads spin, and would slow the solver's own."""
-    with _one_numpy_thread(), ExitStack() as undo:
+    with one_numpy_thread(), ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(count)
         yield

@@ -14,11 +14,7 @@ from bptorch.model.targets import Targets
 from bptorch.settings import FitSettings
 from bptorch.training.training_set import TrainingSet
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = (
-    20_000,
-    2_000_000,
-    1_000,
-)  # of the rows that the features are fitted to
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2_000_000, 1_000  # that the features are fitted to
 _CHUNK_VALUES = 2**20
 _SKEWED = 0.8
 _PILE = 0.03  # the share of the rows at a target's end that makes it a limit, as 0% and 100% are
@@ -78,17 +74,14 @@ def recoded(rows: TrainingSet, coding: Coding, settings: FitSettings) -> Trainin
     energy = np.square(scaled).sum() / len(z)
     if coding.whiten and len(gains) <= _MOST_WHITENED:
         spectrum, basis = np.linalg.eigh(scaled.T @ scaled / len(z))
-        gains, energy = (
-            gains[:, None] * (basis / np.sqrt(1 + spectrum)) @ basis.T,
-            np.sum(spectrum / (1 + spectrum)),
-        )
+        gains = gains[:, None] * (basis / np.sqrt(1 + spectrum)) @ basis.T
+        energy = np.sum(spectrum / (1 + spectrum))
     gains *= coding.gain / max(energy / _ENERGY, 1) ** 0.25
 
     x, length = np.empty((len(rows.x), len(gains)), rows.x.dtype), max(_CHUNK_VALUES // len(gains), len(z))
     for start in range(0, len(x), length):
-        own = (
-            z if len(z) == len(x) else encode_rows(features, rows.numbers[start : start + length])
-        ) - centres
+        own = z if len(z) == len(x) else encode_rows(features, rows.numbers[start : start + length])
+        own = own - centres
         x[start : start + length] = own * gains if gains.ndim == 1 else own @ gains
     t, results = (
         (rows.t, model.parts[0].results) if model.task != "regression" else _targets(rows, logs, coding.log)
