@@ -93,7 +93,7 @@ class MLP(nn.Module):
     def layers(self, flat: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each layer's weights and biases; views, when they come from ``flat``."""
         if flat is None:
-            return list(zip(self.weights, self.biases, strict=True))
+            return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
         shapes = list(pairwise(self.sizes))
         parts = flat.split([count for inputs, nodes in shapes for count in (nodes * inputs, nodes)], dim=1)
         return [
@@ -116,10 +116,12 @@ class MLP(nn.Module):
 
     def member(self, index: int, flat: Tensor | None = None) -> list[Layer]:
         """A copy of one member's layers, with its pruned nodes cut out."""
-        layers = [(weight[index], bias[index]) for weight, bias in self.layers(flat)]
+        layers = zip(self.layers(flat), pairwise(self.living(index)), strict=True)
         return [
-            Layer(weight.numpy(force=True)[np.ix_(nodes, inputs)], bias.numpy(force=True)[nodes])
-            for (weight, bias), (inputs, nodes) in zip(layers, pairwise(self.living(index)), strict=True)
+            Layer(
+                weight[index].numpy(force=True)[nodes].take(inputs, 1), bias[index].numpy(force=True)[nodes]
+            )
+            for (weight, bias), (inputs, nodes) in layers
         ]
 
     @torch.no_grad()

@@ -154,6 +154,11 @@ class Solver(ABC):
         return {name: value for name, value in vars(self).items() if name != "_pool"}
 
     @property
+    def first_block(self) -> int:
+        """The epochs that are sure to be quick, before any has been timed."""
+        return 1
+
+    @property
     def silences(self) -> bool:
         """Whether it holds idle inputs' weights down."""
         return any(

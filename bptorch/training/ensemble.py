@@ -26,6 +26,7 @@ from bptorch.training.training_set import TrainingSet
 
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
+_FIRST_BLOCK = 256  # epochs, at most
 _ROWS_FOR_THREADS = 20_000
 _TREND_SCALE = 0.5  # of the starting weights, where the networks only correct a linear trend
 
@@ -118,7 +119,7 @@ class Ensemble:
         self.snapshots: list[Snapshot] = []
         self.notes: list[str] = []
         self.refitted: Self | None = None  # the same members, after further training on all rows
-        self._block = 1
+        self._block = min(self.solver.first_block, _FIRST_BLOCK)
 
     def train(self, step: Callable[..., np.ndarray], epochs: int | None = None) -> None:
         """One ``step`` of the optimiser: so many epochs, or else as many as take ``BLOCK_SECONDS``."""

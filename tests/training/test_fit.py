@@ -67,6 +67,7 @@ def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
     before, threads, first = states(), torch.get_num_threads(), predictions(0)
     assert (states(), torch.get_num_threads()) == (before, threads)
     monkeypatch.setattr(ensemble, "BLOCK_SECONDS", 0)  # blocks of one epoch
+    monkeypatch.setattr(ensemble, "_FIRST_BLOCK", 1)
     assert (predictions(0) == first).all()
     assert (predictions(1) != first).all()
 

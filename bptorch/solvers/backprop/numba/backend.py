@@ -18,6 +18,7 @@ from .vectors import Lanes
 
 TAILORED_WORK = 1e11  # weight updates: about half a minute
 _MOST_TAILORED_WEIGHTS = 500
+_FIRST_WORK = 500_000_000  # weight updates: about a tenth of a second
 
 
 @cache
@@ -49,6 +50,10 @@ class CompiledBackprop(Backprop):
         row_fold = objective.row_fold.numpy().astype(self.dtype)
         shared = {pattern: self._rows(pattern, row_fold) for pattern in set(folds)}
         self.rows = [shared[pattern] for pattern in folds]
+
+    @property
+    def first_block(self) -> int:
+        return max(_FIRST_WORK // (len(self.objective.x) * self.progress.kept.numel()), 1)
 
     def run(self, epochs: int) -> np.ndarray:
         network, progress, lead = self.network, self.progress, self.optimiser.param_groups[0]
@@ -134,6 +139,7 @@ class CompiledBackprop(Backprop):
             aligned(
                 (epochs * self.progress.pooled, layout.weight_vectors * lanes.nodes, lanes.members),
                 self.dtype,
+                np.empty,
             ),
         )
 

@@ -95,6 +95,12 @@ def _clear(sums: np.ndarray) -> None:
 
 
 @routine
+def _copy(net: Net, target: Vec, source: Vec) -> None:
+    for v in range(header(net)[3]):
+        target[v] = source[v]
+
+
+@routine
 def _blend(net: Net, target: Vec, source: Vec, share: Vec) -> None:
     """Move each member's ``target`` this share of the way to ``source``, with 0 and 1 exact despite NaN."""
     for v in range(header(net)[3]):
@@ -175,8 +181,7 @@ def train_block(
         # Learn.
         if settings.shuffle:
             shuffle(memory.order, settings.seed, clock + epoch)
-        for v in range(size):
-            start[v] = weights[v]
+        _copy(net, start, weights)
         rates = spread(zero, lanes, RATE), spread(zero, lanes, OUTPUT_RATE)
         step = Step(rates[0], rates[1], zero + settings.momentum, spread(zero, lanes, RUNNING))
         _clear(sums)
@@ -224,7 +229,7 @@ def train_block(
                     state.stop[m] = Stop.DIVERGED.value
         _blend(net, average, weights, spread(zero, lanes, SHARE))
         if len(memory.trail):
-            _blend(net, vectors(memory.trail[epoch], zero), average, zero + 1.0)
+            _copy(net, vectors(memory.trail[epoch], zero), average)
 
         # Validate, keep and stop.
         _clear(sums)
@@ -243,5 +248,6 @@ def train_block(
                     watched = curves[epoch, m, 1] = _total(zero, sums, 0, m) / state.held_count[m]
                 reached = settings.has_goal and _total(zero, sums, 1, m) <= state.goal[m]
                 scalars[KEEP, m] = _record_epoch(settings.stop, state, m, watched, reached)
-        _blend(net, kept, average, spread(zero, lanes, KEEP))
+        if not len(memory.trail):  # or the pooled error chooses from that
+            _blend(net, kept, average, spread(zero, lanes, KEEP))
     return len(curves)

@@ -5,7 +5,7 @@ then never mix lanes. Later layers keep, for each node, one vector for each vect
 an output layer of one node still fills every lane. Padding is zero, and stays zero.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -44,10 +44,10 @@ def register_bits() -> int:
         return 256
 
 
-def aligned(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a vector boundary."""
+def aligned(shape: Sequence[int], dtype: np.dtype, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
+    """An array that starts on a vector boundary."""
     size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.zeros(size + _ALIGNMENT, np.uint8)
+    raw = make(size + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 

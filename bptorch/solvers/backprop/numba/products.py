@@ -12,7 +12,8 @@ from bptorch.solvers.backprop.compiling import inline
 from .vectors import Vec, call, intrinsic, load_node
 
 _INDEX = ir.IntType(64)
-_HEIGHTS, _WIDTHS = (4, 2, 1), (3, 2, 1)  # 4 by 3 sums and their 4 operands fill AVX2's 16 registers
+# For each width of a tile, its heights. Twelve sums and their operands fill AVX2's 16 registers.
+_TILES = {3: (4, 2, 1), 2: (6, 2, 1), 1: (8, 2, 1)}
 
 
 class Matrix(NamedTuple):
@@ -66,8 +67,8 @@ def multiply(_: Any, c: Any, keep: Any, s: Any, gain: Any, a: Any, b: Any, shape
         c_, s_, a_, b_, (height, depth, width) = (
             cgutils.unpack_tuple(builder, values[i]) for i in (0, 2, 4, 5, 6)
         )
-        for columns in _pieces(builder, width, _WIDTHS):
-            for rows in _pieces(builder, height, _HEIGHTS):
+        for columns in _pieces(builder, width, tuple(_TILES)):
+            for rows in _pieces(builder, height, _TILES[len(columns)]):
                 cells = list(product(range(len(rows)), range(len(columns))))
                 sums = {
                     cell: cgutils.alloca_once_value(builder, ir.Constant(keep.llvm, None)) for cell in cells
