@@ -11,7 +11,7 @@ from bptorch.model.shaping import Shape
 from bptorch.record import FitRecord, Search, Trial
 from bptorch.search.further import further_recipes
 from bptorch.search.recipes import Recipe, is_shaped, usual_recipes
-from bptorch.search.shares import relative_targets, shares
+from bptorch.search.shares import blended_validation, relative_targets, shares
 from bptorch.settings import FitSettings
 from bptorch.training.assembly import Fitted, assemble
 from bptorch.training.ensemble import Ensemble
@@ -21,6 +21,7 @@ from bptorch.training.runner import MAIN, Runner
 from bptorch.training.stages import pruning, refit
 from bptorch.training.training_set import TrainingSet
 
+_MANY_ROWS = 2_000
 _LINEAR_MARGIN, _QUADRATIC_MARGIN = 2.0, 0.5  # how far past an input's range a polynomial is trusted
 
 
@@ -51,7 +52,9 @@ def blend(rows: TrainingSet, settings: FitSettings, runner: Runner, notes: list[
             *notes,
             "ModelCheckpoint saved only the blend's first ensemble. To save all, set model.blend=false.",
         ]
-    record = assemble(chosen, notes=notes, relative=relative)
+    # With many rows, fitting a few shares flatters nothing.
+    validation = blended_validation(usable, rows, relative) if rows.groups.max() < _MANY_ROWS else None
+    record = assemble(chosen, notes=notes, relative=relative, validation=validation)
     trials = [_trial(one, errors.get(one.part.name, np.inf), found.get(one.part.name, 0.0)) for one in tried]
     trials.sort(key=lambda trial: (-(trial.share or 0), trial.error))
     verdict = (

@@ -1,6 +1,7 @@
 """The one blending rule: shares of at least 0 that add up to 1, from the parts' out-of-fold errors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -68,3 +69,13 @@ def shares(fitted: Sequence[Fitted], rows: TrainingSet, relative: list[int]) -> 
         best = np.where(networks, sizes, np.inf).argmin()
         found[best] = min(_LEAST_SHARE, 0.1 / sizes[best])
     return list(map(float, found / found.sum()))
+
+
+def blended_validation(fitted: Sequence[Fitted], rows: TrainingSet, relative: list[int]) -> np.ndarray:
+    """The blend's out-of-fold values. Each fold's shares come from the others, or they would flatter it."""
+    values = np.array([one.validation for one in fitted])
+    blended = np.empty_like(values[0])
+    for held in (rows.folds == fold for fold in np.unique(rows.folds)):
+        own = np.array(shares(fitted, replace(rows, weights=rows.weights * ~held), relative))
+        blended[held] = np.tensordot(own, values[:, held], 1)
+    return blended

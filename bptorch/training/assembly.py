@@ -41,8 +41,9 @@ def assemble(
     search: Search | None = None,
     notes: Sequence[str] = (),
     relative: Sequence[int] | None = None,
+    validation: np.ndarray | None = None,
 ) -> FitRecord:
-    """The first part must have networks. ``relative`` is the model's, if the parts' scales differ."""
+    """The first part must have networks. ``relative`` and ``validation`` otherwise follow from the parts."""
     ensembles = [one.ensemble for one in fitted if one.ensemble]
     training_set, settings = ensembles[0].training_set, ensembles[0].settings
     members: list[Member] = []
@@ -67,9 +68,8 @@ def assemble(
 
     relative = fitted[0].part.logs if relative is None else list(relative)
     model = replace(training_set.coding, parts=[one.part for one in fitted], relative=relative)
-    validation = None
     if known := [one.part.share * one.validation for one in fitted if one.validation is not None]:
-        validation = np.sum(known, axis=0)
+        validation = np.sum(known, axis=0) if validation is None else validation
         model = calibrated(model, training_set, validation, settings.model.calibrate, settings.seed)
     held = [one.part for one in fitted if one.ensemble and one.ensemble.solver.silences]
     sways = [part.sway(training_set.numbers) for part in held]

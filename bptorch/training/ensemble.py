@@ -119,7 +119,7 @@ class Ensemble:
         self.snapshots: list[Snapshot] = []
         self.notes: list[str] = []
         self.refitted: Self | None = None  # the same members, after further training on all rows
-        self._block = min(self.solver.first_block, _FIRST_BLOCK)
+        self._block = min(self.solver.first_block, _FIRST_BLOCK, max(_BLOCK_VALUES // model.members, 1))
 
     def train(self, step: Callable[..., np.ndarray], epochs: int | None = None) -> None:
         """One ``step`` of the optimiser: so many epochs, or else as many as take ``BLOCK_SECONDS``."""

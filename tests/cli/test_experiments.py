@@ -8,6 +8,7 @@ from bptorch.cli.overrides import composed, settings_of
 from bptorch.data.dataset import Dataset
 from bptorch.fit import fit
 from bptorch.loading import load_dataset
+from bptorch.settings import PLAIN, flattened
 
 
 def metrics(folder="run"):
@@ -23,6 +24,13 @@ def test_twenty_seeds_reach_the_goal(name, most_error):
         fitted = fit(Dataset.of(x, y, "regression"), settings)
         assert fitted.last.stop_reason == "goal"
         assert np.abs(fitted.model.values(x) - y).max().item() < most_error
+
+
+@pytest.mark.parametrize("name", ["classic", "xor", "ripple", "sine", "abs_sine", "sinc"])
+def test_no_default_moves_an_experiment(name):
+    settings = settings_of(composed("train", [f"experiment={name}"]))
+    left = {key.rpartition(".")[2] for key, value in flattened(settings).items() if value == "auto"}
+    assert not left & set(PLAIN) and not settings.model.blend and settings.prune.name == "none"
 
 
 def test_sine_draws_its_fit_at_each_goal(command):

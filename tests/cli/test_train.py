@@ -200,3 +200,11 @@ def test_an_ascii_table_of_noise_is_warned_of_as_noise_only(command):
     )
     printed = command("train", "data.path=noise.csv", "report.page=false")
     assert "hardly better than its mean" in printed and "was read as" not in printed
+
+
+def test_distilling_says_what_it_costs(command):
+    words = ["model.combine=distil", "model.distil_weights=6", "stop.max_epochs=60", "data.test_fraction=0.3"]
+    said = command("train", "data.path=table.csv", *words, "report.page=false", "out=run")
+    metrics = json.loads(Path("run/metrics.json").read_bytes())
+    cost = metrics["test"]["rmse"] / metrics["baselines"]["blend"]["rmse"] - 1
+    assert metrics["hidden"] == [[1]] and f"({cost:+.1%})" in said and "much less accurate" in said

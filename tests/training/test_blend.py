@@ -17,7 +17,7 @@ from bptorch.model.inputs import encode_rows
 from bptorch.model.part import Layer
 from bptorch.model.shaping import Shape
 from bptorch.report.makeup import makeup
-from bptorch.search.shares import shares
+from bptorch.search.shares import blended_validation, shares
 from bptorch.training.assembly import Fitted
 from bptorch.training.callbacks.redundancy import without_redundant
 from bptorch.training.recoding import Coding, recoded
@@ -216,6 +216,19 @@ def test_shares_follow_the_errors():
     assert shares([first, second, copy], rows, []) == pytest.approx([0.8, 0.2, 0], abs=0.01)
     exact = Fitted(None, 0 * errors[2])
     assert 0 < shares([first, exact], rows, [])[0] < 1e-9
+
+
+def test_the_best_of_many_parts_does_not_flatter_the_validation_values(wavy, settings):
+    rows, rng = TrainingSet.of(Dataset.of(*wavy(16), "regression"), settings()), np.random.default_rng(0)
+    sizes = []
+    for _ in range(20):
+        fitted = [Fitted(None, rows.truth + rng.normal(size=(16, 1)), True) for _ in range(9)]
+        own = sum(share * one.validation for share, one in zip(shares(fitted, rows, []), fitted, strict=True))
+        sizes.append(
+            [np.square(one - rows.truth).mean() for one in (own, blended_validation(fitted, rows, []))]
+        )
+    flattered, honest = np.mean(sizes, axis=0)
+    assert flattered < 1 / 9 < honest  # no blend of these can really do better than their mean
 
 
 def test_redundant_nodes_go_and_the_outputs_stay():

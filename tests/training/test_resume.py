@@ -28,6 +28,8 @@ CASES = {
         "stop_milestones": [20.0, 12.0],
     },
     "search": SMALL | {"model_hidden": "search"},
+    "blend": {"stop_max_epochs": 12},
+    "distil": {"model_combine": "distil", "model_distil_weights": 20, "stop_max_epochs": 9},
     "auto": {"solver_name": "auto", "stop_max_epochs": 12},
 }
 
