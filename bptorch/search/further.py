@@ -80,20 +80,21 @@ def _is_smooth(rows: TrainingSet, tried: list[Fitted]) -> bool:
 
 def _backprops(rows: TrainingSet, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
     large, ramps = len(rows.x) >= _LARGE_TABLE, ramp_count(rows, settings, 1.5 * len(rows.x) ** 0.4)
+    part = partial(backprop, rows, settings)
     members = min(settings.model.members * (1 if large else 2), MOST_MEMBERS)
-    part = partial(backprop, rows, replace(settings, model=replace(settings.model, members=members)))
+    more = replace(settings, model=replace(settings.model, members=members))
     steps = Coding(Shape(ramp_count(rows, settings, len(rows.x) ** 0.4), width=0.2, reach=4))
-    yield part("steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4)
+    yield backprop(rows, more, "steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4)
     focused = Coding(Shape(ramps, log=True, reach=4), log=True, relevance=relevance(rows, tried))
-    yield part("focused", focused, DEEP, lasso=0.03, decay=0.02, seed=5, work=1.5)
-
-    part, smooth = partial(backprop, rows, settings, lasso=0.01, step=0.01), _is_smooth(rows, tried)
-    fine = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
-    hidden, work = ([64, 32, 32], 2.5) if large and not smooth else ([48, 24, 24], 1)
-    yield part("fine", fine, hidden, decay=0.01, seed=6, init_scale=1, work=work)
-    if large and smooth:
+    yield part("focused", focused, DEEP, lasso=0.03, decay=0.02, seed=5)
+    if large and _is_smooth(rows, tried):
         wide = Coding(Shape(reach=8), gain=1.5, relevance=relevance(rows, tried))
-        yield part("wide", wide, [64, 48, 32], decay=0.05, seed=7, work=4)
+        yield part("wide", wide, [64, 48, 32], lasso=0.01, decay=0.05, seed=7, step=0.01, work=4)
+    elif large:
+        fine = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
+        yield part(
+            "fine", fine, [64, 32, 32], lasso=0.01, decay=0.01, seed=6, step=0.01, init_scale=1, work=2.5
+        )
 
 
 def _direct(rows: TrainingSet, settings: FitSettings) -> Iterator[Recipe]:

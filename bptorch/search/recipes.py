@@ -28,6 +28,7 @@ _BATCH, _MOMENTUM = 16, 0.9
 _STEP = 0.02  # what one row moves the weights by in all, over its gradient
 _MOST_RATE = 0.05  # at that step
 _MOST_RAMPS, _FEWEST_RAMPS, _ALL_RAMPS, _RAMP_CELLS = 24, 3, 480, 20_000_000
+_REFIT = 0.3
 _FEW_ROWS = 3_000
 _ROWS_FOR_SPARSE = 60  # for each feature, under which idle inputs do real harm
 _ROWS_AN_INPUT = 10  # with fewer, what seems relevant on all folds would flatter them
@@ -158,4 +159,5 @@ def backprop(
     own = replace(
         settings, model=model, solver=solver, stop=stop, prune=prune, seed=settings.seed + (seed << 32)
     )
-    return Recipe(name, coding and with_logs(coding, settings), own)
+    refits = settings.solver.name == "auto" and rows.coding.task == "regression"
+    return Recipe(name, coding and with_logs(coding, settings), own, _REFIT * refits)

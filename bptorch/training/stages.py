@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bptorch.settings import FitSettings
 from bptorch.training.callbacks.milestones import Milestones
 from bptorch.training.callbacks.pruning import Pruning
@@ -31,14 +33,16 @@ def prune(ensemble: Ensemble, runner: Runner, stage: str = "pruning") -> None:
 
 
 def refit(ensemble: Ensemble, share: float, runner: Runner) -> None:
-    """Let the members learn their validation rows too, for this share of the epochs before.
+    """Let the members learn their validation rows too, for this share of the epochs up to the best.
 
     Their out-of-fold values stay those from before.
     """
     if runner.halts():
         return
     progress, settings = ensemble.progress, ensemble.settings
-    epochs = max(1, round(share * float((progress.epochs - progress.wait_count).double().mean())))
+    history = ensemble.recorder.history()
+    best = np.nan_to_num(history.curves["error/validation"], nan=np.inf).mean(axis=1).argmin()
+    epochs = max(1, round(share * np.nanmax(history.epochs[best])))
     stop = replace(settings.stop, max_epochs=epochs, patience=None)
     whole = Ensemble(ensemble.training_set, replace(settings, stop=stop), validates=False)
     whole.network.mask.copy_(ensemble.network.mask)

@@ -9,7 +9,6 @@ from lightning import Callback
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 from bptorch.fit import fit
-from bptorch.search import candidates
 from bptorch.training import ensemble
 from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.runner import Runner
@@ -60,7 +59,6 @@ def attempt(data, own, path, at=None):
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, monkeypatch, name):
     monkeypatch.setattr(ensemble, "_BLOCK_VALUES", 24)
-    monkeypatch.setattr(candidates, "_LEAST_WORK", 3.0)
     data, own = wavy(60), settings(**CASES[name])
     whole, blocks = attempt(data, own, tmp_path / "whole")
     for at in (blocks // 3, blocks - blocks // 3 - 2):  # the second falls within pruning, if there is any

@@ -8,7 +8,6 @@ import torch
 from bptorch.data.dataset import Dataset
 from bptorch.errors import Limit
 from bptorch.fit import fit
-from bptorch.search import candidates
 from bptorch.solvers.levenberg import solver
 from bptorch.training.runner import Runner
 from bptorch.training.stages import prune, train
@@ -135,20 +134,24 @@ def test_selection_drops_copies_and_keeps_a_near_copy_that_carries_the_signal(wa
     assert fitted.model.predict(x.drop(columns=["twin", "total"])).shape == (300,)
 
 
-def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings, monkeypatch):
-    monkeypatch.setattr(candidates, "_LEAST_WORK", 3.0)
+def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings):
     first, second, plain = (
         fit(Dataset.of(*wavy(), "regression"), settings(solver_name=name)) for name in ("auto", "auto", "bp")
     )
     assert rmse(first, *wavy(500, 1)) == rmse(second, *wavy(500, 1)) < rmse(plain, *wavy(500, 1))
-    assert {trial.name.split()[0] for trial in first.search.trials} == {"bp", "lm"}
-    assert len(first.model.members) == 8 * sum(trial.chosen for trial in first.search.trials)
+    assert {"ramps", "lm", "direct solve", "linear"} < {trial.name for trial in first.search.trials}
+    assert {part.name for part in first.model.parts} == {
+        one.name for one in first.search.trials if one.chosen
+    }
     assert "running" not in {member.stop_reason for member in first.members}
 
 
 def test_auto_out_of_time_keeps_what_it_has(wavy, settings):
     fitted = fit(Dataset.of(*wavy(), "regression"), settings(solver_name="auto", stop_time_budget=1e-9))
-    assert (len(fitted.search.trials), fitted.last.stop_reason) == (1, "time_budget")
+    assert (sum(bool(trial.hidden) for trial in fitted.search.trials), fitted.last.stop_reason) == (
+        1,
+        "time_budget",
+    )
 
 
 def test_a_search_passes_over_sizes_that_its_solver_cannot_take(settings, monkeypatch):
