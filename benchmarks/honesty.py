@@ -1,6 +1,7 @@
 """Whether the command's scores and intervals hold, on simulated tables that are judged on fresh rows.
 
 python -m benchmarks.honesty [--tables 40] [--jobs 2] [--parts sizes funnel noise classes]
+    [--overrides model.blend=false]
 """
 
 import argparse
@@ -30,15 +31,15 @@ SHAPES: list[Callable[[np.ndarray], np.ndarray]] = [
 ]
 
 
-def trained(x: Any, y: np.ndarray, seed: int) -> Evaluation:
-    """A run of the command with its default settings, less the report."""
+def trained(x: Any, y: np.ndarray, given: list[str]) -> Evaluation:
+    """A run of the command with these overrides, less the report."""
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(x).rename(columns="x{}".format).rename(columns={"xdate": "date"}).assign(y=y).to_csv(
             path := Path(folder, "table.csv"), index=False
         )
         words = [
             f"data.path={path}",
-            f"seed={seed}",
+            *given,
             "report.page=false",
             "report.rivals=false",
             "logger=null",
@@ -55,25 +56,25 @@ def _reported(run: Evaluation, key: str) -> float:
     return float((run.scores["test"] or {})[key])
 
 
-def sizes(rows: int, seed: int, rng: Rng) -> list[float]:
+def sizes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
     y = SHAPES[seed % len(SHAPES)](x) + rng.choice([0.1, 0.3, 0.6]) * rng.standard_normal(len(x))
-    run, fresh = trained(x[:rows], y[:rows], seed), (x[rows:], y[rows:])
+    run, fresh = trained(x[:rows], y[:rows], given), (x[rows:], y[rows:])
     return [
         _covered(run, *fresh).mean(),
         _reported(run, "rmse") / rmse(run.saved.predict(fresh[0]), fresh[1]),
     ]
 
 
-def funnel(rows: int, seed: int, rng: Rng) -> list[float]:
+def funnel(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     """The noise grows twentyfold across the first input."""
     x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
     y = SHAPES[seed % len(SHAPES)](x) + (0.525 + 0.475 * x[:, 0]) * rng.standard_normal(len(x))
-    covered = _covered(trained(x[:rows], y[:rows], seed), x[rows:], y[rows:])
+    covered = _covered(trained(x[:rows], y[:rows], given), x[rows:], y[rows:])
     return [part.mean() for part in np.array_split(covered[np.argsort(x[rows:, 0])], 5)]
 
 
-def noise(rows: int, seed: int, rng: Rng) -> list[float]:
+def noise(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     independent, specimens, walks = rng.standard_normal((3, rows, 5))
     replicated = specimens[: rows // 3].repeat(3, axis=0)
     replicated[:, -1] += 0.05 * rng.standard_normal(len(replicated))
@@ -84,14 +85,14 @@ def noise(rows: int, seed: int, rng: Rng) -> list[float]:
         (replicated[:, :-1], replicated[:, -1]),
         (dated, walks[:, -1]),
     ]
-    return [_reported(trained(*table, seed), "r2") for table in tables]
+    return [_reported(trained(*table, given), "r2") for table in tables]
 
 
-def classes(rows: int, seed: int, rng: Rng) -> list[float]:
+def classes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
     scores = SHAPES[seed % len(SHAPES)](x)
     y = np.where(3 * (scores - np.median(scores)) + rng.logistic(size=len(x)) > 0, "pass", "fail")
-    run = trained(x[:rows], y[:rows], seed)
+    run = trained(x[:rows], y[:rows], given)
     right = run.saved.predict(x[rows:]) == y[rows:]
     return [_reported(run, "accuracy"), right.mean(), run.saved.predict_proba(x[rows:]).max(axis=1).mean()]
 
@@ -110,6 +111,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first table's seed")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--parts", nargs="+", choices=list(names), default=list(names))
+    parser.add_argument("--overrides", nargs="+", default=[])
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.tables)
     for part in map(names.__getitem__, arguments.parts):
@@ -117,7 +119,10 @@ def main() -> None:
         print_row("rows", *headings, header=True)
         for rows in counts:
             results = Parallel(arguments.jobs)(
-                delayed(part)(rows, seed, np.random.default_rng([seed, rows])) for seed in seeds
+                delayed(part)(
+                    rows, seed, np.random.default_rng([seed, rows]), [f"seed={seed}", *arguments.overrides]
+                )
+                for seed in seeds
             )
             print_row(f"{rows:,}", *(f"{mean:.2f}" for mean in np.mean(results, axis=0)))
         print()

@@ -33,7 +33,11 @@ def _score(run: Evaluation, group: str, key: str) -> float:
 
 
 def _mean_error(cases: list[Split], **options: Any) -> tuple[float, list[BPRegressor]]:
-    models = [BPRegressor(random_state=seed, **options).fit(one.x, one.y) for seed, one in enumerate(cases)]
+    plain = {"model.blend": False} | options.pop("overrides", {})
+    models = [
+        BPRegressor(random_state=seed, overrides=plain, **options).fit(one.x, one.y)
+        for seed, one in enumerate(cases)
+    ]
     errors = [rmse(model.predict(one.test_x), one.test_y) for model, one in zip(models, cases, strict=True)]
     return float(np.mean(errors)), models
 

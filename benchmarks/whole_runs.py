@@ -24,6 +24,7 @@ from bptorch.training.ensemble import Ensemble
 from bptorch.training.training_set import TrainingSet
 
 TRAIN = str(Path(__file__).parents[1] / "scripts" / "train.py")
+PLAIN = "model.blend=false"
 
 
 def seconds(work: Any, *arguments: Any) -> float:
@@ -64,14 +65,13 @@ def main() -> None:
     warnings.simplefilter("ignore")
 
     print_row("", "bptorch", "beside", "ratio", header=True)
-    models = BPRegressor(), MLPRegressor(max_iter=2000, tol=1e-6, n_iter_no_change=50, random_state=0)
+    plain = BPRegressor(overrides={"model.blend": False})
+    models = plain, MLPRegressor(max_iter=2000, tol=1e-6, n_iter_no_change=50, random_state=0)
     own, other = map(
         median, zip(*([seconds(model.fit, x, y) for model in models] for _ in range(3)), strict=True)
     )
-    print_row(
-        "a default fit on concrete", f"{own:.2f} s", f"`MLPRegressor`, {other:.2f} s", f"{own / other:.2f}"
-    )
-    rounds = ([command(TRAIN)[0], command("-c", "import lightning")[0]] for _ in range(3))
+    print_row("a fit on concrete", f"{own:.2f} s", f"`MLPRegressor`, {other:.2f} s", f"{own / other:.2f}")
+    rounds = ([command(TRAIN, PLAIN)[0], command("-c", "import lightning")[0]] for _ in range(3))
     own, other = map(median, zip(*rounds, strict=True))
     print_row(
         "`python scripts/train.py`",
@@ -81,7 +81,7 @@ def main() -> None:
     )
 
     print()
-    print_row("a default run on", "an epoch of 8 members", "the whole command", "peak memory", header=True)
+    print_row("a run on", "an epoch of 8 members", "the whole command", "peak memory", header=True)
     runs = {}
     for rows in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
@@ -91,7 +91,7 @@ def main() -> None:
                 "import sys, benchmarks.whole_runs as b; b.write_rows(*sys.argv[1:])",
             )
             subprocess.run([sys.executable, "-c", code, path, str(rows)], check=True)
-            runs[rows] = command(TRAIN, f"data.path={path}")
+            runs[rows] = command(TRAIN, PLAIN, f"data.path={path}")
     for rows, (took, memory) in runs.items():
         print_row(
             f"{rows:,} rows of 20 inputs",

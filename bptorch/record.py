@@ -82,9 +82,7 @@ class FitRecord:
     validation_error: float | None = None  # one figure to compare fits by, as a search does
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
-    sway: np.ndarray | None = (
-        None  # each input's over the networks, if a lasso or a prior held idle ones down
-    )
+    sway: np.ndarray | None = None  # each input's, if a lasso or a prior held idle ones down
     snapshots: list[Snapshot] = field(default_factory=list)
     teacher: Model | None = None  # the blend that a distilled model imitates
     notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...

@@ -52,10 +52,8 @@ def _weight_tables(model: Model) -> list[str]:
     """For one small network: a table for each layer, with a row for each node."""
     if len(model.parts) > 1 or len(model.members) > 1 or model.weight_count > _MOST_TABLED:
         return []
-    lines, (member,) = (
-        ["", "WEIGHTS", "The same numbers to 6 digits. Each row is a node, and each column what enters it."],
-        model.members,
-    )
+    lines = ["", "WEIGHTS", "The same numbers to 6 digits. A row is a node, and a column is what enters it."]
+    (member,) = model.members
     below = _symbols("z", member[0].weight.shape[1])
     for depth, (weight, bias) in enumerate(member, 1):
         nodes = _symbols(

@@ -96,7 +96,7 @@ def _stop(fit: FitRecord) -> str:
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
     if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind != "size":
-        reason = "that is the limit for a table of this size"
+        reason = "the epoch limit of its part was reached"
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
 
 

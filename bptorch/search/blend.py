@@ -106,10 +106,8 @@ def _polynomials(rows: TrainingSet, settings: FitSettings) -> Iterator[Fitted]:
         features = rows.x.shape[1]
         for quadratic in [False, True] if place == 0 and features <= MOST_QUADRATIC else [False]:
             shape = Shape(log=log, margin=_QUADRATIC_MARGIN if quadratic else _LINEAR_MARGIN)
-            own, name = (
-                recoded(rows, Coding(shape, log), settings),
-                "log-" * log + ("quadratic" if quadratic else "linear"),
-            )
+            own = recoded(rows, Coding(shape, log), settings)
+            name = "log-" * log + ("quadratic" if quadratic else "linear")
             yield polynomial(own, name, stepwise=False, quadratic=quadratic)
             if features > (1 if quadratic else 2):
                 yield polynomial(own, f"stepwise {name}", stepwise=True, quadratic=quadratic)

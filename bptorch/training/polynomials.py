@@ -12,7 +12,7 @@ from bptorch.training.assembly import Fitted
 from bptorch.training.calibration import tempered
 from bptorch.training.training_set import TrainingSet
 
-MOST_LINEAR, MOST_QUADRATIC = 1_000, 12  # features, or for the first rows if those are fewer
+MOST_LINEAR, MOST_QUADRATIC = 1_000, 12  # features; a linear part may have more if the rows are fewer
 _MOST_CELLS, _FEWEST_ROWS = 200_000, 1_000  # of the rows that are learnt
 _MOST_TERMS = 30
 _UNAVERAGED = 1.03

@@ -11,7 +11,7 @@ from torch import Tensor
 from bptorch.nn.manual_sgd import ManualSGD
 from bptorch.nn.mlp import joined
 from bptorch.nn.shrinkage import STRETCH_ROWS, shrink
-from bptorch.settings import SolverSettings
+from bptorch.settings import SolverSettings, decided
 from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.base import Solver
 from bptorch.solvers.progress import SMALLEST_RATE, Stop
@@ -20,7 +20,8 @@ _PATIENT_UPDATES = 150_000  # ``stop.patience=auto`` waits about this long for a
 
 
 def batch_rows(settings: SolverSettings, rows: int) -> int:
-    return rows if settings.batch_size == "full" else min(int(settings.batch_size), rows)
+    size = decided(settings).batch_size
+    return rows if size == "full" else min(int(size), rows)
 
 
 class Backprop(Solver):
