@@ -6,7 +6,7 @@ from bptorch import reference
 from bptorch.solvers.levenberg import jacobian as module
 from bptorch.solvers.levenberg.jacobian import jacobian, normal_equations
 from bptorch.solvers.levenberg.solver import FIRST_DAMPING, WARM_UP, LevenbergMarquardt
-from bptorch.solvers.levenberg.symmetric import inverse_trace
+from bptorch.solvers.levenberg.symmetric import inverse_diagonal
 from bptorch.solvers.progress import Stop
 
 OUTPUTS = ["linear", "sigmoid", "tanh", "softmax"]
@@ -109,7 +109,7 @@ def test_threads_change_no_bit(job):
 @pytest.mark.parametrize("matrices", [torch.eye(4)[None], torch.eye(4, dtype=torch.int32)[None]])
 def test_lapack_gets_only_float64(matrices):
     with pytest.raises(TypeError, match="float64"):
-        inverse_trace(matrices)
+        inverse_diagonal(matrices)
 
 
 def test_weights_and_unmeasured_targets_enter_the_descent(job):
@@ -119,3 +119,18 @@ def test_weights_and_unmeasured_targets_enter_the_descent(job):
         descent = normal_equations(network, flat, mask, x, t, own * weight)[1]
     errors = solver.objective.errors(network, network.signals(x, flat.requires_grad_())[-1], slice(None))
     torch.testing.assert_close(descent, -torch.autograd.grad((errors * own).sum(), flat)[0])
+
+
+def test_each_inputs_prior_follows_mackays_formula(job):
+    solver = job(LevenbergMarquardt, (3, 4, 1), members=1, rows=60, folds=0, relevance=True)
+    solver.run(WARM_UP + 1)
+    network, objective = solver.network, solver.objective
+    flat, alpha, beta = network.flatten(), solver.alpha[0].numpy().copy(), float(solver.beta)
+    with torch.no_grad():
+        j = jacobian(network, flat, network.mask, objective.x, objective.t, torch.ones(1, 60))[0][0].numpy()
+    group, weights = np.r_[np.tile([1, 2, 3], 4), np.zeros(9, int)], flat[0].numpy()
+    shares = 1 - alpha[group] * np.diag(np.linalg.inv(beta * j @ j.T + np.diag(alpha[group])))
+    common = shares.sum() / (2 * weights @ weights)
+    expected = (np.bincount(group, shares) + 0.05) / (2 * np.bincount(group, weights**2) + 0.05 / common)
+    solver.run(1)
+    np.testing.assert_allclose(solver.alpha[0], expected, rtol=1e-6)
