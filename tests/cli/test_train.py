@@ -43,7 +43,9 @@ def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered)
     )
     assert events.Tags()["histograms"] and events.Tags()["images"] and events.PluginTagToContent("hparams")
     nodes = events.Scalars("nodes")
-    assert (nodes[0].value, nodes[-1].value) == (9, np.mean(metrics["hidden"]))
+    left = np.mean([sum(hidden) for hidden in metrics["hidden"]])
+    removed = len(metrics["removals"]) / len(metrics["hidden"])
+    assert removed and (nodes[0].value, nodes[-1].value) == pytest.approx((left + removed, left))
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
