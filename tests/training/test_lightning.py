@@ -212,6 +212,9 @@ def test_manual_sgd_trains_a_default_fit_on_the_compiled_back_end(wavy, monkeypa
     fitted = BPRegressor(prune="none").fit(*wavy())
     assert "compiled" in fitted.record_.method
     assert sum(map(len, epochs)) >= sum(member.epochs for member in fitted.record_.members[::8]) > 0
+    epochs.clear()
+    plain = BPRegressor(prune="none", overrides={"model.blend": False}).fit(*wavy())
+    assert sum(map(len, epochs)) == plain.n_iter_ and "compiled" in plain.record_.method
 
 
 def test_the_estimators_take_callbacks_and_loggers(wavy, tmp_path):
