@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bptorch.model.fitted import load
     from bptorch.nn.manual_sgd import ManualSGD
     from bptorch.nn.mlp import MLP
+    from bptorch.notebook import train
     from bptorch.training.callbacks.pruning import Pruning
     from bptorch.training.datamodule import TableData
     from bptorch.training.event_file import TensorBoardLogger
@@ -25,6 +26,7 @@ _HOMES = {
     "Pruning": "training.callbacks.pruning",
     "TableData": "training.datamodule",
     "TensorBoardLogger": "training.event_file",
+    "train": "notebook",
 }
 __all__ = list(_HOMES)
 

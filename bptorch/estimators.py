@@ -18,6 +18,7 @@ from bptorch.data.cells import names_cells
 from bptorch.data.dataset import Dataset
 from bptorch.data.groups import labelled_groups, replicates
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
+from bptorch.data.starts import going_on, saved_start
 from bptorch.errors import InputError
 from bptorch.fit import fit
 from bptorch.model.fitted import LEVEL
@@ -63,6 +64,8 @@ class _BPEstimator(BaseEstimator):
     are Lightning's. After ``fit``, ``model_`` is the model and ``record_`` tells how training went.
     A data frame may have text columns and empty cells.
 
+    With ``warm_start``, a further ``fit`` goes on from ``model_``.
+
     ``fit`` takes a weight for each row, and ``groups``: labels of rows that validation must keep together.
     By default those are the rows with identical inputs.
     """
@@ -92,6 +95,7 @@ class _BPEstimator(BaseEstimator):
     accelerator: str = TrainerSettings.accelerator
     precision: int | str = TrainerSettings.precision
     threads: int | str = TrainerSettings.threads
+    warm_start: bool = False
     callbacks: Any = None
     logger: Any = None
     overrides: dict[str, Any] | None = None
@@ -139,7 +143,10 @@ class _BPEstimator(BaseEstimator):
         return frame
 
     def _fit(self, X: Any, y: Any, task: Task, sample_weight: Any, groups: Any) -> Self:
-        settings, inputs = self._settings(), self._frame(X, reset=True)
+        settings, start = self._settings(), getattr(self, "model_", None) if self.warm_start else None
+        inputs, start = self._frame(X, reset=not start), start or saved_start(settings.solver)
+        if start:
+            inputs = start.columns(inputs if hasattr(self, "feature_names_in_") else inputs.to_numpy())
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         values = self._targets(y)
@@ -158,12 +165,15 @@ class _BPEstimator(BaseEstimator):
             groups=replicates(inputs) if groups is None else _groups(groups, inputs),
             weights=self._weights(sample_weight, values),
             balanced=getattr(self, "class_weight", None) == "balanced",
+            start=start,
         )
-        self.record_ = fit(dataset, settings, select=self.select_inputs, runner=runner)
+        self.record_ = fit(going_on(dataset), settings, select=self.select_inputs, runner=runner)
         self.record_.notes[:0] = notes
         for note in filter(names_cells, self.record_.notes):
             warnings.warn(note, stacklevel=3)
         self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
+        if start and start.targets.classes:
+            self.classes_ = np.array(start.targets.classes)
         return self
 
     def _targets(self, y: Any) -> np.ndarray:

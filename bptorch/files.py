@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,6 +37,11 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def is_free(folder: Path) -> bool:
+    """Whether it can be written into with nothing lost."""
+    return not (folder.is_file() or (folder.is_dir() and any(folder.iterdir())))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -72,6 +78,13 @@ class Format(NamedTuple):
                     migrate(description, arrays)
                 yield description, arrays
                 return
-        except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
+        except (
+            safetensors.SafetensorError,
+            OSError,
+            LookupError,
+            TypeError,
+            ValueError,
+            zlib.error,
+        ) as error:
             raise InputError(f"{name} is not a bptorch {self.noun}, or it is damaged.") from error
         raise InputError(f"{name} has format version {version}; upgrade bptorch to open it.")

@@ -12,6 +12,7 @@ from bptorch.search.distil import distil, teacher_settings
 from bptorch.search.inputs import select_inputs
 from bptorch.search.recipes import is_shaped
 from bptorch.search.sizes import search_size
+from bptorch.search.warm_start import warm_start
 from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
 from bptorch.training.assembly import Fitted, assemble
@@ -50,6 +51,10 @@ def fit(
 def _train(
     rows: TrainingSet, settings: FitSettings, select: bool, runner: Runner, notes: list[str]
 ) -> FitRecord:
+    if start := rows.dataset.start:
+        if select:
+            raise InputError("A saved model keeps its inputs, so data.select_inputs cannot go with it.")
+        return warm_start(start, rows, settings, runner, notes)
     auto, sizes = settings.solver.name == "auto", settings.model.hidden == "search"
     if (auto or sizes) and not rows.can_validate:
         notes.append("There are too few rows to compare candidates, so the usual network was trained.")

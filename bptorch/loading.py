@@ -1,6 +1,8 @@
 """From the ``data.*`` settings to a dataset."""
 
 from dataclasses import replace
+from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,48 +11,74 @@ from bptorch.data.bundled import BUNDLED
 from bptorch.data.cells import code_cells, code_notes, emptied
 from bptorch.data.choosing import Choice, choose_columns
 from bptorch.data.dataset import Dataset
+from bptorch.data.functions import FUNCTIONS
 from bptorch.data.identifiers import group_labels
 from bptorch.data.leaks import leak_notes
 from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.scheme import arrange
 from bptorch.data.screening import screen_inputs
-from bptorch.data.settings import DataSettings
+from bptorch.data.settings import COLUMN_SETTINGS, TEXT_SETTINGS, DataSettings
 from bptorch.data.sources import Sources, read_sources
 from bptorch.data.splits import check_enough, fixed_split
+from bptorch.data.starts import columns_for, going_on
 from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows, learnable
 from bptorch.errors import InputError
 from bptorch.forecast.dataset import forecast_dataset
 from bptorch.forecast.timeline import sample_dates
+from bptorch.model.fitted import Model
 from bptorch.settings import check_choice
 from bptorch.tables.column import Column
 from bptorch.tables.table import counted, listing
+from bptorch.tables.units import in_unit
+
+
+def as_typed(source: Any, values: dict[str, Any]) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    """From Python's arguments to the ``data.*`` settings as the command has them; and any data frame."""
+    values = dict(values)
+    for name in values.keys() & {*COLUMN_SETTINGS, *TEXT_SETTINGS}:
+        if pd.api.types.is_list_like(value := values[name]):
+            values[name] = f"[{','.join(map(str, value))}]"
+        elif value is not None:
+            values[name] = str(value)
+    if isinstance(source, pd.DataFrame):
+        return values, source
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"The table must be a file or a data frame, not {type(source).__name__}.")
+    return values | {"name" if source in (*BUNDLED, *FUNCTIONS) else "path": fspath(source)}, None
 
 
 def load_dataset(
-    settings: DataSettings, seed: int, frame: pd.DataFrame | None = None, guard: bool = True
+    settings: DataSettings,
+    seed: int,
+    frame: pd.DataFrame | None = None,
+    guard: bool = True,
+    start: Model | None = None,
 ) -> Dataset:
     """The rows of a run, from ``frame`` if it is given. Test rows that the user chose inform no decision.
 
-    ``guard`` reads missing-value codes as empty cells.
+    ``guard`` reads missing-value codes as empty cells. A ``start`` is a model whose columns these are.
     """
     if frame is None and settings.path is None and settings.name not in BUNDLED:
-        from bptorch.data.functions import FUNCTIONS
-
         check_choice("data", settings.name, [*BUNDLED, *FUNCTIONS])
-        return FUNCTIONS[settings.name]()
+        return going_on(replace(FUNCTIONS[settings.name](), start=start))
     settings.check_together()
     sources = read_sources(settings, frame)
     choice = choose_columns(sources.main, settings)
+    if start:
+        start, choice = columns_for(start, sources.main, choice, settings)
+        settings = replace(settings, task=start.task)
     if settings.lags is not None:
         return forecast_dataset(sources, choice, settings)
-    return _sample_dataset(sources, choice, settings, seed, guard)
+    return _sample_dataset(sources, choice, settings, seed, guard, start)
 
 
 def _sample_dataset(
-    sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool
+    sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool, start: Model | None
 ) -> Dataset:
     bare, target_notes = _with_targets(sources, choice, settings, guard)
-    bare = bare if choice.weight is None else _weighted(bare, choice.weight)
+    bare = replace(bare if choice.weight is None else _weighted(bare, choice.weight), start=start)
+    for column, unit in zip(choice.targets, (start and start.targets.units) or [], strict=False):
+        in_unit(column, unit, *bare.targets[column.name].agg(["min", "max"]))  # refuses a changed unit
     rows = bare.rows("train")
     labels, names = group_labels(choice, sources.main.columns, rows, automatic=settings.group is None)
     if names:
@@ -149,11 +177,17 @@ def _with_inputs(
     """The dataset with the inputs that its training rows call for; and notes."""
     rows, names = dataset.rows("train"), list(dataset.targets)
     target = dataset.targets.iloc[rows].reset_index(drop=True)
-    kept, left_out = screen_inputs(choice, rows, policy, target)
+    kept, left_out = (choice.inputs, []) if dataset.start else screen_inputs(choice, rows, policy, target)
     if not kept:
         problem = f"No input is left to predict '{names[0]}' from."
         raise InputError(" ".join([problem, *left_out, "To forecast it from its own past, set data.lags."]))
-    read = {column.name: sources.values(column, rows, target, policy) for column in kept}
+    if dataset.start:
+        read = {
+            item.name: (np.concatenate(list(map(item.parse, sources.parts(column)))), list[str]())
+            for item, column in zip(dataset.start.inputs, kept, strict=True)
+        }
+    else:
+        read = {column.name: sources.values(column, rows, target, policy) for column in kept}
     inputs = pd.DataFrame({name: values for name, (values, _) in read.items()}, copy=False)
     inputs = emptied(inputs, codes := code_cells(inputs, rows) if guard else []).set_axis(
         dataset.targets.index

@@ -1,6 +1,5 @@
 """A model's predictions for the rows of a user's table."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +10,10 @@ from bptorch.data.notes import unit_notes
 from bptorch.errors import InputError
 from bptorch.forecast.timeline import find_timeline
 from bptorch.forecast.windows import windows_of
+from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
 from bptorch.model.fitted import LEVEL, Model
-from bptorch.names import fold
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
-
-WARNING_COLUMN = "warning"
 
 
 class Predictions(NamedTuple):
@@ -29,29 +26,6 @@ class Predictions(NamedTuple):
     margins: np.ndarray | None
 
 
-def prediction_columns(
-    model: Model,
-    values: np.ndarray,
-    margins: np.ndarray | None,
-    taken: Iterable[str],
-    level: float | None = LEVEL,
-) -> dict[str, np.ndarray]:
-    """``predicted_<target>`` with its interval or ``probability_<class>``, named apart from ``taken``."""
-    names, classes = model.targets.names, model.targets.classes
-    if classes is None:
-        wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
-        if level is not None and margins is not None:
-            wanted += [
-                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margins[:, i, end])
-                for i, name in enumerate(names)
-                for side, sign, end in (("lower", -1, 0), ("upper", 1, 1))
-            ]
-    else:
-        wanted = [(f"predicted_{names[0]}", model.answers(values))]
-        wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
-    return named_apart(wanted, taken)
-
-
 def predict_table(
     model: Model,
     source: str | Path,
@@ -62,7 +36,7 @@ def predict_table(
     cells, inputs, notes = read_inputs(model, source, sheet, range)
     values = model.values(numbers := model.read(inputs))
     margins = None if level is None else model.margins(numbers, values, level)
-    warnings, warning_notes = _warnings(model, inputs, numbers)
+    warnings, warning_notes = row_warnings(model, inputs, numbers)
     added = prediction_columns(model, values, margins, cells.columns, level)
     added |= named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
     results = pd.DataFrame(added, index=inputs.index).reindex(np.arange(len(cells)))
@@ -74,7 +48,7 @@ def read_inputs(
     model: Model, source: str | Path | pd.DataFrame, sheet: str | None = None, range: str | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """A table's cells; the model's inputs, under the positions of their rows among those; and notes."""
-    window, items = model.window, {_column(model, item.name): item for item in model.inputs}
+    window, items = model.window, {source_column(model, item.name): item for item in model.inputs}
     targets = model.targets.names if window else []
     names = list(dict.fromkeys([*targets, *items]))
     if isinstance(source, pd.DataFrame):
@@ -102,24 +76,6 @@ def read_inputs(
     return windows.cells(table.cells(), timeline), inputs, [*notes, *timeline.notes, *windows.notes()]
 
 
-def _column(model: Model, name: str) -> str:
-    """The table's column that an input comes from."""
-    return model.window.inputs[name][0] if model.window else name
-
-
-def named_apart(wanted: Sequence[tuple[str, np.ndarray]], taken: Iterable[str]) -> dict[str, np.ndarray]:
-    used = {fold(name) for name in taken}
-    columns = {}
-    for name, column in wanted:
-        new, number = name, 1
-        while fold(new) in used:
-            number += 1
-            new = f"{name}_{number}"
-        used.add(fold(new))
-        columns[new] = column
-    return columns
-
-
 def _with_names(table: Table, names: list[str]) -> Table:
     """The table, once it is sure to have one column for each name."""
     label = table.origin.label
@@ -140,41 +96,3 @@ def _with_names(table: Table, names: list[str]) -> Table:
         if column and column.name in table.repeated and f"{name} (2)" not in names:
             raise InputError(f"The model's input '{name}' stands more than once in {label}.")
     return table
-
-
-def _warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each row's warning, and a note for each kind of warning. A column's lags warn as that column."""
-    outside: dict[str, np.ndarray] = {}
-    filled: dict[str, np.ndarray] = {}
-    unseen: dict[str, list[int]] = {}
-    for item, values in zip(model.inputs, numbers.T, strict=True):
-        name, odd = _column(model, item.name), item.unfamiliar(values)
-        filled[name] = filled.get(name, False) | np.isnan(values)
-        if not item.categories:
-            outside[name] = outside.get(name, False) | odd
-            continue
-        for row in np.flatnonzero(odd).tolist():
-            unseen.setdefault(f"'{inputs[item.name].iloc[row]}' in {name}", []).append(row)
-    warnings = np.full(len(inputs), "", dtype=object)
-    notes = []
-    for problem, found in (
-        ("outside the training range", {name: np.flatnonzero(mask) for name, mask in outside.items()}),
-        ("missing, filled with the average", {name: np.flatnonzero(mask) for name, mask in filled.items()}),
-        ("unseen category, taken as missing", unseen),
-    ):
-        said = np.zeros(len(inputs), dtype=bool)
-        for name, rows in found.items():
-            lead = np.where(
-                said[rows], ", ", np.where(warnings[rows] == "", f"{problem}: ", f"; {problem}: ")
-            )
-            warnings[rows] += lead.astype(object) + name
-            said[rows] = True
-        if said.any():
-            named = listing(name for name, rows in found.items() if len(rows))
-            notes.append(f"{problem.capitalize()}, in {counted(said.sum(), 'row')}: {named}.")
-    if (far := (warnings == "") & (model.distances(numbers) > 1)).any():
-        warnings[far] = "far from all training rows, though each value is in range"
-        notes.append(
-            f"Far from all training rows, though each value is in range: {counted(far.sum(), 'row')}."
-        )
-    return warnings, notes

@@ -15,6 +15,8 @@ class Member(NamedTuple):
     stop_reason: str
     fold: int | None  # the fold it validated on
     kept: bool  # whether it is in the model: a diverged member or a beaten restart is not
+    kept_epoch: int = 0  # the epoch that gave its weights; 0 for those that it started from
+    part: str = ""  # of a blend
 
 
 class Removal(NamedTuple):
@@ -70,7 +72,7 @@ class History(NamedTuple):
     curves: dict[str, np.ndarray]  # each (points, members)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FitRecord:
     model: Model
     method: str  # the solver, back end and device, in words
@@ -86,6 +88,9 @@ class FitRecord:
     snapshots: list[Snapshot] = field(default_factory=list)
     teacher: Model | None = None  # the blend that a distilled model imitates
     notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
+
+    def __repr__(self) -> str:
+        return f"FitRecord of {len(self.members)} members: {self.method}; {self.last.epochs:,} epochs"
 
     @property
     def last(self) -> Member:

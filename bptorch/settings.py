@@ -28,6 +28,7 @@ PLAIN: dict[str, Any] = {
     **{"depth": 1, "init": "glorot", "ramps": 0, "log": False},
     **{"rate": 0.01, "momentum": 0.5, "batch_size": 1, "lasso": 0.0, "decay": 0.0},
 }
+Settings = TypeVar("Settings", bound="FitSettings")
 Group = TypeVar("Group", "ModelSettings", "SolverSettings")
 
 
@@ -169,9 +170,16 @@ class SolverSettings:
         check_number("solver.average", self.average, 0, 1, "[)")
         check_choice("solver.backend", self.backend, ("auto", "torch", "matrix", "compiled", "fused"))
         check_number("solver.jitter", self.jitter, 0, 10, "[]")
-        check_choice("solver.start", self.start, ("random", "iga"))
-        if self.start == "iga" and self.name in ("direct", "auto"):
-            raise InputError(f"solver.start=iga is for solver=bp and solver=lm, not solver={self.name}.")
+        self.start = str(self.start)
+        if self.start != "random" and self.name in ("direct", "auto", *["iga"] * (self.start != "iga")):
+            raise InputError(
+                f"solver.start={self.start} is for solver=bp and solver=lm, not solver={self.name}."
+            )
+
+    @property
+    def saved_start(self) -> str | None:
+        """The path of the model to go on from."""
+        return None if self.start in ("random", "iga") else self.start
 
 
 @dataclass
@@ -256,7 +264,11 @@ def from_parameters(parameters: Mapping[str, Any]) -> FitSettings:
     keys = {key.rpartition(".")[2]: key for key in reversed(flattened(FitSettings()))}
     keys |= {"solver": "solver.name", "prune": "prune.name"}
     values = {keys[name]: value for name, value in parameters.items() if name in keys}
-    values |= parameters["overrides"] or {}
+    return from_overrides(FitSettings, values | (parameters["overrides"] or {}))
+
+
+def from_overrides(kind: type[Settings], overrides: Mapping[str, Any]) -> Settings:
+    values = {f"{key}.name" if key in ("solver", "prune") else key: value for key, value in overrides.items()}
 
     def built(schema: Any, prefix: str) -> Any:
         given = {}
@@ -267,7 +279,7 @@ def from_parameters(parameters: Mapping[str, Any]) -> FitSettings:
                 given[item.name] = values.pop(prefix + item.name)
         return schema(**given)
 
-    settings: FitSettings = built(FitSettings, "")
+    settings: Settings = built(kind, "")
     for key in values:
         raise unknown_setting(key, flattened(settings))
     return settings

@@ -77,7 +77,9 @@ trainer:
   epochs_per_step: auto  # epochs between two calls of the callbacks
 
 report:
-  page: true             # write report.html and plots/
+  page: true             # write report.html, profiler.html and plots/
+  format: png            # of the plots; or pdf, svg, or a list
+  style: null            # a matplotlib style's name or file
   weights: false         # print the model as a formula
   rivals: true           # score a quadratic and trees beside the linear baseline
 

@@ -16,7 +16,7 @@ from bptorch.report.summary import aligned
 
 def compare(config: DictConfig, words: list[str]) -> None:
     from bptorch.report.depths import depth_figure, depth_records, depth_table  # matplotlib is slow to import
-    from bptorch.report.figures import save_figure
+    from bptorch.report.figures import drawn
 
     settings: TrainConfig = settings_of(config)
     if settings.trainer.processes > 1 or not settings.compare.hidden:
@@ -41,5 +41,10 @@ def compare(config: DictConfig, words: list[str]) -> None:
         runs.append(start(plan, str(folder / label), own, say=False))
     records = depth_records(runs)
     write_atomically(folder / "metrics.json", json.dumps({"runs": records}, indent=2).encode())
-    picture = save_figure(folder / "plots", "depth", partial(depth_figure, runs))
-    print("", *aligned(depth_table(records)), f"\nThe figure: {picture.path}", sep="\n")
+    (picture := drawn(partial(depth_figure, runs), settings.report)).write(folder / "plots", "depth")
+    print(
+        "",
+        *aligned(depth_table(records)),
+        f"\nThe figure: {folder / 'plots' / 'depth'}.{picture.formats[0]}",
+        sep="\n",
+    )

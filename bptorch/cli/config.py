@@ -1,4 +1,4 @@
-"""The typed schemas of the three commands' overrides."""
+"""The typed schemas of the commands' overrides."""
 
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -7,18 +7,11 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
-from bptorch.data.settings import DataSettings
 from bptorch.model.fitted import LEVEL
-from bptorch.settings import FitSettings, check_number
+from bptorch.preparing import RunSettings
+from bptorch.settings import check_number
 
 CONF = Path(str(files("bptorch.conf")))
-
-
-@dataclass
-class ReportSettings:
-    page: bool = True  # report.html and plots/
-    weights: bool = False  # print the weights
-    rivals: bool = True  # score a quadratic and trees beside the linear baseline
 
 
 @dataclass
@@ -30,9 +23,7 @@ class CompareSettings:
 
 
 @dataclass
-class TrainConfig(FitSettings):
-    data: DataSettings = field(default_factory=DataSettings)
-    report: ReportSettings = field(default_factory=ReportSettings)
+class TrainConfig(RunSettings):
     compare: CompareSettings = field(default_factory=CompareSettings)
     callbacks: dict[str, Any] = field(default_factory=dict)
     logger: dict[str, Any] = field(default_factory=dict)
@@ -68,5 +59,26 @@ class ExportConfig:
     overwrite: bool = False
 
 
-for _name, _schema in (("schema", TrainConfig), ("predict", PredictConfig), ("export", ExportConfig)):
+@dataclass
+class OptimiseConfig:
+    model: str | None = None
+    maximise: str | None = None
+    minimise: str | None = None
+    maximize: str | None = None
+    minimize: str | None = None
+    where: str | None = None
+    extrapolate: bool = False
+    whole: str | None = None
+    alternatives: int = 4
+    interval: float | None = LEVEL
+    out: str | None = None
+    overwrite: bool = False
+
+
+for _name, _schema in {
+    "schema": TrainConfig,
+    "predict": PredictConfig,
+    "export": ExportConfig,
+    "optimise": OptimiseConfig,
+}.items():
     ConfigStore.instance().store(_name, _schema)

@@ -15,8 +15,8 @@ Write a trained model as a file that runs without bptorch.
   python scripts/export.py model=RUN/model.safetensors format=c out=model.c
 
   model        the model's file, or its run's folder
-  format       c, numpy, onnx, xlsx or formula (default: by the suffix of out)
-  out          the file to write (default: model.c, model.py, model.onnx, model.xlsx or model.txt)
+  format       c, numpy, onnx, xlsx, formula or html (default: by the suffix of out)
+  out          the file to write (default: model, with the format's suffix)
   overwrite    true to replace an existing file
 """
 

@@ -14,8 +14,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from bptorch.cli.config import CONF, TrainConfig
 from bptorch.cli.overrides import literal
+from bptorch.data.settings import PATH_SETTINGS
 from bptorch.errors import InputError
-from bptorch.files import write_atomically
+from bptorch.files import is_free, write_atomically
 
 CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
@@ -29,16 +30,12 @@ _VERSION_1 = {
 }
 
 
-def _is_free(folder: Path) -> bool:
-    return not (folder.is_file() or (folder.is_dir() and any(folder.iterdir())))
-
-
 def _taken(out: str | None) -> InputError:
     return InputError(f"{out} already holds something, and a run never overwrites. Choose another out=.")
 
 
 def check_free(out: str | None) -> None:
-    if out and not _is_free(Path(out)):
+    if out and not is_free(Path(out)):
         raise _taken(out)
 
 
@@ -48,7 +45,7 @@ def claim(out: str | None, name: str) -> Path:
     numbered = (Path("runs", stem + f"_{number}" * (number > 1)) for number in itertools.count(1))
     for folder in [Path(out)] if out else numbered:
         try:
-            if _is_free(folder):
+            if is_free(folder):
                 (folder / _HYDRA).mkdir(parents=True)
                 return folder
         except FileExistsError as error:
@@ -80,9 +77,11 @@ def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Ite
     folder = claim(out, name)
     try:
         config = config.copy()
-        for key in ("path", "test_path"):
+        for key in PATH_SETTINGS:
             if config.data[key] is not None:
                 config.data[key] = literal(str(Path(config.data[key]).absolute()))
+        if config.solver.start not in ("random", "iga"):
+            config.solver.start = literal(str(Path(config.solver.start).absolute()))
         write_atomically(folder / _HYDRA / "command.json", json.dumps(command).encode())
         write_atomically(
             folder / _HYDRA / "config.yaml", OmegaConf.to_yaml(config).encode(errors="backslashreplace")

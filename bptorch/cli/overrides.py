@@ -11,12 +11,20 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from bptorch.cli.config import CONF, TrainConfig
+from bptorch.data.settings import COLUMN_SETTINGS, PATH_SETTINGS, TEXT_SETTINGS
 from bptorch.errors import InputError, unknown_setting
 from bptorch.settings import check_choice, flattened
 
-PATH_KEYS = ("data.path", "data.test_path", "out", "resume", "model")
-COLUMN_KEYS = ("data.target", "data.inputs", "data.drop", "data.group", "data.weight")
-TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "data.sheet", "data.test_sheet", "data.range")
+PATH_KEYS = (*(f"data.{name}" for name in PATH_SETTINGS), "out", "resume", "model", "solver.start")
+COLUMN_KEYS = tuple(f"data.{name}" for name in COLUMN_SETTINGS)
+_EXPRESSION_KEYS = ("maximise", "minimise", "maximize", "minimize", "where", "whole")
+TEXT_KEYS = (
+    *PATH_KEYS,
+    *COLUMN_KEYS,
+    *_EXPRESSION_KEYS,
+    "report.style",
+    *(f"data.{name}" for name in TEXT_SETTINGS),
+)
 PLUGIN_GROUPS = ("callbacks", "logger")
 GROUPS = ("data", "solver", "prune", "experiment", "sweep", *PLUGIN_GROUPS)
 _PLUGIN_WORD = re.compile(r"([+~]*)(callbacks|logger)(\.[^=]*)?(?:=(.*))?", re.S)

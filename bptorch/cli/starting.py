@@ -14,9 +14,8 @@ from bptorch.cli.folder import check_free, is_finished, new_run, saved_run
 from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
 from bptorch.cli.plugins import resumed_plugins
 from bptorch.data.dataset import Dataset
-from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.preparing import prepared
 
 if TYPE_CHECKING:
     from bptorch.evaluation.evaluate import Evaluation
@@ -65,7 +64,4 @@ def _prepared(config: DictConfig) -> tuple[TrainConfig, Dataset]:
     settings: TrainConfig = settings_of(config)
     if settings.trainer.processes > 1 and any(settings.callbacks.values()):
         raise InputError("Callbacks need a run in one process, so they cannot go with several devices.")
-    dataset = load_dataset(settings.data, settings.seed, guard=settings.model.guard)
-    if settings.data.cross_validate:
-        cross_validation(dataset, settings.data.cross_validate, settings.seed)  # refuses too few rows
-    return settings, dataset
+    return settings, prepared(settings)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bptorch.model.fitted import Window
+from bptorch.model.fitted import Model, Window
 from bptorch.model.targets import Task
 
 
@@ -37,6 +37,8 @@ class Dataset:
     balanced: bool = False  # whether every class is to count as much as any other
     cross_validated: bool = False  # whether the score comes from rounds that each hold some rows out
     relearns: bool = False  # whether the saved model learns the test rows too, after they have scored it
+    start: Model | None = None  # a saved model that is to go on learning
+    learnt: np.ndarray | None = None  # whether that may have learnt each row, or one of its group
 
     @classmethod
     def of(
@@ -51,7 +53,7 @@ class Dataset:
         digest = hashlib.sha256(repr([self.task, *self.inputs, *self.targets]).encode())
         for part in (self.inputs, self.targets, pd.Series(self.split == "train")):
             digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-        for array in (self.groups, self.weights, self.times):
+        for array in (self.groups, self.weights, self.times, self.learnt):
             digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
 
@@ -61,6 +63,11 @@ class Dataset:
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == split)
+
+    @property
+    def new_rows(self) -> np.ndarray:
+        """The training rows that may be held out: all, unless the ``start`` has learnt some."""
+        return np.flatnonzero((self.split == "train") & (True if self.learnt is None else ~self.learnt))
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """These rows' groups, numbered from 0."""

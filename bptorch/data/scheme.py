@@ -10,6 +10,7 @@ from bptorch.data.drift import drifts, wander
 from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
+from bptorch.data.starts import going_on
 from bptorch.errors import InputError
 from bptorch.tables.table import counted, listing
 
@@ -28,10 +29,10 @@ def arrange(
     For each training row, ``labels`` name its group and ``dates`` says when it was measured.
     """
     dataset = _grouped(dataset, labels, settings)
-    dataset = _dated(dataset, dates, settings)
-    if len(dataset.rows("test")) or settings.test_fraction == 0:
+    dataset = going_on(_dated(dataset, dates, settings))
+    if len(dataset.rows("test")) or settings.test_fraction == 0 or not len(dataset.new_rows):
         return dataset
-    count, latest = dataset.groups_of(dataset.rows("train")).max() + 1, dataset.times is not None
+    count, latest = dataset.groups_of(dataset.new_rows).max() + 1, dataset.times is not None
     if settings.test_fraction == "auto" and count < SMALL_TABLE and not latest:
         if usual_rounds(dataset, seed):
             return replace(dataset, cross_validated=True)
@@ -47,7 +48,7 @@ def arrange(
 
 def usual_rounds(dataset: Dataset, seed: int, slow: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
     """Those of a small table, if it has the rows for any. A ``slow`` fit, such as a search, gets fewer."""
-    few = dataset.groups_of(dataset.rows("train")).max() < _FEW_ROWS
+    few = dataset.groups_of(dataset.new_rows).max() < _FEW_ROWS
     rounds = cross_validation(dataset, _SLOW_ROUNDS, seed, exactly=False) if slow else []
     return rounds or cross_validation(dataset, _FEW_ROWS if few else _ROUNDS, seed, exactly=False)
 

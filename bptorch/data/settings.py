@@ -8,6 +8,10 @@ from bptorch.settings import check_choice, check_count, check_number
 
 TEST_FRACTION = 0.15
 NO_GROUP = "none"
+# The settings that hold a user's own text.
+COLUMN_SETTINGS = ("target", "inputs", "drop", "group", "weight")
+PATH_SETTINGS = ("path", "test_path")
+TEXT_SETTINGS = (*PATH_SETTINGS, "sheet", "test_sheet", "range")
 
 
 @dataclass

@@ -95,7 +95,7 @@ def draw_test_rows(
 
 def hold_out(dataset: Dataset, fraction: float, seed: int) -> np.ndarray:
     """This share of the training rows: the latest, or else whole groups at random."""
-    rows = dataset.rows("train")
+    rows = dataset.new_rows
     if dataset.times is not None:
         times, count = dataset.times[rows], held_out_count(len(rows), fraction)
         chosen = times > np.sort(times)[-count - 1]
@@ -118,17 +118,20 @@ def cross_validation(
 
     Unless ``exactly``, too few rows give fewer rounds, or none.
     """
-    rows = dataset.rows("train")
+    rows = dataset.new_rows
     if dataset.window is not None:
         # The first block only trains. A round stops where its first forecast is made, a horizon earlier.
         blocks = np.array_split(rows, folds + 1)[1:]
         rounds = [(rows[rows <= block[0] - dataset.window.horizon], block) for block in blocks if len(block)]
     else:
-        numbers = folds_of(dataset, rows, folds, seed, _classes(dataset, rows), fewest=1)
-        rounds = [(rows[numbers != fold], rows[numbers == fold]) for fold in np.unique(numbers)]
+        numbers = (
+            folds_of(dataset, rows, folds, seed, _classes(dataset, rows), fewest=1) if len(rows) else rows
+        )
+        helds = (rows[numbers == fold] for fold in np.unique(numbers))
+        rounds = [(np.setdiff1d(dataset.rows("train"), held), held) for held in helds]
     enough = all(len(fit) >= FEWEST_TRAINING_ROWS for fit, _ in rounds)
     if exactly and (len(rounds) < folds or not enough):
-        groups = "" if dataset.groups is None else f" in {dataset.groups_of(rows).max() + 1} groups"
+        groups = "" if dataset.groups is None else f" in {dataset.groups_of(rows).max(initial=-1) + 1} groups"
         raise InputError(
             f"{len(rows)} training rows{groups} are too few for data.cross_validate={folds}: "
             f"each round needs {FEWEST_TRAINING_ROWS} rows to train on and one to score."

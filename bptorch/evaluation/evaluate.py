@@ -67,8 +67,9 @@ class Evaluation:
     @property
     def split(self) -> np.ndarray:
         """What each row's ``values`` are."""
-        split = self.dataset.split
-        return np.where(split == "train", self.kind, split) if self.kind == "cross_validation" else split
+        if self.kind != "cross_validation":
+            return self.dataset.split
+        return np.where(np.isin(np.arange(len(self.values)), self.held), self.kind, self.dataset.split)
 
     def rows(self, split: str) -> np.ndarray:
         """Those to draw: a wild row would squeeze all others into a corner."""

@@ -19,9 +19,16 @@ def listed(numbers: Iterable[str], indent: int) -> str:
     )
 
 
+def source(name: str) -> str:
+    return (files("bptorch.export") / name).read_text(encoding="utf-8")
+
+
 def render(template: str, model: Model, **values: Any) -> bytes:
     environment = Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
-    source = (files("bptorch.export") / template).read_text(encoding="utf-8")
-    return environment.from_string(source).render(model=model, summary=summary(model), **values).encode()
+    return (
+        environment.from_string(source(template))
+        .render(model=model, summary=summary(model), **values)
+        .encode()
+    )

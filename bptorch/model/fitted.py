@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,8 @@ from bptorch.files import write_atomically
 from bptorch.model.file import FILE_NAME, MODEL_FORMAT
 from bptorch.model.graph import Graph, Steps, gradient
 from bptorch.model.inputs import CODINGS, Feature, Input, add_features, encode_rows, read_rows
+from bptorch.model.learnt import Learnt
+from bptorch.model.limits import Limits
 from bptorch.model.operations import Operation, evaluate
 from bptorch.model.part import Layer, Part
 from bptorch.model.region import Region
@@ -24,11 +26,13 @@ from bptorch.model.spread import Spread, sparseness
 from bptorch.model.targets import Targets, Task
 from bptorch.names import fold
 from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
+from bptorch.tables.table import counted, listing
 
 LEVEL = 0.9  # of a prediction interval, unless set
 NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
 _CHUNK_VALUES = 2**19  # of the widest operation at once
 SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
+_SUMMARIES = {"spread": Spread, "region": Region, "limits": Limits, "learnt": Learnt}  # of the training rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Window:
         return {f"{name} (t-{back})": (name, back) for name in self.series for back in steps}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     """The ``parts``' values, each times its share, added up; with the coding of the columns.
 
@@ -57,6 +61,7 @@ class Model:
     ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
     Those widen by ``spread`` where the data were noisier, and away from the ``region`` of the training rows.
     For the targets that are ``relative``, errors are those of the logarithm.
+    The training rows kept to the ``limits``, and ``learnt`` recognises them.
     """
 
     inputs: list[Input]
@@ -68,6 +73,19 @@ class Model:
     spread: Spread | None = None
     region: Region | None = None
     relative: list[int] = field(default_factory=list)
+    limits: Limits | None = None
+    learnt: Learnt | None = None
+
+    def __repr__(self) -> str:
+        classes = self.targets.classes
+        return "\n  ".join(
+            [
+                f"Model of {listing(self.targets.names)}" + (f" ({listing(classes)})" if classes else ""),
+                f"{counted(len(self.inputs), 'input')}: {listing(self.input_names)}",
+                f"{counted(len(self.members), 'network')} in {counted(len(self.parts), 'part')}, "
+                f"{counted(self.weight_count, 'weight')}",
+            ]
+        )
 
     @classmethod
     def plain(
@@ -147,6 +165,10 @@ class Model:
             graph.add("normalise", scores, symbol="p")
         return graph.operations
 
+    def renamed(self, inputs: list[str], targets: list[str]) -> Self:
+        items = [replace(item, name=name) for item, name in zip(self.inputs, inputs, strict=True)]
+        return replace(self, inputs=items, targets=replace(self.targets, names=targets))
+
     def predict(self, data: Any) -> np.ndarray:
         """Class labels or values: (rows,) for one target, (rows, targets) for several.
 
@@ -171,19 +193,33 @@ class Model:
         """(rows, outputs, inputs): each value's or probability's slope in each input; 0 for a category."""
         return gradient(self.operations, self._checked(data))
 
+    def optimise(self, **question: Any) -> pd.DataFrame:
+        """The best inputs, and then distinct alternatives, with the columns that the predict command adds.
+
+        Args:
+            maximise, minimise: A target, an input, a class, or a weighted sum such as "2*cement + slag".
+            where: Conditions on the same, such as ``["strength>=45", "age=28", "catalyst=nickel"]``.
+            extrapolate: Whether the search may leave the region of the training rows.
+            whole: The inputs that must be whole numbers. By default, those that were counts in training.
+            alternatives: The most rows after the best, 4 by default.
+            interval: The share of true values that the bounds should hold, or None.
+
+        The frame's ``attrs["notes"]`` say what was measured, and where the search stayed.
+        """
+        from bptorch.model.optimising.answer import optimise  # SciPy is slow to import
+
+        found, gaps = optimise(self, **question)
+        for gap in gaps:
+            warnings.warn(gap, stacklevel=2)
+        return found
+
     def margins(self, numbers: np.ndarray, values: np.ndarray, level: float = LEVEL) -> np.ndarray | None:
         """(rows, targets, 2): how far the intervals reach below and above the ``values`` of ``read``'s rows.
 
         NaN for a target with too few residuals for this level, and None if all are such.
         """
-        check_number("interval", level, 0, 1)
-        if self.residuals is None:
+        if (usual := self.usual_errors(level)) is None:
             return None
-        counts = (self.residuals != NO_RESIDUAL).sum(axis=0)
-        above = counts - np.ceil((level * (counts + 1)).round(9)).clip(1).astype(int)
-        if (above < 0).all():
-            return None
-        usual = np.where(above < 0, np.nan, self.residuals[-1 - above.clip(0), np.arange(len(counts))])
         sizes, levels = np.tile(usual, (len(values), 1)), self.levels(values)
         if self.spread and self.region:
             for rows, z in self._features(numbers):
@@ -191,6 +227,17 @@ class Model:
         margins, own = np.stack([sizes, sizes], axis=-1), self.relative
         margins[:, own] = values[:, own, None] * np.abs(np.expm1(margins[:, own].clip(max=50) * [-1, 1]))
         return margins
+
+    def usual_errors(self, level: float) -> np.ndarray | None:
+        """(targets,): the intervals' half-widths before each row's factors."""
+        check_number("interval", level, 0, 1)
+        if self.residuals is None:
+            return None
+        counts = (self.residuals != NO_RESIDUAL).sum(axis=0)
+        above = counts - np.ceil((level * (counts + 1)).round(9)).clip(1).astype(int)
+        if (above < 0).all():
+            return None
+        return np.where(above < 0, np.nan, self.residuals[-1 - above.clip(0), np.arange(len(counts))])
 
     def levels(self, values: np.ndarray) -> np.ndarray:
         """Target values on the scale of the errors."""
@@ -256,7 +303,8 @@ class Model:
         for m, member in enumerate(member for part in self.parts for member in part.members):
             layers |= {f"member.{m}.layer.{depth}": layer for depth, layer in enumerate(member)}
         arrays = {} if self.residuals is None else {"residuals": self.residuals}
-        for name, part in (("spread", self.spread), ("region", self.region)):
+        for name in _SUMMARIES:
+            part = getattr(self, name)
             arrays |= {f"{name}.{key}": array for key, array in (part._asdict() if part else {}).items()}
         for name, (weight, bias) in layers.items():
             arrays |= {f"{name}.weight": weight, f"{name}.bias": bias}
@@ -324,9 +372,10 @@ def load(source: str | PathLike[str] | bytes) -> Model:
             trend=part(Layer, "trend"),
             window=Window(**description["window"]) if description["window"] else None,
             residuals=arrays.get("residuals"),
-            spread=part(Spread, "spread"),
-            region=part(Region, "region"),
+            **{name: part(kind, name) for name, kind in _SUMMARIES.items()},
         )
+        if model.learnt:
+            model.learnt.unpacked()  # raises if it is damaged
         known = model.activation in ACTIVATIONS and all(
             one.members and one.output in OUTPUTS for one in model.parts
         )

@@ -1,7 +1,7 @@
 """What was learnt about each input from the training rows: how to read it, and the features it gives."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -62,6 +62,9 @@ class NumberInput:
     date: bool | None = False  # None in a model of format 1, which did not record it
     unit: str | None = None  # what was typed beside the numbers; None in a model of format 1
     codes: bool = False  # whether a missing-value code counts as an empty cell
+    whole: bool | None = (
+        None  # whether it counts: no value had decimals or was negative. None if not recorded
+    )
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -187,6 +190,7 @@ def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
         return UnusedInput(name)
     (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
     centre, spread = (mean, spread) if scale else (0.0, 1.0)
+    known["whole"] = bool(low >= 0 and high < 2**53 and not (values % 1).any())
     return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, **known)
 
 
@@ -201,6 +205,15 @@ def fit_inputs(
         fit_input(cells, scale, date=name in dates, unit=(units or {}).get(name, ""), codes=codes)
         for name, cells in frame.items()
     ]
+
+
+def widened(item: Input, cells: pd.Series) -> Input:
+    """The same coding, with a training range that holds these cells too."""
+    if not (isinstance(item, NumberInput) and item.features):
+        return item
+    new = fit_input(pd.Series([item.low, item.high, *item.read(cells)]))
+    assert isinstance(new, NumberInput)
+    return replace(item, low=new.low, high=new.high, whole=new.whole and item.whole is not False)
 
 
 def add_features(graph: Graph, features: Sequence[Sequence[Feature]], symbol: str = "") -> int:

@@ -1,6 +1,6 @@
 """One part of a model: members that read the same features, and whose outputs are averaged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +23,11 @@ class Layer(NamedTuple):
 class Part:
     """A linear part has one member with no hidden layer, and a quadratic has one whose nodes square."""
 
-    members: list[list[Layer]]
+    members: list[list[Layer]] = field(repr=False)
     activation: str
     output: str
-    features: list[list[Feature]]  # for each input
-    results: list[Steps]  # from each mean output to its value
+    features: list[list[Feature]] = field(repr=False)  # for each input
+    results: list[Steps] = field(repr=False)  # from each mean output to its value
     name: str = ""
     share: float = 1.0  # in the blend
 

@@ -9,6 +9,7 @@ _ROWS_A_CENTRE, _FEWEST_ROWS_A_CENTRE = 6, 3
 _THINNEST = 0.05  # the least spread of a direction, where a standardised input has 1
 _ROUNDS, _ITERATIONS = 4, 4
 _FAR = 1.5  # times the distance that hardly any held-out training row passes
+NEAR = 1 / _FAR  # that distance, as ``distances`` measures it
 
 
 class Region(NamedTuple):
@@ -34,6 +35,7 @@ class Region(NamedTuple):
     @classmethod
     def _of(cls, features: np.ndarray, rng: np.random.Generator) -> Self:
         rows = features[rng.permutation(len(features))[:_MOST_ROWS]].astype(float)
+        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]  # a centre of replicates is a row
         mean, scale = rows.mean(axis=0), rows.std(axis=0).clip(0.3 * rows.std(axis=0).mean() or 1)
         rows = (rows - mean) / scale
         basis = np.eye(rows.shape[1])
@@ -58,6 +60,12 @@ class Region(NamedTuple):
         """To the nearest centre. Above 1 is far."""
         rows = self._evened((features - self.mean) / self.scale)
         return np.sqrt(_squares(rows, self.centres).min(axis=1).clip(0)) / self.far
+
+    @property
+    def middles(self) -> np.ndarray:
+        """The centres as features."""
+        rows = self.centres - (self.centres @ self.axes.T * self.gains / (1 + self.gains)) @ self.axes
+        return self.mean + rows * self.scale
 
     def _evened(self, rows: np.ndarray) -> np.ndarray:
         return rows + (rows @ self.axes.T * self.gains) @ self.axes

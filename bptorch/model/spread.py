@@ -6,7 +6,7 @@ import numpy as np
 
 _MOST_VARIABLES, _ROWS_A_VARIABLE = 3, 25
 _FALSE_ALARM = 0.02  # the chance that noise of one size is taken to vary
-_SPARSE = 3.0  # an interval is √(1 + this) times as wide at the distance that counts as far
+SPARSE = 3.0  # an interval is √(1 + this) times as wide at the distance that counts as far
 _ITERATIONS = 12
 
 
@@ -52,7 +52,7 @@ class Spread(NamedTuple):
 
 def sparseness(distances: np.ndarray) -> np.ndarray:
     """(rows, 1): the same for a row's distance from the training rows."""
-    return np.sqrt(1 + _SPARSE * np.square(distances))[:, None]
+    return np.sqrt(1 + SPARSE * np.square(distances))[:, None]
 
 
 def _scaled(variables: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

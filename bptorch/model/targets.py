@@ -24,6 +24,7 @@ class Targets:
     scale: list[float]
     classes: list[Any] | None = None
     units: list[str] | None = None  # what was typed beside each target's numbers
+    measured: list[list[float]] | None = None  # each target's lowest and highest value in the training rows
 
     @classmethod
     def of_numbers(cls, frame: pd.DataFrame, output: str, scale: bool = True) -> Self:

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.report.figures import COLOURS, legend, log_y, panels
+from bptorch.report.figures import legend, log_y, panels
+from bptorch.report.style import COLOURS
 from bptorch.report.tables import Table
 from bptorch.report.text import number
 
@@ -40,7 +42,7 @@ def depth_table(records: list[dict[str, Any]]) -> Table:
     return Table(["", "hidden", "epochs", "stop", "training SSE", "test RMSE"], rows, words=(0, 1, 3))
 
 
-def depth_figure(runs: list[Evaluation], figure: Figure) -> None:
+def depth_figure(runs: list[Evaluation], figure: Figure) -> pd.DataFrame:
     """For each problem, the kept member's training error against epochs, and below it the test error."""
     names = list(dict.fromkeys(run.dataset.name for run in runs))
     grid = panels(figure, 2 * len(names), len(names), size=(2.1, 1.7))
@@ -59,3 +61,4 @@ def depth_figure(runs: list[Evaluation], figure: Figure) -> None:
         bars.set_xticks(range(len(own)), labels)
         bars.set(xlabel="hidden layers", ylabel="test RMSE")
     legend(figure, [(line, f"hidden {label}") for line, label in zip(lines, labels, strict=True)])
+    return pd.DataFrame(depth_records(runs)).astype({"hidden": str})

@@ -1,4 +1,4 @@
-"""One style for every plot, and turning a drawing into a file.
+"""Laying a plot out, and turning its drawing into files.
 
 Margins are fixed in inches, since Matplotlib's layout engines cost as much as the drawing itself.
 Each figure is drawn once: the same pixels go to the file, the page and TensorBoard.
@@ -8,118 +8,81 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
 from bptorch.files import write_atomically
+from bptorch.report.settings import ReportSettings
+from bptorch.report.style import enlargement, house_style
 from bptorch.report.text import shortened, width
+from bptorch.tables.writing import write_csv
 
-Drawing = Callable[[Figure], None]
+Drawing = Callable[[Figure], pd.DataFrame]  # returns the numbers that it drew
 
 DPI = 300
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
-COLOURS = (
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
-    "#56b4e9", "#222222", "#8c6d31", "#7b4fb3", "#999999",
-)  # fmt: skip
-BLUE, RED, GREEN = COLOURS[:3]
-INK, GREY = "#222222", "#999999"
 LETTER = 0.07  # the width in inches to allow for a character
 
-# Fonts for the scripts that DejaVu Sans lacks. The first that is installed of each group is used.
-_FALLBACKS = (
-    (
-        "Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "Hiragino Sans GB", "Source Han Sans SC",
-        "Noto Sans SC", "SimHei", "Heiti TC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei", "Noto Sans CJK JP",
-        "Microsoft JhengHei", "SimSun", "Droid Sans Fallback",
-    ),
-    ("Yu Gothic", "Hiragino Sans"),
-    ("Malgun Gothic", "Apple SD Gothic Neo"),
-    ("Arial Unicode MS",),
-)  # fmt: skip
+_UNDATED = {
+    "svg": {"Date": None, "Creator": None},
+    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+class _ShownFigure(Figure):
+    """A notebook shows it as it stands, with no help from pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(content := io.BytesIO(), format="png", dpi=110)
+        return content.getvalue()
+
+
 class Picture(NamedTuple):
-    path: Path
-    content: bytes
+    figure: Figure
+    numbers: pd.DataFrame
+    contents: dict[str, bytes]  # by format. The first is for the page
+    formats: list[str]  # those that get a file
     pixels: np.ndarray  # (height, width, 3), at half the file's resolution
 
-
-@cache
-def _style() -> dict[Any, Any]:
-    installed = {font.name for font in fontManager.ttflist}
-    fallbacks = [name for group in _FALLBACKS for name in [one for one in group if one in installed][:1]]
-    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    return defaults | {
-        "font.family": ["DejaVu Sans", *fallbacks, "sans-serif"],
-        "font.size": 9,
-        "text.parse_math": False,
-        "svg.fonttype": "none",
-        "svg.hashsalt": "bptorch",
-        "axes.prop_cycle": cycler(color=COLOURS),
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.linewidth": 0.6,
-        "axes.titlesize": 9,
-        "axes.titley": 1.0,  # a fixed place saves measuring every tick label
-        "axes.formatter.limits": (-3, 6),
-        "axes.formatter.offset_threshold": 5,
-        "axes.axisbelow": True,
-        "grid.color": "#e6e6e6",
-        "grid.linewidth": 0.5,
-        "xtick.labelsize": 8,
-        "ytick.labelsize": 8,
-        "xtick.major.width": 0.6,
-        "ytick.major.width": 0.6,
-        "lines.linewidth": 1.2,
-        "lines.markersize": 3.5,
-        "legend.fontsize": 8,
-        "legend.frameon": False,
-        "legend.columnspacing": 1.2,
-        "legend.handlelength": 1.6,
-        "legend.handletextpad": 0.5,
-        "hatch.linewidth": 0.5,
-    }
+    def write(self, folder: Path, name: str) -> None:
+        for format in self.formats:
+            write_atomically(folder / f"{name}.{format}", self.contents[format])
+        write_csv(folder / f"{name}.csv", self.numbers)
 
 
-def save_figure(folder: Path, name: str, draw: Drawing) -> Picture:
-    """Call ``draw`` on a new figure in the house style, and write ``name.png``.
-
-    If no installed font has some character, the file is ``name.svg``, whose viewer draws the text.
-    """
+def drawn(draw: Drawing, settings: ReportSettings) -> Picture:
+    """If no installed font has some character, the only format is SVG, whose viewer draws the text."""
     with (
-        matplotlib.rc_context(_style()),
+        matplotlib.rc_context(house_style(settings.style)),
         warnings.catch_warnings(record=True) as caught,
         np.errstate(all="ignore"),
     ):
         warnings.simplefilter("always")
-        figure = Figure(dpi=DPI)
-        canvas = FigureCanvasAgg(figure)
-        draw(figure)
+        figure = _ShownFigure(dpi=DPI)
+        canvas, numbers = FigureCanvasAgg(figure), draw(figure)
+        figure.set_size_inches(*figure.get_size_inches() * enlargement())
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        content = io.BytesIO()
-        if any("missing from" in str(warning.message) for warning in caught):
-            path = folder / f"{name}.svg"
-            figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
-        else:
-            path = folder / f"{name}.png"
-            image.save(content, format="png", dpi=(DPI, DPI), compress_level=3)
-    write_atomically(path, content.getvalue())
-    return Picture(path, content.getvalue(), np.array(image.reduce(2)))
+        legible, contents = not any("missing from" in str(warning.message) for warning in caught), {}
+        formats = settings.formats if legible else ["svg"]
+        for format in dict.fromkeys(["png"] * legible + formats):
+            content = io.BytesIO()
+            if format == "png":
+                image.save(content, format="png", dpi=(DPI, DPI), compress_level=3)
+            else:
+                figure.savefig(content, format=format, dpi=DPI, metadata=_UNDATED[format])
+            contents[format] = content.getvalue()
+    return Picture(figure, numbers, contents, formats, np.array(image.reduce(2)))
 
 
 def panels(

@@ -10,14 +10,14 @@ import pandas as pd
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import finite
 from bptorch.files import write_atomically
-from bptorch.predictions import named_apart, prediction_columns
+from bptorch.model.answers import named_apart, prediction_columns
 from bptorch.tables.writing import write_csv
 
 
 def write_results(folder: str | Path, evaluation: Evaluation) -> None:
     text = json.dumps(metrics(evaluation), indent=2, ensure_ascii=False, allow_nan=False)
     write_atomically(Path(folder) / "metrics.json", f"{text}\n".encode(errors="backslashreplace"))
-    write_csv(Path(folder) / "predictions.csv", _predictions(evaluation))
+    write_csv(Path(folder) / "predictions.csv", predictions(evaluation))
 
 
 def metrics(evaluation: Evaluation) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _plain(value: Any) -> Any:
     return finite(value) if isinstance(value, float) else value
 
 
-def _predictions(evaluation: Evaluation) -> pd.DataFrame:
+def predictions(evaluation: Evaluation) -> pd.DataFrame:
     """The user's own columns, which hold the actual values, and then ours."""
     cells = evaluation.dataset.cells.reset_index(drop=True)
     model, outputs = evaluation.fit.model, len(evaluation.fit.model.targets.scale)

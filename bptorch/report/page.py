@@ -1,9 +1,9 @@
-"""report.html, which holds all its pictures, and the folder of plots beside it."""
+"""report.html, which holds all its pictures, and the profiler and the plots beside it."""
 
 import base64
-import warnings
 from collections.abc import Callable, Iterable
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,26 +11,27 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance, importance
+from bptorch.export.formats import export
 from bptorch.files import write_atomically
 from bptorch.report import sentences, tables
-from bptorch.report.figures import Picture, save_figure
+from bptorch.report.figures import Picture, drawn
 from bptorch.report.plot import MOST_TARGETS, Plot
 from bptorch.report.plot_accuracy import accuracy_plots
 from bptorch.report.plot_classes import class_plots
 from bptorch.report.plot_function import function_plots
 from bptorch.report.plot_inputs import input_plots
 from bptorch.report.plot_network import network_plots
+from bptorch.report.plot_pairs import pair_plots
 from bptorch.report.plot_training import search_plots, training_plots
+from bptorch.report.settings import ReportSettings
 from bptorch.report.text import printable
 
 _MOST_ROWS = 500  # of a table
-_MEDIA = {".png": "image/png", ".svg": "image/svg+xml"}
-
-
-class PlotWarning(UserWarning):
-    """A plot could not be drawn. The page and the other plots were written all the same."""
+_MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
+PROFILER = "profiler.html"
 
 
 class _Shown(NamedTuple):
@@ -39,57 +40,75 @@ class _Shown(NamedTuple):
 
     @property
     def source(self) -> Markup:
-        content = base64.b64encode(self.picture.content).decode()
-        return Markup(f"data:{_MEDIA[self.picture.path.suffix]};base64,{content}")
+        format, content = next(iter(self.picture.contents.items()))
+        return Markup(f"data:{_MEDIA[format]};base64,{base64.b64encode(content).decode()}")
 
 
-class _Gallery:
-    """Draws plots into a folder, and keeps one plot's failure from the rest."""
+class Report:
+    """Draws every plot. One that fails is named in ``failures``, and costs nothing else."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, evaluation: Evaluation, command: str, settings: ReportSettings) -> None:
+        self.evaluation, self.command, self.settings = evaluation, command, settings
         self.failures: list[str] = []
+        self.found = found = self._attempt("draw the inputs' importance", importance, evaluation)
+        self.groups = {
+            "accuracy": self._draw(
+                "the predictions", (class_plots if evaluation.classes else accuracy_plots)(evaluation)
+            ),
+            "function": self._draw("the fitted function", function_plots(evaluation)),
+            "inputs": self._draw(
+                "the inputs",
+                chain(input_plots(evaluation, found), pair_plots(evaluation, found)) if found else [],
+            ),
+            "search": self._draw("the search", search_plots(evaluation)),
+            "training": self._draw("the training curves", training_plots(evaluation)),
+            "network": self._draw("the network", network_plots(evaluation)),
+        }
+        self.pictures = {plot.name: picture for plot, picture in chain(*self.groups.values())}
 
-    def attempt(self, what: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    @property
+    def main_plots(self) -> dict[str, np.ndarray]:
+        """As (height, width, 3) bytes."""
+        return {plot.name: picture.pixels for plot, picture in chain(*self.groups.values()) if plot.main}
+
+    def html(self, linked: bool) -> str:
+        """``linked`` says that the profiler lies beside it."""
+        words = _words(self.evaluation, self.found)
+        return _render(
+            pictures=self.groups,
+            failures=self.failures,
+            command=self.command,
+            profiler=PROFILER * linked,
+            **words,
+        )
+
+    def write(self, folder: Path) -> None:
+        for name, picture in self.pictures.items():
+            self._attempt(f"write the plot {name}", picture.write, folder / "plots", name)
+        if profiler := self._attempt(f"make {PROFILER}", export, self.evaluation.saved, "html"):
+            write_atomically(folder / PROFILER, profiler)
+        write_atomically(folder / "report.html", self.html(bool(profiler)).encode(errors="backslashreplace"))
+
+    def _attempt(self, what: str, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return work(*arguments)
         except Exception as error:  # hours of training may lie behind this page
-            self.failures.append(printable(f"Could not draw {what}: {type(error).__name__}: {error}"))
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            self.failures.append(printable(f"Could not {what}: {kind}{error}"))
             return None
 
-    def draw(self, what: str, plots: Iterable[Plot]) -> list[_Shown]:
+    def _draw(self, what: str, plots: Iterable[Plot]) -> list[_Shown]:
         shown = []
-        for plot in self.attempt(what, list, plots) or []:
-            if picture := self.attempt(f"'{plot.title}'", save_figure, self.folder, plot.name, plot.draw):
+        for plot in self._attempt(f"draw {what}", list, plots) or []:
+            if picture := self._attempt(f"draw '{plot.title}'", drawn, plot.draw, self.settings):
                 shown.append(_Shown(plot, picture))
         return shown
-
-
-def write_report(folder: str | Path, evaluation: Evaluation, command: str) -> dict[str, np.ndarray]:
-    """Returns the main plots as (height, width, 3) bytes. Each plot that fails gives a ``PlotWarning``."""
-    gallery = _Gallery(Path(folder) / "plots")
-    found = gallery.attempt("the inputs' importance", importance, evaluation)
-    pictures = {
-        "accuracy": gallery.draw(
-            "the predictions", (class_plots if evaluation.classes else accuracy_plots)(evaluation)
-        ),
-        "function": gallery.draw("the fitted function", function_plots(evaluation)),
-        "inputs": gallery.draw("the inputs", input_plots(evaluation, found)) if found else [],
-        "search": gallery.draw("the search", search_plots(evaluation)),
-        "training": gallery.draw("the training curves", training_plots(evaluation)),
-        "network": gallery.draw("the network", network_plots(evaluation)),
-    }
-    page = _render(pictures=pictures, failures=gallery.failures, command=command, **_words(evaluation, found))
-    write_atomically(Path(folder) / "report.html", page.encode(errors="backslashreplace"))
-    for failure in gallery.failures:
-        warnings.warn(failure, PlotWarning, stacklevel=2)
-    return {plot.name: picture.pixels for group in pictures.values() for plot, picture in group if plot.main}
 
 
 def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
     """All of the page but its pictures."""
     dataset, fit, names = evaluation.dataset, evaluation.fit, evaluation.fit.model.targets.names
-    drawn = list(enumerate(names[:MOST_TARGETS]))
+    plotted = list(enumerate(names[:MOST_TARGETS]))
     return {
         "dataset": dataset,
         "fit": fit,
@@ -116,7 +135,7 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
             if (scores := evaluation.scores[split]) and evaluation.classes
         },
         "forecast": tables.forecast_table(evaluation) if dataset.window else None,
-        "importance": {name: tables.importance_table(evaluation, found, i) for i, name in drawn}
+        "importance": {name: tables.importance_table(evaluation, found, i) for i, name in plotted}
         if found
         else {},
         "search": tables.search_table(fit.search) if fit.search else None,

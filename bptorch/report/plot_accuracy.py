@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,9 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.sampling import sample
 from bptorch.forecast.windows import future_rows, time_labels
-from bptorch.report.figures import BLUE, GREEN, INK, RED, in_units, legend, panel, panels
+from bptorch.report.figures import in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
-from bptorch.report.text import shortened
+from bptorch.report.sentences import of_target
+from bptorch.report.style import BLUE, GREEN, RED, ink
+from bptorch.report.text import number, ratio, shortened
 
 SPLITS = {"train": ("training", BLUE), "test": ("test", RED), "cross_validation": ("held-out", BLUE)}
 _MOST_POINTS = 2000  # of each split, in a scatter plot
@@ -40,17 +43,19 @@ def accuracy_plots(evaluation: Evaluation) -> Iterator[Plot]:
         scatter, residuals = (partial(one, evaluation, points, target) for one in (_scatter, _residuals))
         on_line = f"A perfect prediction lies on the line.{note}"
         pattern = f"Actual minus predicted. A curve is a pattern that the model misses.{note}"
-        for plot in (
-            first,
+        plots = [
             Plot("predicted_actual", "Predicted against actual", on_line, scatter, main=True),
             Plot("residuals", "Residuals", pattern, residuals, main=True),
-        ):
+        ]
+        for plot in [first, *plots] if evaluation.dataset.window else [*plots, first]:
             yield for_target(plot, names, target)
 
 
 def chosen_rows(evaluation: Evaluation, most: int) -> tuple[dict[str, np.ndarray], str]:
     """The rows to draw of each split that has any, and a sentence if they are not all."""
     every = {split: rows for split in SPLITS if len(rows := evaluation.rows(split))}
+    if evaluation.kind == "cross_validation":  # any training rows are those that a start had learnt
+        every.pop("train", None)
     cut = [f"{len(rows):,} {SPLITS[split][0]} rows" for split, rows in every.items() if len(rows) > most]
     note = f" Drawn: a sample of {most:,} from the {' and from the '.join(cut)}." if cut else ""
     return {split: sample(rows, most, evaluation.seed) for split, rows in every.items()}, note
@@ -62,6 +67,22 @@ def _columns(evaluation: Evaluation, target: int) -> tuple[np.ndarray, np.ndarra
     unit, label = in_units(model.targets.names[target], evaluation.actual[:, target], 28)
     margins = None if evaluation.margins is None else evaluation.margins[:, target] / unit
     return evaluation.actual[:, target] / unit, evaluation.predicted[:, target] / unit, margins, label
+
+
+def listed_rows(evaluation: Evaluation, rows: dict[str, np.ndarray]) -> tuple[np.ndarray, pd.DataFrame]:
+    """The rows of all splits, and the start of a plot's numbers: each one's number and split."""
+    some = np.concatenate(list(rows.values()))
+    return some, pd.DataFrame({"row": evaluation.dataset.cells.index[some], "split": evaluation.split[some]})
+
+
+def _numbers(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int) -> pd.DataFrame:
+    some, frame = listed_rows(evaluation, rows)
+    actual, predicted = evaluation.actual[some, target], evaluation.predicted[some, target]
+    frame = frame.assign(actual=actual, predicted=predicted, residual=actual - predicted)
+    if evaluation.margins is None:
+        return frame
+    below, above = evaluation.margins[some, target].T
+    return frame.assign(lower=predicted - below, upper=predicted + above)
 
 
 def interval_label(evaluation: Evaluation) -> str:
@@ -76,25 +97,46 @@ def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, split: str) -> tuple[Artist,
     return axes.plot([], [], marker, color=colour)[0], label
 
 
-def _scatter(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> None:
+def _scatter(
+    evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure
+) -> pd.DataFrame:
     actual, predicted, _, label = _columns(evaluation, target)
-    axes = panel(figure, f"actual {label}", f"predicted {label}")
+    axes = panel(figure, f"actual {label}", f"predicted {label}", size=(3.3, 3.1))
     entries = [_dots(axes, actual[some], predicted[some], split) for split, some in rows.items()]
     (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
     ends = min(left, low), max(right, high)
-    axes.plot(ends, ends, color=INK, linewidth=0.7)
+    axes.plot(ends, ends, color=ink(), linewidth=0.7)
     axes.set(xlim=ends, ylim=ends)
+    name, lines = evaluation.fit.model.targets.names[target], []
+    for split in reversed(rows):
+        key = (
+            "train"
+            if split == "train"
+            else "test_without_wild"
+            if "test_without_wild" in evaluation.scores
+            else "test"
+        )
+        if scores := evaluation.scores[key]:
+            own = of_target(scores, name)
+            fit = "" if own["r2"] is None else f"R² = {ratio(own['r2'], 3)}, "
+            lines.append(f"{SPLITS[split][0]}: {fit}RMSE = {number(own['rmse'], 3)}")
+    axes.text(
+        0.025, 0.975, "\n".join(lines), transform=axes.transAxes, va="top", size="small", linespacing=1.5
+    )
     legend(figure, entries)
+    return _numbers(evaluation, rows, target)
 
 
-def _residuals(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> None:
+def _residuals(
+    evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure
+) -> pd.DataFrame:
     _, predicted, _, label = _columns(evaluation, target)
     errors = evaluation.actual[:, target] - evaluation.predicted[:, target]
     unit, side_label = in_units("residual", errors)
     errors = errors / unit
     axes = panel(figure, f"predicted {label}", side_label, size=(3.3, 2.6), right=0.82)
     entries = [_dots(axes, predicted[some], errors[some], split) for split, some in rows.items()]
-    axes.axhline(0, color=INK, linewidth=0.7)
+    axes.axhline(0, color=ink(), linewidth=0.7)
     if evaluation.margins is not None:
         some = np.concatenate(list(rows.values()))
         parts = np.array_split(some[np.argsort(predicted[some])], min(1 + len(some) // 25, 8))
@@ -108,7 +150,7 @@ def _residuals(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int,
             y = np.pad(reach, 1, "edge")
             if target in evaluation.fit.model.relative:  # a share of the prediction, out to both ends
                 y[[0, -1]] *= np.divide([x[0], x[-1]], [x[1], x[-2]])
-            (line,) = axes.plot(x, y, color=INK, linewidth=0.6, linestyle=(0, (4, 3)))
+            (line,) = axes.plot(x, y, color=ink(), linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, f"typical {interval_label(evaluation)}"))
     side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 17)
     for split in rows:
@@ -118,6 +160,7 @@ def _residuals(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int,
     side.set_ylim(axes.get_ylim())
     side.set_axis_off()
     legend(figure, entries)
+    return _numbers(evaluation, rows, target)
 
 
 def _label_rows(axes: Axes, labels: np.ndarray, count: int) -> None:
@@ -127,12 +170,12 @@ def _label_rows(axes: Axes, labels: np.ndarray, count: int) -> None:
     axes.set_xticks(ticks, [shortened(labels[at], 19) for at in ticks])
 
 
-def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> None:
+def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> pd.DataFrame:
     actual, predicted, margins, label = _columns(evaluation, target)
     entries: list[tuple[Artist, str]] = []
     for axes, (split, some) in zip(panels(figure, len(rows), size=(6.4, 1.5)), rows.items(), strict=True):
         x = np.arange(len(some))
-        (dots,) = axes.plot(x, actual[some], "o-", color=INK, markersize=2.5, linewidth=0.5)
+        (dots,) = axes.plot(x, actual[some], "o-", color=ink(), markersize=2.5, linewidth=0.5)
         (line,) = axes.plot(x, predicted[some], "x-", color=RED, markersize=3, linewidth=0.7)
         entries = [(dots, "actual"), (line, "predicted")]
         if margins is not None and split != "train":
@@ -143,9 +186,10 @@ def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, fi
         axes.set(xlabel=f"{SPLITS[split][0]} row", ylabel=shortened(label, 26), xmargin=0.01)
         _label_rows(axes, evaluation.dataset.cells.index.to_numpy()[some], 8)
     legend(figure, entries)
+    return _numbers(evaluation, rows, target)
 
 
-def _series(evaluation: Evaluation, target: int, figure: Figure) -> None:
+def _series(evaluation: Evaluation, target: int, figure: Figure) -> pd.DataFrame:
     actual, predicted, margins, label = _columns(evaluation, target)
     heading, times = time_labels(evaluation.dataset)
     future = np.isin(np.arange(len(actual)), future_rows(evaluation.dataset))
@@ -154,7 +198,7 @@ def _series(evaluation: Evaluation, target: int, figure: Figure) -> None:
         values[-_MOST_STEPS:] for values in (actual, predicted, times, future, evaluation.dataset.split)
     )
     axes, x = panel(figure, shortened(heading, 40), label, size=(6.3, 2.8), right=0.32), np.arange(len(times))
-    entries: list[tuple[Artist, str]] = [(axes.plot(x, actual, ".-", color=INK, lw=0.7, ms=3)[0], "actual")]
+    entries: list[tuple[Artist, str]] = [(axes.plot(x, actual, ".-", color=ink(), lw=0.7, ms=3)[0], "actual")]
     for name, (words, colour) in SPLITS.items():
         if (part := split == name).any():
             marker, words = "o" if part.sum() < 4 else "", f"predicted ({words})"
@@ -177,3 +221,6 @@ def _series(evaluation: Evaluation, target: int, figure: Figure) -> None:
     axes.set_xmargin(0.02)
     _label_rows(axes, times, 8 if len(str(times[0])) <= 7 else 6 if len(str(times[0])) <= 10 else 3)
     legend(figure, entries)
+    return _numbers(evaluation, {"": np.arange(len(evaluation.actual))[-_MOST_STEPS:]}, target).assign(
+        time=times
+    )

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import area_under_roc, threshold_counts
-from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, legend, panel, panels
+from bptorch.report.figures import LETTER, legend, panel, panels
 from bptorch.report.plot import Plot, portion
-from bptorch.report.plot_accuracy import MOST_ROWS, SPLITS, chosen_rows
+from bptorch.report.plot_accuracy import MOST_ROWS, SPLITS, chosen_rows, listed_rows
+from bptorch.report.style import BLUE, COLOURS, GREY, RED
 from bptorch.report.text import shortened, width
 
 _MOST_CLASSES = 30
@@ -41,9 +43,10 @@ def class_plots(evaluation: Evaluation) -> Iterator[Plot]:
         )
 
 
-def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Figure) -> None:
+def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, *(("false positive rate", "recall") if roc else ("recall", "precision")))
     rows, entries = evaluation.rows(evaluation.held_out), list[tuple[Artist, str]]()
+    curves = []
     for code, colour in zip(codes, COLOURS, strict=False):
         belongs, chances = evaluation.actual[rows] == code, evaluation.values[rows, code]
         (true, false), label = (
@@ -59,10 +62,13 @@ def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Fi
                 true / true[-1], np.r_[precision[0], precision], color=colour, drawstyle="steps-pre"
             )
         entries.append((line, label))
+        points = pd.DataFrame(np.asarray(line.get_xydata()), columns=[axes.get_xlabel(), axes.get_ylabel()])
+        curves.append(points.assign(**{"class": (evaluation.classes or [])[code]}))
     if roc:
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle=(0, (4, 3)))
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     legend(figure, entries)
+    return pd.concat(curves)
 
 
 def _shown_classes(evaluation: Evaluation) -> tuple[np.ndarray, list[str]]:
@@ -75,7 +81,7 @@ def _shown_classes(evaluation: Evaluation) -> tuple[np.ndarray, list[str]]:
     return places, [shortened(classes[i], 18) for i in shown] + ["(others)"] * (len(shown) < len(classes))
 
 
-def _confusion(evaluation: Evaluation, figure: Figure) -> None:
+def _confusion(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
     rows, (places, labels) = evaluation.rows(evaluation.held_out), _shown_classes(evaluation)
     count, room = len(labels), LETTER * max(map(width, labels))
     counts = np.zeros((count, count), dtype=int)
@@ -88,15 +94,18 @@ def _confusion(evaluation: Evaluation, figure: Figure) -> None:
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=1)
     for (row, column), cell in np.ndenumerate(counts):
         if cell or count <= 5:
-            colour = "white" if shares[row, column] > 0.6 else INK if cell else GREY
+            colour = "white" if shares[row, column] > 0.6 else "black" if cell else GREY
             axes.text(column, row, str(cell), ha="center", va="center", c=colour, size=8 if count > 5 else 11)
     axes.set_xticks(range(count), labels, rotation=90 if upright else 0)
     axes.set_yticks(range(count), labels)
     axes.set(xlabel="predicted", ylabel="actual", ylim=(count - 0.5, -0.5), frame_on=False)
     axes.tick_params(length=0)
+    return pd.DataFrame(
+        counts, pd.Index(labels, name="actual"), [f"predicted {one}" for one in labels]
+    ).reset_index()
 
 
-def _classes_by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], figure: Figure) -> None:
+def _classes_by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], figure: Figure) -> pd.DataFrame:
     places, labels = _shown_classes(evaluation)
     left = 0.25 + LETTER * max(map(width, labels))
     made = panels(figure, len(rows), size=(4.7 - left, max(1.2, 0.15 * len(labels))), left=left)
@@ -117,3 +126,7 @@ def _classes_by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], figure:
         axes.set(xlabel=f"{SPLITS[split][0]} rows", ylim=(len(labels) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     legend(figure, entries)
+    (some, frame), classes = listed_rows(evaluation, rows), np.array(evaluation.classes, object)
+    return frame.assign(
+        actual=classes[evaluation.actual[some]], predicted=classes[evaluation.predicted[some]]
+    )

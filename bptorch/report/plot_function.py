@@ -15,9 +15,10 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.model.fitted import Model
-from bptorch.report.figures import COLOURS, GREY, INK, RED, in_units, legend, panel, panels
+from bptorch.report.figures import in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS, chosen_rows, interval_label
+from bptorch.report.style import COLOURS, GREY, RED, ink
 from bptorch.report.text import number, shortened
 
 _MOST_POINTS = 600
@@ -27,9 +28,13 @@ _SURFACE_POINTS = 41  # a side
 _FINEST_GRID = 201
 
 
+def is_drawn_whole(model: Model) -> bool:
+    return len(model.inputs) <= 2 and not any(item.categories for item in model.inputs)
+
+
 def function_plots(evaluation: Evaluation) -> Iterator[Plot]:
     model = evaluation.fit.model
-    if len(model.inputs) > 2 or any(item.categories for item in model.inputs):
+    if not is_drawn_whole(model):
         return
     (rows, note), grid = chosen_rows(evaluation, _MOST_POINTS), _test_grid(evaluation)
     if "cross_validation" in rows:  # these plots are of the final model, which learnt them
@@ -107,15 +112,22 @@ class _View:
             sides.append(np.linspace(low - extra, high + extra, count))
         return list(np.meshgrid(*sides))
 
+    def rows_at(self, mesh: list[np.ndarray]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {name: x.ravel() * unit for name, x, unit in zip(self.names, mesh, self.units, strict=True)}
+        )
+
     def values(self, model: Model, mesh: list[np.ndarray]) -> np.ndarray:
-        columns = {name: x.ravel() * unit for name, x, unit in zip(self.names, mesh, self.units, strict=True)}
-        return model.values(pd.DataFrame(columns)).reshape(*mesh[0].shape, -1) / self.unit
+        return model.values(self.rows_at(mesh)).reshape(*mesh[0].shape, -1) / self.unit
+
+    def numbers(self, mesh: list[np.ndarray], values: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.rows_at(mesh), values], axis=1)
 
 
-def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
+def _curve(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
     axes, (x,) = panel(figure, view.labels[0], view.label), view.mesh(_CURVE_POINTS)
     y = view.values(model, [x])[:, view.target]
-    entries: list[tuple[Artist, str]] = [(axes.plot(x, y, color=INK, zorder=3)[0], "network")]
+    entries: list[tuple[Artist, str]] = [(axes.plot(x, y, color=ink(), zorder=3)[0], "network")]
     if view.grid is not None:
         (line,) = axes.plot(view.points[0, view.grid], view.actual[view.grid], "--", color=RED)
         entries.append((line, "target function"))
@@ -124,16 +136,18 @@ def _curve(view: _View, model: Model, title: str, figure: Figure) -> None:
         size = 5 if len(view.rows["train"]) < 50 else 3
         (dots,) = axes.plot(view.points[0, rows], view.actual[rows], "o", c=colour, ms=size, mew=0, alpha=0.8)
         entries.append((dots, label))
-    numbers = x[:, None] * view.units[0]
+    numbers, curve = x[:, None] * view.units[0], {"predicted": y}
     if (margins := model.margins(numbers, model.values(numbers))) is not None:
         below, above = margins[:, view.target].T / view.unit
+        curve |= {"lower": y - below, "upper": y + above}
         band = axes.fill_between(x, y - below, y + above, color=GREY, alpha=0.2, linewidth=0)
         entries.append((band, interval_label(view.evaluation)))
     axes.set_title(title)
     legend(figure, entries)
+    return view.numbers([x], pd.DataFrame(curve) * view.unit)
 
 
-def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> None:
+def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> pd.DataFrame:
     """Without a model, the surface that the test rows trace."""
     mesh = view.mesh(_SURFACE_POINTS) if view.grid is None else list(view.points[:, view.grid])
     z = view.actual[view.grid] if model is None else view.values(model, mesh)[..., view.target]
@@ -162,9 +176,12 @@ def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> No
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_pane_color("white")
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    return view.numbers(
+        mesh, pd.DataFrame({"actual" if model is None else "predicted": z.ravel() * view.unit})
+    )
 
 
-def _contours(view: _View, figure: Figure) -> None:
+def _contours(view: _View, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, *view.labels, size=(3.1, 2.8), right=1.02)
     mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
     z, actual = view.values(view.evaluation.fit.model, mesh)[..., view.target], view.actual[rows]
@@ -192,22 +209,25 @@ def _contours(view: _View, figure: Figure) -> None:
             )
     axes.grid(False)
     figure.colorbar(filled, axes.inset_axes((1.04, 0, 0.045, 1)), label=view.label)
+    return view.numbers(mesh, pd.DataFrame({"predicted": z.ravel() * view.unit}))
 
 
-def _chances(view: _View, model: Model, title: str, figure: Figure) -> None:
+def _chances(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
     axes, (x,) = panel(figure, view.labels[0], "probability"), view.mesh(_CURVE_POINTS)
     rows, entries = np.concatenate(list(view.rows.values())), []
+    chances = view.values(model, [x])
     for code, (label, y, colour) in enumerate(
-        zip(model.targets.classes or [], view.values(model, [x]).T, COLOURS, strict=False)
+        zip(model.targets.classes or [], chances.T, COLOURS, strict=False)
     ):
         entries.append((axes.plot(x, y, color=colour)[0], str(label)))
         seen = view.points[0, rows[view.actual[rows] == code]]
         axes.plot(seen, np.full(len(seen), -0.04 * (code + 1)), "|", color=colour, ms=4, mew=0.6)
     axes.set(title=title, yticks=np.linspace(0, 1, 5))
     legend(figure, entries)
+    return view.numbers([x], pd.DataFrame(chances, columns=model.targets.classes).add_prefix("probability_"))
 
 
-def _regions(view: _View, model: Model, title: str, figure: Figure) -> None:
+def _regions(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
     axes, mesh = panel(figure, *view.labels, size=(3.9, 3)), view.mesh(241, beyond=0.05)
     winners = np.ma.masked_greater_equal(view.values(model, mesh).argmax(axis=-1), len(COLOURS))
     extent = (mesh[0].min(), mesh[0].max(), mesh[1].min(), mesh[1].max())
@@ -222,7 +242,10 @@ def _regions(view: _View, model: Model, title: str, figure: Figure) -> None:
             )
         entries.append((axes.plot([], [], "o", color=colour)[0], shortened(label, 24)))
     if "test" in view.rows:
-        entries.append((axes.plot([], [], "x", color=INK)[0], "test row"))
+        entries.append((axes.plot([], [], "x", color=ink())[0], "test row"))
     axes.grid(False)
     axes.set_title(title)
     legend(figure, entries)
+    return view.numbers(
+        mesh, pd.DataFrame({"predicted": np.array(model.targets.classes)[winners.data.ravel()]})
+    )

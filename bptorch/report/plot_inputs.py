@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import MIV_STEP, MOST_CATEGORIES, SHUFFLES, Importance, responses
-from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, panels
+from bptorch.report.figures import LETTER, in_units, legend, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS
+from bptorch.report.style import BLUE, COLOURS, GREY, RED, ink
 from bptorch.report.text import shortened, width
 
 _MOST_BARS = 20
@@ -50,7 +52,7 @@ def input_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
             yield for_target(plot, model.targets.names, target)
 
 
-def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> None:
+def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> pd.DataFrame:
     model, order, classes = (
         evaluation.fit.model,
         found.order(target)[:_MOST_BARS],
@@ -74,7 +76,7 @@ def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure
         unit, label = in_units(label, values)
         lengths = np.where(np.isfinite(values), values / unit, 0)
         axes.barh(places, lengths, 0.65, color=np.where(values < 0, RED, BLUE))
-        axes.axvline(0, color=INK, linewidth=0.6)
+        axes.axvline(0, color=ink(), linewidth=0.6)
         axes.set(title=title, xlabel=label, ylim=(len(order) - 0.4, -0.6), yticks=[])
         axes.xaxis.grid(True)
         axes.spines["left"].set_visible(False)
@@ -84,9 +86,16 @@ def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure
             note.set(transform=axes.get_yaxis_transform(), bbox={"facecolor": "white", "lw": 0, "pad": 1})
     figure.axes[0].set_yticks(places, names)
     figure.axes[0].tick_params(axis="y", length=0)
+    return pd.DataFrame(
+        {
+            "input": [model.inputs[i].name for i in order],
+            effect: found.permutation[order, target],
+            miv_label: miv,
+        }
+    )
 
 
-def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> None:
+def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> pd.DataFrame:
     model, order, classes = (
         evaluation.fit.model,
         found.order(target)[:_MOST_CURVES],
@@ -125,3 +134,10 @@ def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figu
         axes.hlines(ticks, 0, 1, "#e6e6e6", linewidth=0.5, zorder=0, transform=axes.get_yaxis_transform())
     if classes is not None:
         legend(figure, [(line, str(name)) for line, name in zip(lines, classes, strict=False)])
+    columns_drawn = ["predicted"] if classes is None else [f"probability_{one}" for one in classes[outputs]]
+    return pd.concat(
+        pd.DataFrame({"input": model.inputs[position].name, "value": curve.settings}).join(
+            pd.DataFrame(curve.values[:, outputs], columns=columns_drawn)
+        )
+        for position, curve in zip(order, curves, strict=True)
+    )

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.model.fitted import Model
-from bptorch.report.figures import BLUE, INK, LETTER, RED, legend, panels
+from bptorch.report.figures import LETTER, legend, panels
 from bptorch.report.plot import Plot
+from bptorch.report.style import BLUE, RED, ink
 from bptorch.report.text import shortened, width
 
 _MOST_NODES = 24  # of a layer
@@ -31,7 +33,7 @@ def network_plots(evaluation: Evaluation) -> Iterator[Plot]:
     yield Plot("network", title, caption, partial(_diagram, model), main=True)
 
 
-def _diagram(model: Model, figure: Figure) -> None:
+def _diagram(model: Model, figure: Figure) -> pd.DataFrame:
     weights = [layer.weight for layer in model.members[0]]
     strengths = [*(np.abs(weight).sum(axis=0) for weight in weights), np.abs(weights[-1]).sum(axis=1)]
     shown = [np.sort(np.argsort(-strength, kind="stable")[:_MOST_NODES]) for strength in strengths]
@@ -56,7 +58,7 @@ def _diagram(model: Model, figure: Figure) -> None:
     kinds = ["input", *[model.activation] * (len(weights) - 1), model.output]
     for layer, (y, strength, kind) in enumerate(zip(heights, strengths, kinds, strict=True)):
         diameter = min(14, 56 * size[1] / tallest)
-        axes.plot([layer] * len(y), y, "o", ms=diameter, mfc="white", mec=INK, mew=0.8, clip_on=False)
+        axes.plot([layer] * len(y), y, "o", ms=diameter, mfc="white", mec=ink(), mew=0.8, clip_on=False)
         count = f"{len(y)} of {len(strength):,}" if len(y) < len(strength) else str(len(y))
         axes.text(layer, 0.52, f"{count}\n{kind}", ha="center", va="top", size=8)
     gap = 0.14 * len(weights) / size[0]
@@ -70,3 +72,14 @@ def _diagram(model: Model, figure: Figure) -> None:
     axes.set_axis_off()
     signs = ((BLUE, "positive weight"), (RED, "negative weight"))
     legend(figure, [(axes.plot([], [], color=colour)[0], label) for colour, label in signs])
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "layer": layer,
+                "from": np.tile(before, len(nodes)) + 1,
+                "to": nodes.repeat(len(before)) + 1,
+                "weight": weight[np.ix_(nodes, before)].ravel(),
+            }
+        )
+        for layer, (weight, before, nodes) in enumerate(zip(weights, shown, shown[1:], strict=False), start=1)
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.record import FitRecord, Search
-from bptorch.report.figures import BLUE, COLOURS, GREY, INK, LETTER, RED, in_units, legend, log_y, panel
+from bptorch.report.figures import LETTER, in_units, legend, log_y, panel
 from bptorch.report.plot import Plot, portion
+from bptorch.report.style import BLUE, COLOURS, GREY, RED, ink
 from bptorch.report.text import shortened, width
 
 _MOST_MEMBERS = 24
@@ -33,7 +35,11 @@ def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
     if _has(fit, "error/train"):
         measure = f"{_error_measure(evaluation)[2]}, on a log scale."
         measure += " Pruning makes it jump." if fit.removals else ""
-        yield Plot("error", "Error against epochs", measure + each, partial(_error, evaluation), main=True)
+        if (count := len(_main_members(fit))) > 1:
+            measure += f" The line is the mean of {count:,} networks, and the band holds them all."
+        if len(fit.model.parts) > 1:
+            measure += f" This is the blend's part '{fit.members[0].part or 1}'."
+        yield Plot("error", "Error against epochs", measure, partial(_error, evaluation), main=True)
     if fit.removals and _has(fit, "nodes"):
         caption = "Each mark is a removed node, and shows its rule. "
         quick = all(removal.rule == "redundancy" for removal in fit.removals)
@@ -80,13 +86,11 @@ def _members(fit: FitRecord) -> list[int]:
     return sorted(range(count), key=lambda member: not fit.members[member].kept)[:_MOST_MEMBERS][::-1]
 
 
-def _lines(
-    axes: Axes, fit: FitRecord, curve: str, colour: str, factor: float = 1, steps: bool = False
-) -> Artist:
+def _lines(axes: Axes, fit: FitRecord, curve: str, colour: str, steps: bool = False) -> Artist:
     """One curve of each member. Returns a line for the legend."""
     several = len(fit.model.members) > 1
     for member in _members(fit):
-        epochs, values = fit.history.epochs[:, member], fit.history.curves[curve][:, member] * factor
+        epochs, values = fit.history.epochs[:, member], fit.history.curves[curve][:, member]
         known, kept = np.isfinite(values) & np.isfinite(epochs), fit.members[member].kept
         axes.plot(
             epochs[known],
@@ -113,20 +117,47 @@ def _error_measure(evaluation: Evaluation) -> tuple[float, str, str]:
     return 1, "mean error E", "The mean of E = ½ Σ(t − O)² on the scaled targets"
 
 
-def _error(evaluation: Evaluation, figure: Figure) -> None:
+def _main_members(fit: FitRecord) -> list[int]:
+    """The kept members of the first part. The errors of other parts may be on other scales."""
+    return [i for i, member in enumerate(fit.members) if member.kept and member.part == fit.members[0].part]
+
+
+def _error(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
     fit, (factor, label, _) = evaluation.fit, _error_measure(evaluation)
-    axes = panel(figure, "epoch", label)
-    entries = [(_lines(axes, fit, "error/train", BLUE, factor), "training")]
-    if _has(fit, "error/validation"):
-        entries.append((_lines(axes, fit, "error/validation", RED), "validation"))
+    axes, members, entries = panel(figure, "epoch", label), _main_members(fit), list[tuple[Artist, str]]()
+    epochs = np.fmax.reduce(fit.history.epochs[:, members], axis=1)
+    numbers = pd.DataFrame({"epoch": epochs}).dropna()
+    for name, curve, colour in (("training", "error/train", BLUE), ("validation", "error/validation", RED)):
+        if _has(fit, curve):  # a member that has stopped counts with its last value
+            errors = pd.DataFrame(fit.history.curves[curve][:, members] * factor).ffill()
+            mean, low, high = (errors.agg(kind, axis=1)[numbers.index] for kind in ("mean", "min", "max"))
+            axes.fill_between(numbers.epoch, low, high, color=colour, alpha=0.15, linewidth=0)
+            entries.append(
+                (axes.plot(numbers.epoch, mean, c=colour, marker="o" * (len(numbers) == 1))[0], name)
+            )
+            numbers[[name, f"{name}, lowest", f"{name}, highest"]] = np.column_stack([mean, low, high])
+    kept = np.unique([fit.members[i].kept_epoch for i in members[:_MOST_MEMBERS]])
+    marks = [axes.axvline(epoch, color=ink(), linewidth=0.7, linestyle=":") for epoch in kept]
+    span = f"epoch {kept[0]:,}" if len(kept) == 1 else f"epochs {kept[0]:,} to {kept[-1]:,}"
+    entries.append((marks[0], f"kept: {span}"))
+    numbers["first kept epoch"], numbers["last kept epoch"] = kept[0], kept[-1]
     if factor != 1 and (goals := [one.goal for one in fit.snapshots if one.goal]):
-        lines = [axes.axhline(goal, color=INK, linewidth=0.6, linestyle=(0, (4, 3))) for goal in goals]
+        lines = [axes.axhline(goal, color=ink(), linewidth=0.6, linestyle=(0, (4, 3))) for goal in goals]
         entries.append((lines[0], "error goals"))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     log_y(axes)
     legend(figure, entries)
+    return numbers
 
 
-def _nodes(fit: FitRecord, figure: Figure) -> None:
+def _numbers(fit: FitRecord, *curves: str) -> pd.DataFrame:
+    members, history = sorted(_members(fit)), fit.history
+    columns = {"epoch": history.epochs} | {name: history.curves[name] for name in curves}
+    frame = pd.DataFrame({"network": np.repeat(members, len(history.epochs)) + 1})
+    return frame.assign(**{name: values[:, members].T.ravel() for name, values in columns.items()}).dropna()
+
+
+def _nodes(fit: FitRecord, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, "epoch", "hidden nodes")
     _lines(axes, fit, "nodes", BLUE, steps=True)
     starts = [sum(sizes) for sizes in fit.starting_sizes]
@@ -138,35 +169,39 @@ def _nodes(fit: FitRecord, figure: Figure) -> None:
             marks.setdefault(removal.rule, []).append((removal.epoch, left[removal.member]))
     entries = []
     for rule, points in marks.items():
-        marker, colour = _RULES.get(rule, ("D", INK))
+        marker, colour = _RULES.get(rule, ("D", ink()))
         entries.append((axes.plot(*np.transpose(points), marker, color=colour, markersize=2.5)[0], rule))
     axes.set_ylim(0, 1.06 * max(starts))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     if entries:
         legend(figure, entries)
+    return _numbers(fit, "nodes")
 
 
-def _rate(fit: FitRecord, figure: Figure) -> None:
+def _rate(fit: FitRecord, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, "epoch", "learning rate")
     _lines(axes, fit, "rate", BLUE)
     log_y(axes)
+    return _numbers(fit, "rate")
 
 
-def _iga_error(fit: FitRecord, figure: Figure) -> None:
+def _iga_error(fit: FitRecord, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, "generation", "training error")
     curves = [(name, colour) for name, colour in (("mean", RED), ("best", BLUE)) if _has(fit, f"iga/{name}")]
     entries = [(_lines(axes, fit, f"iga/{name}", colour), name) for name, colour in curves]
     log_y(axes)
     legend(figure, entries)
+    return _numbers(fit, *(f"iga/{name}" for name, _ in curves))
 
 
-def _diversity(fit: FitRecord, figure: Figure) -> None:
+def _diversity(fit: FitRecord, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, "generation", "diversity")
     _lines(axes, fit, "iga/diversity", BLUE)
     axes.set_ylim(bottom=0)
+    return _numbers(fit, "iga/diversity")
 
 
-def _sizes(search: Search, figure: Figure) -> None:
+def _sizes(search: Search, figure: Figure) -> pd.DataFrame:
     trials = sorted(search.trials, key=lambda trial: sum(trial.hidden))
     nodes, errors = np.array([(sum(trial.hidden), trial.error) for trial in trials]).T
     unit, label = in_units(search.measure, errors)
@@ -175,9 +210,10 @@ def _sizes(search: Search, figure: Figure) -> None:
     (best,) = axes.plot(nodes[chosen], errors[chosen] / unit, "o", color=RED, markersize=8)
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
     legend(figure, [(tried, "tried"), (best, "chosen")])
+    return pd.DataFrame({"hidden nodes": nodes, search.measure: errors, "chosen": chosen})
 
 
-def _candidates(search: Search, figure: Figure) -> None:
+def _candidates(search: Search, figure: Figure) -> pd.DataFrame:
     trials = sorted(search.trials, key=lambda one: (not one.chosen, np.isnan(one.error), one.error))
     trials = trials[:_MOST_TRIALS]
     names, errors = (
@@ -191,3 +227,6 @@ def _candidates(search: Search, figure: Figure) -> None:
     axes.set_yticks(range(len(trials)), names)
     axes.set_ylim(len(trials) - 0.4, -0.6)
     axes.yaxis.grid(False)
+    return pd.DataFrame(
+        [(one.name, one.error, one.share) for one in trials], columns=["candidate", search.measure, "share"]
+    )

@@ -131,8 +131,10 @@ def scoring(evaluation: Evaluation) -> list[str]:
     lines = [VALIDATION] * (evaluation.scores["validation"] is not None)
     if evaluation.kind == "cross_validation" and rounds:
         lines.append(
-            f"The table is small, so the saved model learnt every row. For the score, the whole fit was "
-            f"repeated in {counted(rounds['rounds'], 'round')}, each predicting rows that it had not seen."
+            f"The {'new rows are few' if dataset.start else 'table is small'}, so the saved model learnt "
+            "every row. "
+            f"For the score, the whole fit was repeated in {counted(rounds['rounds'], 'round')}, "
+            "each predicting rows that it had not seen."
         )
     if evaluation.saved is not evaluation.fit.model:
         lines.append("After scoring, the fit was repeated on every row. That is the saved model.")

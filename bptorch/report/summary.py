@@ -17,10 +17,7 @@ _WIDEST_CELL = 48
 
 def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
     fit = evaluation.fit
-    blocks = [[f"{heading:<9}{text}" for heading, text in sentences.facts(evaluation).items()] + fit.notes]
-    if fit.search is not None and fit.search.kind != "blend" and not fit.teacher:  # the page has those
-        blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
-    blocks.append(_scores(evaluation))
+    blocks = [[line] if (line := sentences.headline(evaluation)) else [], _scores(evaluation)]
     blocks.append(
         _capped(sentences.intervals(evaluation))
         + _capped(sentences.cross_validation(evaluation))
@@ -28,10 +25,13 @@ def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
     )
     if evaluation.dataset.window is not None:
         blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))])
-    advice = [f"Warning: {line}" for line in sentences.warnings(evaluation)]
+    blocks.append([*(f"Warning: {line}" for line in sentences.warnings(evaluation)), *fit.notes])
+    if fit.search is not None and fit.search.kind != "blend" and not fit.teacher:  # the page has those
+        blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
+    blocks.append([f"{heading:<9}{text}" for heading, text in sentences.facts(evaluation).items()])
     if suggest_auto:
-        advice.append("For a little more accuracy from other solvers and longer training, add solver=auto.")
-    return "\n\n".join("\n".join(map(printable, block)) for block in [*blocks, advice] if block)
+        blocks.append(["For a little more accuracy from other solvers and longer training, add solver=auto."])
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
 def _scores(evaluation: Evaluation) -> list[str]:
@@ -48,7 +48,7 @@ def _scores(evaluation: Evaluation) -> list[str]:
     return lines + sentences.scoring(evaluation)
 
 
-def aligned(table: tables.Table) -> list[str]:
+def aligned(table: tables.Table, most: int = _MOST_ROWS) -> list[str]:
     grid = Grid.grid(
         *(Column(justify="left" if i in table.words else "right") for i in range(len(table.header))),
         padding=(0, 0, 0, 2),
@@ -58,10 +58,10 @@ def aligned(table: tables.Table) -> list[str]:
         grid.add_row(*(Text(shortened(cell, _WIDEST_CELL)) for cell in row))
     Console(file=(text := io.StringIO()), width=10**6, color_system=None, force_jupyter=False).print(grid)
     lines = [line.rstrip() for line in text.getvalue().splitlines()]
-    return lines[:1] + _capped(lines[1:])
+    return lines[:1] + _capped(lines[1:], most)
 
 
-def _capped(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_ROWS + 1:
+def _capped(lines: list[str], most: int = _MOST_ROWS) -> list[str]:
+    if len(lines) <= most + 1:
         return lines
-    return [*lines[:_MOST_ROWS], f"  ... and {len(lines) - _MOST_ROWS:,} more in the run's files"]
+    return [*lines[:most], f"  ... and {len(lines) - most:,} more in the files"]

@@ -15,9 +15,9 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:#.{digits}g}".removesuffix(".") if value else "0"
 
 
-def ratio(value: float | None) -> str:
+def ratio(value: float | None, places: int = 4) -> str:
     """A figure whose best value is 1, such as R²."""
-    return f"{value:.4f}" if value is not None and abs(value) < 100 else number(value)
+    return f"{value:.{places}f}" if value is not None and abs(value) < 100 else number(value)
 
 
 def percent(share: float | None) -> str:

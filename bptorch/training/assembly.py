@@ -48,10 +48,10 @@ def assemble(
     training_set, settings = ensembles[0].training_set, ensembles[0].settings
     members: list[Member] = []
     removals: list[Removal] = []
-    for one in ensembles:
+    for one, name in ((one.ensemble, one.part.name) for one in fitted if one.ensemble):
         removals += [removal._replace(member=removal.member + len(members)) for removal in one.removals]
-        members += _members(one, set(one.kept))
-    if not fitted[0].part.members:
+        members += _members(one, set(one.kept), name)
+    if not all(one.part.members for one in fitted):
         raise DivergenceError(
             "Training diverged in every network, so there is no model. Lower solver.rate or "
             "solver.momentum, or use solver.adapt=guarded."
@@ -92,7 +92,7 @@ def assemble(
     )
 
 
-def _members(ensemble: Ensemble, kept: set[int]) -> list[Member]:
+def _members(ensemble: Ensemble, kept: set[int], part: str) -> list[Member]:
     progress = ensemble.progress
     hidden = zip(*(mask.sum(1).long().tolist() for mask in ensemble.network.masks), strict=True)
     rows = zip(
@@ -100,11 +100,20 @@ def _members(ensemble: Ensemble, kept: set[int]) -> list[Member]:
         progress.epochs.tolist(),
         progress.stop.tolist(),
         ensemble.objective.member_fold.tolist(),
+        ensemble.kept_epoch.tolist(),
         strict=True,
     )
     return [
-        Member(list(sizes), epochs, Stop(stop).name.lower(), None if fold == NO_FOLD else fold, index in kept)
-        for index, (sizes, epochs, stop, fold) in enumerate(rows)
+        Member(
+            list(sizes),
+            epochs,
+            Stop(stop).name.lower(),
+            None if fold == NO_FOLD else fold,
+            index in kept,
+            best,
+            part,
+        )
+        for index, (sizes, epochs, stop, fold, best) in enumerate(rows)
     ]
 
 

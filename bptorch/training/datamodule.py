@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from lightning import LightningDataModule
 
-from bptorch.data.bundled import BUNDLED
 from bptorch.data.dataset import Dataset
-from bptorch.data.functions import FUNCTIONS
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.errors import InputError, suggestion
-from bptorch.loading import load_dataset
+from bptorch.loading import as_typed, load_dataset
 from bptorch.model.fitted import Model
 from bptorch.predictions import read_inputs
 from bptorch.settings import check_count
@@ -68,23 +66,7 @@ class TableData(LightningDataModule):
         names = [item.name for item in fields(DataSettings) if item.name not in _OF_THE_COMMAND]
         for name in settings.keys() - names:
             raise InputError(f"TableData has no argument '{name}'.{suggestion(name, names)}")
-        for name, columns in (
-            ("target", target),
-            ("inputs", inputs),
-            ("drop", drop),
-            ("group", settings.get("group")),
-        ):
-            listed = pd.api.types.is_list_like(columns)
-            settings[name] = f"[{','.join(map(str, columns))}]" if listed else columns  # type: ignore[arg-type]
-        for name in ("sheet", "test_sheet", "test_path"):
-            settings[name] = None if settings.get(name) is None else str(settings[name])
-        self.frame = source if isinstance(source, pd.DataFrame) else None
-        if isinstance(source, str) and source in (*BUNDLED, *FUNCTIONS):
-            settings["name"] = source
-        elif isinstance(source, str | PathLike):
-            settings["path"] = fspath(source)
-        elif self.frame is None:
-            raise InputError(f"TableData takes a file or a data frame, not {type(source).__name__}.")
+        settings, self.frame = as_typed(source, settings | {"target": target, "inputs": inputs, "drop": drop})
         self._chose_test = any(value for name, value in settings.items() if name.startswith("test_"))
         check_count("seed", seed, 0)
         if (

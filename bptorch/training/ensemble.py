@@ -112,6 +112,7 @@ class Ensemble:
             self.solver = over_processes(solver(*parts, settings.solver, settings.seed, threads))
         self.recorder = Recorder([*self.solver.curves, "nodes"], model.members, rule.max_epochs)
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
+        self.kept_epoch = torch.zeros_like(progress.epochs)  # each member's, that gave its kept weights
         self.until = math.inf  # the value of ``elapsed`` at which this stage ends
         self.halts: Callable[[], bool] = bool  # whether further work must be left undone; by default, no
         self.stages: list[str] = []  # the names of those that it has been through
@@ -124,6 +125,7 @@ class Ensemble:
     def train(self, step: Callable[..., np.ndarray], epochs: int | None = None) -> None:
         """One ``step`` of the optimiser: so many epochs, or else as many as take ``BLOCK_SECONDS``."""
         before, started = self.progress.epochs.numpy(force=True).copy(), time.perf_counter()
+        errors = self.progress.kept_error.numpy(force=True).copy()
         with self.threads():
             curves = step(epochs=int(min(epochs or self._block, self.until - int(self.elapsed))))
         pace = (time.perf_counter() - started) / len(curves)
@@ -131,13 +133,22 @@ class Ensemble:
         self._block = max(1, int(longest))
         self.elapsed += len(curves)
         self.recorder.add(before, self.progress.epochs.numpy(force=True), curves, self.nodes)
+        self._note_kept(before, errors, curves[:, :, int(self.objective.validates)])
+
+    def _note_kept(self, before: np.ndarray, errors: np.ndarray, watched: np.ndarray) -> None:
+        """A kept error that has changed is one of the block's, which spares each back end the counting."""
+        kept = self.progress.kept_error.numpy(force=True)
+        epochs = before + 1 + np.nan_to_num(np.abs(watched - kept), nan=np.inf).argmin(axis=0)
+        epochs = np.where(kept != errors, epochs, self.kept_epoch.numpy(force=True))
+        self.kept_epoch.copy_(torch.from_numpy(epochs) if self.progress.rule.early else self.progress.epochs)
 
     def threads(self) -> AbstractContextManager[None]:
         return library_threads(self.solver.threads if self.solver.threads_in_torch else 1)
 
     def state(self) -> dict[str, Tensor]:
         """Every live tensor that the rest of training depends on, under its key in a checkpoint."""
-        state = {"elapsed": self.elapsed, **self.network.state_dict(prefix="network.")}
+        state = {"elapsed": self.elapsed, "kept_epoch": self.kept_epoch}
+        state |= self.network.state_dict(prefix="network.")
         for part, owner in (("progress", self.progress), ("solver", self.solver), ("history", self.recorder)):
             state |= {f"{part}.{key}": tensor for key, tensor in owner.state().items()}
         return state

@@ -16,10 +16,16 @@ MOST_LINEAR, MOST_QUADRATIC = 1_000, 12  # features; a linear part may have more
 _MOST_CELLS, _FEWEST_ROWS = 200_000, 1_000  # of the rows that are learnt
 _MOST_TERMS = 30
 _UNAVERAGED = 1.03
+_NEWTON_GAIN = 2.0  # from a miss in probability to the change in score that mends it, where that is least
 
 
-def polynomial(rows: TrainingSet, name: str, stepwise: bool, quadratic: bool) -> Fitted:
-    """Ridge regression on all terms, or on those that ``stepwise`` regression picks. Each fold has one."""
+def polynomial(
+    rows: TrainingSet, name: str, stepwise: bool, quadratic: bool, start: list[Layer] | None = None
+) -> Fitted:
+    """Ridge regression on all terms, or on those that ``stepwise`` regression picks. Each fold has one.
+
+    What it learns is added to a ``start``, if there is one.
+    """
     count = rows.x.shape[1]
     left, right = np.triu_indices(count + 1 if quadratic else 0)  # the feature after the last is 1
     owners = np.repeat(np.arange(len(rows.coding.inputs)), list(map(len, rows.coding.parts[0].features)))
@@ -32,10 +38,14 @@ def polynomial(rows: TrainingSet, name: str, stepwise: bool, quadratic: bool) ->
         0, len(rows.x), 1 + len(rows.x) // max(_MOST_CELLS // max(count, len(left)), _FEWEST_ROWS)
     )
     terms, t, weights = (one[used].astype(float) for one in (rows.x, rows.t, rows.weights))
+    gain, before = CLASS_GAIN if rows.coding.task == "classification" else 1, np.zeros(())
+    if start:
+        nodes = start[0].outputs("square", terms) if quadratic else terms
+        t, gain = t - start[-1].outputs(rows.coding.output, nodes), min(gain, _NEWTON_GAIN)
+        before = _forms(start) if quadratic else np.column_stack(start[0])
     if quadratic:
         terms = np.column_stack([terms, np.ones(len(terms))])
         terms = terms[:, left[:-1]] * terms[:, right[:-1]]
-    gain = CLASS_GAIN if rows.coding.task == "classification" else 1
 
     def member(weights: np.ndarray) -> list[Layer]:
         learnt, weight = weights > 0, np.zeros((t.shape[1], terms.shape[1]))
@@ -47,14 +57,15 @@ def polynomial(rows: TrainingSet, name: str, stepwise: bool, quadratic: bool) ->
         if quadratic:
             forms = np.zeros((len(bias), count + 1, count + 1))
             forms[:, left, right] = gain * np.column_stack([weight, bias])
-            return _squares(forms)
-        return [Layer(gain * weight, gain * bias)]
+            return _squares(forms + before)
+        both = gain * np.column_stack([weight, bias]) + before
+        return [Layer(both[:, :-1], both[:, -1])]
 
     part = replace(rows.coding.parts[0], activation="square" if quadratic else "linear")
-    rows, folds = replace(rows, coding=replace(rows.coding, parts=[part])), np.unique(rows.folds).tolist()
+    rows, folds = replace(rows, coding=replace(rows.coding, parts=[part])), list(range(rows.fold_count))
     validation = rows.out_of_fold([member(weights * (rows.folds[used] != fold)) for fold in folds], folds)
     part = replace(rows.part([member(weights)]), name=name)
-    part, validation = tempered(part, rows, validation) if gain > 1 else (part, validation)
+    part, validation = tempered(part, rows, validation) if gain > 1 and not start else (part, validation)
     return Fitted(part, validation, discount=_UNAVERAGED)
 
 
@@ -72,6 +83,14 @@ def _forward_selection(a: np.ndarray, t: np.ndarray, weights: np.ndarray) -> lis
         unit = a[:, chosen[-1]] / np.sqrt(lengths[chosen[-1]] or 1)
         a, t = a - np.outer(unit, unit @ a), t - np.outer(unit, unit @ t)
     return chosen
+
+
+def _forms(layers: list[Layer]) -> np.ndarray:
+    """The reverse of ``_squares``."""
+    nodes = np.column_stack(layers[0])
+    forms = np.einsum("on,ni,nj->oij", layers[1].weight, nodes, nodes)
+    forms[:, -1, -1] += layers[1].bias
+    return forms
 
 
 def _squares(forms: np.ndarray) -> list[Layer]:

@@ -19,7 +19,7 @@ _CHUNK_VALUES = 2**20
 _SKEWED = 0.8
 _PILE = 0.03  # the share of the rows at a target's end that makes it a limit, as 0% and 100% are
 _MOST_WHITENED = 600  # features
-_ENERGY = 8.0  # the features' mean sum of squares, past which they are turned down to keep the steps short
+ENERGY = 8.0  # the features' mean sum of squares, past which they are turned down to keep the steps short
 
 
 class Coding(NamedTuple):
@@ -76,7 +76,7 @@ def recoded(rows: TrainingSet, coding: Coding, settings: FitSettings) -> Trainin
         spectrum, basis = np.linalg.eigh(scaled.T @ scaled / len(z))
         gains = gains[:, None] * (basis / np.sqrt(1 + spectrum)) @ basis.T
         energy = np.sum(spectrum / (1 + spectrum))
-    gains *= coding.gain / max(energy / _ENERGY, 1) ** 0.25
+    gains *= coding.gain / max(energy / ENERGY, 1) ** 0.25
 
     x, length = np.empty((len(rows.x), len(gains)), rows.x.dtype), max(_CHUNK_VALUES // len(gains), len(z))
     for start in range(0, len(x), length):

@@ -13,7 +13,9 @@ from bptorch.data.lessons import Lesson
 from bptorch.data.splits import folds_of
 from bptorch.errors import InputError
 from bptorch.model.fitted import SMALLEST_SCORE, Model
-from bptorch.model.inputs import encode_rows, fit_inputs, read_rows
+from bptorch.model.inputs import encode_rows, fit_inputs, read_rows, widened
+from bptorch.model.learnt import Learnt
+from bptorch.model.limits import Limits
 from bptorch.model.operations import FUNCTIONS
 from bptorch.model.part import Layer, Part
 from bptorch.model.ridge import ridge_layer
@@ -45,6 +47,10 @@ def output_function(task: Task, settings: FitSettings) -> str:
     return output
 
 
+def _ranges(targets: pd.DataFrame) -> list[list[float]]:
+    return targets.astype(float).agg(["min", "max"]).fillna(0).T.to_numpy().tolist()
+
+
 def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
     size = np.abs(truth).max(axis=0).clip(1e-300)
     weight, bias = ridge_layer(x, truth / size)
@@ -63,6 +69,7 @@ class TrainingSet:
     groups: np.ndarray  # (rows,)
     weights: np.ndarray  # (rows,)
     notes: list[str]
+    learnt: int = 0  # the rows that a start has learnt before
     centres: np.ndarray | None = None  # x is the features less these,
     gains: np.ndarray | None = None  # times these: (features,), or (features, features)
 
@@ -72,6 +79,8 @@ class TrainingSet:
         output, scale, guard = output_function(task, settings), settings.model.scale, settings.model.guard
         inputs, targets, weights, notes = Lesson.of(dataset, rows, guard)
         coded = fit_inputs(inputs, scale, dataset.dates, dataset.units, codes=guard and not window)
+        if start := dataset.start:
+            coded = [widened(item, inputs[item.name]) for item in start.inputs]
         if not any(item.features for item in coded):
             raise InputError("No input changes in the training rows, so there is nothing to learn from.")
         double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
@@ -79,7 +88,7 @@ class TrainingSet:
         x = encode_rows([item.features for item in coded], numbers, np.float64 if double else np.float32)
         classes, trend = None, None
         if task == "classification":
-            scaling = Targets.of_classes(targets.iloc[:, 0], output)
+            scaling = start.targets if start else Targets.of_classes(targets.iloc[:, 0], output)
             truth = rest = scaling.values(targets)
             classes = truth.argmax(axis=1)
         else:
@@ -88,19 +97,45 @@ class TrainingSet:
                 trend = _trend(x, truth)
                 rest = truth - x @ trend.weight.T - trend.bias
             scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
-            scaling = replace(scaling, units=[dataset.units.get(name, "") for name in scaling.names])
+            units = [dataset.units.get(name, "") for name in scaling.names]
+            if start:
+                earlier = pd.DataFrame(
+                    np.reshape(start.targets.measured or [], (len(units), -1)).T, columns=targets.columns
+                )
+                scaling = replace(start.targets, measured=_ranges(pd.concat([targets, earlier])))
+            else:
+                scaling = replace(scaling, units=units, measured=_ranges(targets))
         coding = replace(
             Model.plain(coded, scaling, [], settings.model.activation, output), trend=trend, window=window
         )
-        t, folds = (
-            scaling.encode(rest).astype(x.dtype),
-            folds_of(dataset, rows, FOLDS if dataset.times is None else _TIME_BLOCKS, settings.seed, classes),
-        )
-        return cls(dataset, numbers, truth, coding, x, t, folds, dataset.groups_of(rows), weights, notes)
+        if window is None:
+            limits = Limits.fit(coded, numbers if weights.all() else numbers[weights > 0])
+            known = not start or start.learnt  # or else its earlier rows would pass for new ones
+            learnt = (
+                Learnt.of(coded, dataset.inputs.iloc[rows], start.learnt if start else None)
+                if known
+                else None
+            )
+            coding = replace(coding, limits=limits, learnt=learnt)
+        # Rows that the start has learnt lie in a fold of their own, which no member validates on.
+        new, folds = np.isin(rows, dataset.new_rows), np.zeros(len(rows), np.int64)
+        if new.any():
+            most = FOLDS if dataset.times is None else _TIME_BLOCKS
+            folds[new] = folds_of(
+                dataset, rows[new], most, settings.seed, None if classes is None else classes[new]
+            )
+            folds[~new] = folds.max() + 1
+        t, groups = scaling.encode(rest).astype(x.dtype), dataset.groups_of(rows)
+        return cls(dataset, numbers, truth, coding, x, t, folds, groups, weights, notes, int((~new).sum()))
 
     @property
     def can_validate(self) -> bool:
-        return len(self.x) >= FEWEST_ROWS_FOR_FOLDS
+        return len(self.x) - self.learnt >= FEWEST_ROWS_FOR_FOLDS
+
+    @property
+    def fold_count(self) -> int:
+        """Those that can be validated on."""
+        return int(self.folds.max()) + 1 - bool(self.learnt)
 
     def layer_sizes(self, settings: FitSettings) -> list[int]:
         (rows, inputs), outputs = self.x.shape, self.t.shape[1]
@@ -129,7 +164,7 @@ class TrainingSet:
             torch.from_numpy(np.ascontiguousarray(array)).to(dtype)
             for array in (self.x, self.t, units, self.weights)
         )
-        folds = numbers % (int(self.folds.max()) + 1) if validates else torch.full_like(numbers, NO_FOLD)
+        folds = numbers % self.fold_count if validates else torch.full_like(numbers, NO_FOLD)
         return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members, weights)
 
     def model(self, members: list[list[Layer]]) -> Model:

@@ -12,4 +12,4 @@ decay: auto         # 0: pulls every weight towards zero
 shuffle: true       # a new order of rows in each epoch
 average: 0.9        # the old share in the running average of the epochs' weights
 backend: auto       # or compiled, matrix, torch, fused
-start: random       # or iga, with the settings of iga.yaml
+start: random       # or iga, with the settings of iga.yaml; or a run's folder or model to go on from

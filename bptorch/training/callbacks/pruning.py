@@ -88,9 +88,10 @@ class Pruning(Callback):
         # The last accepted network, to go back to.
         self.weights, self.mask = progress.kept.clone(), mask.clone()
         self.error, self.stop = progress.kept_error.clone(), progress.stop.clone()
+        self.kept_epoch = ensemble.kept_epoch.clone()
 
     def tensors(self) -> dict[str, Tensor]:
-        keys = "round phase on_trial too_few_rows rule epoch best weights mask error stop"
+        keys = "round phase on_trial too_few_rows rule epoch best weights mask error stop kept_epoch"
         return stored(self, "pruning.", keys, bite="most_removals")
 
     def state_dict(self) -> dict[str, Any]:
@@ -174,6 +175,7 @@ class Pruning(Callback):
         self.most_removals[failed] = (taken // 2)[failed]
         network.mask[failed], progress.kept[failed] = self.mask[failed], self.weights[failed]
         progress.kept_error[failed] = self.error[failed]
+        self.ensemble.kept_epoch[failed] = self.kept_epoch[failed]
         self.rule[network.mask > 0] = 0
         progress.stop[self.on_trial] = self.stop[self.on_trial]
         self.on_trial.zero_()
@@ -198,6 +200,7 @@ class Pruning(Callback):
             self.ensemble.network.mask[members],
         )
         self.error[members] = progress.kept_error[members]
+        self.kept_epoch[members] = self.ensemble.kept_epoch[members]
         torch.minimum(self.best, progress.pool(self.error), out=self.best)
 
     def _limit(self) -> Tensor:

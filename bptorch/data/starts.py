@@ -1,0 +1,96 @@
+"""Rows for a saved model to go on learning from. Those that it has learnt before can test nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.choosing import Choice
+from bptorch.data.dataset import Dataset
+from bptorch.data.settings import DataSettings
+from bptorch.errors import InputError
+from bptorch.model.fitted import Model, load
+from bptorch.model.inputs import CategoryInput
+from bptorch.names import label
+from bptorch.settings import SolverSettings
+from bptorch.tables.table import Table, counted, listing
+
+
+def saved_start(settings: SolverSettings) -> Model | None:
+    try:
+        return load(settings.saved_start) if settings.saved_start else None
+    except InputError as error:
+        raise InputError(f"solver.start takes random, iga, or a saved model. {error}") from error
+
+
+def columns_for(start: Model, table: Table, choice: Choice, settings: DataSettings) -> tuple[Model, Choice]:
+    """The model's own columns, and the model under the table's spelling of their names."""
+    if start.window or settings.lags is not None:
+        raise InputError("A forecast learns its whole series anew, so it takes no saved solver.start.")
+    if missing := [name for name in (*start.input_names, *start.targets.names) if not table.find(name)]:
+        raise InputError(
+            f"The model of solver.start needs {listing(missing)}, which {table.origin.label} lacks."
+        )
+    inputs, targets = (list(map(table.column, names)) for names in (start.input_names, start.targets.names))
+    for key, given, own in (("target", choice.targets, targets), ("inputs", choice.inputs, inputs)):
+        if getattr(settings, key) and {one.name for one in given} != {one.name for one in own}:
+            names = listing(one.name for one in own)
+            raise InputError(f"The model of solver.start keeps its own {key}: {names}. Leave data.{key} out.")
+    if dropped := [one.name for one in inputs + targets if one.name in choice.dropped]:
+        raise InputError(f"The model of solver.start needs {listing(dropped)}, so data.drop cannot have it.")
+    start = start.renamed([one.name for one in inputs], [one.name for one in targets])
+    return start, replace(choice, targets=targets, inputs=inputs, inputs_named=True)
+
+
+def going_on(dataset: Dataset) -> Dataset:
+    """With the classes of its ``start``, and with the rows that this has learnt kept out of the test."""
+    if (start := dataset.start) is None:
+        return dataset
+    if (
+        list(dataset.inputs) != start.input_names
+        or dataset.task != start.task
+        or dataset.targets.shape[1] != len(start.targets.names)
+    ):
+        raise InputError(
+            f"The model to go on from is for the {start.task} of {listing(start.targets.names)} from "
+            f"{listing(start.input_names)}. It needs rows with values of just those."
+        )
+    start = start.renamed(start.input_names, list(dataset.targets))
+    labelled, split = dataset.split != "unlabelled", dataset.split
+    if start.learnt is None:
+        learnt = split == "train"
+        note = (
+            "The saved model does not record which rows it has learnt, so none is held out. If some rows "
+            "are sure to be new to it, name them with data.test_path or data.test_last."
+        )
+    else:
+        learnt = labelled & start.learnt.has(start.inputs, dataset.inputs)
+        if dataset.groups is not None:
+            learnt = np.isin(dataset.groups, dataset.groups[learnt])
+        note = (
+            f"The saved model has learnt {learnt.sum():,} of these rows, or their replicates. Only the other "
+            f"{counted((labelled & ~learnt).sum(), 'row')} can be held out for a score."
+        )
+        if moved := (learnt & (split == "test")).sum():
+            note += f" So {moved:,} of your test rows became training rows."
+        if not learnt.any():
+            note = (
+                "All rows are new to the saved model. Add its earlier rows, or it will forget some of them."
+            )
+    targets = (
+        dataset.targets if start.targets.classes is None else _in_classes(dataset, start.targets.classes)
+    )
+    split = np.where(learnt, "train", split).astype("U10")
+    return replace(
+        dataset, start=start, targets=targets, split=split, learnt=learnt, notes=[*dataset.notes, note]
+    )
+
+
+def _in_classes(dataset: Dataset, classes: list[object]) -> pd.DataFrame:
+    labels = dataset.targets.iloc[:, 0]
+    positions = CategoryInput("", list(map(label, classes)), []).read(labels.astype(object))
+    if (positions < 0).any():
+        unknown = listing(labels[positions < 0].unique())
+        raise InputError(f"The model to go on from has no output for the class {unknown}. Train a new one.")
+    own = np.array([*classes, np.nan], object)[np.nan_to_num(positions, nan=-1).astype(int)]
+    return pd.DataFrame({labels.name: own}, labels.index, dtype=object)

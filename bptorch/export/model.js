@@ -1,0 +1,175 @@
+"use strict";
+// The model's arithmetic: model/operations.py, Model.margins and the reading of a cell, in JavaScript.
+
+const model = JSON.parse(document.getElementById("model").textContent, (key, value) => {
+  const packed = value?.f4 ?? value?.f8;
+  if (packed === undefined) return value;
+  const { buffer } = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  return Float64Array.from(new (value.f4 === undefined ? Float64Array : Float32Array)(buffer));
+});
+
+const clip = (x, low, high) => Math.min(Math.max(x, low), high);
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const tanh = (x) => 1 - 2 / (Math.exp(2 * x) + 1); // several times faster than Math.tanh
+
+function dot(a, start, b) {
+  let total = 0;
+  for (let k = 0; k < b.length; k++) total += a[start + k] * b[k];
+  return total;
+}
+
+function normalise(y) {
+  const total = sum(y);
+  for (let j = 0; j < y.length; j++) y[j] /= total;
+}
+
+// Value j of an operation, from its source x and its constants a and b.
+const VALUES = {
+  fill: (j, x, a) => (Number.isNaN(x[j]) ? a[j] : x[j]),
+  empty: (j, x) => +Number.isNaN(x[j]),
+  indicator: (j, x, a, b) => (x[j] >= 0 ? (x[j] === a[j]) - b[j] : 0),
+  standardise: (j, x, a, b) => (x[j] - a[j]) / b[j],
+  rescale: (j, x, a, b) => x[j] * a[j] + b[j],
+  clip: (j, x, a, b) => clip(x[j], a[j], b[j]),
+  linear: (j, x) => x[j],
+  square: (j, x) => x[j] * x[j],
+  log: (j, x, a) => Math.log(Math.max(x[j], a[j])),
+  exp: (j, x) => Math.exp(x[j]),
+  tanh: (j, x) => tanh(x[j]),
+  sigmoid: (j, x) => 1 / (1 + Math.exp(-x[j])),
+  take: (j, x, a) => x[a[j]],
+  dense: (j, x, a, b) => b[j] + dot(a, j * x.length, x),
+};
+const VECTORS = {
+  sum: (y, xs) => y.forEach((_, j) => (y[j] = xs.reduce((total, x) => total + x[j], 0))),
+  join: (y, xs) => xs.reduce((start, x) => (y.set(x, start), start + x.length), 0),
+  normalise: (y, [x]) => (y.set(x), normalise(y)),
+  softmax(y, [x]) {
+    const top = Math.max(...x);
+    x.forEach((value, j) => (y[j] = Math.exp(value - top)));
+    normalise(y);
+  },
+};
+
+function compiled(operations) {
+  const values = operations.map(([, , , width]) => new Float64Array(width));
+  const steps = operations.slice(1).map(([kind, sources, [a, b]], i) => {
+    const y = values[i + 1], xs = sources.map((source) => values[source]), value = VALUES[kind], x = xs[0];
+    if (!value) return () => VECTORS[kind](y, xs);
+    return () => {
+      for (let j = 0; j < y.length; j++) y[j] = value(j, x, a, b);
+    };
+  });
+  return (row) => {
+    values[0].set(row);
+    for (const step of steps) step();
+    return values.at(-1).slice();
+  };
+}
+
+// A row has a number for each input: NaN if it is empty, and a category's position.
+const valuesOf = compiled(model.operations);
+const featuresOf = compiled(model.features);
+
+// From the training rows. Above 1 is far.
+function distanceOf(features) {
+  if (!model.region) return 0;
+  const { mean, scale, axes, gains, centres, far } = model.region, width = features.length;
+  const scaled = features.map((value, k) => (value - mean[k]) / scale[k]), evened = scaled.slice();
+  gains.forEach((gain, axis) => {
+    const length = gain * dot(axes, axis * width, scaled);
+    for (let k = 0; k < width; k++) evened[k] += length * axes[axis * width + k];
+  });
+  let nearest = Infinity;
+  for (let start = 0; start < centres.length; start += width) {
+    let square = 0;
+    for (let k = 0; k < width; k++) square += (evened[k] - centres[start + k]) ** 2;
+    nearest = Math.min(nearest, square);
+  }
+  return Math.sqrt(nearest) / far[0];
+}
+
+// The lower and the upper bound of one target, or NaNs.
+function boundsOf(row, values, target) {
+  if (!model.interval) return [NaN, NaN];
+  const value = values[target], relative = model.relative.includes(target);
+  let size = model.interval.usual[target];
+  if (model.spread && model.region) {
+    const { variables, low, high, slopes, curvatures } = model.spread, features = featuresOf(row);
+    const count = variables.length / values.length;
+    for (let k = target * count; k < (target + 1) * count; k++) {
+      const own = features[variables[k]] ?? (relative ? Math.log(value) : value);
+      const scaled = (2 * (clip(own, low[k], high[k]) - low[k])) / (high[k] - low[k] || 1) - 1;
+      size *= Math.exp(scaled * slopes[k] + scaled * scaled * curvatures[k]);
+    }
+    size *= Math.sqrt(1 + model.interval.sparse * distanceOf(features) ** 2);
+  }
+  return [-1, 1].map((sign) => (relative ? value * Math.exp(sign * Math.min(size, 50)) : value + sign * size));
+}
+
+// The limit of the training rows that this row passes most clearly, or -1.
+function brokenLimit(row) {
+  if (!model.limits) return -1;
+  const { columns, weights, low, high, totals } = model.limits;
+  const all = model.inputs.flatMap((item, i) => {
+    if (item.kind === "category") return item.categories.map((_, k) => (row[i] >= 0 ? +(row[i] === k) : NaN));
+    return item.kind === "number" ? [(row[i] - item.low) / (item.high - item.low)] : [];
+  });
+  const units = columns.map((column) => all[column]);
+  let worst = -1, furthest = 1;
+  for (let limit = 0; limit < low.length && !(limit === totals[0] && worst >= 0); limit++) {
+    const value = dot(weights, limit * units.length, units);
+    const excess = Math.max(low[limit] - value, value - high[limit]) / (0.15 * (high[limit] - low[limit]) + 0.002);
+    if (excess > furthest) [worst, furthest] = [limit, excess];
+  }
+  return worst;
+}
+
+function warningOf(row) {
+  const named = (test) => model.inputs.filter((item, i) => item.kind !== "unused" && test(item, row[i]));
+  const listed = (items) => items.slice(0, 8).map((item) => item.name).join(", ") + (items.length > 8 ? ", …" : "");
+  const found = [
+    ["Outside the training range", named((item, x) => x < item.low || x > item.high)],
+    ["Empty, so taken as the average", named((_, x) => Number.isNaN(x))],
+    ["Unseen category, so taken as the average", named((item, x) => item.kind === "category" && x < 0)],
+  ].filter(([, items]) => items.length);
+  if (found.length) return found.map(([problem, items]) => `${problem}: ${listed(items)}.`).join(" ");
+  const limit = brokenLimit(row);
+  if (limit >= 0) {
+    const [positions, ...ends] = model.about[limit], names = listed(positions.map((i) => model.inputs[i]));
+    if (!ends.length) return `No training row had such a combination of ${names}.`;
+    const [total, low, high] = [sum(positions.map((i) => row[i])), ...ends].map((x) => +x.toPrecision(5));
+    return `The total of ${names} is ${total}. The training rows had ${low === high ? low : `${low} to ${high}`}.`;
+  }
+  return distanceOf(featuresOf(row)) > 1 ? "Far from all training rows, though each value is in range." : "";
+}
+
+const DAY = 86400000, DAY_ZERO = Date.UTC(1899, 11, 30);
+const fold = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
+
+// What a typed or pasted cell stands for in a row. It throws if that is not clear.
+function readCell(item, cell) {
+  let text = fold(cell).replace("−", "-");
+  if (item.kind === "category") {
+    const key = (label) => (item.cased ? label.trim() : fold(label)).replace(/[.。]$/, "");
+    const exact = item.categories.indexOf(cell.trim());
+    if (exact < 0 && (!text || model.gaps.includes(text))) return NaN;
+    return exact >= 0 ? exact : item.categories.map(key).indexOf(key(cell));
+  }
+  if (item.kind === "unused" || !text || model.gaps.includes(text)) return NaN;
+  if (text === "true" || text === "false") return +(text === "true");
+  const date = item.date !== false && /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ t](\d\d?):(\d\d)(?::(\d\d))?)?$/.exec(text);
+  if (date) {
+    const [year, month, ...rest] = date.slice(1).map((part) => +(part ?? 0)), time = Date.UTC(year, month - 1, ...rest);
+    if (new Date(time).getUTCMonth() === month - 1) return (time - DAY_ZERO) / DAY;
+  }
+  const unit = fold(item.unit ?? ""), typed = unit && text.endsWith(unit);
+  if (typed) text = text.slice(0, -unit.length).trim();
+  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) throw new Error(`${cell} could have thousands or decimals. Leave the comma out, or use a point`);
+  text = /^[+-]?\d{1,3}(,\d{3})+\.\d*$/.test(text) ? text.replaceAll(",", "") : text.replace(",", ".");
+  if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/.test(text) || !Number.isFinite(+text)) {
+    throw new Error(`${cell} is not ${item.date ? "a date such as 2024-01-31" : "a plain number"}`);
+  }
+  return typed && unit === "%" ? text / 100 : +text;
+}
+

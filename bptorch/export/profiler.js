@@ -1,0 +1,361 @@
+// The page. A change shows its prediction at once; curves and the map follow between the frames.
+
+const SLICE = 8, CURVE_POINTS = 31, MAP_GRIDS = [11, 41], MAP_PIXELS = 480, MOST_PASTED = 20000, MOST_SHOWN = 200;
+const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
+const byId = (id) => document.getElementById(id);
+const used = model.inputs.map((_, i) => i).filter((i) => model.inputs[i].kind !== "unused");
+const numeric = used.filter((i) => model.inputs[i].kind === "number");
+const [mixed, mixedTotal] = model.mixture;
+const level = model.interval ? `${100 * model.interval.level}%` : "";
+const cards = new Map();
+let point, output = model.classes ? model.outputs.length - 1 : 0, axis;
+
+function make(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// With so many digits of the quantity's range.
+function shown(value, range, digits = 4) {
+  const places = digits - 1 - Math.floor(Math.log10(Math.min(range || Infinity, Math.abs(value) || 1)));
+  if (!Number.isFinite(value)) return "";
+  return places > 12 || Math.abs(value) >= 1e15 ? value.toExponential(digits - 1) : String(+value.toFixed(Math.max(places, 0)));
+}
+
+function written(item, value, digits = 4) {
+  if (Number.isNaN(value)) return "";
+  if (item.kind === "category") return item.categories[value];
+  if (!item.date) return shown(value, item.high - item.low, digits);
+  return new Date(DAY_ZERO + Math.round(value * 86400) * 1000).toISOString().slice(0, value % 1 ? 19 : 10);
+}
+
+function ticks(low, high, count) {
+  const rough = (high - low) / count || Math.abs(low) / count || 1, power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough), first = Math.floor(low / step);
+  return Array.from({ length: Math.max(Math.ceil(high / step) - first, 1) + 1 }, (_, k) => +((first + k) * step).toPrecision(14));
+}
+
+const along = (item, share) => item.low + share * (item.high - item.low);
+// The value as it is shown, so that the prediction is for what the reader sees.
+const tidy = (item, value) =>
+  item.categories ? value : clip(item.whole ? Math.round(value) : +shown(value, item.high - item.low), item.low, item.high);
+const shareOf = (item, value) => (value - item.low) / (item.high - item.low);
+
+// The point with some inputs set. The rest of a mixture makes up its total, each part by the room that it has.
+function moved(...changes) {
+  const row = point.slice(), others = mixed.filter((i) => changes.every(([own]) => own !== i));
+  for (const [i, value] of changes) row[i] = value;
+  const lacking = mixedTotal - sum(mixed.map((i) => row[i]));
+  if (byId("keep").checked && (others.length < mixed.length || !changes.length) && lacking) {
+    const room = others.map((i) => model.inputs[i][lacking > 0 ? "high" : "low"] - row[i]);
+    others.forEach((i, k) => (row[i] += room[k] * (clip(lacking / sum(room), 0, 1) || 0)));
+  }
+  return row;
+}
+
+// Jobs are generators, which take turns. One that is asked for again while it runs is repeated afterwards.
+const jobs = new Map();
+let working = false;
+
+function schedule(key, job, restart = false) {
+  jobs.set(key, { job, running: restart ? undefined : jobs.get(key)?.running, again: true });
+  if (!working) requestAnimationFrame(work);
+  working = true;
+  document.body.ariaBusy = "true";
+}
+
+function work() {
+  const end = performance.now() + SLICE;
+  for (const [key, entry] of jobs) {
+    if (performance.now() >= end) break;
+    if (!entry.running) [entry.running, entry.again] = [entry.job(), false];
+    let done = false;
+    while (!done && performance.now() < end) done = entry.running.next().done;
+    if (done || typeof key === "string") jobs.delete(key); // a long job goes to the back of the queue
+    if (!done || entry.again) jobs.set(key, done ? { job: entry.job } : entry);
+  }
+  working = jobs.size > 0;
+  document.body.ariaBusy = String(working);
+  if (working) requestAnimationFrame(work);
+}
+
+function* curve(i) {
+  const item = model.inputs[i], card = cards.get(i), target = output, found = [];
+  const settings = item.categories?.map((_, k) => k) ?? Array.from({ length: CURVE_POINTS }, (_, k) => along(item, k / (CURVE_POINTS - 1)));
+  for (const row of settings.map((value) => moved([i, value]))) {
+    const values = valuesOf(row);
+    found.push([values[target], ...boundsOf(row, values, target)]);
+    yield;
+  }
+  if (target !== output) return;
+  card.found = found;
+  const values = found.map(([value]) => value), low = Math.min(...values, axis[0] ?? Infinity), high = Math.max(...values, axis.at(-1) ?? -Infinity);
+  if (low >= axis[0] && high <= axis.at(-1)) return drawCurve(i);
+  axis = ticks(low, high, 6); // all curves share it, and it only grows
+  used.forEach(drawCurve);
+}
+
+function drawCurve(i) {
+  const item = model.inputs[i], { svg, found, labels } = cards.get(i);
+  if (!found) return;
+  const y = (value) => clip(100 - (100 * (value - axis[0])) / (axis.at(-1) - axis[0]), -1000, 1000).toFixed(2);
+  const x = (k) => (item.categories ? (100 * (k + 0.5)) / found.length : (100 * k) / (found.length - 1)).toFixed(2);
+  const line = (part) => found.map((values, k) => `${x(k)} ${y(values[part])}`);
+  const bounded = found.every((values) => !Number.isNaN(values[1])), half = 25 / found.length;
+  const here = item.categories ? +x(point[i]) : 100 * shareOf(item, point[i]);
+  const paths = {
+    grid: axis.map((value) => `M0 ${y(value)}H100`).join(""),
+    here: Number.isNaN(here) ? "" : `M${clip(here, -1, 101)} 0V100`,
+    ...(item.categories
+      ? {
+          band: bounded ? found.map(([, low, high], k) => `M${x(k) - half} ${y(low)}h${2 * half}V${y(high)}h${-2 * half}z`).join("") : "",
+          line: found.map(([value], k) => `M${x(k) - half} ${y(value)}h${2 * half}`).join(""),
+        }
+      : { band: bounded ? `M${[...line(1), ...line(2).reverse()].join("L")}z` : "", line: `M${line(0).join("L")}` }),
+  };
+  for (const [name, path] of Object.entries(paths)) svg.querySelector(`.${name}`).setAttribute("d", path);
+  if (labels.axis !== axis) labels.replaceChildren(...axis.map((value) => make("span", {}, String(value))));
+  labels.axis = axis;
+}
+
+const mapInputs = () => [+byId("across").value, +byId("up").value];
+
+function* map() {
+  const [across, up] = mapInputs(), target = output;
+  for (const size of MAP_GRIDS) {
+    const values = [], odd = [];
+    for (let k = 0; k < size * size; k++) {
+      const row = moved([across, along(model.inputs[across], (k % size) / (size - 1))], [up, along(model.inputs[up], 1 - Math.floor(k / size) / (size - 1))]);
+      values.push(valuesOf(row)[target]);
+      odd.push(+(brokenLimit(row) >= 0 || distanceOf(featuresOf(row)) > 1));
+      yield;
+    }
+    yield* drawMap(size, values, odd);
+    if (jobs.get("map").again) return;
+  }
+}
+
+function* drawMap(size, values, odd) {
+  const edges = ticks(Math.min(...values), Math.max(...values), 10), bands = edges.length - 1;
+  const colours = edges.slice(1).map((_, band) => {
+    const place = ((band + 0.5) / bands) * (VIRIDIS.length - 1), k = Math.floor(place);
+    return VIRIDIS[k].map((part, c) => Math.round(part + (place - k) * (VIRIDIS[k + 1][c] - part)));
+  });
+  const pixels = size === MAP_GRIDS[0] ? MAP_PIXELS / 3 : MAP_PIXELS, image = new ImageData(pixels, pixels);
+  for (let y = 0; y < pixels; y++) {
+    for (let x = 0; x < pixels; x++) {
+      const u = ((x + 0.5) / pixels) * (size - 1), v = ((y + 0.5) / pixels) * (size - 1);
+      const k = Math.floor(v) * size + Math.floor(u), s = u % 1, t = v % 1, at = 4 * (y * pixels + x);
+      const between = (grid) => (1 - t) * (grid[k] + s * (grid[k + 1] - grid[k])) + t * (grid[k + size] + s * (grid[k + size + 1] - grid[k + size]));
+      const colour = colours[clip(Math.floor((between(values) - edges[0]) / (edges[1] - edges[0])) || 0, 0, bands - 1)];
+      [image.data[at], image.data[at + 1], image.data[at + 2]] = colour;
+      image.data[at + 3] = between(odd) > 0.5 ? 90 : 255;
+    }
+    yield;
+  }
+  Object.assign(byId("map"), { width: pixels, height: pixels }).getContext("2d").putImageData(image, 0, 0);
+  byId("key").replaceChildren(
+    ...colours.map((colour, band) => {
+      const swatch = make("i");
+      swatch.style.background = `rgb(${colour})`;
+      return make("li", {}, swatch, `${edges[band]} to ${edges[band + 1]}`);
+    }),
+  );
+}
+
+function showAnswer() {
+  const values = valuesOf(point), order = model.outputs.map((_, k) => k);
+  if (model.classes) order.sort((a, b) => values[b] - values[a]);
+  const listed = order.filter((k, place) => place < (model.classes ? 3 : 4) || k === output);
+  byId("answer").replaceChildren(
+    ...listed.map((k) => {
+      const range = model.measured ? model.measured[k][1] - model.measured[k][0] : 0, bounds = boundsOf(point, values, k);
+      const value = model.classes ? `${(100 * values[k]).toFixed(1)}%` : shown(values[k], range);
+      const interval = bounds.some(Number.isNaN) ? "" : `${level} interval ${bounds.map((one) => shown(one, range)).join(" to ")}`;
+      return make("p", {}, make("span", {}, model.outputs[k]), " ", make("data", { value: values[k], title: values[k] }, value), " ", make("small", {}, interval));
+    }),
+  );
+  byId("warning").textContent = warningOf(point);
+}
+
+// After a change of these inputs or, with none, of anything.
+function update(...changed) {
+  showAnswer();
+  for (const [i, card] of cards) {
+    const item = model.inputs[i], own = changed.length === 1 && changed[0] === i && !mixed.includes(i);
+    if (!changed.length || changed.includes(i) || mixed.includes(i)) {
+      card.control.value = point[i];
+      card.control.ariaValueText = written(item, point[i]);
+      if (card.box) Object.assign(card.box, { value: written(item, point[i], mixed.includes(i) ? 6 : 9), ariaInvalid: "false" });
+    }
+    if (own) drawCurve(i);
+    else if (card.visible) schedule(i, () => curve(i));
+  }
+  if (numeric.length < 2) return;
+  const axes = mapInputs(), [x, y] = axes.map((i) => 100 * clip(shareOf(model.inputs[i], point[i]), 0, 1));
+  Object.assign(byId("marker").style, { left: `${x}%`, bottom: `${y}%` });
+  if (!changed.length || changed.some((i) => !axes.includes(i))) schedule("map", map);
+}
+
+function set(...changes) {
+  point = moved(...changes);
+  update(...changes.map(([i]) => i));
+}
+
+function reset() {
+  point = model.inputs.map((item) => (item.shares ? item.shares.indexOf(Math.max(...item.shares)) : tidy(item, item.fill)));
+  point = moved();
+  chooseOutput();
+}
+
+function chooseOutput() {
+  output = +byId("output").value;
+  axis = model.classes ? ticks(0, 1, 2) : model.measured ? ticks(...model.measured[output], 6) : [];
+  for (const card of cards.values()) card.found = undefined;
+  chooseMap();
+}
+
+function chooseMap(event) {
+  if (numeric.length > 1) {
+    const [across, up] = mapInputs(), other = byId(event?.target.id === "up" ? "across" : "up");
+    if (across === up) other.value = numeric.find((i) => i !== across);
+    mapInputs().forEach((i, side) => {
+      const item = model.inputs[i], ends = [item.low, item.high].map((end) => make("span", {}, written(item, end)));
+      byId(side ? "up-axis" : "across-axis").replaceChildren(ends[0], make("b", {}, item.name), ends[1]);
+    });
+    schedule("map", map, true);
+  }
+  update();
+}
+
+function addCard(i, watcher) {
+  const item = model.inputs[i], node = byId("card").content.firstElementChild.cloneNode(true), id = `input-${i}`;
+  const card = { svg: node.querySelector("svg"), labels: node.querySelector(".levels") };
+  node.prepend(make("label", { htmlFor: id }, item.name));
+  if (item.categories) {
+    card.control = make("select", { id }, ...item.categories.map((text, k) => new Option(text, k)));
+    node.append(make("div", { className: "ends even" }, ...item.categories.slice(0, 8 * (item.categories.length <= 8)).map((text) => make("span", {}, text))), card.control);
+  } else {
+    const step = item.whole ? Math.ceil((item.high - item.low) / 1000) : "any";
+    card.control = make("input", { id, type: "range", min: item.low, max: item.high, step });
+    card.box = make("input", { type: "text", ariaLabel: `${item.name}, typed` });
+    card.box.addEventListener("change", () => {
+      try {
+        set([i, readCell(item, card.box.value)]);
+      } catch (error) {
+        card.box.ariaInvalid = "true";
+        byId("warning").textContent = `${item.name}: ${error.message}. The prediction is for the value before.`;
+      }
+    });
+    node.append(card.control, make("div", { className: "ends" }, make("span", {}, written(item, item.low)), card.box, make("span", {}, written(item, item.high))));
+  }
+  card.control.addEventListener("input", () => set([i, tidy(item, +card.control.value)]));
+  cards.set(i, card);
+  byId("cards").append(Object.assign(node, { position: i }));
+  watcher.observe(node);
+}
+
+// Rows of cells. A spreadsheet copies them with tabs, and quotes a cell that holds a line break.
+function cellsOf(text) {
+  const mark = ["\t", ";"].find((one) => text.includes(one)) ?? (used.length > 1 ? "," : "\t"), rows = [[]];
+  for (const [, quoted, plain, end] of text.matchAll(new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\n]*))(${mark}|\\n|$)`, "g"))) {
+    rows.at(-1).push(quoted?.replaceAll('""', '"') ?? plain);
+    if (!end) break;
+    if (end === "\n") rows.push([]);
+  }
+  while (rows.length && rows.at(-1).every((cell) => !cell.trim())) rows.pop();
+  return rows;
+}
+
+// Each input's column, and the rows below any names.
+function matched(rows) {
+  const isNamed = (row) => used.some((i) => row.map(fold).includes(fold(model.inputs[i].name)));
+  const start = rows.slice(0, 10).findIndex(isNamed), width = Math.max(...rows.map((row) => row.length));
+  if (start < 0) {
+    const order = width === model.inputs.length ? model.inputs.map((_, i) => i) : used;
+    if (width === order.length) return [model.inputs.map((_, i) => order.indexOf(i)), rows];
+    throw new Error(`Include the row of names, or paste just these columns in this order: ${used.map((i) => model.inputs[i].name).join(", ")}`);
+  }
+  const columns = model.inputs.map(({ name, kind }) => {
+    const like = (key) => rows[start].flatMap((cell, k) => (key(cell) === key(name) ? [k] : []));
+    const found = like(String).length ? like(String) : like(fold);
+    if (found.length !== 1 && kind !== "unused") throw new Error(`The column ${name} ${found.length ? "stands more than once" : "is missing"}`);
+    return found[0] ?? -1;
+  });
+  return [columns, rows.slice(start + 1)];
+}
+
+// The same as tables/writing.py does: text that a spreadsheet would run gets an apostrophe.
+function forSheet(cell) {
+  const safe = /^(?![+-][\d\s.,]*(e[+-]?\d+)?%?$)'*\s*[=+\-@]/i.test(cell) ? `'${cell}` : cell;
+  return /["\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+function* predictPasted() {
+  const given = cellsOf(byId("pasted").value), names = model.outputs, bounds = model.interval ? ["lower", "upper"] : [];
+  byId("results").hidden = true;
+  byId("problem").textContent = "";
+  if (!given.length) return;
+  const table = [
+    model.classes
+      ? [`predicted_${model.targets[0]}`, ...names.map((name) => `probability_${name}`), "warning"]
+      : [...names.map((name) => `predicted_${name}`), ...names.flatMap((name) => bounds.map((side) => `${side}_${parseFloat(level)}_${name}`)), "warning"],
+  ];
+  try {
+    if (given.length > MOST_PASTED) throw new Error(`The limit is ${MOST_PASTED} rows`);
+    const [columns, rows] = matched(given), digits = (value) => (Number.isNaN(value) ? "" : String(+value.toPrecision(10)));
+    for (const [number, cells] of rows.entries()) {
+      const row = model.inputs.map((item, i) => {
+        try {
+          return readCell(item, cells[columns[i]] ?? "");
+        } catch (error) {
+          throw new Error(`Row ${number + 1}, ${item.name}: ${error.message}`);
+        }
+      });
+      const values = [...valuesOf(row)], more = bounds.length ? names.flatMap((_, k) => boundsOf(row, values, k)) : [];
+      const line = [...(model.classes ? [names[values.indexOf(Math.max(...values))]] : []), ...[...values, ...more].map(digits), warningOf(row)];
+      table.push(cells.some((cell) => cell.trim()) ? line : line.map(() => ""));
+      yield;
+    }
+  } catch (error) {
+    byId("problem").textContent = `${error.message}.`;
+    return;
+  }
+  const lines = table.slice(0, MOST_SHOWN + 1).map((cells, k) => make("tr", {}, ...[k || "row", ...cells].map((cell) => make(k ? "td" : "th", {}, cell))));
+  byId("table").replaceChildren(...lines);
+  byId("copied").value = table.map((cells) => cells.map(forSheet).join("\t")).join("\n");
+  byId("results").hidden = false;
+}
+
+function start() {
+  document.title = byId("title").textContent = `Predicting ${model.targets.slice(0, 6).join(", ")}`;
+  byId("output").append(...model.outputs.map((name, k) => new Option(name, k, false, k === output)));
+  byId("output").parentNode.hidden = model.outputs.length < 2;
+  byId("keep").parentNode.hidden = !mixed.length;
+  byId("keep").after(` Keep the mixture's total at ${+mixedTotal.toPrecision(6)}`);
+  byId("contours").hidden = numeric.length < 2;
+  ["across", "up"].forEach((id, side) => {
+    byId(id).append(...numeric.map((i, k) => new Option(model.inputs[i].name, i, false, k === side)));
+    byId(id).addEventListener("change", chooseMap);
+  });
+  const watcher = new IntersectionObserver((entries) => {
+    for (const { target: { position }, isIntersecting } of entries) {
+      cards.get(position).visible = isIntersecting;
+      if (isIntersecting) schedule(position, () => curve(position));
+    }
+  }, { rootMargin: "100%" });
+  for (const i of used) addCard(i, watcher);
+  byId("output").addEventListener("change", chooseOutput);
+  byId("keep").addEventListener("change", () => set());
+  byId("reset").addEventListener("click", reset);
+  byId("pasted").addEventListener("input", () => schedule("pasted", predictPasted, true));
+  byId("copied").addEventListener("focus", (event) => event.target.select());
+  byId("map").addEventListener("click", ({ offsetX, offsetY, target }) => {
+    const shares = [offsetX / target.clientWidth, 1 - offsetY / target.clientHeight];
+    set(...mapInputs().map((i, side) => [i, tidy(model.inputs[i], along(model.inputs[i], shares[side]))]));
+  });
+  reset();
+}
+
+start();

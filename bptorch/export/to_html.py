@@ -1,0 +1,66 @@
+"""A model as one offline page, the profiler. The user's text reaches it only as JSON, and stays text."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bptorch.errors import Limit
+from bptorch.export.outline import output_names
+from bptorch.export.templates import render, source
+from bptorch.model.fitted import LEVEL, Model
+from bptorch.model.inputs import Input, NumberInput, feature_operations
+from bptorch.model.operations import Operation
+from bptorch.model.spread import SPARSE
+from bptorch.tables.spellings import GAPS
+
+WEIGHTS = Limit(3_000_000, "weights")
+
+
+def write(model: Model) -> bytes:
+    WEIGHTS.check(model.weight_count, "The model is too large for a page: it", "Try model.combine=distil.")
+    limits, usual = model.limits, model.usual_errors(LEVEL)
+    data = {
+        "inputs": list(map(_input, model.inputs)),
+        "targets": model.targets.names,
+        "outputs": output_names(model),
+        "classes": model.task == "classification",
+        "measured": model.targets.measured,
+        "operations": _operations(model.operations),
+        "features": _operations(feature_operations([item.features for item in model.inputs])),
+        "interval": None if usual is None else {"level": LEVEL, "usual": _packed(usual), "sparse": SPARSE},
+        "relative": model.relative,
+        "gaps": sorted(GAPS),
+        "about": [_about(model, limit) for limit in range(len(limits.low))] if limits else [],
+        "mixture": limits.mixture(model.inputs) if limits else ([], 0),
+    }
+    for name, part in (("spread", model.spread), ("region", model.region), ("limits", limits)):
+        data[name] = part and {key: _packed(array) for key, array in part._asdict().items()}
+    script = source("model.js") + source("profiler.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render("model.html.jinja", model, data=data, script=script, digest=digest)
+
+
+def _input(item: Input) -> dict[str, Any]:
+    return {"kind": item.kind, **asdict(item)} | (
+        {} if isinstance(item, NumberInput) else {"cased": item.cased}
+    )
+
+
+def _about(model: Model, limit: int) -> list[Any]:
+    assert model.limits
+    positions, *ends = model.limits.summed(model.inputs, limit)
+    return [positions, *(ends if np.isfinite(ends).all() else [])]
+
+
+def _operations(operations: Sequence[Operation]) -> list[list[Any]]:
+    return [[one.kind, one.sources, list(map(_packed, one.constants)), one.width] for one in operations]
+
+
+def _packed(array: np.ndarray) -> dict[str, str]:
+    """Little-endian floats in base 64."""
+    kind = "f4" if array.dtype == np.float32 else "f8"
+    return {kind: base64.b64encode(array.astype(f"<{kind}").tobytes()).decode()}

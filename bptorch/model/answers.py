@@ -1,0 +1,91 @@
+"""The columns that a prediction adds to a table: values, intervals or probabilities, and a warning."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bptorch.model.fitted import LEVEL, Model
+from bptorch.names import fold
+from bptorch.tables.table import counted, listing
+
+WARNING_COLUMN = "warning"
+
+
+def prediction_columns(
+    model: Model,
+    values: np.ndarray,
+    margins: np.ndarray | None,
+    taken: Iterable[str],
+    level: float | None = LEVEL,
+) -> dict[str, np.ndarray]:
+    """``predicted_<target>`` with its interval or ``probability_<class>``, named apart from ``taken``."""
+    names, classes = model.targets.names, model.targets.classes
+    if classes is None:
+        wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
+        if level is not None and margins is not None:
+            wanted += [
+                (f"{side}_{100 * level:g}_{name}", values[:, i] + sign * margins[:, i, end])
+                for i, name in enumerate(names)
+                for side, sign, end in (("lower", -1, 0), ("upper", 1, 1))
+            ]
+    else:
+        wanted = [(f"predicted_{names[0]}", model.answers(values))]
+        wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
+    return named_apart(wanted, taken)
+
+
+def named_apart(wanted: Sequence[tuple[str, np.ndarray]], taken: Iterable[str]) -> dict[str, np.ndarray]:
+    used = {fold(name) for name in taken}
+    columns = {}
+    for name, column in wanted:
+        new, number = name, 1
+        while fold(new) in used:
+            number += 1
+            new = f"{name}_{number}"
+        used.add(fold(new))
+        columns[new] = column
+    return columns
+
+
+def source_column(model: Model, name: str) -> str:
+    """The table's column that an input comes from."""
+    return model.window.inputs[name][0] if model.window else name
+
+
+def row_warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each row's warning, and a note for each kind of warning. A column's lags warn as that column."""
+    outside: dict[str, np.ndarray] = {}
+    filled: dict[str, np.ndarray] = {}
+    unseen: dict[str, list[int]] = {}
+    for item, values in zip(model.inputs, numbers.T, strict=True):
+        name, odd = source_column(model, item.name), item.unfamiliar(values)
+        filled[name] = filled.get(name, False) | np.isnan(values)
+        if not item.categories:
+            outside[name] = outside.get(name, False) | odd
+            continue
+        for row in np.flatnonzero(odd).tolist():
+            unseen.setdefault(f"'{inputs[item.name].iloc[row]}' in {name}", []).append(row)
+    warnings = np.full(len(inputs), "", dtype=object)
+    notes = []
+    for problem, found in (
+        ("outside the training range", {name: np.flatnonzero(mask) for name, mask in outside.items()}),
+        ("missing, filled with the average", {name: np.flatnonzero(mask) for name, mask in filled.items()}),
+        ("unseen category, taken as missing", unseen),
+    ):
+        said = np.zeros(len(inputs), dtype=bool)
+        for name, rows in found.items():
+            lead = np.where(
+                said[rows], ", ", np.where(warnings[rows] == "", f"{problem}: ", f"; {problem}: ")
+            )
+            warnings[rows] += lead.astype(object) + name
+            said[rows] = True
+        if said.any():
+            named = listing(name for name, rows in found.items() if len(rows))
+            notes.append(f"{problem.capitalize()}, in {counted(said.sum(), 'row')}: {named}.")
+    if (far := (warnings == "") & (model.distances(numbers) > 1)).any():
+        warnings[far] = "far from all training rows, though each value is in range"
+        notes.append(
+            f"Far from all training rows, though each value is in range: {counted(far.sum(), 'row')}."
+        )
+    return warnings, notes

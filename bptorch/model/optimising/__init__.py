@@ -1,0 +1,1 @@
+"""The inputs at which a model gives the most, the least, or what was asked for."""
