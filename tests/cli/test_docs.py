@@ -50,14 +50,17 @@ def test_commands_run(page, tables, command, launch):
             assert process.returncode == 0, errors
         else:
             printed = command(script, *words)
-        assert re.search("Results in|Wrote|Best on validation|nothing to resume|momentum: ", printed), words
+        assert re.search(
+            "Results in|Wrote|These are predictions|Best on validation|nothing to resume|momentum: ", printed
+        ), words
 
 
-def test_python_examples_run(here, capsys):
+def test_python_examples_run(tables):
     blocks = re.findall(r"```python\n(.*?)```", PAGES["python.md"], re.S)
-    first, second = ({} for _ in blocks)
-    for block, names in zip(blocks, (first, second), strict=True):
+    notebook, first, second = ({} for _ in blocks)
+    for block, names in zip(blocks, (notebook, first, second), strict=True):
         exec(block, names)
+    assert len(notebook["best"]) == 5 and Path("results/plots/residuals.pdf").exists()
     assert first["regressor"].score(first["X_new"], first["y_new"]) > 0.2
     assert second["errors"]().max() < 0.01
 

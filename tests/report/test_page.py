@@ -9,17 +9,20 @@ from html import unescape
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from bptorch.data.functions import FUNCTIONS
+from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.model.fitted import Window
 from bptorch.record import History, Snapshot
-from bptorch.report import figures, plot_accuracy
-from bptorch.report.page import PlotWarning, write_report
+from bptorch.report import figures, plot_accuracy, style
+from bptorch.report.page import Report
+from bptorch.report.settings import ReportSettings
 
-pytestmark = pytest.mark.filterwarnings("error")  # so a plot that fails also fails its test
+pytestmark = pytest.mark.filterwarnings("error")
 
 ODD = ["<b>t</b> */", "$p_{x$ ${cost}", "../=1+1", "强度(MPa)", '"><i>{{ 7 }}']
 
@@ -29,8 +32,10 @@ def coarse_pictures(monkeypatch):
     monkeypatch.setattr(figures, "DPI", 50)
 
 
-def plots_of(folder, dataset, fit):
-    write_report(folder, evaluate(dataset, fit, 0), "python scripts/train.py")
+def plots_of(folder, dataset, fit, command="python scripts/train.py", **settings):
+    (report := Report(evaluate(dataset, fit, 0), command, ReportSettings(**settings))).write(folder)
+    assert not report.failures
+    assert all(len(pd.read_csv(folder / "plots" / f"{name}.csv")) for name in report.pictures)
     return {path.stem for path in (folder / "plots").iterdir()}
 
 
@@ -39,7 +44,7 @@ def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_data
     inputs = {name: rng.normal(size=60) for name in ODD[:3]} | {ODD[3]: rng.choice(["<u>a", "$b$"], 60)}
     dataset = replace(make_dataset(inputs, {ODD[4]: rng.normal(size=60)}), name="</title><s>.csv")
     command = "python scripts/train.py 'data.target=</pre><em>'"
-    write_report(tmp_path, evaluate(dataset, make_fit(dataset), 0), command)
+    plots = plots_of(tmp_path, dataset, make_fit(dataset), command)
     (tmp_path / "look.html").write_text(
         """<body><script>function look(page) { document.body.textContent = JSON.stringify({
             widths: [...page.images].map(image => image.naturalWidth),
@@ -50,7 +55,7 @@ def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_data
     )
     dom = rendered((tmp_path / "look.html").as_uri())
     seen = json.loads(unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
-    assert len(seen["widths"]) == len(list((tmp_path / "plots").iterdir())) == 9 and all(seen["widths"])
+    assert len(seen["widths"]) == len(plots) == 10 and all(seen["widths"])
     assert seen["foreign"] == seen["overflow"] == 0
     assert seen["title"].startswith(dataset.name)
     assert all(text in seen["text"] for text in [*ODD, "<u>a", command])
@@ -86,8 +91,10 @@ def test_an_experiment_is_drawn_at_each_goal(tmp_path, make_fit, name):
 def test_a_failed_plot_is_reported_and_costs_nothing_else(tmp_path, curved, make_fit, monkeypatch):
     monkeypatch.setattr(plot_accuracy, "_scatter", lambda *_: 1 / 0)
     before = matplotlib.rcParams["font.family"]
-    with pytest.warns(PlotWarning, match="Predicted against actual.*ZeroDivisionError"):
-        pictures = write_report(tmp_path, evaluate(curved, make_fit(curved, inputs=["a"]), 0), "")
+    report = Report(evaluate(curved, make_fit(curved, inputs=["a"]), 0), "", ReportSettings())
+    report.write(tmp_path)
+    (failure,), pictures = report.failures, report.main_plots
+    assert re.search("Predicted against actual.*ZeroDivisionError", failure)
     assert set(pictures) == {"residuals", "fit", "importance", "error", "network"}
     assert all(one.dtype == np.uint8 and one.shape[2] == 3 and one.std() > 0 for one in pictures.values())
     assert "ZeroDivisionError" in (tmp_path / "report.html").read_text("utf-8")
@@ -99,17 +106,41 @@ def test_text_that_no_font_has_is_left_to_the_viewer(tmp_path, monkeypatch):
         (line,) = figures.panel(figure, "强度", "$x^$").plot([1, 2])
         figures.legend(figure, [(line, "_<b>")])
 
-    style = figures._style() | {"font.family": ["DejaVu Sans"]}
-    monkeypatch.setattr(figures, "_style", lambda: style)
-    picture = figures.save_figure(tmp_path, "plot", draw)
-    assert picture.path.suffix == ".svg"
-    assert all(f">{text}</text>" in picture.content.decode() for text in ("强度", "$x^$", "_&lt;b&gt;"))
+    monkeypatch.setattr(style, "_fallbacks", list)
+    picture = figures.drawn(draw, ReportSettings(format=["png", "pdf"]))
+    assert picture.formats == ["svg"]
+    assert all(
+        f">{text}</text>" in picture.contents["svg"].decode() for text in ("强度", "$x^$", "_&lt;b&gt;")
+    )
 
 
-def test_a_plot_file_records_its_resolution(tmp_path):
-    picture = figures.save_figure(tmp_path, "plot", lambda figure: figures.panel(figure, "x", "y"))
-    with Image.open(picture.path) as image:
+def test_a_journals_formats_and_style_and_the_numbers_of_a_plot(tmp_path, curved, make_fit):
+    (tmp_path / "own.mplstyle").write_text("axes.prop_cycle: cycler(color=['123456'])\ntext.usetex: True\n")
+    fit = make_fit(curved)
+    fit = replace(fit, members=[one._replace(kept_epoch=12) for one in fit.members])
+    plots_of(tmp_path, curved, fit, format=["png", "PDF", "svg"], style=str(tmp_path / "own.mplstyle"))
+    plots, scores = tmp_path / "plots", evaluate(curved, fit, 0).scores["test"]
+    picture = (plots / "predicted_actual.svg").read_text("utf-8")
+    assert "#123456" in picture and f"test: R² = {scores['r2']:.3f}, RMSE = {scores['rmse']:#.3g}" in picture
+    assert b"/FontFile2" in (pdf := (plots / "error.pdf").read_bytes()) and b"/Type3" not in pdf
+    assert "kept: epoch 12" in (plots / "error.svg").read_text("utf-8")
+    with Image.open(plots / "error.png") as image:
         assert image.info["dpi"] == pytest.approx((figures.DPI, figures.DPI), abs=0.1)
+    numbers, errors = (pd.read_csv(plots / f"{name}.csv") for name in ("predicted_actual", "error"))
+    np.testing.assert_allclose(numbers.predicted, fit.model.predict(curved.inputs.loc[numbers.row]))
+    np.testing.assert_allclose(errors.validation, 0.1 + 1 / errors.epoch)
+    with pytest.raises(InputError, match="Did you mean ggplot"):
+        ReportSettings(style="gplot")
+
+
+def test_contours_are_of_the_strongest_pairs(tmp_path, make_dataset, make_fit):
+    x = dict(zip("abcde", np.random.default_rng(0).normal(size=(5, 300)), strict=True))
+    dataset = make_dataset(x, {"y": 3 * x["d"] + 2 * x["b"] + x["e"]})
+    plots_of(tmp_path, dataset, fit := make_fit(dataset, nodes=60))
+    numbers = pd.read_csv(tmp_path / "plots" / "contours.csv")
+    assert (numbers.across + numbers.up).unique().tolist() == ["db", "de", "be"]
+    row = dataset.inputs[:-20].median().to_frame().T.assign(d=numbers.x[7], b=numbers.y[7])
+    assert numbers.predicted[7] == pytest.approx(fit.model.predict(row)[0])
 
 
 def test_the_report_needs_neither_torch_nor_pyplot():

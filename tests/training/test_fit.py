@@ -13,6 +13,7 @@ import torch
 from lightning import Callback
 from threadpoolctl import threadpool_info
 
+from bptorch import BPRegressor
 from bptorch.data.dataset import Dataset
 from bptorch.errors import DivergenceError, InputError
 from bptorch.fit import fit
@@ -261,3 +262,15 @@ def test_fits_in_threads_leave_the_process_as_it_was(wavy, settings):
 )
 def test_a_setting_with_no_effect_is_pointed_out(wavy, settings, options, notes):
     assert fit(Dataset.of(*wavy(), "regression"), settings(stop_max_epochs=1, **options)).notes == notes
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_the_kept_epoch_gave_the_kept_weights(wavy, pooled):
+    x, y = wavy(40)
+    options = {"hidden": [8], "prune": "none", "rate": 0.2, "overrides": {"stop.pooled": pooled}}
+    whole = BPRegressor(**options).fit(x, y.y)
+    epochs, kept = whole.record_.members[0].epochs, whole.record_.members[0].kept_epoch
+    for limit, same in ((kept, True), (kept - 1, False)):
+        short = BPRegressor(max_epochs=limit, **options).fit(x, y.y).model_
+        assert np.array_equal(short.members[0][0].weight, whole.model_.members[0][0].weight) == same
+    assert kept < epochs
