@@ -3,7 +3,6 @@
 import json
 import time
 import uuid
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,13 +77,6 @@ class Format(NamedTuple):
                     migrate(description, arrays)
                 yield description, arrays
                 return
-        except (
-            safetensors.SafetensorError,
-            OSError,
-            LookupError,
-            TypeError,
-            ValueError,
-            zlib.error,
-        ) as error:
+        except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{name} is not a bptorch {self.noun}, or it is damaged.") from error
         raise InputError(f"{name} has format version {version}; upgrade bptorch to open it.")

@@ -13,6 +13,7 @@ from bptorch.data.choosing import Choice, choose_columns
 from bptorch.data.dataset import Dataset
 from bptorch.data.functions import FUNCTIONS
 from bptorch.data.identifiers import group_labels
+from bptorch.data.joint import joined_targets
 from bptorch.data.leaks import leak_notes
 from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.scheme import arrange
@@ -20,7 +21,7 @@ from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import COLUMN_SETTINGS, TEXT_SETTINGS, DataSettings
 from bptorch.data.sources import Sources, read_sources
 from bptorch.data.splits import check_enough, fixed_split
-from bptorch.data.starts import columns_for, going_on
+from bptorch.data.starts import columns_for, going_on, settings_for
 from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows, learnable
 from bptorch.errors import InputError
 from bptorch.forecast.dataset import forecast_dataset
@@ -28,7 +29,8 @@ from bptorch.forecast.timeline import sample_dates
 from bptorch.model.fitted import Model
 from bptorch.settings import check_choice
 from bptorch.tables.column import Column
-from bptorch.tables.table import counted, listing
+from bptorch.tables.spellings import GAP
+from bptorch.tables.table import Table, counted, listing
 from bptorch.tables.units import in_unit
 
 
@@ -63,19 +65,47 @@ def load_dataset(
         return going_on(replace(FUNCTIONS[settings.name](), start=start))
     settings.check_together()
     sources = read_sources(settings, frame)
-    choice = choose_columns(sources.main, settings)
     if start:
-        start, choice = columns_for(start, sources.main, choice, settings)
-        settings = replace(settings, task=start.task)
+        settings = settings_for(start, sources.main, settings)
+    choice = choose_columns(sources.main, settings)
     if settings.lags is not None:
         return forecast_dataset(sources, choice, settings)
-    return _sample_dataset(sources, choice, settings, seed, guard, start)
+    if settings.guess and (trimmed := _without_bare_targets(sources, choice, settings.labels)):
+        sources, choice = trimmed, choose_columns(trimmed.main, settings)
+    sources, choice, joint = joined_targets(
+        sources, choice, settings, numbered=bool(start and not start.named)
+    )
+    if start:
+        start, choice = columns_for(start, sources.main, choice, settings)
+    return replace(_sample_dataset(sources, choice, settings, seed, guard, start), joint=joint or None)
+
+
+def _without_bare_targets(sources: Sources, choice: Choice, policy: str) -> Sources | None:
+    """A row with no input is no sample, but a mean or a remark. None if there is no such row."""
+
+    def gaps(table: Table, columns: list[Column]) -> np.ndarray:
+        return ~labelled_rows([table.column(one.name) for one in columns], partial=True)
+
+    if not any((one.kinds <= GAP).any() for table in sources.tables for one in table.columns):
+        return None
+    rows = np.flatnonzero(labelled_rows(choice.targets, partial=True))
+    inputs, tables = screen_inputs(choice, rows, policy)[0] if len(rows) > 1 else [], []
+    for table in sources.tables if inputs else ():
+        if (bare := gaps(table, inputs) & ~gaps(table, choice.targets)).any() and not bare.all():
+            note = f"Left out, having a target but no input: row {listing(table.origin.rows[bare])}."
+            table = replace(table.without(bare), notes=[*table.notes, note])
+        tables.append(table)
+    return (
+        replace(sources, tables=tables)
+        if sum(map(len, tables)) not in (0, len(sources.row_numbers))
+        else None
+    )
 
 
 def _sample_dataset(
     sources: Sources, choice: Choice, settings: DataSettings, seed: int, guard: bool, start: Model | None
 ) -> Dataset:
-    bare, target_notes = _with_targets(sources, choice, settings, guard)
+    bare, target_notes = _with_targets(sources, choice, settings, guard, start is not None)
     bare = replace(bare if choice.weight is None else _weighted(bare, choice.weight), start=start)
     for column, unit in zip(choice.targets, (start and start.targets.units) or [], strict=False):
         in_unit(column, unit, *bare.targets[column.name].agg(["min", "max"]))  # refuses a changed unit
@@ -113,17 +143,17 @@ def _sample_dataset(
 
 
 def _with_targets(
-    sources: Sources, choice: Choice, settings: DataSettings, guard: bool
+    sources: Sources, choice: Choice, settings: DataSettings, guard: bool, goes_on: bool
 ) -> tuple[Dataset, list[str]]:
     """A dataset with no inputs yet, whose only test rows are those that the user chose; and notes."""
     names, partial = [column.name for column in choice.targets], settings.partial_targets
     labelled = [labelled_rows([table.column(name) for name in names], partial) for table in sources.tables]
     split = fixed_split(labelled, settings.test_last)
-    check_enough(split, sources.main.origin.label, names)
+    check_enough(split, sources.main.origin.label, names, "Add the model's earlier rows." * goes_on)
     rows, asked, index = np.flatnonzero(split == "train"), settings.task, pd.Index(sources.row_numbers)
     if sources.name in BUNDLED and asked == "auto" and names == [BUNDLED[sources.name][0]]:
         asked = BUNDLED[sources.name][1]
-    task = decide_task(choice.targets, rows, asked)
+    task = decide_task(choice.targets, rows, asked, settings.guess)
     if task == "classification":
         labels, notes = class_labels(sources, choice.targets[0], rows, settings.labels)
         whole = all(type(label) is int and abs(label) < 2**63 for label in pd.unique(labels))

@@ -16,7 +16,6 @@ from bptorch.evaluation.evaluate import Evaluation
 from bptorch.export.formats import export
 from bptorch.files import is_free
 from bptorch.loading import as_typed
-from bptorch.model.file import FILE_NAME
 from bptorch.model.fitted import Model
 from bptorch.preparing import RunSettings, prepared
 from bptorch.report import outputs
@@ -74,7 +73,7 @@ class Run:
             raise InputError(
                 f"{path} already holds something, and a run never overwrites. Choose another folder."
             )
-        self.model.save(path / FILE_NAME)
+        self.model.save_run(path)
         outputs.write_results(path, self._evaluation)
         if page := self._study.settings.report.page:
             self._report.write(path)

@@ -1,5 +1,6 @@
 """A model's predictions for the rows of a user's table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from bptorch.forecast.timeline import find_timeline
 from bptorch.forecast.windows import windows_of
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
 from bptorch.model.fitted import LEVEL, Model
+from bptorch.model.inputs import Input
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
 
@@ -32,8 +34,9 @@ def predict_table(
     sheet: str | None = None,
     range: str | None = None,
     level: float | None = LEVEL,
+    **hints: str,
 ) -> Predictions:
-    cells, inputs, notes = read_inputs(model, source, sheet, range)
+    cells, inputs, notes = read_inputs(model, source, sheet, range, **hints)
     values = model.values(numbers := model.read(inputs))
     margins = None if level is None else model.margins(numbers, values, level)
     warnings, warning_notes = row_warnings(model, inputs, numbers)
@@ -45,16 +48,23 @@ def predict_table(
 
 
 def read_inputs(
-    model: Model, source: str | Path | pd.DataFrame, sheet: str | None = None, range: str | None = None
+    model: Model,
+    source: str | Path | pd.DataFrame,
+    sheet: str | None = None,
+    range: str | None = None,
+    **hints: str,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """A table's cells; the model's inputs, under the positions of their rows among those; and notes."""
     window, items = model.window, {source_column(model, item.name): item for item in model.inputs}
     targets = model.targets.names if window else []
     names = list(dict.fromkeys([*targets, *items]))
     if isinstance(source, pd.DataFrame):
-        table = _with_names(Table.of(source, "the data frame"), names)
+        table = Table.of(source, "the data frame")
     else:
-        table = _with_names(read_table(source, sheet, range, expected=names, every_row=not window), names)
+        table = read_table(source, sheet, range, expected=names, every_row=not window, **hints)
+    table = (
+        _with_names(table, names) if model.named or all(map(table.find, names)) else _in_order(table, items)
+    )
     read = {name: table.column(name).numbers() for name in targets}
     read |= {
         name: item.parse(table.column(name))
@@ -74,6 +84,34 @@ def read_inputs(
         )
     inputs = windows.inputs(read).set_axis(windows.positions)
     return windows.cells(table.cells(), timeline), inputs, [*notes, *timeline.notes, *windows.notes()]
+
+
+def _in_order(table: Table, items: dict[str, Input]) -> Table:
+    """For a model with no names: the table's only run of columns whose values lie in the inputs' ranges."""
+    count, middles = len(items), [pd.Series(one.rough_numbers()).median() for one in table.columns]
+    starts = [
+        start
+        for start in np.arange(len(middles) - count + 1)
+        if len(middles) == count
+        or not any(
+            item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle)))
+            for item, middle in zip(items.values(), middles[start:], strict=False)
+        )
+    ]
+    if len(starts) != 1:
+        raise InputError(
+            f"The network has {counted(count, 'input')} and no names for them, and {table.origin.label} has "
+            f"{counted(len(middles), 'column')}. Give just the inputs in order, or use data.range."
+        )
+    own = table.names[starts[0] : starts[0] + count]
+    names = dict(zip(own, items, strict=True))
+    columns = [
+        replace(one, name=names.get(one.name, one.name))
+        for one in table.columns
+        if one.name in names or one.name not in items
+    ]
+    note = f"The network's inputs were taken to be, in order: {listing(own, 20)}."
+    return replace(table, columns=columns, notes=[*table.notes, note])
 
 
 def _with_names(table: Table, names: list[str]) -> Table:

@@ -15,6 +15,7 @@ RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
 MOST_MEMBERS = 65_536
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
+STARTS = ("random", "iga")  # any other is a saved model
 PRUNINGS = {  # with the settings that each uses
     "auto": ("width", "significance", "tolerance"),  # "redundant" in a blend, and otherwise "both"
     "both": ("width", "significance", "tolerance"),
@@ -153,6 +154,7 @@ class SolverSettings:
     relevance: bool = False  # whether ``lm`` has a prior, and ``direct`` a scale, for each input
     jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that are learnt
     start: str = "random"
+    network: str | None = None  # the one to start from, in a .mat file with several
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
 
     def __post_init__(self) -> None:
@@ -179,7 +181,7 @@ class SolverSettings:
     @property
     def saved_start(self) -> str | None:
         """The path of the model to go on from."""
-        return None if self.start in ("random", "iga") else self.start
+        return None if self.start in STARTS else self.start
 
 
 @dataclass
@@ -276,7 +278,9 @@ def from_overrides(kind: type[Settings], overrides: Mapping[str, Any]) -> Settin
             if is_dataclass(item.type):
                 given[item.name] = built(item.type, f"{prefix}{item.name}.")
             elif prefix + item.name in values:
-                given[item.name] = values.pop(prefix + item.name)
+                value = values.pop(prefix + item.name)
+                counts = isinstance(value, float) and value.is_integer() and "float" not in str(item.type)
+                given[item.name] = int(value) if counts else value  # as in 5e7
         return schema(**given)
 
     settings: Settings = built(kind, "")

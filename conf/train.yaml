@@ -14,14 +14,19 @@ defaults:
   - override hydra/hydra_logging: none
 
 data:
-  path: null             # your own table: csv, tsv, txt, xlsx, xls or ods
-  sheet: null            # by name, or by number from 1
+  path: null             # your own table: csv, tsv, txt, xlsx, xls, ods or mat
+  sheet: null            # by name, or by number from 1; or an array of a .mat file
   range: null            # cells, such as B4:G129
-  target: null           # a column or [a,b], by name or by number; by default the last
+  samples: auto          # or rows, columns
+  encoding: auto         # of a text file, such as cp1254
+  target_path: null      # the targets are in another file,
+  target_sheet: null     # or another sheet, row for row
+  target: null           # a column, [a,b] or 4:6, by name or by number; by default the last
   inputs: null           # by default every other column that is a measurement
   drop: null             # columns to leave out
   task: auto             # or regression, classification
   labels: auto           # or merge, distinct: whether Co and CO are one category
+  guess: true            # recognise one-hot targets, class codes, counters, and rows with no inputs
   partial_targets: true  # learn from a row that has only some of several targets
   weight: null           # a column that says how much each row counts
   class_weight: null     # or balanced: every class counts the same
@@ -30,6 +35,7 @@ data:
   test_fraction: auto    # the share of rows held out for the score: 0.15, or cross-validation under 200 rows
   test_path: null        # or the test rows are another file,
   test_sheet: null       # another sheet,
+  test_range: null       # other cells,
   test_last: null        # or so many last rows
   cross_validate: null   # a number of rounds, for a score with its spread
   select_inputs: false   # drop inputs that the others explain
@@ -56,6 +62,7 @@ model:
   calibrate: true        # fit the probabilities and the intervals' widths to the out-of-fold errors
 
 solver:                  # each solver's own settings are in conf/solver/
+  network: null          # the network of a .mat file that solver.start goes on from
   jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
 
 stop:

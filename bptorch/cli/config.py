@@ -7,6 +7,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
+from bptorch.data.settings import check_reading
 from bptorch.model.fitted import LEVEL
 from bptorch.preparing import RunSettings
 from bptorch.settings import check_number
@@ -36,11 +37,17 @@ class TableSource:
     path: str | None = None
     sheet: str | None = None
     range: str | None = None
+    samples: str = "auto"
+    encoding: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_reading(self.samples, self.encoding)
 
 
 @dataclass
 class PredictConfig:
     model: str | None = None
+    network: str | None = None
     data: TableSource = field(default_factory=TableSource)
     out: str | None = None
     interval: float | None = LEVEL
@@ -54,6 +61,7 @@ class PredictConfig:
 @dataclass
 class ExportConfig:
     model: str | None = None
+    network: str | None = None
     format: str | None = None
     out: str | None = None
     overwrite: bool = False
@@ -62,6 +70,7 @@ class ExportConfig:
 @dataclass
 class OptimiseConfig:
     model: str | None = None
+    network: str | None = None
     maximise: str | None = None
     minimise: str | None = None
     maximize: str | None = None

@@ -14,8 +14,9 @@ Write a trained model as a file that runs without bptorch.
 
   python scripts/export.py model=RUN/model.safetensors format=c out=model.c
 
-  model        the model's file, or its run's folder
-  format       c, numpy, onnx, xlsx, formula or html (default: by the suffix of out)
+  model        the model's file, its run's folder, or a .mat file
+  network      the network's name, if the .mat file has several
+  format       c, numpy, onnx, matlab, xlsx, formula or html (default: by the suffix of out)
   out          the file to write (default: model, with the format's suffix)
   overwrite    true to replace an existing file
 """
@@ -30,7 +31,7 @@ def _export(words: list[str]) -> None:
     source = model_file(required("model", config.model, "RUN/model.safetensors"))
     by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}.get(Path(config.out or "").suffix.lower())
     format = required("format", config.format or by_suffix, "c")
-    content = export(load(source), format)
+    content = export(load(source, config.network), format)
     out = output_file(Path(config.out or f"model{SUFFIXES[format]}"), config.overwrite, source)
     write_atomically(out, content)
     print(f"Wrote {out}")

@@ -17,13 +17,14 @@ from bptorch.cli.overrides import literal
 from bptorch.data.settings import PATH_SETTINGS
 from bptorch.errors import InputError
 from bptorch.files import is_free, write_atomically
+from bptorch.settings import STARTS
 
 CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
 _FINISHED = Path("checkpoints", "finished")
 # What a run of version 1 did, before there were settings for it.
 _VERSION_1 = {
-    "data": {"group": "none", "split": "random", "labels": "merge", "partial_targets": False},
+    "data": {"group": "none", "split": "random", "labels": "merge", "partial_targets": False, "guess": False},
     "model": {"guard": False, "calibrate": False, "blend": False},
     "stop": {"pooled": False},
     "report": {"rivals": False},
@@ -80,7 +81,7 @@ def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Ite
         for key in PATH_SETTINGS:
             if config.data[key] is not None:
                 config.data[key] = literal(str(Path(config.data[key]).absolute()))
-        if config.solver.start not in ("random", "iga"):
+        if config.solver.start not in STARTS:
             config.solver.start = literal(str(Path(config.solver.start).absolute()))
         write_atomically(folder / _HYDRA / "command.json", json.dumps(command).encode())
         write_atomically(

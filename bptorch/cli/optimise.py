@@ -23,7 +23,8 @@ Find the inputs at which a trained model gives the most, the least, or what you 
   python scripts/optimise.py model=RUN maximise=yield
   python scripts/optimise.py model=RUN "minimise=0.11*cement + 0.06*slag" "where=[strength>=45, age=28]"
 
-  model          the model's file, or its run's folder
+  model          the model's file, its run's folder, or a .mat file
+  network        the network's name, if the .mat file has several
   maximise       a target, an input, a class, or a weighted sum of them
   minimise       the same
   where          conditions on those, such as [strength>=45, 2<=time<=4, catalyst=nickel]
@@ -47,9 +48,9 @@ def _optimise(words: list[str]) -> None:
     config: OptimiseConfig = settings_of(composed("optimise", for_hydra(words, OptimiseConfig)))
     question = asdict(config)
     source = model_file(required("model", question.pop("model"), "RUN"))
-    out, overwrite = question.pop("out"), question.pop("overwrite")
+    out, overwrite, network = map(question.pop, ("out", "overwrite", "network"))
     out = out and output_file(Path(out), overwrite, source)
-    frame, gaps = optimise(load(source), **question)
+    frame, gaps = optimise(load(source, network), **question)
     if out:
         write_table(out, frame)
     print(*aligned(_sideways(frame), most=250), "", *map(printable, [*frame.attrs["notes"], *gaps]), sep="\n")

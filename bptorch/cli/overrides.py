@@ -23,11 +23,14 @@ TEXT_KEYS = (
     *COLUMN_KEYS,
     *_EXPRESSION_KEYS,
     "report.style",
+    "network",
+    "solver.network",
     *(f"data.{name}" for name in TEXT_SETTINGS),
 )
 PLUGIN_GROUPS = ("callbacks", "logger")
 GROUPS = ("data", "solver", "prune", "experiment", "sweep", *PLUGIN_GROUPS)
 _PLUGIN_WORD = re.compile(r"([+~]*)(callbacks|logger)(\.[^=]*)?(?:=(.*))?", re.S)
+_EXPONENT = re.compile(r"(?<![\w.])\d+(?:\.\d*)?[eE]\+?\d{1,2}(?![\w.])")
 _OUTER_COMMA = re.compile(r",(?![^\[(]*[\])])")
 
 
@@ -75,6 +78,8 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
         elif key in groups and "(" not in value:
             for one in values:
                 _check_option(key, one)
+        else:
+            value = _EXPONENT.sub(lambda match: _whole(match[0]), value)
         result.append(f"{key}={value}")
     return result
 
@@ -103,6 +108,11 @@ def _plugin_override(sign: str, group: str, path: str, value: str) -> str:
     if sign == "~" or value == "null":
         return f"++{group}{path}=null" if path else f"{group}=[]"
     return f"{'++' * (bool(path) or value.startswith('{'))}{group}{path}={value}"
+
+
+def _whole(number: str) -> str:
+    """5e7 as a whole number, which Hydra would take for a float."""
+    return str(int(float(number))) if float(number) < 1e18 and float(number).is_integer() else number
 
 
 def _text(key: str, value: str) -> str:

@@ -17,9 +17,11 @@ Predict the rows of a table with a trained model.
 
   python scripts/predict.py model=RUN/model.safetensors data.path=new.xlsx out=predicted.csv
 
-  model        the model's file, or its run's folder
+  model        the model's file, its run's folder, or a .mat file
+  network      the network's name, if the .mat file has several
   data.path    the table; it needs the model's inputs, by name and in any order
   data.sheet   a sheet's name or number        data.range   cells, such as B4:G129
+  data.samples rows or columns                 data.encoding  such as cp1254
   out          a .csv, .tsv or .xlsx file (default: the table's name with _predicted.csv, here)
   interval     the share of true values that the bounds should hold (default 0.9; null for none)
   overwrite    true to replace an existing file
@@ -37,8 +39,16 @@ def _predict(words: list[str]) -> None:
     out = output_file(
         Path(config.out or f"{Path(table).stem}_predicted.csv"), config.overwrite, table, source
     )
-    model = load(source)
-    found = predict_table(model, table, config.data.sheet, config.data.range, config.interval)
+    model = load(source, config.network)
+    found = predict_table(
+        model,
+        table,
+        config.data.sheet,
+        config.data.range,
+        config.interval,
+        samples=config.data.samples,
+        encoding=config.data.encoding,
+    )
     write_table(out, found.frame)
     lines = [*found.notes, *score_lines(model, found, config.interval)]
     print(*map(printable, lines), f"Wrote {counted(len(found.frame), 'row')} to {out}", sep="\n")

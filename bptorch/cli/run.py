@@ -61,7 +61,7 @@ class Run:
         runner = Runner(callbacks, loggers, [board, Bar()], checkpoints, folder)
         try:
             with on_interruption(runner.interrupt):
-                fits = study.fits(runner, lambda model: model.save(folder / FILE_NAME))
+                fits = study.fits(runner, lambda model: model.save_run(folder))
                 checkpoints.write()
             if fits.main.last.epochs:
                 evaluation = study.evaluation(fits)

@@ -1,7 +1,7 @@
 """The columns that ``data.target``, ``data.inputs`` and ``data.drop`` name."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,10 +22,19 @@ class Choice:
     dropped: list[str]
     groups: list[Column]
     weight: Column | None
+    guesses: bool  # as ``data.guess``
 
 
 def choose_columns(table: Table, settings: DataSettings) -> Choice:
-    targets = named_columns(table, "data.target", settings.target)
+    apart = (
+        settings.target_path is not None or settings.target_sheet is not None
+    )  # then positions are in that table
+    own = (
+        replace(table, columns=[one for one in table.columns if one.name in table.outputs])
+        if apart
+        else table
+    )
+    targets = named_columns(own, "data.target", settings.target)
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)
     ungrouped = fold(settings.group) == NO_GROUP
@@ -38,11 +47,17 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
             raise InputError(f"'{both[0]}' is in both {key} and data.drop.")
     if not targets:
         taken = dropped if settings.lags else dropped + inputs + groups + weights
-        targets = [_default_target(table, taken)]
+        given = [
+            one for one in map(table.column, table.outputs) if one.name not in taken and _may_be_target(one)
+        ]
+        targets = [one.name for one in given if len(given) == 1 or not counts_rows(one)] or [
+            _default_target(table, taken)
+        ]
     elif not settings.lags and (both := [name for name in inputs if name in targets]):
         raise InputError(f"'{both[0]}' is in both data.target and data.inputs: it would predict itself.")
     columns = {column.name: column for column in table.columns}
-    rest = [columns[name] for name in inputs or columns if name not in (*targets, *dropped, *weights)]
+    others = inputs or [name for name in columns if name not in table.outputs]
+    rest = [columns[name] for name in others if name not in (*targets, *dropped, *weights)]
     weight = columns[weights[0]] if weights else None
     return Choice(
         [columns[name] for name in targets],
@@ -51,6 +66,7 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
         dropped,
         [columns[name] for name in groups],
         weight,
+        settings.guess,
     )
 
 
@@ -58,9 +74,18 @@ def holds_remarks(column: Column, rows: np.ndarray | slice = slice(None)) -> boo
     return bool(_REMARKS.fullmatch(fold(column.name))) and column.kind(rows) == "text"
 
 
+def counts_rows(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
+    offsets = (column.rough_numbers() - np.arange(len(column.codes)))[rows]
+    return bool((offsets == offsets[0]).all() and offsets[0] in (0, 1))
+
+
+def _may_be_target(column: Column) -> bool:
+    return column.kind() in ("number", "text") and not holds_remarks(column)
+
+
 def _default_target(table: Table, taken: list[str]) -> str:
     for column in reversed(table.columns):
-        if column.name not in taken and column.kind() in ("number", "text") and not holds_remarks(column):
+        if column.name not in taken and _may_be_target(column):
             return column.name
     raise InputError(
         f"No column of {table.origin.label} is left with rows of values to predict. Set data.target."
@@ -68,7 +93,7 @@ def _default_target(table: Table, taken: list[str]) -> str:
 
 
 def named_columns(table: Table, key: str, value: str | None) -> list[str]:
-    """A name, a position from 1, or a list of them. A column's name wins over the other readings."""
+    """A name, a position from 1, a span of them, an array of a .mat file, or a list of them. A name wins."""
     text = "" if value is None else str(value).strip()
     if found := table.find(text):
         if found.name in table.repeated:
@@ -83,7 +108,7 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
         runs = (count for count in range(most, 1, -1) if _find(table, ",".join(parts[:count])))
         count = next(runs, 1)
         if item := ",".join(parts[:count]).strip():
-            names.append(_one(table, key, item))
+            names += _item(table, key, item)
         parts = parts[count:]
     return list(dict.fromkeys(names))
 
@@ -92,14 +117,18 @@ def _find(table: Table, item: str) -> Column | None:
     return table.find(item) or table.find(item.strip().strip("'\""))
 
 
-def _one(table: Table, key: str, item: str) -> str:
+def _item(table: Table, key: str, item: str) -> list[str]:
     if found := _find(table, item):
-        return found.name
-    if item.isdecimal():
-        if not 1 <= float(item) <= len(table.columns):
+        return [found.name]
+    if span := re.fullmatch(r"(\d+|end)(?: ?: ?(\d+|end))?", item):
+        first, last = (
+            len(table.columns) if end == "end" else float(end) for end in (span[1], span[2] or span[1])
+        )
+        if not 1 <= first <= last <= len(table.columns):
             raise InputError(f"{key}: there is no column {item}; they run from 1 to {len(table.columns)}.")
-        return table.names[int(item) - 1]
+        return table.names[int(first) - 1 : int(last)]
     try:
-        return table.column(item).name
+        parts = [name for name in table.names if re.fullmatch(rf"{re.escape(item)}\(\d+\)", name)]
+        return parts or [table.column(item).name]
     except InputError as error:
         raise InputError(f"{key}: {error}") from None

@@ -37,6 +37,7 @@ class Dataset:
     balanced: bool = False  # whether every class is to count as much as any other
     cross_validated: bool = False  # whether the score comes from rounds that each hold some rows out
     relearns: bool = False  # whether the saved model learns the test rows too, after they have scored it
+    joint: dict[str, dict[str, str]] | None = None  # as ``Targets`` has it
     start: Model | None = None  # a saved model that is to go on learning
     learnt: np.ndarray | None = None  # whether that may have learnt each row, or one of its group
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice, holds_remarks
+from bptorch.data.choosing import Choice, counts_rows, holds_remarks
 from bptorch.data.labels import spellings_of
 from bptorch.names import fold
 from bptorch.tables.column import Column
@@ -19,6 +19,12 @@ _COUNTER_WORD = (
     r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0|样本号?|样品号?|试验号|实验号"
 )
 _COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
+_QUANTITY = re.compile(
+    r"[(\[（/%°]|(?<![a-z])(?:t|x|x1|h|d|s|ph|min|sec|tag|jour|día|zeit|(?:day|hour|hr|minute|second|week|month|year"
+    r"|age|time|dose|cycle|step|layer|level|pass|count|load|depth|size|mass|rate)s?"
+    r"|(?:temp|conc|dosage|press|volt|current|speed|dist|length|width|height|weight|thick|freq|amount)[a-z]*)(?![a-z])"
+    r"|时间|天数?$|日$|小时|龄|剂量|浓度|温度|次数|[年月周]份?$|深度|含量"
+)
 _DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
 # Spreadsheets' day counts, 202401, 20240131, and Unix seconds and milliseconds.
 _DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
@@ -48,16 +54,13 @@ def screen_inputs(
     left_out: dict[str, list[str]] = {}
     for position, column in enumerate(choice.inputs):
         reason = None if choice.inputs_named else _not_measured(column, rows, position, len(choice.inputs))
+        if position == 0 and choice.guesses and not choice.inputs_named and _names_rows(choice, rows):
+            reason = _IDS
         if reason := useless(column, reason):
             left_out.setdefault(reason, []).append(column.name)
             continue
         kept.append(column)
-        if (
-            position == 0
-            and len(choice.inputs) > 1
-            and not choice.inputs_named
-            and _counts_rows(column, rows)
-        ):
+        if position == 0 and len(choice.inputs) > 1 and not choice.inputs_named and counts_rows(column, rows):
             notes.append(f"'{column.name}' rises like a row number but was kept; data.drop leaves it out.")
     dates = [column for column in choice.inputs if column.name in left_out.get(_DATES, ())]
     if not kept and dates and not useless(dates[0], None):
@@ -73,6 +76,17 @@ def screen_inputs(
 
 def spaced(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=I[Dd]\Z|No\Z)", " ", name))
+
+
+def _names_rows(choice: Choice, rows: np.ndarray) -> bool:
+    """Whether the first input counts the rows and names no quantity, or holds R's row names."""
+    first, *others = choice.inputs
+    if first.kind(rows) != "number" or not any(one.kind(rows) in ("number", "text") for one in others):
+        return False
+    if counts_rows(first, rows):
+        return not (first.unit() or (first.named and _QUANTITY.search(spaced(first.name))))
+    values, nameless = first.rough_numbers()[rows], not first.named or fold(first.name) == "unnamed: 0"
+    return nameless and others[0].named and not (values % 1 != 0).any() and pd.Index(values).is_unique
 
 
 def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) -> str | None:
@@ -101,7 +115,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         return _IDS
     # Evenly spaced values alone prove nothing: doses, days and designs have them too.
     if not column.named:
-        return _IDS if position == 0 and inputs > 1 and _counts_rows(column, rows) else None
+        return _IDS if position == 0 and inputs > 1 and counts_rows(column, rows) else None
     dense = distinct == len(values) and np.ptp(values) < 2 * (rows[-1] + 1)
     return _IDS if dense and _COUNTER_NAME.fullmatch(name) and (inputs > 1 or name != "n") else None
 
@@ -112,8 +126,3 @@ def holds_date_numbers(column: Column, rows: np.ndarray | slice = slice(None)) -
         return False
     values = pd.Series(column.rough_numbers()[rows]).dropna()
     return any(values.between(low, high).all() for low, high in _DATE_SPANS)
-
-
-def _counts_rows(column: Column, rows: np.ndarray) -> bool:
-    offsets = column.rough_numbers()[rows] - rows
-    return bool((offsets == offsets[0]).all() and offsets[0] in (0, 1))

@@ -10,8 +10,18 @@ TEST_FRACTION = 0.15
 NO_GROUP = "none"
 # The settings that hold a user's own text.
 COLUMN_SETTINGS = ("target", "inputs", "drop", "group", "weight")
-PATH_SETTINGS = ("path", "test_path")
-TEXT_SETTINGS = (*PATH_SETTINGS, "sheet", "test_sheet", "range")
+PATH_SETTINGS = ("path", "test_path", "target_path")
+TEXT_SETTINGS = (*PATH_SETTINGS, "sheet", "test_sheet", "target_sheet", "range", "test_range", "encoding")
+
+
+def check_reading(samples: str, encoding: str) -> None:
+    check_choice("data.samples", samples, ("auto", "rows", "columns"))
+    try:
+        "".encode("ascii" if encoding == "auto" else encoding)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"data.encoding={encoding} is not an encoding such as utf-8, gbk or cp1254."
+        ) from error
 
 
 @dataclass
@@ -20,6 +30,10 @@ class DataSettings:
     path: str | None = None
     sheet: str | None = None
     range: str | None = None
+    samples: str = "auto"
+    encoding: str = "auto"
+    target_path: str | None = None
+    target_sheet: str | None = None
     # Columns stand as the user typed them: a name, a position from 1, or a list such as [a,b].
     target: str | None = None
     inputs: str | None = None
@@ -29,11 +43,15 @@ class DataSettings:
     class_weight: str | None = None
     task: str = "auto"
     labels: str = "auto"
+    guess: bool = (
+        True  # whether one-hot targets, class codes, counters and rows with no inputs are recognised
+    )
     partial_targets: bool = True
     split: str = "auto"
     test_fraction: Any = "auto"
     test_path: str | None = None
     test_sheet: str | None = None
+    test_range: str | None = None
     test_last: int | None = None
     cross_validate: int | None = None
     select_inputs: bool = False
@@ -41,6 +59,7 @@ class DataSettings:
     horizon: int = 1
 
     def __post_init__(self) -> None:
+        check_reading(self.samples, self.encoding)
         check_choice("data.task", self.task, ("auto", "regression", "classification"))
         check_choice("data.labels", self.labels, ("auto", "merge", "distinct"))
         check_choice("data.split", self.split, ("auto", "random", "latest"))
@@ -59,17 +78,18 @@ class DataSettings:
 
     def check_together(self) -> None:
         """Refuse settings that contradict one another, or that would be ignored."""
+        own = next((key for key in ("test_path", "test_sheet", "test_range") if getattr(self, key)), None)
         ways = {
-            "data.test_path" if self.test_path else "data.test_sheet": self.test_path or self.test_sheet,
+            f"data.{own}": own,
             "data.test_last": self.test_last,
             "data.test_fraction": self.test_fraction not in (0, TEST_FRACTION, "auto"),
         }
         if len(given := [key for key, value in ways.items() if value]) > 1:
             raise InputError(f"{' and '.join(given)} each choose the test rows. Give one of them.")
         if self.path is None:
-            test_sheet = None if self.test_path else self.test_sheet
-            for key, value in (("sheet", self.sheet), ("range", self.range), ("test_sheet", test_sheet)):
-                if value is not None:
+            keys = ["sheet", "range", *["test_sheet", "test_range"] * (not self.test_path)]
+            for key in keys + ["target_sheet"] * (not self.target_path):
+                if getattr(self, key) is not None:
                     raise InputError(f"data.{key} needs a file: set data.path.")
         for key in ("group", "weight", "class_weight") if self.lags else ():
             if getattr(self, key) not in (None, NO_GROUP):

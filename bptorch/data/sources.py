@@ -1,6 +1,7 @@
 """The table of a run, and the table of its test rows if they have their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from bptorch.data.bundled import bundled_table
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.tables.arrays import listed
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.reading import read_table
@@ -78,21 +80,28 @@ class Sources:
 
 
 def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> Sources:
+    read = partial(read_table, samples=settings.samples, encoding=settings.encoding)
+    apart = settings.target_path is not None or settings.target_sheet is not None
     if frame is not None:
         name, table = "data frame", Table.of(frame, "the data frame")
     elif settings.path is None:
         name, table = settings.name, bundled_table(settings.name)
     else:
         held_back = None if settings.test_path else settings.test_sheet
+        held_back = held_back or (None if settings.target_path else settings.target_sheet)
+        named = {"inputs": listed(settings.inputs), "targets": [] if apart else listed(settings.target)}
         name = Path(settings.path).name
-        table = read_table(settings.path, settings.sheet, settings.range, other_sheet=held_back)
-    test_path = settings.test_path or (settings.path if settings.test_sheet is not None else None)
-    if test_path is None:
+        table = read(settings.path, settings.sheet, settings.range, other_sheet=held_back, **named)
+    if apart:
+        table = _beside(table, read(settings.target_path or settings.path or "", settings.target_sheet))
+    if not (settings.test_path or settings.test_sheet is not None or settings.test_range):
         return Sources(name, [table])
-    test = read_table(test_path, settings.test_sheet, expected=table.names)
+    test_path = settings.test_path or settings.path or ""
+    sheet = settings.test_sheet or (None if settings.test_path else settings.sheet)
+    test = read(test_path, sheet, settings.test_range, expected=table.names)
     same_file = settings.path and Path(test_path).expanduser().samefile(Path(settings.path).expanduser())
-    if same_file and test.origin.label == table.origin.label:
-        raise InputError(f"The test rows and the training rows are both {table.origin.label}.")
+    if same_file and test.origin.label == table.origin.label and _overlap(table, test):
+        raise InputError(f"The test rows and the training rows are both {table.origin.label}, and overlap.")
     if not (test.has_header and table.has_header):
         if len(test.columns) != len(table.columns):
             raise InputError(
@@ -101,3 +110,36 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
             )
         test = test if test.names == table.names else test.renamed(table.names)
     return Sources(name, [table, test])
+
+
+def _overlap(table: Table, other: Table) -> bool:
+    """Whether two tables of one sheet share rows, and not just their numbers."""
+    _, first, second = np.intersect1d(table.origin.rows, other.origin.rows, return_indices=True)
+    own, theirs = (
+        {tuple(column.texts()[rows]) for column in one.columns}
+        for one, rows in ((table, first), (other, second))
+    )
+    return len(first) > 0 and len(own & theirs) > min(len(own), len(theirs)) / 2
+
+
+def _beside(table: Table, targets: Table) -> Table:
+    """The two joined row for row. A column that both have, such as an ID, must agree."""
+    labels = table.origin.label, targets.origin.label
+    if len(table) != len(targets):
+        raise InputError(
+            f"{labels[0]} has {counted(len(table), 'sample')} and {labels[1]} has {len(targets):,}. Give each "
+            "sample a target, or NA for none. If the samples are columns, add data.samples=columns."
+        )
+    steps = [np.diff(one.origin.rows) for one in (table, targets)]
+    if all((one > 1).any() for one in steps) and (steps[0] != steps[1]).any():
+        raise InputError(f"{labels[0]} and {labels[1]} have empty rows in different places. Make them match.")
+    own = []
+    for place, column in enumerate(targets.columns, start=1):
+        if not (column.named and (shared := table.find(column.name))):
+            own.append(column if column.named else replace(column, name=f"target {place}"))
+        elif (differs := shared.texts() != column.texts()).any():
+            raise column.fault(int(differs.argmax()), f"differs from {labels[0]}. Put both in one order.")
+    if not own:
+        raise InputError(f"{labels[1]} has no column that {labels[0]} lacks, so it holds no targets.")
+    notes = [*table.notes, *targets.notes]
+    return replace(table, columns=table.columns + own, notes=notes, outputs=[one.name for one in own])

@@ -7,26 +7,52 @@ import pandas as pd
 
 from bptorch.data.choosing import Choice
 from bptorch.data.dataset import Dataset
+from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
+from bptorch.data.splits import check_enough
 from bptorch.errors import InputError
-from bptorch.model.fitted import Model, load
+from bptorch.model.fitted import Model, load, model_file
 from bptorch.model.inputs import CategoryInput
+from bptorch.model.learnt import Learnt
 from bptorch.names import label
 from bptorch.settings import SolverSettings
 from bptorch.tables.table import Table, counted, listing
 
 
 def saved_start(settings: SolverSettings) -> Model | None:
+    if not (path := settings.saved_start):
+        return None
     try:
-        return load(settings.saved_start) if settings.saved_start else None
+        return replace(load(path, settings.network), learnt=Learnt.load(model_file(path)))
     except InputError as error:
         raise InputError(f"solver.start takes random, iga, or a saved model. {error}") from error
 
 
-def columns_for(start: Model, table: Table, choice: Choice, settings: DataSettings) -> tuple[Model, Choice]:
-    """The model's own columns, and the model under the table's spelling of their names."""
+def settings_for(start: Model, table: Table, settings: DataSettings) -> DataSettings:
     if start.window or settings.lags is not None:
         raise InputError("A forecast learns its whole series anew, so it takes no saved solver.start.")
+    count, target = len(start.targets.names), settings.target
+    if target is None and all(map(table.find, start.targets.names)):
+        target = f"[{','.join(start.targets.names)}]"
+    elif target is None and not (start.named or table.outputs) and 1 < count < len(table.columns):
+        target = f"{len(table.columns) - count + 1}:end"
+    return replace(settings, task=start.task, target=target)
+
+
+def columns_for(start: Model, table: Table, choice: Choice, settings: DataSettings) -> tuple[Model, Choice]:
+    """The model's own columns, and the model under the table's spelling of their names."""
+    if not start.named and not all(map(table.find, start.input_names)):
+        inputs = choice.inputs
+        if len(inputs) > len(start.inputs):
+            inputs = screen_inputs(choice, np.arange(len(table)), settings.labels)[0]
+        if (len(inputs), len(choice.targets)) != (len(start.inputs), len(start.targets.names)):
+            raise InputError(
+                f"The network has {counted(len(start.inputs), 'input')} and "
+                f"{counted(len(start.targets.names), 'target')}, but the table has {len(inputs)} and "
+                f"{len(choice.targets)}. Name them, in the network's order, with data.inputs and data.target."
+            )
+        start = start.renamed([one.name for one in inputs], [one.name for one in choice.targets])
+        choice = replace(choice, inputs=inputs)
     if missing := [name for name in (*start.input_names, *start.targets.names) if not table.find(name)]:
         raise InputError(
             f"The model of solver.start needs {listing(missing)}, which {table.origin.label} lacks."
@@ -57,11 +83,12 @@ def going_on(dataset: Dataset) -> Dataset:
         )
     start = start.renamed(start.input_names, list(dataset.targets))
     labelled, split = dataset.split != "unlabelled", dataset.split
+    check_enough(split, dataset.name, start.targets.names, "Add the model's earlier rows.")
     if start.learnt is None:
         learnt = split == "train"
         note = (
-            "The saved model does not record which rows it has learnt, so none is held out. If some rows "
-            "are sure to be new to it, name them with data.test_path or data.test_last."
+            "Only a run's own folder records which rows its model has learnt, so none is held out. If some "
+            "rows are sure to be new to it, name them with data.test_path or data.test_last."
         )
     else:
         learnt = labelled & start.learnt.has(start.inputs, dataset.inputs)
@@ -73,10 +100,6 @@ def going_on(dataset: Dataset) -> Dataset:
         )
         if moved := (learnt & (split == "test")).sum():
             note += f" So {moved:,} of your test rows became training rows."
-        if not learnt.any():
-            note = (
-                "All rows are new to the saved model. Add its earlier rows, or it will forget some of them."
-            )
     targets = (
         dataset.targets if start.targets.classes is None else _in_classes(dataset, start.targets.classes)
     )

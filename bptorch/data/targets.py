@@ -1,5 +1,6 @@
 """The task, and the targets' values or class labels."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,12 +10,17 @@ from bptorch.data.sources import Sources
 from bptorch.data.splits import FEWEST_TRAINING_ROWS
 from bptorch.errors import InputError
 from bptorch.model.targets import Task
+from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP
 from bptorch.tables.table import listing
 
 _MOST_GRADES, _ROWS_A_GRADE = 20, 3
+_CLASS_NAME = re.compile(
+    r"(?:.*[ _.-])?(?:class(?:es|e)?|klasse|clase|kelas|labels?|category|species|type|digit|letter)"
+    r"(?:[ _.-]?(?:id|no|code))?|.*(?:类别|类型|种类|分类|标签)"
+)
 
 
 def labelled_rows(targets: Sequence[Column], partial: bool) -> np.ndarray:
@@ -23,13 +29,13 @@ def labelled_rows(targets: Sequence[Column], partial: bool) -> np.ndarray:
     return np.any(present, axis=0) if partial else np.all(present, axis=0)
 
 
-def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task:
+def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses: bool) -> Task:
     column = targets[0]
     for one in targets:
         if one.kind(rows) == "date":
             raise InputError(f"The target '{one.name}' holds dates. Name another with data.target.")
     if len(targets) > 1 and asked == "classification":
-        raise InputError("Classes need one target column. Several targets must all be numbers.")
+        raise InputError("With data.guess=false, classes need one target column.")
     if len(targets) > 1 or asked == "regression":
         return "regression"
     if asked == "classification" or column.kind(rows) == "text":
@@ -37,7 +43,10 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str) -> Task
     values = np.unique(column.numbers()[rows])
     if len(values) == 2:
         return "classification"
-    if (values % 1 == 0).all() and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
+    whole = (values % 1 == 0).all()
+    if guesses and whole and len(values) <= len(rows) / 2 and _CLASS_NAME.fullmatch(fold(column.name)):
+        return "classification"
+    if whole and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
         raise InputError(
             f"The target '{column.name}' holds {len(values)} whole numbers from {values[0]:g} to "
             f"{values[-1]:g}, which could be classes or a quantity. "

@@ -5,7 +5,15 @@ from importlib import import_module
 from bptorch.model.fitted import Model
 from bptorch.settings import check_choice
 
-SUFFIXES = {"c": ".c", "numpy": ".py", "onnx": ".onnx", "xlsx": ".xlsx", "formula": ".txt", "html": ".html"}
+SUFFIXES = {
+    "c": ".c",
+    "numpy": ".py",
+    "onnx": ".onnx",
+    "matlab": ".m",
+    "xlsx": ".xlsx",
+    "formula": ".txt",
+    "html": ".html",
+}
 
 
 def export(model: Model, format: str) -> bytes:

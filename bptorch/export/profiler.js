@@ -8,7 +8,7 @@ const numeric = used.filter((i) => model.inputs[i].kind === "number");
 const [mixed, mixedTotal] = model.mixture;
 const level = model.interval ? `${100 * model.interval.level}%` : "";
 const cards = new Map();
-let point, output = model.classes ? model.outputs.length - 1 : 0, axis;
+let touched = [], point, output = model.classes ? model.outputs.length - 1 : 0, axis;
 
 function make(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -42,14 +42,16 @@ const tidy = (item, value) =>
   item.categories ? value : clip(item.whole ? Math.round(value) : +shown(value, item.high - item.low), item.low, item.high);
 const shareOf = (item, value) => (value - item.low) / (item.high - item.low);
 
-// The point with some inputs set. The rest of a mixture makes up its total, each part by the room that it has.
+// The point with some inputs set. The rest of a mixture makes up its total: first the parts that were
+// never set, each by the room that it has, and then those that were set longest ago.
 function moved(...changes) {
   const row = point.slice(), others = mixed.filter((i) => changes.every(([own]) => own !== i));
   for (const [i, value] of changes) row[i] = value;
-  const lacking = mixedTotal - sum(mixed.map((i) => row[i]));
-  if (byId("keep").checked && (others.length < mixed.length || !changes.length) && lacking) {
-    const room = others.map((i) => model.inputs[i][lacking > 0 ? "high" : "low"] - row[i]);
-    others.forEach((i, k) => (row[i] += room[k] * (clip(lacking / sum(room), 0, 1) || 0)));
+  if (!byId("keep").checked || (changes.length && others.length === mixed.length)) return row;
+  for (const parts of [others.filter((i) => !touched.includes(i)), ...touched.filter((i) => others.includes(i)).map((i) => [i])]) {
+    const lacking = mixedTotal - sum(mixed.map((i) => row[i]));
+    const room = parts.map((i) => model.inputs[i][lacking > 0 ? "high" : "low"] - row[i]);
+    parts.forEach((i, k) => (row[i] += room[k] * (clip(lacking / sum(room), 0, 1) || 0)));
   }
   return row;
 }
@@ -200,10 +202,12 @@ function update(...changed) {
 
 function set(...changes) {
   point = moved(...changes);
+  for (const [i] of changes) touched = [...touched.filter((other) => other !== i), i];
   update(...changes.map(([i]) => i));
 }
 
 function reset() {
+  touched = [];
   point = model.inputs.map((item) => (item.shares ? item.shares.indexOf(Math.max(...item.shares)) : tidy(item, item.fill)));
   point = moved();
   chooseOutput();

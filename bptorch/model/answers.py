@@ -32,6 +32,10 @@ def prediction_columns(
     else:
         wanted = [(f"predicted_{names[0]}", model.answers(values))]
         wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
+        for name, own in (model.targets.joint or {}).items():
+            chances = pd.DataFrame(values.T).groupby([own[label] for label in classes]).sum()
+            wanted.append((f"predicted_{name}", chances.index.to_numpy()[chances.to_numpy().argmax(axis=0)]))
+            wanted += [(f"probability_{name}={label}", one.to_numpy()) for label, one in chances.iterrows()]
     return named_apart(wanted, taken)
 
 

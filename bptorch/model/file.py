@@ -23,7 +23,7 @@ def _from_version_1(description: dict[str, Any], arrays: dict[str, Any]) -> None
         "features": [item.features for item in inputs],
         "results": Targets(**description["targets"]).steps,
     }
-    description |= {"parts": [part], "relative": []}
+    description |= {"parts": [part], "relative": [], "named": True}
     if description["window"]:
         lagged = (item["name"].rpartition(" (t-")[0] for item in description["inputs"])
         description["window"]["series"] = list(dict.fromkeys(lagged))

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bptorch.errors import DivergenceError, InputError
 from bptorch.files import write_atomically
+from bptorch.matfile import is_matfile
 from bptorch.model.file import FILE_NAME, MODEL_FORMAT
 from bptorch.model.graph import Graph, Steps, gradient
 from bptorch.model.inputs import CODINGS, Feature, Input, add_features, encode_rows, read_rows
@@ -32,7 +33,7 @@ LEVEL = 0.9  # of a prediction interval, unless set
 NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
 _CHUNK_VALUES = 2**19  # of the widest operation at once
 SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
-_SUMMARIES = {"spread": Spread, "region": Region, "limits": Limits, "learnt": Learnt}  # of the training rows
+_SUMMARIES = {"spread": Spread, "region": Region, "limits": Limits}  # of the training rows
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Model:
     ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
     Those widen by ``spread`` where the data were noisier, and away from the ``region`` of the training rows.
     For the targets that are ``relative``, errors are those of the logarithm.
-    The training rows kept to the ``limits``, and ``learnt`` recognises them.
+    The training rows kept to the ``limits``. ``learnt`` recognises them, and is not in the file.
     """
 
     inputs: list[Input]
@@ -75,6 +76,7 @@ class Model:
     relative: list[int] = field(default_factory=list)
     limits: Limits | None = None
     learnt: Learnt | None = None
+    named: bool = True  # an imported network has no names for its columns, so it takes them in order
 
     def __repr__(self) -> str:
         classes = self.targets.classes
@@ -106,7 +108,7 @@ class Model:
     @property
     def activation(self) -> str:
         """That of the first part, which has networks."""
-        return self.parts[0].activation
+        return " and ".join(dict.fromkeys(self.parts[0].functions)) or self.parts[0].activation
 
     @property
     def output(self) -> str:
@@ -167,7 +169,7 @@ class Model:
 
     def renamed(self, inputs: list[str], targets: list[str]) -> Self:
         items = [replace(item, name=name) for item, name in zip(self.inputs, inputs, strict=True)]
-        return replace(self, inputs=items, targets=replace(self.targets, names=targets))
+        return replace(self, inputs=items, targets=replace(self.targets, names=targets), named=True)
 
     def predict(self, data: Any) -> np.ndarray:
         """Class labels or values: (rows,) for one target, (rows, targets) for several.
@@ -265,6 +267,8 @@ class Model:
                 raise InputError(f"Expected rows of {len(names)} values: {', '.join(names)}.")
             return pd.DataFrame(data, columns=names)
         given = list(data.columns)
+        if not self.named and len(given) == len(names) and set(map(fold, given)) != set(names):
+            return data.set_axis(names, axis=1)
         positions = []
         for name in names:
             found = [i for i, other in enumerate(given) if other == name]
@@ -298,6 +302,12 @@ class Model:
         """Write the file that ``load``, ``predict`` and ``export`` take."""
         write_atomically(Path(path), self.to_bytes())
 
+    def save_run(self, folder: Path) -> None:
+        """The file and, beside it, the record of the rows that a later run needs to go on from it."""
+        self.save(folder / FILE_NAME)
+        if self.learnt:
+            self.learnt.save(folder / FILE_NAME)
+
     def to_bytes(self) -> bytes:
         layers = {"trend": self.trend} if self.trend else {}
         for m, member in enumerate(member for part in self.parts for member in part.members):
@@ -316,6 +326,7 @@ class Model:
             "hidden": self.hidden,
             "parts": [vars(part) | {"members": list(map(len, part.members))} for part in self.parts],
             "relative": self.relative,
+            "named": self.named,
             "window": asdict(self.window) if self.window else None,
         }
         return MODEL_FORMAT.pack(description, arrays)
@@ -341,11 +352,19 @@ def _steps(listed: list[list[Any]]) -> Steps:
     return [(kind, *map(float, constants)) for kind, *constants in listed]
 
 
-def load(source: str | PathLike[str] | bytes) -> Model:
-    """Open a saved model, or the one in a run's folder. No code is run from the file."""
+def load(source: str | PathLike[str] | bytes, network: str | None = None) -> Model:
+    """Open a saved model, the one in a run's folder, or a .mat file's ``network``. No code is run from it."""
     file = source if isinstance(source, bytes) else model_file(source)
     if isinstance(file, Path) and not file.is_file():
         raise InputError(f"There is no model file at {file}.")
+    if isinstance(file, Path) and is_matfile(file):
+        from bptorch.model.matlab import matlab_model
+
+        return matlab_model(file, network)
+    if network is not None or (isinstance(file, Path) and file.suffix.lower() == ".mat"):
+        raise InputError(
+            f"A MATLAB network needs a .mat file that was saved with -v7, and {str(source)[:200]} is none."
+        )
     with MODEL_FORMAT.unpacked(file) as (description, arrays):
 
         def layer(name: str) -> Layer:
@@ -369,14 +388,13 @@ def load(source: str | PathLike[str] | bytes) -> Model:
             targets=Targets(**description["targets"]),
             parts=[unpacked(**one) for one in description["parts"]],
             relative=list(map(int, description["relative"])),
+            named=bool(description["named"]),
             trend=part(Layer, "trend"),
             window=Window(**description["window"]) if description["window"] else None,
             residuals=arrays.get("residuals"),
             **{name: part(kind, name) for name, kind in _SUMMARIES.items()},
         )
-        if model.learnt:
-            model.learnt.unpacked()  # raises if it is damaged
-        known = model.activation in ACTIVATIONS and all(
+        known = model.parts[0].activation in ACTIVATIONS and all(
             one.members and one.output in OUTPUTS for one in model.parts
         )
         if not known or not np.isfinite(model.values(np.full((1, len(model.inputs)), np.nan))).all():

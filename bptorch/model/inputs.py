@@ -13,7 +13,7 @@ from bptorch.model.operations import Operation, evaluate
 from bptorch.names import category_key, fold, label
 from bptorch.tables.column import Column
 from bptorch.tables.spellings import GAPS
-from bptorch.tables.units import in_unit
+from bptorch.tables.units import in_unit, named_unit
 
 _CHUNK_VALUES = 2**17
 _FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
@@ -62,9 +62,7 @@ class NumberInput:
     date: bool | None = False  # None in a model of format 1, which did not record it
     unit: str | None = None  # what was typed beside the numbers; None in a model of format 1
     codes: bool = False  # whether a missing-value code counts as an empty cell
-    whole: bool | None = (
-        None  # whether it counts: no value had decimals or was negative. None if not recorded
-    )
+    whole: bool | None = None  # whether it counts: no unit, decimals or negative value. None if not recorded
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -190,7 +188,8 @@ def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
         return UnusedInput(name)
     (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
     centre, spread = (mean, spread) if scale else (0.0, 1.0)
-    known["whole"] = bool(low >= 0 and high < 2**53 and not (values % 1).any())
+    counts = not (named_unit(name) or known.get("unit"))
+    known["whole"] = bool(counts and low >= 0 and high < 2**53 and not (values % 1).any())
     return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, **known)
 
 
@@ -213,7 +212,7 @@ def widened(item: Input, cells: pd.Series) -> Input:
         return item
     new = fit_input(pd.Series([item.low, item.high, *item.read(cells)]))
     assert isinstance(new, NumberInput)
-    return replace(item, low=new.low, high=new.high, whole=new.whole and item.whole is not False)
+    return replace(item, low=new.low, high=new.high, whole=new.whole and item.whole)
 
 
 def add_features(graph: Graph, features: Sequence[Sequence[Feature]], symbol: str = "") -> int:

@@ -1,47 +1,78 @@
 """Which rows a model has learnt, so that a later run does not score it on them.
 
-Each row's inputs set one of a million bits. That tells a learnt row from most others, and gives none back.
+Any such record gives rows away, so it lies in the run's folder and never in the model's file.
 """
 
-import zlib
+import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from bptorch.files import Format, write_atomically
 from bptorch.model.inputs import Input, NumberInput
 
-_BITS = 20
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Fibonacci hashing
+_PLACE, _FORMAT = Path("checkpoints", "learnt.safetensors"), Format("record of rows", "bptorch-learnt", [])
+_MARKS = 4
+_ROUNDING = 0.002  # of the inputs' ranges: rows that differ by less were only saved with fewer digits
+_BY_CHANCE = 0.02  # among many rows of few inputs, about this share of new ones pass for learnt
 
 
 class Learnt(NamedTuple):
-    bits: np.ndarray  # compressed, as bytes
+    """A row's marks are a few random sums of its inputs. Like rows have like marks."""
+
+    origin: np.ndarray  # (inputs,)
+    weights: np.ndarray  # (inputs, marks)
+    marks: np.ndarray  # (rows, marks)
 
     @classmethod
-    def of(cls, inputs: Sequence[Input], frame: pd.DataFrame, earlier: Self | None = None) -> Self:
-        bits = earlier.unpacked() if earlier else np.zeros(2**_BITS, bool)
-        bits[_places(inputs, frame)] = True
-        return cls(np.frombuffer(zlib.compress(np.packbits(bits).tobytes()), np.uint8))
+    @np.errstate(all="ignore")
+    def empty(cls, inputs: Sequence[Input]) -> Self:
+        low, high = np.array(
+            [(one.low, one.high) if isinstance(one, NumberInput) else (0, 1) for one in inputs]
+        ).T
+        weights = np.random.default_rng(0).normal(size=(len(inputs), _MARKS)) / np.sqrt(len(inputs))
+        return cls(
+            low,
+            weights * np.where(low < high, 1 / (high - low), 0)[:, None],
+            np.empty((0, _MARKS), np.float32),
+        )
 
-    def unpacked(self) -> np.ndarray:
-        packed = zlib.decompressobj().decompress(self.bits.tobytes(), 2**_BITS // 8)
-        return np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(2**_BITS).astype(bool)
+    def with_rows(self, inputs: Sequence[Input], frame: pd.DataFrame) -> Self:
+        return self._replace(marks=np.vstack([self.marks, self._marks(inputs, frame)]))
 
     def has(self, inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
-        """True for every learnt row, and by chance for as many others in a million as were learnt."""
-        return self.unpacked()[_places(inputs, frame)]
+        from scipy.spatial import KDTree  # slow to import
+
+        marks = np.unique(self.marks, axis=0)
+        reach = min(
+            _ROUNDING, (_BY_CHANCE / len(marks)) ** (1 / min(self.weights.any(axis=1).sum() or 1, _MARKS))
+        )
+        return (
+            KDTree(marks).query(self._marks(inputs, frame), distance_upper_bound=max(reach, 1e-6))[0] < np.inf
+        )
+
+    def save(self, model: Path) -> None:
+        """Beside the model's file, and only for the model that is in it now."""
+        write_atomically(model.parent / _PLACE, _FORMAT.pack({"model": _digest(model)}, self._asdict()))
+
+    @classmethod
+    def load(cls, model: Path) -> Self | None:
+        if not (model.parent / _PLACE).is_file():
+            return None
+        with _FORMAT.unpacked(model.parent / _PLACE) as (description, arrays):
+            return cls(**arrays) if description["model"] == _digest(model) else None
+
+    @np.errstate(all="ignore")
+    def _marks(self, inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
+        marks = np.zeros((len(frame), _MARKS))
+        for item, origin, weights in zip(inputs, self.origin, self.weights, strict=True):
+            values = item.read(frame[item.name])
+            marks += np.nan_to_num(np.outer(values - origin, weights), nan=np.pi).clip(-1e30, 1e30)
+        return marks.astype(np.float32)
 
 
-@np.errstate(all="ignore")
-def _places(inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
-    """Numbers count to seven digits, as their last ones may differ between kinds of file."""
-    mixed = np.zeros(len(frame), np.uint64)
-    for item in inputs:
-        values = item.read(frame[item.name])
-        if isinstance(item, NumberInput):
-            values = (values - item.centre) / item.scale
-        words = (np.nan_to_num(values, nan=np.pi).astype(np.float32) + 0).view(np.uint32)
-        mixed = ((mixed ^ (mixed >> np.uint64(32))) + words) * _ODD
-    return (((mixed ^ (mixed >> np.uint64(32))) * _ODD) >> np.uint64(64 - _BITS)).astype(int)
+def _digest(model: Path) -> str:
+    return hashlib.sha256(model.read_bytes()).hexdigest()

@@ -75,6 +75,19 @@ class Limits(NamedTuple):
             total[(total < low - 3 * (high - low) - 1e-9) | (total > high + 3 * (high - low) + 1e-9)] = middle
         return cls(columns, weights, values.min(axis=0), values.max(axis=0), np.array(len(totals)))
 
+    def widened(self, before: Sequence[Input], inputs: Sequence[Input], numbers: np.ndarray) -> Self:
+        """The same directions, for inputs whose ranges have grown, with bounds that hold these rows too."""
+        ends = np.array(
+            [[getattr(item, end, k) for item in before] for k, end in enumerate(("low", "high"))], float
+        )
+        start, stop = unit_rows(inputs, ends)[:, self.columns]
+        numeric = np.array([isinstance(inputs[i], NumberInput) for i in owners(inputs)[self.columns]], bool)
+        weights = self.weights / np.where(numeric, stop - start, 1)
+        shift, sizes = weights @ (start * numeric), np.abs(weights).sum(axis=1)
+        values = unit_rows(inputs, numbers[:: 1 + len(numbers) // 20_000])[:, self.columns] @ weights.T
+        low, high = np.fmin.reduce([self.low + shift, *values]), np.fmax.reduce([self.high + shift, *values])
+        return self._replace(weights=weights / sizes[:, None], low=low / sizes, high=high / sizes)
+
     def excess(self, units: np.ndarray) -> np.ndarray:
         """(rows, limits): how far ``unit_rows`` lie past each limit. At most 0 is within it."""
         values = units[:, self.columns] @ self.weights.T
@@ -105,7 +118,11 @@ def _totals(covariance: np.ndarray, spans: np.ndarray) -> np.ndarray:
         subsets = np.arange(2**count)[:, None] >> places & 1
     else:
         first, last = np.triu_indices(count, 1)
-        subsets = np.vstack([(first[:, None] <= places) & (places <= last[:, None]), 1 - np.eye(count)])
+        scaled = covariance * np.outer(spans, spans)
+        sums, alone = np.pad(scaled.cumsum(0).cumsum(1), (1, 0)), np.pad(scaled.diagonal().cumsum(), (1, 0))
+        variances = sums[last + 1, last + 1] + sums[first, first] - 2 * sums[first, last + 1]
+        best = np.argsort(variances / (alone[last + 1] - alone[first]))[:_MOST_TOTALS]
+        subsets = np.vstack([(first[best, None] <= places) & (places <= last[best, None]), 1 - np.eye(count)])
     weights = subsets[subsets.sum(axis=1) > 1] * spans
     ratios = ((weights @ covariance) * weights).sum(axis=1) / (np.square(weights) @ covariance.diagonal())
     thinnest = np.argsort(ratios, kind="stable")[:_MOST_TOTALS]

@@ -10,6 +10,8 @@ from bptorch.model.inputs import Feature, encode_rows
 from bptorch.model.operations import FUNCTIONS, evaluate
 from bptorch.settings import ACTIVATIONS
 
+CLIPPED = {"poslin": (0.0, 1e300), "satlin": (0.0, 1.0), "satlins": (-1.0, 1.0)}  # MATLAB's functions
+
 
 class Layer(NamedTuple):
     weight: np.ndarray  # (nodes, inputs)
@@ -30,6 +32,9 @@ class Part:
     results: list[Steps] = field(repr=False)  # from each mean output to its value
     name: str = ""
     share: float = 1.0  # in the blend
+    functions: list[str] = field(
+        default_factory=list
+    )  # each hidden layer's, where an imported network has others
 
     @property
     def networks(self) -> list[list[Layer]]:
@@ -67,9 +72,10 @@ class Part:
             kind = "Network" if self.networks else "Polynomial"
             graph.part, signal = f"{kind} {m} ({'-'.join(map(str, sizes))})", features
             for depth, layer in enumerate(member[:-1], 1):
-                signal = graph.add(
-                    self.activation, graph.add("dense", signal, *layer), symbol=f"h{m}_{depth}_"
-                )
+                function = self.functions[depth - 1] if self.functions else self.activation
+                bounds = [np.full(len(layer.bias), end) for end in CLIPPED.get(function, ())]
+                signal = graph.add("dense", signal, *layer)
+                signal = graph.add("clip" if bounds else function, signal, *bounds, symbol=f"h{m}_{depth}_")
             net = graph.add("dense", signal, *member[-1], symbol=f"n{m}_" * (self.output == "softmax"))
             outputs.append(graph.add(self.output, net, symbol=f"o{m}_"))
         graph.part = "Result"

@@ -56,6 +56,14 @@ class Region(NamedTuple):
             centres = members @ rows / members.sum(axis=1, keepdims=True)
         return region._replace(centres=centres)
 
+    def widened(self, features: np.ndarray) -> Self:
+        """With centres for those of these rows that lie away from it."""
+        away = np.unique(features[self.distances(features) > NEAR / 2], axis=0)
+        if len(away) < _FEWEST_ROWS_A_CENTRE:
+            return self
+        new = self._evened((self._of(away, np.random.default_rng(0)).middles - self.mean) / self.scale)
+        return self._replace(centres=np.vstack([self.centres, new])[-4 * _MOST_CENTRES :])
+
     def distances(self, features: np.ndarray) -> np.ndarray:
         """To the nearest centre. Above 1 is far."""
         rows = self._evened((features - self.mean) / self.scale)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bptorch.errors import InputError
+from bptorch.errors import InputError, TooLargeError
 from bptorch.model.fitted import Model
 from bptorch.model.graph import Steps
 from bptorch.model.inputs import encode_rows
@@ -15,7 +15,6 @@ from bptorch.search.recipes import backprop
 from bptorch.settings import FitSettings, ModelSettings, StopSettings
 from bptorch.tables.table import counted, listing
 from bptorch.training.assembly import Fitted, assemble
-from bptorch.training.calibration import calibrated
 from bptorch.training.ensemble import Ensemble
 from bptorch.training.polynomials import polynomial
 from bptorch.training.recoding import ENERGY
@@ -37,13 +36,18 @@ def warm_start(
             f"A saved model goes on with solver=bp or solver=lm, not solver={settings.solver.name}."
         )
     new, fitted = len(rows.x) - rows.learnt, list[Fitted]()
-    for number, part in enumerate(_of_one_depth(start.parts), start=1):
+    for number, part in enumerate(_of_one_depth(list(map(_of_one_function, start.parts))), start=1):
         own, members = _recoded(rows, part)
         if not part.networks:
             one = polynomial(own, part.name, False, part.activation == "square", part.members[0])
             fitted.append(one if fitted[0].validation is not None else one._replace(validation=None))
             continue
-        ensemble = Ensemble(own, _settings(own, part, settings, new >= _ROWS_TO_CALIBRATE))
+        try:
+            ensemble = Ensemble(own, _settings(own, part, settings, new >= _ROWS_TO_CALIBRATE))
+        except TooLargeError as error:
+            raise InputError(
+                f"The saved model is too large for solver={settings.solver.name}. Use solver=bp."
+            ) from error
         for index, layers in enumerate(members):
             for mask, layer in zip(ensemble.network.masks, layers, strict=False):
                 mask[index, len(layer.bias) :] = 0
@@ -54,12 +58,30 @@ def warm_start(
 
     record = assemble(fitted, notes=[*notes, *_notes(start, rows, settings)], relative=start.relative)
     model = record.model
-    if new < _ROWS_TO_CALIBRATE or record.validation is None:
-        values = np.full(rows.truth.shape, np.nan) if record.validation is None else record.validation
-        model = calibrated(model, rows, values, settings.model.calibrate, settings.seed)
-        if start.residuals is not None or record.validation is None:
-            model = replace(model, residuals=start.residuals, spread=start.spread)
+    if new < _ROWS_TO_CALIBRATE and start.residuals is not None:
+        model = replace(model, residuals=start.residuals, spread=start.spread)
     return replace(record, model=model, method=f"{record.method}, from a saved model")
+
+
+def _of_one_function(part: Part) -> Part:
+    """An imported network with tanh in every hidden layer, and the same outputs."""
+    if others := set(part.functions) - {"tanh", "sigmoid", "linear"}:
+        raise InputError(f"bptorch trains tanh and sigmoid nodes, and this network has {listing(others)}.")
+    if not part.functions:
+        return part
+    layers = [part.members[0][0]]
+    for function, (weight, bias) in zip(part.functions, part.members[0][1:], strict=True):
+        below = layers.pop()
+        if function == "linear":
+            layers.append(Layer(weight @ below.weight, bias + weight @ below.bias))
+        elif function == "sigmoid":  # which is (1 + tanh(x / 2)) / 2
+            layers += [
+                Layer(below.weight / 2, below.bias / 2),
+                Layer(weight / 2, bias + weight.sum(axis=1) / 2),
+            ]
+        else:
+            layers += [below, Layer(weight, bias)]
+    return replace(part, members=[layers], functions=[])
 
 
 def _of_one_depth(parts: list[Part]) -> Iterator[Part]:
@@ -121,7 +143,7 @@ def _settings(rows: TrainingSet, part: Part, settings: FitSettings, calibrates: 
     if settings.solver.name == "bp":
         penalty = _PENALTY * bool(part.name)
         own = backprop(rows, own, part.name, None, hidden, lasso=penalty, decay=penalty).settings
-        epochs = max(round(_BRIEF * own.stop.max_epochs), 1)
+        epochs = max(min(round(_BRIEF * own.stop.max_epochs), 2 * len(rows.x)), 1)
     if stop.max_epochs != StopSettings.max_epochs or stop.sse is not None or stop.mse is not None:
         return replace(own, stop=replace(own.stop, max_epochs=stop.max_epochs))
     return (
@@ -134,6 +156,8 @@ def _notes(start: Model, rows: TrainingSet, settings: FitSettings) -> Iterator[s
         f"model.{key}" for key in _FIXED if getattr(settings.model, key) != getattr(ModelSettings, key)
     ]:
         yield f"The saved model keeps its networks, so these are not used: {listing(fixed)}."
+    if start.learnt and not rows.learnt:
+        yield "All rows are new to the saved model. Add its earlier rows, or it will forget some of them."
     if not rows.can_validate:
         yield f"With {counted(len(rows.x) - rows.learnt, 'new row')}, none was held out for early stopping."
     cells = rows.dataset.inputs.iloc[rows.dataset.rows("train")]

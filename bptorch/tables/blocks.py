@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,18 @@ from bptorch.tables.spellings import EMPTY, GAP, TEXT
 _SEARCHED = 200  # rows and columns in which names are looked for
 
 
+class Hints(NamedTuple):
+    """What is known of a table before it is read."""
+
+    expected: Collection[str] = ()  # the names that a model, or the training table, will look for
+    inputs: Collection[str] = ()  # the names that the user gave
+    targets: Collection[str] = ()
+    samples: str = "auto"  # or "rows", "columns"
+    encoding: str = "auto"
+    every_row: bool = False  # keeps a row that only may be a summary
+    other_sheet: str | None = None  # is never chosen by default
+
+
 def wide_rows(grid: Grid) -> np.ndarray:
     """The rows at least half as full as the one that a typical cell stands in: not titles or notes."""
     widths = (grid.kinds != EMPTY).sum(axis=1)
@@ -21,7 +34,7 @@ def wide_rows(grid: Grid) -> np.ndarray:
     return widths >= max(typical / 2, min(typical, 2))
 
 
-def main_block(grid: Grid) -> tuple[Grid, list[str]]:
+def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[str]]:
     """The run of adjacent columns that holds the table, and notes on what stands beside it."""
     filled = grid.kinds != EMPTY
     heights = filled[wide_rows(grid)].sum(axis=0)
@@ -29,8 +42,14 @@ def main_block(grid: Grid) -> tuple[Grid, list[str]]:
     runs = [slice(start, end) for start, end in edges.reshape(-1, 2)]
     heights = filled.sum(axis=0)
     main = max(runs, key=lambda run: heights[run].sum())
-    block = grid.part(columns=main)
-    for run in runs:
+    names = set(map(fold, hints.expected or [*hints.inputs, *hints.targets]))
+    holding = [
+        run for run in runs if names and len(runs) > 1 and names <= _names_in(grid.part(columns=run), names)
+    ]
+    # With only the target named, a smaller block may be the outputs beside their inputs.
+    settled = len(holding) == 1 and bool(hints.expected or hints.inputs or holding == [main])
+    block = grid.part(columns=(main := holding[0] if settled else main))
+    for run in [] if settled else runs:
         tall = heights[run].max() >= max(2, heights[main].max() / 2)
         if run != main and tall and (is_value(grid.kinds[:, run]).any() or heights[run].max() > 10):
             first, second = (
@@ -62,8 +81,28 @@ def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
     return matches
 
 
-def runs_across(grid: Grid, expected: Collection[str]) -> bool:
+def _names_in(grid: Grid, names: Collection[str]) -> set[str]:
+    return {fold(grid.text(row, column)) for row, column in np.argwhere(name_matches(grid, names))}
+
+
+def turned(grid: Grid, whole_sheet: bool) -> Grid:
+    """A table that runs across, without the titles around and among its rows."""
+    wide = np.flatnonzero(wide_rows(grid))
+    rows = np.arange(wide[0], wide[-1] + 1)
+    titles = ~np.isin(rows, wide) & ~is_value(grid.kinds[rows]).any(axis=1)
+    if whole_sheet and titles.any():
+        raise InputError(
+            f"{grid.label} has samples in columns, in several blocks, and some may be workings. Give the "
+            f"inputs and targets, as in data.range={grid.part(rows).span()}, and name data.target."
+        )
+    return grid.part(rows[~titles]).turned()
+
+
+def runs_across(grid: Grid, hints: Hints) -> bool:
     """Whether each sample is a column, with any names down the side."""
+    if hints.samples != "auto":
+        return hints.samples == "columns"
+    expected = hints.expected
     matches = name_matches(grid, expected)
     down, along = matches[:, 0].sum(), matches.sum(axis=1).max()
     if max(down, along) > 1:
@@ -85,7 +124,13 @@ def runs_across(grid: Grid, expected: Collection[str]) -> bool:
             return height - len(expected) in (0, 1) and width - len(expected) not in (0, 1)
         return height < 4 or _row_likeness(grid, wide) > 2
     side = [grid.text(row, 0) for row in wide]
-    if len(set(side)) < height:
+    if len(set(side)) < height:  # classes beside wide samples, or careless names
+        unnamed = (kinds[0, 1:] != TEXT).all() and (np.diff(grid.numbers(wide[0])[1:]) < 0).any()
+        if unnamed and width >= max(8, 2 * height) and _row_likeness(grid, wide) > 1:
+            raise InputError(
+                f"The samples of {grid.label} seem to be columns, but the names down the side repeat. "
+                "Add data.samples=columns or data.samples=rows."
+            )
         return False
     if _mixed_down(kinds[:, 1:]):
         return True
@@ -113,9 +158,12 @@ def _is_serial(names: list[str]) -> bool:
 
 
 def _row_likeness(grid: Grid, rows: np.ndarray) -> float:
+    return row_likeness(grid.numbers((rows[:_SEARCHED], slice(1, _SEARCHED))))
+
+
+def row_likeness(values: np.ndarray) -> float:
     """How many times more the sizes of the numbers vary down a column than along a row."""
-    values = np.abs(grid.numbers((rows[:_SEARCHED], slice(1, _SEARCHED))))
-    sizes = np.ma.masked_invalid(np.arcsinh(values))
-    if len(rows) < 2 or sizes.count() == 0:
+    sizes = np.ma.masked_invalid(np.arcsinh(np.abs(values.astype(float))))
+    if len(values) < 2 or sizes.count() == 0:
         return np.inf
     return float(sizes.std(axis=0).mean() / max(sizes.std(axis=1).mean(), 1e-12))

@@ -27,12 +27,26 @@ def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
         if upper + 1 < header or grid.after_blank[header] or _is_detail(grid, upper):
             break
         texts = [grid.text(header, column) for column in np.flatnonzero(lower)]
-        units = sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts) / 2
         fuller = covers and len(names) > len({fold(text) for text in texts}) and grid.delimiter != " "
-        if not (fuller or (units and len(names) >= len(texts))):
+        if not (fuller or (gives_units(grid, header) and len(names) >= len(texts))):
             break
         header = upper
     return header
+
+
+def gives_units(grid: Grid, row: int) -> bool:
+    """A name that is merged down into the row does not count against it."""
+    own = (grid.kinds[row] != EMPTY) & (grid.codes[row] != grid.codes[row - 1])
+    texts = [grid.text(row, column) for column in np.flatnonzero(own)]
+    return sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts) / 2
+
+
+def continues_names(grid: Grid, row: int) -> bool:
+    """Whether a row of words ends the longer names of the row above, and is empty below the others."""
+    own, above = grid.kinds[row] != EMPTY, grid.kinds[row - 1] != EMPTY
+    texts = [grid.text(row, column) for column in np.flatnonzero(own)]
+    brief = all(len(text.split()) < 3 for text in texts)
+    return brief and not (grid.after_blank[row] or gives_units(grid, row)) and above.sum() > own.sum()
 
 
 def _is_detail(grid: Grid, row: int) -> bool:
@@ -53,7 +67,7 @@ def is_numbered_heading(grid: Grid, row: int) -> bool:
     return bool(even[0] and not even[1:].any() and unlike)
 
 
-def given_names(grid: Grid, header: int | None) -> list[str]:
+def given_names(grid: Grid, header: int | None, continued: bool) -> list[str]:
     """Each column's name as the sheet gives it, or "". A gap takes the name just above it."""
     if header is None:
         return [""] * len(grid.columns)
@@ -61,7 +75,9 @@ def given_names(grid: Grid, header: int | None) -> list[str]:
     names = []
     for column in range(len(grid.columns)):
         name = grid.text(header, column)
-        if grouped and not name and (grid.kinds[header + 1 :, column] != EMPTY).any():
+        if continued and grid.text(header + 1, column) != name:
+            name += f" {grid.text(header + 1, column)}"
+        if grouped and not name.strip() and (grid.kinds[header + 1 :, column] != EMPTY).any():
             name = grid.text(header - 1, column)
         names.append(" ".join(unicodedata.normalize("NFC", name).split()))
     return names

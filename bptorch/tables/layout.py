@@ -9,7 +9,7 @@ import numpy as np
 from bptorch.errors import InputError
 from bptorch.tables.blocks import name_matches, wide_rows
 from bptorch.tables.grid import Grid, Position, is_value
-from bptorch.tables.headings import choose_header, is_numbered_heading
+from bptorch.tables.headings import choose_header, continues_names, is_numbered_heading
 from bptorch.tables.spellings import DATE, EMPTY, NUMBER, NUMBER_LIKE, TEXT
 from bptorch.tables.summaries import summary_rows
 
@@ -21,6 +21,7 @@ class Layout:
     header: int | None
     samples: np.ndarray
     summaries: np.ndarray
+    continued: bool  # whether the names run on into the row below the header
 
 
 class _Rows:
@@ -52,7 +53,9 @@ class _Rows:
         if self.values[row] > 0:
             return True
         words = np.flatnonzero(grid.kinds[row] == TEXT)
-        if any((grid.codes[:, c] == grid.codes[row, c]).sum() > 1 for c in words if self.worded[c]):
+        # A category stands in other rows too. In a row of names, a word may be merged into the next.
+        others = np.abs(np.arange(len(self.words)) - row) > (self.words[row] > 1)
+        if any((grid.codes[others, c] == grid.codes[row, c]).any() for c in words if self.worded[c]):
             return True
         texts = [grid.text(row, column) for column in words if self.valued[column]]
         if not texts:
@@ -63,7 +66,7 @@ class _Rows:
 def find_layout(grid: Grid, expected: Collection[str] = (), every_row: bool = False) -> Layout:
     rows = _Rows(grid)
     matches = name_matches(grid, expected).sum(axis=1)
-    if matches.max() > len(expected) / 2:
+    if found := matches.max() > len(expected) / 2:
         named = int(matches.argmax())
         header: int | None = named
         _, end = _main_stretch(rows, named)
@@ -85,7 +88,9 @@ def find_layout(grid: Grid, expected: Collection[str] = (), every_row: bool = Fa
             first += 1
     body = _without_notes(rows, np.arange(first, end), header)
     summary = summary_rows(grid, body, rows.worded, every_row) if len(body) else np.zeros(0, dtype=bool)
-    return Layout(header, body[~summary], body[summary])
+    whole = found and matches.max() >= len(expected)
+    continued = header is not None and not whole and first > header + 1 and continues_names(grid, header + 1)
+    return Layout(header, body[~summary], body[summary], bool(continued))
 
 
 def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
@@ -121,7 +126,11 @@ def _header(rows: _Rows, start: int, end: int) -> int | None:
     if not rows.valued.any():  # only words: the first full row names them
         return start + int(rows.broad[start:end].argmax())
     # Details such as "Exported, 2024-05-01" above the names have a word where the samples have values.
+    # Nor is a lone row of numbers just above the names a sample.
     clean = rows.data & (rows.words == 0) & rows.broad
+    clean[:-1] &= ~(
+        rows.heading[1:] & (rows.values[1:] == 0) & (clean[:-1].cumsum() == 1) & (rows.core.sum() > 2)
+    )
     first = start + int((clean if clean[start:end].any() else rows.data)[start:end].argmax())
     above = [row for row in range(start, first) if rows.broad[row] and rows.words[row] > 0]
     headings = [row for row in above if rows.heading[row] and not _is_mistyped(rows, row, above)]
@@ -151,6 +160,13 @@ def _is_subheading(rows: _Rows, row: int, header: int) -> bool:
     codes = rows.grid.codes
     if ((codes[row] == codes[header]) & (rows.grid.kinds[row] == TEXT) & rows.valued).any():
         return True  # a name merged down over both rows
+    numbering = rows.grid.numbers(slice(row, row + 9))[:, rows.core]
+    if (
+        rows.core.sum() > 3
+        and (numbering[0] == np.arange(rows.core.sum()) + 1).all()
+        and (numbering % 1 > 0).any()
+    ):
+        return True
     if not is_value(rows.grid.kinds[row + 1 : row + 4]).any() or is_value(rows.grid.kinds[row]).any():
         return False
     no_units = {rows.grid.text(row, column) for column in np.flatnonzero(rows.core)} <= {"", "-", "/", "—"}

@@ -3,7 +3,6 @@
 from bptorch.errors import Limit
 
 FILE_SIZE = Limit(2_000, "MB")
-UNPACKED_SIZE = Limit(1_000, "MB when unpacked")
 CELLS = Limit(100_000_000, "cells")
 SHEET_CELLS = Limit(25_000_000, "cells from A1 to its last")
 COLUMNS = Limit(10_000, "columns")

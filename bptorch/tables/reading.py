@@ -1,29 +1,25 @@
 """From a path to a table."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bptorch.errors import InputError, suggestion
+from bptorch.matfile import is_matfile
+from bptorch.tables.arrays import read_arrays
+from bptorch.tables.blocks import Hints
 from bptorch.tables.limits import FILE_SIZE
 from bptorch.tables.table import Table, find_table
 from bptorch.tables.text import read_text
 from bptorch.tables.workbook import is_workbook, read_workbook
 
 
-def read_table(
-    path: str | Path,
-    sheet: str | None = None,
-    cells: str | None = None,
-    expected: Collection[str] = (),
-    other_sheet: str | None = None,
-    every_row: bool = False,
-) -> Table:
-    """The table in a text file or a workbook.
+def read_table(path: str | Path, sheet: str | None = None, cells: str | None = None, **known: Any) -> Table:
+    """The table in a text file, a workbook or a .mat file.
 
-    ``cells`` is a range such as B4:G129. ``expected`` are column names that the caller will look for.
-    ``other_sheet`` is never chosen by default. ``every_row`` keeps a row that only may be a summary.
+    ``cells`` is a range such as B4:G129. ``known`` are ``Hints``.
     """
+    hints = Hints(**known)
     path = Path(path).expanduser()
     try:
         if path.is_dir():
@@ -32,13 +28,19 @@ def read_table(
             nearby = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
             raise InputError(f"There is no file at {path}.{suggestion(path.name, nearby)}")
         FILE_SIZE.check(path.stat().st_size / 1e6, path.name)
+        if is_matfile(path):
+            if cells:
+                raise InputError(
+                    f"{path.name} has arrays, so it has no range {cells}. data.sheet names an array."
+                )
+            return read_arrays(path, sheet, hints)
         if is_workbook(path):
-            grid, notes = read_workbook(path, sheet, expected, other_sheet)
+            grid, notes = read_workbook(path, sheet, hints.expected, hints.other_sheet)
         elif sheet is not None:
             raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
         else:
-            grid, notes = read_text(path)
+            grid, notes = read_text(path, hints)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    table = find_table(grid, cells, expected, every_row)
+    table = find_table(grid, cells, hints)
     return replace(table, notes=table.notes + notes)

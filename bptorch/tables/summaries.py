@@ -34,6 +34,10 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray, only_sure: bo
     subtotals = [code for code in labels if re.match(_SUBTOTAL, texts[code], re.I)]
     analysis = np.isin(codes, [code for code in np.unique(codes) if _RANGE_ANALYSIS.fullmatch(texts[code])])
     summary = ((labelled | analysis) & ~worded[column] & (column == 0)) | np.isin(codes, subtotals)
+    # Whatever they are called, last rows that are labelled where the samples have no word are workings,
+    # if one of them is a known summary.
+    foot = np.minimum.accumulate((words[:, 0] & ~worded[0])[::-1])[::-1]
+    summary |= foot & (np.cumsum(foot & (summary | grid.after_blank[rows])) > 0) & (summary & foot).any()
     if only_sure:
         totals = [code for code in labels if texts[code].lower().startswith("total")]
         return summary | (labelled & ~worded[column]) | (np.isin(codes, totals) & (rows == rows[-1]))

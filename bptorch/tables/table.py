@@ -1,6 +1,6 @@
 """A table with named columns, cut out of a grid."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from bptorch.errors import InputError, suggestion
 from bptorch.names import fold
-from bptorch.tables.blocks import main_block, runs_across, wide_rows
+from bptorch.tables.blocks import Hints, main_block, runs_across, turned
 from bptorch.tables.column import Column, Origin
 from bptorch.tables.grid import Grid, is_value
 from bptorch.tables.headings import given_names
@@ -34,6 +34,7 @@ class Table:
     origin: Origin
     notes: list[str]
     repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
+    outputs: Sequence[str] = ()  # the columns that came from the targets' own file or array
 
     @classmethod
     def of(cls, frame: pd.DataFrame, label: str) -> Self:
@@ -76,28 +77,38 @@ class Table:
         note = f"The columns of {self.origin.label} were taken to be, in order: {listing(names)}."
         return replace(self, columns=columns, notes=[*self.notes, note])
 
+    def without(self, rows: np.ndarray) -> Self:
+        """``rows`` is a mask."""
+        columns = [
+            replace(
+                one,
+                stored=one.stored[~rows],
+                codes=one.codes[~rows],
+                origin=replace(one.origin, rows=one.origin.rows[~rows]),
+            )
+            for one in self.columns
+        ]
+        return replace(self, columns=columns, origin=columns[0].origin)
+
     def cells(self) -> pd.DataFrame:
         """The rows as given, under their numbers."""
         frame = pd.DataFrame({column.name: column.shown() for column in self.columns}, copy=False)
         return frame.set_axis(self.origin.rows)
 
 
-def find_table(
-    grid: Grid, cells: str | None = None, expected: Collection[str] = (), every_row: bool = False
-) -> Table:
-    """The table in a grid, or in a range of it. ``expected`` names help to find the header of a short one."""
+def find_table(grid: Grid, cells: str | None, hints: Hints) -> Table:
+    """The table in a grid, or in a range of it."""
     if not grid.rows.size:
         raise InputError(f"{grid.label} is empty: it has no rows.")
-    grid, notes = (grid.within(cells), []) if cells else main_block(grid)
-    if runs_across(grid, expected):
-        wide = np.flatnonzero(wide_rows(grid))
-        grid = grid.part(slice(wide[0], wide[-1] + 1)).turned()
+    grid, notes = (grid.within(cells), []) if cells else main_block(grid, hints)
+    if runs_across(grid, hints):
+        grid = turned(grid, not cells)
         notes.append("Each column was read as one sample, since the table runs across the sheet.")
     COLUMNS.check((grid.kinds != EMPTY).any(axis=0).sum(), grid.label)
-    layout = find_layout(grid, expected, every_row)
+    layout = find_layout(grid, hints.expected, hints.every_row)
     if not len(layout.samples):
         raise InputError(f"{grid.label} has no rows of data below its column names.")
-    given = given_names(grid, layout.header)
+    given = given_names(grid, layout.header, layout.continued)
     kept, beside = _kept_columns(grid, layout, given)
     names = distinct_names([given[column] or f"column {place}" for place, column in enumerate(kept, 1)])
     samples = layout.samples
@@ -185,7 +196,7 @@ def _layout_notes(grid: Grid, layout: Layout) -> list[str]:
     if layout.header is None:
         notes.append("There are no column names, so the columns are numbered from 1.")
     else:
-        other[layout.header] = False
+        other[layout.header : layout.header + 1 + layout.continued] = False
     for reason, rows in (("titles, units or notes", np.flatnonzero(other)), ("summaries", layout.summaries)):
         if len(rows):
             noun = "column" if grid.transposed else "row"

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.tables.blocks import runs_across
+from bptorch.tables.blocks import Hints, runs_across
 from bptorch.tables.grid import Grid, GridBuilder
 from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import Spellings
@@ -32,30 +32,40 @@ _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across th
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
-def read_text(path: Path) -> tuple[Grid, list[str]]:
+def read_text(path: Path, hints: Hints) -> tuple[Grid, list[str]]:
     """The cells, and notes. The file's head is kept as text; after it, pandas reads plain numbers as such."""
     with path.open("rb") as file:
         start = file.read(_ENCODING_BYTES)
-    encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InputError(f"{path.name} is not a table. Save it as csv, tsv, txt, xlsx, xls or ods.")
+    encoding: str | None = hints.encoding
+    if encoding == "auto":
+        encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None or (path.suffix.lower() == ".mat" and b"# name:" in start):
+        raise InputError(
+            f"{path.name} is not a table. Save it as csv, tsv, txt, xlsx, xls, ods, or a .mat file with -v7."
+        )
     encoding = encoding.replace("ascii", "utf-8")  # the rest of the file may have other letters
     try:
         with path.open(encoding=encoding) as stream:
             batches = _batches(stream)
             head = next(batches, [])
+            if _is_lined_up(head):
+                head, batches = _untabbed(head), map(_untabbed, batches)
             builder = GridBuilder(path.name, _delimiter(head))
             rows = _split(head, builder)
-            _check_width(rows, builder)
+            if _has_row_names(rows, head):
+                rows[0].insert(0, "")
+            _check_width(rows, builder, hints)
             builder.add_rows(rows)
             style = None
             for lines in batches:
                 style = style or _number_style(rows[len(rows) // 2 :])
                 _add_bulk(lines, builder, *style)
     except UnicodeError as error:
-        raise InputError(f"{path.name} is not {encoding} text throughout. Save it as CSV UTF-8.") from error
-    note = f"{path.name} was read as {encoding} text. If its names look wrong, save it as CSV UTF-8."
-    return builder.grid(), [] if encoding.lower().startswith("utf") else [note]
+        raise InputError(
+            f"{path.name} is not {encoding} text throughout. Set data.encoding, or save it as CSV UTF-8."
+        ) from error
+    note = f"{path.name} was read as {encoding} text. If its names look wrong, set data.encoding."
+    return builder.grid(), [] if encoding.lower().startswith("utf") or hints.encoding != "auto" else [note]
 
 
 def _batches(stream: TextIO) -> Iterator[list[str]]:
@@ -71,6 +81,37 @@ def _batches(stream: TextIO) -> Iterator[list[str]]:
                     break
         yield lines
         lines = stream.readlines(_BATCH_CHARACTERS)
+
+
+def _is_lined_up(lines: list[str]) -> bool:
+    """Whether doubled tabs only line the columns up: most rows have as many cells, in places that vary."""
+    rows = [line.rstrip().split("\t") for line in lines[:500] if "\t" in line.rstrip()]
+    places = [tuple(i for i, cell in enumerate(row) if cell.strip()) for row in rows]
+    if len(rows) < 3 or sum(len(own) == len(places[0]) for own in places) < 0.9 * len(rows):
+        return False
+    varies = any(own != places[0] and len(own) == len(places[0]) for own in places[1:])
+    gaps = np.diff(places[0])
+    return (varies and (gaps.max(initial=0) > 1 or len(set(map(len, rows))) > 1)) or gaps.min(
+        initial=9
+    ) > 1 < len(gaps)
+
+
+def _untabbed(lines: list[str]) -> list[str]:
+    """With spaces between quoted cells, so that a row which lacks one is refused."""
+    rows = ([cell.strip().strip('"').replace('"', '""') for cell in line.split("\t")] for line in lines)
+    return [" ".join(f'"{cell}"' for cell in row if cell) + "\n" for row in rows]
+
+
+def _has_row_names(rows: list[list[str]], lines: list[str]) -> bool:
+    """R writes no name above them, so its first row is one cell short."""
+    body = [row for row in rows[1:] if row]
+    names = [row[0] for row in body]
+    marked = len(lines) > 2 and (lines[1].startswith('"') or names == [str(k + 1) for k in range(len(names))])
+    return (
+        marked
+        and len(set(names)) == len(names)
+        and all(len(row) == len(rows[0]) + 1 and row[-1] for row in body)
+    )
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -127,13 +168,13 @@ def _spaced(lines: list[str]) -> list[str]:
     return [line.replace("\t", " ") + "\n" for line in lines]
 
 
-def _check_width(head: list[list[str]], builder: GridBuilder) -> None:
+def _check_width(head: list[list[str]], builder: GridBuilder, hints: Hints) -> None:
     """Refuse too many columns before the rest of the file is read, unless they are samples."""
     width = max((len(row) - row.count("") for row in head), default=0)
     if width > COLUMNS.most:
         first = GridBuilder(builder.label, builder.delimiter)
         first.add_rows(head)
-        if not runs_across(first.grid(), ()):
+        if not runs_across(first.grid(), hints._replace(expected=())):
             COLUMNS.check(width, builder.label)
 
 

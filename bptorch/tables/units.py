@@ -37,9 +37,7 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         middle = np.nanmedian(values) * factor
         return float(max(low - middle, middle - high, 0) / max(abs(middle), abs(low), abs(high), 1e-300))
 
-    heading = _IN_HEADING.fullmatch(name := unicodedata.normalize("NFKC", column.name))
-    named = heading[1] or heading[2] if heading else ""
-    expected = unit or (named if _KNOWN.fullmatch(_plain(named)) else "")  # brackets may hold other things
+    name, expected = unicodedata.normalize("NFKC", column.name), unit or named_unit(column.name)
     if given == "%" and not unit and (not expected or "%" in name):  # 20% was typed as 20, or as 0.2
         hundreds = misfit(100) < misfit(1) if misfit(100) != misfit(1) else high > 1
         return values * 100 if hundreds else values
@@ -54,6 +52,13 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         int((column.kinds == NUMBER).argmax()),
         f"{problem}, but training had this column in {expected}. {advice}",
     )
+
+
+def named_unit(name: str) -> str:
+    """The unit in a name such as "time (h)", or nothing. Brackets may hold other things."""
+    heading = _IN_HEADING.fullmatch(unicodedata.normalize("NFKC", name))
+    named = heading[1] or heading[2] if heading else ""
+    return named if _KNOWN.fullmatch(_plain(named)) else ""
 
 
 def _plain(unit: str) -> str:

@@ -1,5 +1,6 @@
 """The cells of one sheet of an xlsx, xls or ods file."""
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -15,7 +16,7 @@ from bptorch.errors import InputError, suggestion
 from bptorch.names import fold
 from bptorch.tables.archive import check_archive, check_sheet
 from bptorch.tables.grid import Grid, GridBuilder, is_value
-from bptorch.tables.spellings import EMPTY
+from bptorch.tables.spellings import EMPTY, TEXT
 
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _BATCH_CELLS = 200_000
@@ -114,7 +115,17 @@ def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> tuple[Grid
     rows = _unmerged_rows(sheet, merged, sheet.start[1])
     while batch := list(islice(rows, 1 + _BATCH_CELLS // sheet.width)):
         builder.add_rows(batch)
-    return builder.grid(sheet.start[1] + 1), notes
+    grid = builder.grid(sheet.start[1] + 1)
+    if (
+        sheet.width == 1
+        and (grid.kinds == TEXT).all()
+        and all(re.search("[,;]", text) for text in grid.spellings.texts[1:20])
+    ):
+        raise InputError(
+            f"Each row of {label} is one cell, with commas or semicolons in it. Give the CSV file that it "
+            "came from, or split it with Excel's Text to Columns."
+        )
+    return grid, notes
 
 
 def _unmerged_rows(sheet: CalamineSheet, merged: list[Any], left: int) -> Iterator[list[Any]]:

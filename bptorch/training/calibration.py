@@ -29,7 +29,10 @@ def calibrated(model: Model, rows: TrainingSet, validation: np.ndarray, adaptive
         features = encode_rows([item.features for item in model.inputs], rows.numbers[used])
         errors = errors[used]
         _, firsts, groups = np.unique(rows.groups[used], return_index=True, return_inverse=True)
-        region, distances = Region.fit(features, groups, seed)
+        region = model.region  # that of a saved model which goes on
+        region, distances = (
+            (region, region.distances(features)) if region else Region.fit(features, groups, seed)
+        )
         model = replace(model, region=region)
         if model.task == "regression":
             errors /= sparseness(distances)

@@ -115,7 +115,8 @@ class TableData(LightningDataModule):
         source = self.settings.path if self.frame is None else self.frame
         if source is None:
             return model.columns(self.dataset.inputs)
-        return read_inputs(model, source, self.settings.sheet, self.settings.range)[1]
+        own = self.settings
+        return read_inputs(model, source, own.sheet, own.range, samples=own.samples, encoding=own.encoding)[1]
 
     def train_dataloader(self) -> _Loader:
         return _Loader(Rows(self))

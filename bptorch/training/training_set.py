@@ -57,6 +57,19 @@ def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
     return Layer(weight * size[:, None], bias * size)
 
 
+def _summarised(coding: Model, start: Model | None, numbers: np.ndarray, cells: pd.DataFrame) -> Model:
+    """With where the rows lie, and which they are. Those that a ``start`` has learnt still count."""
+    inputs = coding.inputs
+    learnt = start.learnt if start else Learnt.empty(inputs)  # unknown rows must not pass for new ones
+    coding = replace(coding, learnt=learnt and learnt.with_rows(inputs, cells))
+    if start and start.region:
+        features = encode_rows([item.features for item in inputs], numbers[:: 1 + len(numbers) // 5_000])
+        coding = replace(coding, region=start.region.widened(features))
+    if start and start.limits:
+        return replace(coding, limits=start.limits.widened(start.inputs, inputs, numbers))
+    return replace(coding, limits=Limits.fit(inputs, numbers))
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     dataset: Dataset
@@ -89,6 +102,12 @@ class TrainingSet:
         classes, trend = None, None
         if task == "classification":
             scaling = start.targets if start else Targets.of_classes(targets.iloc[:, 0], output)
+            if dataset.joint and not start:
+                joint = {
+                    name: {one: own[one] for one in scaling.classes or []}
+                    for name, own in dataset.joint.items()
+                }
+                scaling = replace(scaling, joint=joint)
             truth = rest = scaling.values(targets)
             classes = truth.argmax(axis=1)
         else:
@@ -109,14 +128,9 @@ class TrainingSet:
             Model.plain(coded, scaling, [], settings.model.activation, output), trend=trend, window=window
         )
         if window is None:
-            limits = Limits.fit(coded, numbers if weights.all() else numbers[weights > 0])
-            known = not start or start.learnt  # or else its earlier rows would pass for new ones
-            learnt = (
-                Learnt.of(coded, dataset.inputs.iloc[rows], start.learnt if start else None)
-                if known
-                else None
+            coding = _summarised(
+                coding, start, numbers if weights.all() else numbers[weights > 0], dataset.inputs.iloc[rows]
             )
-            coding = replace(coding, limits=limits, learnt=learnt)
         # Rows that the start has learnt lie in a fold of their own, which no member validates on.
         new, folds = np.isin(rows, dataset.new_rows), np.zeros(len(rows), np.int64)
         if new.any():

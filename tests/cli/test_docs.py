@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.io import savemat
 
 from bptorch import load
 from bptorch.cli.config import TrainConfig
@@ -27,12 +28,16 @@ BRIEF = ["stop.max_epochs=3", "report.page=false", "report.rivals=false"]
 
 
 @pytest.fixture
-def tables(here):
+def tables(here, make_network):
     """The files that the manual speaks of."""
     names = ["a", "b", "c", "d", "e", "operator", "f", "产率(%)", "sales", "yield", "strength"]
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(names))), columns=names)
     frame.to_csv("sales.csv", index=False)
     frame.to_excel("new.xlsx", index=False)
+    savemat("data.mat", {"x": make_network.x, "t": make_network.x[:1] ** 2})
+    net = make_network("tansig", "purelin", scaled=False)[0]
+    net["LW"][1, 0], net["b"][1, 0] = net["LW"][1, 0][:1], net["b"][1, 0][:1]
+    savemat("net.mat", {"net": net})
     for name in ("concrete", "runs", "数据"):
         shutil.copy("new.xlsx", f"{name}.xlsx")
 

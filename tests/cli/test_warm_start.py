@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bptorch import BPClassifier, BPRegressor, load
+from bptorch.model.limits import unit_rows
 
 STORED = Path(__file__).parents[1] / "stored" / "version_1"
 PLAIN = ["model.hidden=[6]", "report.rivals=false"]
@@ -25,7 +26,7 @@ def test_rows_that_any_earlier_run_learnt_are_never_scored(train, wavy, fraction
             for parts in zip(*(wavy(60, seed) for seed in range(generation + 1)), strict=True)
         )
         table = x.assign(y=y.y.to_numpy()).sample(frac=1, random_state=generation)[["c", "y", "b", "a"]]
-        table.round(12).to_csv("table.csv", index=False)
+        table.to_csv("table.csv", index=False, float_format=f"%.{(12, 4, 7)[generation]}f")
         metrics = train(
             f"run{generation}",
             *PLAIN,
@@ -35,6 +36,7 @@ def test_rows_that_any_earlier_run_learnt_are_never_scored(train, wavy, fraction
             *start,
         )
         split, start = splits(f"run{generation}"), [f"solver.start=run{generation}"]
+        split.index = table.a  # as it was before rounding
         scored = set(split.index[split != "train"])
         assert len(scored) == metrics["test"]["rows"] >= 18 and not scored & learnt
         assert metrics["validation"]["rows"] <= len(table) - len(learnt)
@@ -59,7 +61,7 @@ def test_a_model_that_does_not_record_its_rows_gets_no_test_rows(train):
     model.save("old.safetensors")
     for out, start in (("second", "old.safetensors"), ("third", "second")):
         metrics = train(out, f"solver.start={start}")
-        assert metrics["test"] is None and any("does not record" in note for note in metrics["notes"])
+        assert metrics["test"] is None and any("none is held out" in note for note in metrics["notes"])
 
 
 @pytest.mark.parametrize(
@@ -97,6 +99,17 @@ def test_warm_start_begins_at_the_model_and_follows_new_rows(wavy, options):
     assert estimator.model_.hidden == sizes
     assert np.std(estimator.predict(fresh) - truth.y) < np.std(before - truth.y)
     assert np.mean(estimator.predict(fresh) - truth.y) == pytest.approx(1, abs=0.1)
+
+
+def test_the_region_holds_the_earlier_rows_and_the_new_ones(wavy):
+    x, y = wavy(100)
+    estimator = BPRegressor(hidden=[4], warm_start=True).fit(x, y.y)
+    model, both = estimator.fit(new := x[:12] / 5 + 1.5, y.y[:12]).model_, pd.concat([x, new]).to_numpy()
+    assert (model.distances(both) < 1).all() and model.limits.excess(
+        unit_rows(model.inputs, both)
+    ).max() < 1e-9
+    assert model.limits.excess(unit_rows(model.inputs, np.array([[1.6, -0.9, 0]]))).max() > 0
+    assert load(model.to_bytes()).learnt is None
 
 
 def test_a_classifier_keeps_its_classes(wavy):

@@ -98,6 +98,10 @@ def test_the_keyboard_moves_a_slider_a_list_and_the_rest_of_the_mixture(opened, 
     assert sum(typed[:3]) == pytest.approx(100, abs=1e-3) and typed[3] == 29
     assert answer(page) == pytest.approx(model.predict([[*typed[:3], kiln, 29]])[0], rel=1e-4)
     assert answer(page) > 1.5 * before[0] and page.locator(".line").nth(1).get_attribute("d") != before[1]
+    for name, value in (("sand", "50"), ("clay", "30"), ("lime", "20")):
+        page.get_by_label(f"{name}, typed").fill(value)
+        page.keyboard.press("Enter")
+    assert [box.input_value() for box in page.locator(".ends input").all()[:3]] == ["50", "30", "20"]
     page.get_by_label("day, typed").fill("99")
     page.keyboard.press("Enter")
     expect(page.locator("#warning")).to_have_text("Outside the training range: day.")

@@ -7,6 +7,7 @@ import pytest
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
 from bptorch.loading import load_dataset
+from bptorch.matfile import UNPACKED_SIZE
 from bptorch.tables import limits
 from bptorch.tables.reading import read_table
 
@@ -48,7 +49,7 @@ def test_a_far_cell_with_only_a_format_does_not_count(workbook):
 
 
 def test_unpacked_size(workbook, monkeypatch):
-    monkeypatch.setattr("bptorch.tables.archive.UNPACKED_SIZE", limits.UNPACKED_SIZE._replace(most=1))
+    monkeypatch.setattr("bptorch.tables.archive.UNPACKED_SIZE", UNPACKED_SIZE._replace(most=1))
     path = rewrite(workbook(Data=ROWS), "xl/styles.xml", lambda xml: xml + b" " * 3_000_000)
     with pytest.raises(InputError, match="3 MB when unpacked; the limit is 1"):
         read_table(path)

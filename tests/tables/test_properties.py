@@ -58,7 +58,7 @@ def test_the_table_finder(rows, delimiter, cells, expected):
     builder = GridBuilder("sheet", delimiter)
     builder.add_rows(rows)
     with suppress(InputError):
-        table = find_table(builder.grid(), cells, expected)
+        table = find_table(builder.grid(), cells, Hints(expected))
         assert table.cells().shape == (len(table), len(set(table.names)))
         assert len(table) > 0
 

@@ -105,18 +105,26 @@ def _any_point(model: Model, posed: Any, conditions: list[Condition], extrapolat
             inside = (problem.low <= point).all() and (point <= problem.high).all()
             if inside and not problem.violation(problem.terms(point[None]))[0]:
                 continue
-            nearest = f" The nearest that can be reached is {one.subject} = {value(point):.5g}."
+            used = np.flatnonzero(one.sums[0])
+            dated = (
+                len(used) == 1
+                and used[0] < len(model.inputs)
+                and getattr(model.inputs[used[0]], "date", False)
+            )
+            reached = (
+                _cells(model.inputs[used[0]], np.array([value(point)]))[0] if dated else f"{value(point):.5g}"
+            )
+            nearest = f" The nearest that can be reached is {one.subject} = {reached}."
         others = list(dict.fromkeys(other.text for other in conditions[:count] if other.text != one.text))
+        advice = (
+            " Give an input wider bounds in where." if extrapolate else " extrapolate=true searches further."
+        )
         raise InputError(
             f"The condition {one.text} cannot be met"
             + (f" together with {listing(others)}" if others else "")
             + (" within the inputs' ranges." if extrapolate else ", where the training rows lie.")
             + nearest
-            + (
-                " Give an input wider bounds in where."
-                if extrapolate
-                else " extrapolate=true searches further."
-            )
+            + advice * (not posed(None, conditions[: count + 1], extrapolate=True).empty)
         )
     return point
 
@@ -127,7 +135,8 @@ def _cells(item: Input, values: np.ndarray) -> Any:
     if isinstance(item, UnusedInput) and item.unit is None:  # it was text, which the model did not keep
         return values * np.nan
     if item.date:
-        return DAY_ZERO + np.round(values * 86_400).astype("timedelta64[s]")
+        moments = pd.DatetimeIndex(DAY_ZERO + np.round(values * 86_400).astype("timedelta64[s]"))
+        return moments if (values % 1).any() else moments.date
     return values.astype(np.int64) if item.whole and (values == values.round()).all() else values
 
 
@@ -169,7 +178,7 @@ def _scope(model: Model, problem: Problem, extrapolate: bool) -> list[str]:
         lines.append("Each input stayed in its training range, unless a condition gave it other bounds.")
     elif model.limits or model.region:
         lines.append("The search stayed where the training rows lie. extrapolate=true lets it leave.")
-    if (counts := np.flatnonzero(problem.whole & (problem.low < problem.high))).size:
+    if (counts := np.flatnonzero(problem.whole)).size:
         lines.append(
             f"Kept to whole numbers: {listing(model.input_names[i] for i in counts)}. whole=[] frees them."
         )

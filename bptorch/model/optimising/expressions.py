@@ -156,7 +156,9 @@ class Parser:
             return Condition("", self._unit(position)[None], categories=allowed)
         own, name = self._unit(self.inputs + chosen[0]), labels[chosen[0]]
         if sign in ("!=", "≠"):
-            return Condition("", own[None], high=1 / len(labels) - _STRICT, subject=f"P({name})")
+            if len(labels) > 2:
+                self._fail(f"Name the class that you want, or give a bound such as P({name})<=0.1")
+            return Condition("", own[None], high=0.5 - _STRICT, subject=f"P({name})")
         leads = [own - self._unit(self.inputs + other) for other in range(len(labels)) if other != chosen[0]]
         return Condition("", np.array([own, *leads]), low=_STRICT, subject=f"P({name})")
 

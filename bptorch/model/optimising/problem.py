@@ -105,7 +105,7 @@ class Problem:
             else:
                 own = np.sort((np.array([one.low, one.high]) - one.sums[0, -1]) / one.sums[0, i])
                 low[i], high[i] = max(low[i], own[0]), min(high[i], own[1])
-        self.whole &= np.ceil(low) <= np.floor(high)
+        self.whole &= (np.ceil(low) <= np.floor(high)) & (low < high)
         low, high = np.where(self.whole, np.ceil(low), low), np.where(self.whole, np.floor(high), high)
         if extrapolate:  # the training range stands in for a bound that is not given
             self.least = np.where(np.isfinite(low), low, np.minimum(self.origin, high))

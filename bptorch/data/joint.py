@@ -1,0 +1,126 @@
+"""Several columns that are one class: one-hot columns, or yes/no targets that can hold together."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.choosing import Choice
+from bptorch.data.settings import DataSettings
+from bptorch.data.sources import Sources
+from bptorch.names import category_key
+from bptorch.tables.column import Column
+from bptorch.tables.table import Table, distinct_names, listing
+
+Joint = dict[str, dict[str, str]]  # for each of the targets, its own label in each joint class
+_FEWEST_ROWS = 8  # with fewer, as in XOR, columns may look one-hot by chance
+
+
+def joined_targets(
+    sources: Sources, choice: Choice, settings: DataSettings, numbered: bool
+) -> tuple[Sources, Choice, Joint]:
+    """With such a class as a further column, and the target. ``numbered`` ignores the columns' names."""
+    table, names, joint = sources.main, [one.name for one in choice.targets], Joint()
+    if not settings.guess or settings.lags is not None:
+        return sources, choice, joint
+    if len(names) == 1 and (run := _one_hot_run(table, choice)):
+        choice = replace(choice, inputs=[one for one in choice.inputs if one.name not in run])
+        if settings.target is not None or settings.task == "regression":
+            others = listing(one for one in run if one != names[0])
+            note = f"Left out, as they give the one-hot '{names[0]}' away: {others}."
+            return _noted(sources, note), choice, joint
+        names = run
+    columns = list(map(table.column, names))
+    if len(names) == 1 or settings.task == "regression":
+        return sources, choice, joint
+    if levels := _one_hot_levels(columns):
+        numbered |= not all(one.named for one in columns)
+        classes = np.array([*(range(1, len(names) + 1) if numbered else names), None], object)
+        labels = [classes[_hot_places(one, names, levels)] for one in sources.tables]
+        name, note = (
+            "class",
+            f"Read the one-hot columns {listing(names)} as one class. data.task=regression keeps them apart.",
+        )
+    elif settings.task == "classification" or all(one.kind() == "text" for one in columns):
+        words = [
+            pd.DataFrame({name: one.column(name).words() for name in names}).map(category_key, "ignore")
+            for one in sources.tables
+        ]
+        labels = [_combinations(frame) for frame in words]
+        joint = {
+            name: dict(zip(labels[0][known := pd.notna(labels[0])], own[known], strict=True))
+            for name, own in words[0].items()
+        }
+        name, note = " & ".join(names), f"Each combination of {listing(names)} is one class."
+    else:
+        return sources, choice, joint
+    name = distinct_names([*table.names, name])[-1]
+    tables = [
+        replace(
+            one,
+            columns=[
+                *one.columns,
+                Column.of(pd.Series(own, one.origin.rows, object, name), one.origin.label),
+            ],
+        )
+        for one, own in zip(sources.tables, labels, strict=True)
+    ]
+    return (
+        _noted(replace(sources, tables=tables), note),
+        replace(choice, targets=[tables[0].columns[-1]]),
+        joint,
+    )
+
+
+def _noted(sources: Sources, note: str) -> Sources:
+    return replace(
+        sources, tables=[replace(sources.main, notes=[*sources.main.notes, note]), *sources.tables[1:]]
+    )
+
+
+def _one_hot_levels(columns: list[Column]) -> list[float]:
+    """The low and the high value, such as 0 and 1 or 0.1 and 0.9, if each row has just one that is high."""
+    values = np.column_stack([one.rough_numbers() for one in columns])
+    values = values[~np.isnan(values).all(axis=1)]
+    levels = np.unique(values).tolist()
+    return levels if len(levels) == 2 and ((values == levels[1]).sum(axis=1) == 1).all() else []
+
+
+def _one_hot_run(table: Table, choice: Choice) -> list[str]:
+    """The target with its neighbours among the default inputs, if together they are one-hot."""
+    free = {one.name for one in choice.targets + choice.inputs * (not choice.inputs_named)}
+    at, numbers = table.names.index(choice.targets[0].name), choice.targets[0].rough_numbers()
+    known = ~np.isnan(numbers)
+    if len(levels := np.unique(numbers[known])) != 2 or known.sum() < _FEWEST_ROWS:
+        return []
+    run, count = [at], (numbers[known] == levels[1]) * 1
+    for side in (range(at - 1, -1, -1), range(at + 1, len(table.columns))):
+        for place in side:
+            own = table.columns[place].rough_numbers()[known]
+            if (
+                count.all()
+                or table.names[place] not in free
+                or not np.isin(own, levels).all()
+                or (count + (own == levels[1]) > 1).any()
+            ):
+                break
+            run, count = [*run, place], count + (own == levels[1])
+    return [table.names[place] for place in sorted(run)] if count.all() else []
+
+
+def _hot_places(table: Table, names: list[str], levels: list[float]) -> np.ndarray:
+    """-1 for a row with no values."""
+    values = np.column_stack([table.column(name).numbers() for name in names])
+    hot, empty = values == levels[1], np.isnan(values).all(axis=1)
+    if (wrong := ~empty & (hot.sum(axis=1) != 1)).any():
+        raise table.column(names[0]).fault(
+            int(wrong.argmax()), "begins one-hot columns that do not mark one class."
+        )
+    return np.where(empty, -1, hot.argmax(axis=1))
+
+
+def _combinations(words: pd.DataFrame) -> np.ndarray:
+    texts = [
+        ", ".join(f"{name}={word}" for name, word in zip(words, row, strict=True)) for row in words.to_numpy()
+    ]
+    return np.where(words.notna().all(axis=1), np.array(texts, object), None)  # type: ignore[call-overload]

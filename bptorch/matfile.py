@@ -1,0 +1,155 @@
+"""The variables of a MATLAB file, through SciPy or, for version 7.3, h5py. Nothing in a file is run."""
+
+import math
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bptorch.errors import InputError, Limit
+
+UNPACKED_SIZE = Limit(1_000, "MB when unpacked")
+_NUMBERS, _ITEMS = Limit(125_000_000, "numbers"), Limit(1_000_000, "variables, cells and fields")
+_MATRIX, _PACKED, _PLAIN = 14, 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the kinds of element
+_SPARSE, _OPAQUE = 5, 17  # classes of array
+_NUMERIC = (
+    "double",
+    "single",
+    "logical",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+
+
+class Unreadable(NamedTuple):
+    """An object that only MATLAB can open."""
+
+    kind: str
+
+
+class Network(NamedTuple):
+    fields: Any
+
+
+def is_matfile(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(19) in (b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")
+
+
+def variables(path: Path) -> dict[str, Any]:
+    """Matrices, columns of text, networks and other objects, under names such as ``d.x`` or ``nets{2}``."""
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            header = file.read(128)
+            if header.startswith(b"MATLAB 7.3"):
+                return _version_73(path)
+            _check_elements(file, "<" if header[126:] == b"IM" else ">", path.name)
+            from scipy.io import loadmat  # slow to import
+
+            found = loadmat(file, struct_as_record=False)
+        return dict(
+            pair for name, value in found.items() if name[:2] != "__" for pair in _within(name, value)
+        )
+    except InputError:
+        raise
+    except Exception as error:  # the libraries raise nearly every kind for a damaged file
+        raise InputError(
+            f"Cannot open {path.name}: it is damaged or cut short. Save it again with -v7."
+        ) from error
+
+
+def _check_elements(file: Any, order: str, label: str) -> None:
+    """SciPy trusts the sizes that a file states, so they are checked against its bytes first."""
+    size = items = 0
+
+    def walk(data: memoryview) -> None:
+        nonlocal items
+        while len(data):
+            kind, length = struct.unpack_from(f"{order}II", data)
+            kind, length = (kind & 0xFFFF, 0) if kind >> 16 else (kind, length)  # its data lie in its tag
+            if length + 8 > len(data) or kind not in (*_PLAIN, _MATRIX):
+                raise ValueError("not an element")
+            if kind == _MATRIX and length:
+                _ITEMS.check(items := items + 1, label)
+                flags, _, _, count = struct.unpack_from(f"{order}4I", data, 16)
+                shape = (
+                    ()
+                    if flags & 0xFF in (_SPARSE, _OPAQUE)
+                    else struct.unpack_from(f"{order}{count // 4}I", data, 32)
+                )
+                if math.prod(shape) > length + 10_000:
+                    raise ValueError("more values than bytes")
+                walk(data[8 : 8 + length])
+            data = data[8 + -(-length // 8) * 8 :]
+
+    while tag := file.read(8):
+        kind, length = struct.unpack(f"{order}II", tag)
+        UNPACKED_SIZE.check((size + length) / 1e6, label)
+        data = tag + file.read(length)
+        if kind == _PACKED:
+            stated = 8 + struct.unpack(f"{order}II", zlib.decompressobj().decompress(data[8:], 8))[1]
+            UNPACKED_SIZE.check((size + stated) / 1e6, label, "Save just the variables that you need.")
+            data = (stream := zlib.decompressobj()).decompress(data[8:], stated + 8)
+            if not stream.eof:
+                raise ValueError("more or fewer bytes than it states")
+        size += len(data)
+        walk(memoryview(data))
+
+
+def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if hasattr(value, "_fieldnames"):
+        if {"IW", "LW", "layers"} <= set(value._fieldnames):
+            yield name, Network(value)
+            return
+        for field in value._fieldnames:
+            yield from _within(f"{name}.{field}", getattr(value, field))
+    elif hasattr(value, "toarray"):  # as ind2vec gives
+        if math.prod(value.shape) <= _NUMBERS.most:
+            yield name, value.toarray()
+    elif value is None or not value.size:
+        return
+    elif type(value).__name__ == "MatlabOpaque":
+        own, _, kind = (bytes(part).decode("latin-1") for part in value.flat[0].item()[:3])
+        yield own or name, Unreadable(kind)
+    elif value.dtype.kind in "fiub":
+        yield name, value
+    elif value.dtype.kind == "U":
+        yield name, value.reshape(-1, 1).astype(object)
+    elif value.dtype == object:
+        yield from _within_cells(name, value)
+
+
+def _within_cells(name: str, cells: np.ndarray) -> Iterator[tuple[str, Any]]:
+    """A row of texts is a column of labels, and a row of columns is a series."""
+    items = list(cells.ravel("F"))
+    plain = len(items) == max(cells.shape) > 1 and all(type(item) is np.ndarray for item in items)
+    if plain and all(item.dtype.kind == "U" and item.size <= 1 for item in items):
+        yield name, np.array([["".join(item)] for item in items], object)
+    elif plain and all(item.dtype.kind in "fiub" and item.shape == (len(items[0]), 1) for item in items):
+        yield name, np.hstack(items)
+    else:
+        for number, item in enumerate(items, start=1):
+            yield from _within(name if len(items) == 1 else f"{name}{{{number}}}", item)
+
+
+def _version_73(path: Path) -> dict[str, Any]:
+    """Links and arrays that point to other files are not followed."""
+    import h5py  # slow to import
+
+    found: dict[str, Any] = {}
+
+    def note(place: str, item: Any) -> None:
+        name, kind = place.replace("/", "."), bytes(item.attrs.get("MATLAB_class", b"")).decode("latin-1")
+        if name.startswith("#") or kind in ("", "struct", "cell", "char") or "MATLAB_empty" in item.attrs:
+            return
+        stored = isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual)
+        found[name] = item if stored and kind in _NUMERIC and item.dtype.kind in "fiu" else Unreadable(kind)
+
+    with h5py.File(path, "r", locking=False) as file:
+        file.visititems(note)
+        arrays = {name: item for name, item in found.items() if not isinstance(item, Unreadable)}
+        UNPACKED_SIZE.check(sum(item.nbytes for item in arrays.values()) / 1e6, path.name)
+        return found | {name: item[()].T for name, item in arrays.items()}

@@ -1,0 +1,127 @@
+"""A table from the arrays of a MATLAB file, side by side. x's columns are x(1), x(2) and so on."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError, suggestion
+from bptorch.matfile import Unreadable, variables
+from bptorch.tables.blocks import Hints, row_likeness
+from bptorch.tables.limits import CELLS, COLUMNS
+from bptorch.tables.table import Table, listing
+
+_INPUTS = (r"x|p|in|.*inputs?|features",)
+_TARGETS = (r"t|.*targets?|labels?", r"y|out|.*outputs?")  # beside a t, y is what a network once gave
+
+
+def listed(text: str | None) -> list[str]:
+    """The items of a setting such as [a,b]."""
+    return [
+        item.strip() for item in re.sub(r"\A\[|\]\Z", "", (text or "").strip()).split(",") if item.strip()
+    ]
+
+
+def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
+    found = variables(path)
+    arrays = {
+        name: one
+        for name, one in found.items()
+        if isinstance(one, np.ndarray) and one.ndim == 2 and one.size > 1
+    }
+    closed = {name: one.kind for name, one in found.items() if isinstance(one, Unreadable)}
+    for name in [*listed(sheet), *hints.inputs, *hints.targets, *([] if arrays else closed)]:
+        if name in closed:
+            raise InputError(
+                f"'{name}' in {path.name} is a MATLAB {closed[name]}, which only MATLAB can open. "
+                f"Save a table with writetable({name}, 'data.xlsx'), or plain arrays with "
+                "save('data.mat', 'x', 't', '-v7')."
+            )
+    held = (
+        listing((f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()), 20)
+        or "no arrays"
+    )
+    for name in (name for name in listed(sheet) if name not in arrays):
+        raise InputError(f"{path.name} has no array '{name}'.{suggestion(name, arrays)} It holds: {held}.")
+    inputs, targets = (listed(sheet), []) if sheet else _chosen(arrays, hints)
+    if not inputs:
+        advice = (
+            "data.sheet=NAME" if hints.expected else "data.inputs=x data.target=t, or one with data.sheet"
+        )
+        raise InputError(f"{path.name} holds: {held}. Name the arrays to use, as in {advice}.")
+    chosen = {name: arrays[name] for name in inputs + targets}
+    count, across = _samples(chosen, hints, path.name)
+    CELLS.check(size := sum(one.size for one in chosen.values()), path.name)
+    COLUMNS.check(size // count, path.name)
+    columns, outputs = dict[str, np.ndarray](), list[str]()
+    for name, array in chosen.items():
+        rows = array.T if array.shape[0] != count or (across and array.shape[1] == count) else array
+        own = {f"{name}({k})" if rows.shape[1] > 1 else name: one for k, one in enumerate(rows.T, start=1)}
+        columns |= own
+        outputs += list(own) * (name in targets)
+    table = Table.of(pd.DataFrame(columns), path.name)
+    note = f"Took {listing(chosen)}, with a sample in each {'column' if across else 'row'}."
+    unnamed = [replace(column, named=False) for column in table.columns]
+    return replace(table, columns=unnamed, notes=[*table.notes, note], outputs=outputs)
+
+
+def _chosen(arrays: dict[str, np.ndarray], hints: Hints) -> tuple[list[str], list[str]]:
+    """The inputs and the targets: those that are named, or else the only ones that fit. None, if in doubt."""
+
+    def given(names: Collection[str]) -> list[str]:
+        stems = dict.fromkeys(re.sub(r"\(\d+\)\Z", "", name) for name in names)
+        return [name for name in stems if name in arrays]
+
+    def fitting(others: list[str], patterns: tuple[str, ...]) -> list[str]:
+        sides = {side for name in others for side in arrays[name].shape} - {1}
+        rest = [
+            name for name in arrays if name not in others and (not others or sides & {*arrays[name].shape})
+        ]
+        usual = [
+            [name for name in rest if re.fullmatch(rf"(?:.*\.)?(?:{one})", name, re.I)] for one in patterns
+        ]
+        found = next(filter(None, usual), rest if others else [])
+        return found if len(found) == 1 else []
+
+    if hints.expected:
+        found = given(hints.expected) or [
+            name for name in arrays if len(hints.expected) in arrays[name].shape
+        ]
+        if given(hints.expected) or len(found) == 1:
+            return found, []
+    if len(arrays) == 1:
+        return list(arrays), []
+    inputs, targets = given(hints.inputs), given(hints.targets)
+    if not inputs and not targets:
+        targets = fitting([], _TARGETS)
+        inputs = fitting([], _INPUTS) * (not targets)
+    if len(arrays) == 2 and not inputs and not targets and len({one.size for one in arrays.values()}) == 2:
+        targets = [min(arrays, key=lambda name: arrays[name].size)]
+    inputs = inputs or (fitting(targets, _INPUTS) if targets else [])
+    targets = [name for name in targets or fitting(inputs, _TARGETS) if name not in inputs]
+    return (inputs, targets) if targets or given(hints.targets) else ([], [])
+
+
+def _samples(arrays: dict[str, np.ndarray], hints: Hints, label: str) -> tuple[int, bool]:
+    """How many there are, mostly by the side that all arrays share; and whether they are the columns."""
+    shapes, first = [one.shape for one in arrays.values()], next(iter(arrays.values()))
+    sides = set.intersection(*map(set, shapes))
+    if hints.samples != "auto":
+        sides &= {first.shape[hints.samples == "columns"]}
+    elif hints.expected and len(arrays) == 1:
+        sides = {first.size // side for side in sides if side == len(hints.expected)} or sides
+    if not sides:
+        sizes = listing(f"{name} is {one.shape[0]}×{one.shape[1]}" for name, one in arrays.items())
+        raise InputError(f"The arrays of {label} do not have the same number of samples: {sizes}.")
+    count, unsure = max(sides), all(shape[0] == shape[1] for shape in shapes)
+    if len(sides) > 1 and first.shape[0] < count and first.dtype != object:
+        unsure = count < 2 * len(first) or (count < 10 * len(first) and row_likeness(first[:200, :200]) < 1)
+    if unsure and hints.samples == "auto":
+        raise InputError(
+            f"The samples of {label} could be rows or columns. Add data.samples=rows or data.samples=columns."
+        )
+    shape = next((shape for shape in shapes if shape[0] != shape[1]), None)
+    return count, hints.samples == "columns" if hints.samples != "auto" or not shape else shape[0] != count

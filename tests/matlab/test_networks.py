@@ -1,0 +1,101 @@
+import struct
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bptorch import load, train
+from bptorch.errors import InputError
+from bptorch.export.formats import export
+from bptorch.predictions import predict_table
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+@pytest.mark.parametrize(
+    "transfers",
+    [
+        "tansig purelin",
+        "logsig logsig",
+        "tansig logsig purelin tansig",
+        "poslin satlins poslin",
+        "tansig softmax",
+    ],
+)
+def test_a_network_gives_matlabs_outputs(make_network, saved, transfers, scaled):
+    fields, expected = make_network(*transfers.split(), scaled=scaled)
+    model, names = load(load(saved(session={"nets": make_network.cells([fields])})).to_bytes()), {}
+    exec(export(model, "numpy"), names)
+    for values in (model.values(make_network.x.T), names["_values"](make_network.x.T)):
+        np.testing.assert_allclose(values.T, expected, rtol=1e-11, atol=1e-11)
+    assert (model.task == "classification") == (transfers.endswith("softmax") and not scaled)
+
+
+def test_its_inputs_are_found_by_order_in_any_kind_of_table(make_network, saved, tmp_path):
+    fields, expected = make_network("tansig", "purelin")
+    model, frame = (
+        load(path := saved(net=fields, p=make_network.x, t=expected)),
+        pd.DataFrame(make_network.x.T, columns=[*"abcd"]),
+    )
+    frame.assign(y=expected[0]).to_csv(tmp_path / "wide.csv", index_label="run")
+    for table in (path, tmp_path / "wide.csv"):
+        np.testing.assert_allclose(predict_table(model, table).values.T, expected)
+    np.testing.assert_allclose(model.predict(frame).T, expected)
+    (frame * 1000).to_csv(tmp_path / "wide.csv")
+    with pytest.raises(InputError, match="4 inputs and no names"):
+        predict_table(model, tmp_path / "wide.csv")
+    with pytest.warns(UserWarning, match="does not record"):
+        assert model.optimise(maximise="y1").predicted_y1[0] >= expected[0].max()
+
+
+def test_it_goes_on_learning_from_its_own_weights(make_network, saved):
+    fields, expected = make_network("logsig", "purelin", "tansig", "purelin", scaled=False)
+    path, other = saved(net=fields, other=fields), saved("data.mat", x=make_network.x, t=expected + 0.3)
+    overrides = {"solver.start": path, "solver.network": "net", "data.test_last": 10, "stop.max_epochs": 30}
+    still = train(
+        other, overrides=overrides | {"solver.rate": 1e-12, "solver.adapt": "off", "trainer.precision": 64}
+    )
+    np.testing.assert_allclose(still.model.predict(make_network.x.T).T, expected, atol=1e-8)
+    assert train(other, overrides=overrides | {"solver": "lm"}).metrics["test"]["rmse"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("transfer", "changes", "message"),
+    [
+        ("radbas", {}, "radial basis"),
+        ("tribas", {}, "with tribas"),
+        ("tansig", {"layerConnect": [[1, 0], [1, 0]]}, "Elman"),
+        ("tansig", {"inputConnect": [[1], [1]]}, "cascade-forward"),
+        ("tansig", {"b": 3}, "damaged"),
+    ],
+)
+def test_other_kinds_are_refused_by_name(make_network, saved, transfer, changes, message):
+    with pytest.raises(InputError, match=f"'net' in file.mat is .*{message}"):
+        load(saved(net=make_network(transfer, "purelin")[0] | changes))
+
+
+def test_one_of_several_networks_is_chosen_by_name(make_network, saved):
+    path = saved(a=make_network("tansig", "purelin")[0], b=make_network("logsig", "purelin")[0])
+    assert load(path, network="b").activation == "sigmoid"
+    with pytest.raises(InputError, match=r"several networks: a, b.*network=NAME"):
+        load(path)
+
+
+def test_a_damaged_or_huge_file_is_refused(make_network, saved):
+    whole = (path := saved(net=make_network("tansig", "purelin")[0])).read_bytes()
+
+    def packed(data):
+        return whole[:128] + struct.pack("<II", 15, len(data := zlib.compress(data))) + data
+
+    cell = struct.pack("<12I", 14, 40, 6, 8, 1, 0, 5, 8, 40_000, 40_000, 1, 0)
+    for content, message in (
+        (whole[:-50], "cut short"),
+        (whole[:300] + b"x" + whole[301:], "damaged"),
+        (packed(struct.pack("<II", 14, 2**31)), "the limit is 1,000"),
+        (packed(struct.pack("<II", 14, 8) + bytes(10**7)), "damaged"),
+        (packed(cell), "damaged"),
+        (b"PK" * 100, "needs a .mat file"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load(path)
