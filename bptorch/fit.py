@@ -10,12 +10,12 @@ from bptorch.record import FitRecord
 from bptorch.search.blend import blend
 from bptorch.search.distil import distil, teacher_settings
 from bptorch.search.inputs import select_inputs
-from bptorch.search.recipes import is_shaped
+from bptorch.search.recipes import for_forecast, is_shaped
 from bptorch.search.sizes import search_size
 from bptorch.search.warm_start import warm_start
 from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.assembly import Fitted, assemble
+from bptorch.training.assembly import Fitted, assemble, finished
 from bptorch.training.ensemble import needs_folds
 from bptorch.training.process_state import one_numpy_thread
 from bptorch.training.runner import Runner
@@ -37,6 +37,7 @@ def fit(
             if distils:
                 runner.begin(budget and budget / 2)
                 record = distil(record, rows, settings, runner)
+            record = finished(record, rows.dataset)
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
@@ -76,6 +77,6 @@ def _train(
     if sizes:
         chosen, search = search_size(rows, settings, runner)
     elif not (chosen and needs_folds(rows, settings)):
-        return assemble([Fitted.of(train(rows, plain, runner))], None, notes)
+        return assemble([Fitted.of(train(rows, for_forecast(rows, plain), runner))], None, notes)
     prune(chosen, runner)
     return assemble([Fitted.of(chosen)], search, notes)

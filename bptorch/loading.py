@@ -25,6 +25,7 @@ from bptorch.data.starts import columns_for, going_on, settings_for
 from bptorch.data.targets import check_varies, class_labels, decide_task, labelled_rows, learnable
 from bptorch.errors import InputError
 from bptorch.forecast.dataset import forecast_dataset
+from bptorch.forecast.layouts import as_one_series, dated
 from bptorch.forecast.timeline import sample_dates
 from bptorch.model.fitted import Model
 from bptorch.settings import check_choice
@@ -64,7 +65,9 @@ def load_dataset(
         check_choice("data", settings.name, [*BUNDLED, *FUNCTIONS])
         return going_on(replace(FUNCTIONS[settings.name](), start=start))
     settings.check_together()
-    sources = read_sources(settings, frame)
+    sources = read_sources(settings, dated(frame) if settings.lags and frame is not None else frame)
+    if settings.lags and settings.every_step and not sources.main.find(settings.target or ""):
+        sources = replace(sources, tables=list(map(as_one_series, sources.tables)))
     if start:
         settings = settings_for(start, sources.main, settings)
     choice = choose_columns(sources.main, settings)

@@ -34,13 +34,14 @@ class Study(NamedTuple):
 
     def fits(self, runner: Runner, keep: Callable[[Model], object] = id) -> Fits:
         """``keep`` gets the model as soon as there is one, and again if it is replaced."""
-        main, saved = self._fit(self.dataset.rows("train"), runner), None
+        main, saved = self._fit(self.dataset.fit_rows, runner), None
         if main.last.epochs:
             keep(main.model)
         rounds, notes = self._cross_validate(runner)
         if self.dataset.relearns and not runner.interrupted:  # the latest rows say most about those to come
             runner.prefix = "every row, "
-            model = self._fit(np.flatnonzero(self.dataset.split != "unlabelled"), runner).model
+            whole = self._replace(dataset=self.dataset.whole or self.dataset)
+            model = whole._fit(np.flatnonzero(whole.dataset.split != "unlabelled"), runner).model
             if not runner.interrupted:
                 keep(saved := model)
         return Fits(replace(main, notes=main.notes + notes), rounds, saved)

@@ -39,8 +39,11 @@ data:
   test_last: null        # or so many last rows
   cross_validate: null   # a number of rounds, for a score with its spread
   select_inputs: false   # drop inputs that the others explain
-  lags: null             # forecast from so many past values,
-  horizon: 1             # so many steps ahead
+  lags: null             # forecast from so many past values, or auto,
+  horizon: 1             # up to so many steps ahead
+  season: auto           # the steps in a season; 1 for none
+  known: null            # columns whose coming values are known
+  every_step: true       # false for a plain forecast of the last step alone
 
 model:
   hidden: auto           # or sqrt, kolmogorov, search, or layer sizes such as [16,12]

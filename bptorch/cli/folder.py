@@ -24,7 +24,14 @@ _HYDRA = ".hydra"
 _FINISHED = Path("checkpoints", "finished")
 # What a run of version 1 did, before there were settings for it.
 _VERSION_1 = {
-    "data": {"group": "none", "split": "random", "labels": "merge", "partial_targets": False, "guess": False},
+    "data": {
+        "group": "none",
+        "split": "random",
+        "labels": "merge",
+        "partial_targets": False,
+        "guess": False,
+        "every_step": False,
+    },
     "model": {"guard": False, "calibrate": False, "blend": False},
     "stop": {"pooled": False},
     "report": {"rivals": False},

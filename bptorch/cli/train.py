@@ -22,7 +22,7 @@ Train back-propagation networks on a table.
   python scripts/train.py                                                a bundled table
   python scripts/train.py data.path=concrete.xlsx data.target=strength   your own
   python scripts/train.py data.path=concrete.xlsx solver=auto            the most accurate
-  python scripts/train.py data.path=sales.csv data.lags=12               a forecast
+  python scripts/train.py data.path=sales.csv data.lags=auto             a forecast
   python scripts/train.py experiment=sinc solver.momentum=0.9            from the textbook
   python scripts/train.py -m "model.hidden=[8],[16],[16,8]"              a sweep
   python scripts/train.py resume=RUN                                     go on after Ctrl-C

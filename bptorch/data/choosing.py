@@ -22,6 +22,7 @@ class Choice:
     dropped: list[str]
     groups: list[Column]
     weight: Column | None
+    known: list[Column]
     guesses: bool  # as ``data.guess``
 
 
@@ -40,13 +41,16 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
     ungrouped = fold(settings.group) == NO_GROUP
     groups = [] if ungrouped else named_columns(table, "data.group", settings.group)
     weights = named_columns(table, "data.weight", settings.weight)
+    known = named_columns(table, "data.known", settings.known)
+    if both := [name for name in known if name in (*targets, *dropped)]:
+        raise InputError(f"'{both[0]}' is in data.known, so it cannot be a target or be dropped.")
     if len(weights) > 1 or set(weights) & {*targets, *inputs}:
         raise InputError("data.weight takes one column, which is neither a target nor an input.")
     for key, names in (("data.target", targets), ("data.inputs", inputs)):
         if both := [name for name in names if name in dropped]:
             raise InputError(f"'{both[0]}' is in both {key} and data.drop.")
     if not targets:
-        taken = dropped if settings.lags else dropped + inputs + groups + weights
+        taken = dropped + known if settings.lags else dropped + inputs + groups + weights
         given = [
             one for one in map(table.column, table.outputs) if one.name not in taken and _may_be_target(one)
         ]
@@ -57,7 +61,7 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
         raise InputError(f"'{both[0]}' is in both data.target and data.inputs: it would predict itself.")
     columns = {column.name: column for column in table.columns}
     others = inputs or [name for name in columns if name not in table.outputs]
-    rest = [columns[name] for name in others if name not in (*targets, *dropped, *weights)]
+    rest = [columns[name] for name in others if name not in (*targets, *dropped, *weights, *known)]
     weight = columns[weights[0]] if weights else None
     return Choice(
         [columns[name] for name in targets],
@@ -66,6 +70,7 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
         dropped,
         [columns[name] for name in groups],
         weight,
+        [columns[name] for name in known],
         settings.guess,
     )
 

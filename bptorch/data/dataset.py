@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bptorch.model.fitted import Model, Window
+from bptorch.model.fitted import Model
 from bptorch.model.targets import Task
+from bptorch.model.window import Window
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Dataset:
     split: np.ndarray  # "train", "test" or "unlabelled"
     notes: list[str] = field(default_factory=list)  # what was read, filled and left out
     window: Window | None = None
-    last_value: pd.DataFrame | None = None  # a forecast's "repeat the last value", shaped as targets
+    series: pd.DataFrame | None = None  # a forecast's columns at each time, from the first; gaps are filled
+    measured: pd.DataFrame | None = None  # its targets, with their gaps
     dates: frozenset[str] = frozenset()  # the inputs that are dates, counted in days
     units: dict[str, str] = field(default_factory=dict)  # what was typed beside each input's numbers
     groups: np.ndarray | None = None  # rows with the same number stay on one side of every split
@@ -37,6 +39,7 @@ class Dataset:
     balanced: bool = False  # whether every class is to count as much as any other
     cross_validated: bool = False  # whether the score comes from rounds that each hold some rows out
     relearns: bool = False  # whether the saved model learns the test rows too, after they have scored it
+    whole: "Dataset | None" = None  # the rows for that, where they are not just these
     joint: dict[str, dict[str, str]] | None = None  # as ``Targets`` has it
     start: Model | None = None  # a saved model that is to go on learning
     learnt: np.ndarray | None = None  # whether that may have learnt each row, or one of its group
@@ -64,6 +67,14 @@ class Dataset:
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == split)
+
+    @property
+    def fit_rows(self) -> np.ndarray:
+        """The training rows, less those of a forecast that lie after the first test row's origin."""
+        train, test = self.rows("train"), self.rows("test")
+        if self.window and self.window.every_step and len(test):
+            return train[train <= test[0] - self.window.horizon]
+        return train
 
     @property
     def new_rows(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from bptorch.settings import check_choice, check_count, check_number
 TEST_FRACTION = 0.15
 NO_GROUP = "none"
 # The settings that hold a user's own text.
-COLUMN_SETTINGS = ("target", "inputs", "drop", "group", "weight")
+COLUMN_SETTINGS = ("target", "inputs", "drop", "group", "weight", "known")
 PATH_SETTINGS = ("path", "test_path", "target_path")
 TEXT_SETTINGS = (*PATH_SETTINGS, "sheet", "test_sheet", "target_sheet", "range", "test_range", "encoding")
 
@@ -55,8 +55,11 @@ class DataSettings:
     test_last: int | None = None
     cross_validate: int | None = None
     select_inputs: bool = False
-    lags: int | None = None
+    lags: Any = None
     horizon: int = 1
+    season: Any = "auto"
+    known: str | None = None
+    every_step: bool = True
 
     def __post_init__(self) -> None:
         check_reading(self.samples, self.encoding)
@@ -69,7 +72,8 @@ class DataSettings:
             check_number("data.test_fraction", self.test_fraction, 0, 1, "[)")
         check_count("data.test_last", self.test_last, 1, words=[None])
         check_count("data.cross_validate", self.cross_validate, 2, 200, words=[None])
-        check_count("data.lags", self.lags, 1, words=[None])
+        check_count("data.lags", self.lags, 1, words=["auto", None])
+        check_count("data.season", self.season, 1, 1_000, words=["auto"])
         check_count("data.horizon", self.horizon, 1)
 
     @property
@@ -94,7 +98,12 @@ class DataSettings:
         for key in ("group", "weight", "class_weight") if self.lags else ():
             if getattr(self, key) not in (None, NO_GROUP):
                 raise InputError(f"data.{key} is for tables of samples, so it cannot go with data.lags.")
-        if self.lags is None and self.horizon != 1:
-            raise InputError("data.horizon is for forecasts: set data.lags too.")
+        for key in ("horizon", "season", "known") if self.lags is None else ():
+            if getattr(self, key) != getattr(DataSettings, key):
+                raise InputError(f"data.{key} is for forecasts: set data.lags=auto too.")
+        if not self.every_step and (self.lags == "auto" or self.season != "auto" or self.known):
+            raise InputError(
+                "data.every_step=false needs a number for data.lags, and no season or known column."
+            )
         if self.lags is not None and self.task == "classification":
             raise InputError("data.lags forecasts numbers, so it cannot go with data.task=classification.")

@@ -89,7 +89,10 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
     else:
         held_back = None if settings.test_path else settings.test_sheet
         held_back = held_back or (None if settings.target_path else settings.target_sheet)
-        named = {"inputs": listed(settings.inputs), "targets": [] if apart else listed(settings.target)}
+        named = {
+            "inputs": listed(settings.inputs) + listed(settings.known),
+            "targets": [] if apart else listed(settings.target),
+        }
         name = Path(settings.path).name
         table = read(settings.path, settings.sheet, settings.range, other_sheet=held_back, **named)
     if apart:
@@ -127,8 +130,8 @@ def _beside(table: Table, targets: Table) -> Table:
     labels = table.origin.label, targets.origin.label
     if len(table) != len(targets):
         raise InputError(
-            f"{labels[0]} has {counted(len(table), 'sample')} and {labels[1]} has {len(targets):,}. Give each "
-            "sample a target, or NA for none. If the samples are columns, add data.samples=columns."
+            f"{labels[0]} has {counted(len(table), 'sample')} and {labels[1]} has {len(targets):,}. Give "
+            "each sample a target, or NA for none. If the samples are columns, add data.samples=columns."
         )
     steps = [np.diff(one.origin.rows) for one in (table, targets)]
     if all((one > 1).any() for one in steps) and (steps[0] != steps[1]).any():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from bptorch.data.dataset import Dataset
 from bptorch.data.lessons import Lesson
 from bptorch.evaluation.sampling import sample
+from bptorch.forecast.steps import naive_steps
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.ridge import ridge_layer
 from bptorch.model.targets import Targets
@@ -38,6 +40,9 @@ def baseline_values(
     rivals: bool,
 ) -> dict[str, np.ndarray]:
     """What each baseline says of the ``held`` rows, (rows, targets or classes), after learning ``rows``."""
+    if window := dataset.window:  # of what is known in advance, they get that of the time which they forecast
+        given = [name for name, (one, back) in window.inputs.items() if one in window.series or not back]
+        dataset = replace(dataset, inputs=dataset.inputs[given]) if window.every_step else dataset
     rows = sample(rows, max(_MOST_CELLS["linear"] // dataset.inputs.shape[1], _FEWEST_ROWS), seed)
     lesson = Lesson.of(dataset, rows, guard)
     inputs = fit_inputs(lesson.inputs, codes=guard and not dataset.window)
@@ -74,8 +79,8 @@ def baseline_values(
         for name, predict in learnt.items():
             parts[name].append(predict(x) * targets.scale + targets.centre)
     values = {name: np.concatenate(some) for name, some in parts.items()}
-    if dataset.last_value is not None:
-        values["last_value"] = dataset.last_value.to_numpy(dtype=float)[held]
+    if dataset.series is not None:
+        values |= {name: steps[:, -1] for name, steps in naive_steps(dataset, held).items()}
     if classes is None:
         return values | {"mean": np.tile(targets.centre, (len(held), 1))}
     counts = np.bincount(pd.Index(classes).get_indexer(lesson.targets.iloc[:, 0]), minlength=len(classes))

@@ -1,7 +1,7 @@
 """A fit, judged on its dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from bptorch.data.lessons import wild_among
 from bptorch.evaluation.baselines import baseline_values
 from bptorch.evaluation.judge import Contest, Judge
 from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_spread
+from bptorch.evaluation.steps import step_scores
+from bptorch.forecast.steps import coming
 from bptorch.model.fitted import LEVEL, Model
 from bptorch.record import FitRecord
 
@@ -35,7 +37,7 @@ class Evaluation:
     """
 
     dataset: Dataset
-    fit: FitRecord
+    fit: FitRecord  # with a forecast at its last step alone
     saved: Model  # the fit's model, unless it then learnt the test rows too
     seed: int
     classes: list[Any] | None  # the model's, then any that only test rows have
@@ -52,6 +54,7 @@ class Evaluation:
     contests: list[Contest]  # that the network did not win
     intervals: Scores | None
     cross_validation: Scores | None
+    steps: list[Scores]  # of a forecast
 
     @property
     def kind(self) -> str:
@@ -103,7 +106,7 @@ def evaluate(
     rivals: bool = True,
 ) -> Evaluation:
     """``rounds`` are those of a cross-validation. Without ``rivals``, the only learnt baseline is linear."""
-    judge, train, test = Judge(dataset, fit.model), dataset.rows("train"), dataset.rows("test")
+    judge, train, test = Judge(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
     fitted, margins = judge.predict(fit.model, np.arange(len(dataset.split)))
     values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
     crossed = _HeldOut(judge, rounds, seed, guard, rivals and pooled) if len(rounds) else None
@@ -116,7 +119,13 @@ def evaluate(
     held = scored.rows if scored else test
     if scored:
         values[held], margins[held] = scored.values, scored.margins
-    if saved and len(new := dataset.rows("unlabelled")):
+    if (
+        dataset.window and dataset.window.every_step
+    ):  # the last rows are the coming steps, from the latest values
+        final, last = saved or fit.model, (dataset.whole or dataset).inputs.iloc[-1:]
+        ahead, reach = coming(final, final.read(last), LEVEL)
+        values[-len(ahead) :], margins[-len(ahead) :] = ahead, np.nan if reach is None else reach
+    elif saved and len(new := dataset.rows("unlabelled")):
         values[new], margins[new] = judge.predict(saved, new)
 
     wild = wild_among(dataset, train) + wild_among(dataset, test) if guard else []
@@ -129,10 +138,11 @@ def evaluate(
     if not sound.all():
         scores["test_without_wild"] = judge.score(held[sound], values[held[sound]], uncertainty=True)
     baselines = scored.baselines if scored else {}
-    plain = ["linear", *["last_value"] * bool(dataset.window), "majority" if judge.classes else "mean"]
+    naive = ["last_value", "last_season"][: 1 + (dataset.window.season > 1)] if dataset.window else []
+    plain = ["linear", *naive, "majority" if judge.classes else "mean"]
     return Evaluation(
         dataset=dataset,
-        fit=fit,
+        fit=replace(fit, model=fit.model.at_horizon),
         saved=saved or fit.model,
         seed=seed,
         classes=judge.classes,
@@ -154,6 +164,9 @@ def evaluate(
         ],
         intervals=_intervals(judge, train[learnt], held, values, margins),
         cross_validation=_cross_validation(judge, crossed) if crossed else None,
+        steps=step_scores(dataset, fit.model, test)
+        if dataset.window and dataset.window.every_step and len(test)
+        else [],
     )
 
 

@@ -44,7 +44,7 @@ class Judge:
 
     def predict(self, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``aligned`` values, and their intervals' margins or NaN."""
-        values, margins = [], []
+        values, margins, model = [], [], model.at_horizon
         for some in np.array_split(rows, 1 + len(rows) * len(model.inputs) // _CHUNK_CELLS):
             numbers = model.read(self.dataset.inputs.iloc[some])
             found = model.margins(numbers, own := model.values(numbers))

@@ -9,6 +9,8 @@ from bptorch.model.inputs import Input, NumberInput
 def output_names(model: Model) -> list[str]:
     """What each of ``model.values``' columns stands for: a target or a class."""
     classes = model.targets.classes
+    if model.window and len(steps := model.window.steps) > 1:
+        return [f"{name}, step {step}" for step in steps for name in model.targets.names]
     return model.targets.names if classes is None else [str(label) for label in classes]
 
 
@@ -39,4 +41,6 @@ def summary(model: Model) -> list[str]:
     lines = [f"{networks} with {model.activation} hidden nodes and {model.output} outputs, from bptorch."]
     if window := model.window:
         lines.append(f"A forecast {window.horizon} step(s) ahead from the last {window.lags} value(s).")
+        lines += ["The last step comes first, and then the steps from 1."] * (len(window.steps) > 1)
+        lines.append("Fill any gap in the series first: here an empty value counts as the training average.")
     return lines

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from bptorch import names
+from bptorch.export.outline import output_names
 from bptorch.export.templates import listed, render
 from bptorch.model import operations
 from bptorch.model.fitted import Model
@@ -18,6 +19,7 @@ def write(model: Model) -> bytes:
         "model.py.jinja",
         model,
         inputs=[{"kind": item.kind, **asdict(item)} for item in model.inputs],
+        outputs=output_names(model),
         gaps=sorted(GAPS),
         included=[re.sub(r'(?s)\A""".*?"""\s*', "", inspect.getsource(one)) for one in (names, operations)],
         literal=repr,

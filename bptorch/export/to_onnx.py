@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bptorch.errors import missing_extra
-from bptorch.export.outline import describe, summary
+from bptorch.export.outline import describe, output_names, summary
 from bptorch.model.fitted import Model
 
 with missing_extra("onnx", "format=onnx"):
@@ -96,6 +96,7 @@ def write(model: Model) -> bytes:
         "texts": [item.name for item in texts],
         "categories": [item.categories for item in texts],
         "targets": model.targets.names,
+        "outputs": output_names(model),
         "classes": model.targets.classes,
     }
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in columns.items()})
@@ -127,7 +128,7 @@ def _positions(graph: _Graph, items: list[Any]) -> list[str]:
 
 
 def _answers(graph: _Graph, model: Model, values: str) -> None:
-    width = len(model.targets.scale)
+    width = model.operations[-1].width
     if model.targets.classes is None:
         graph.output("values", values, TensorProto.DOUBLE, width)
         return

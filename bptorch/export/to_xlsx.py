@@ -1,6 +1,7 @@
 """A model as a workbook: inputs are typed on the first sheet, and live formulas give the prediction."""
 
 from io import BytesIO
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> Non
     names = output_names(model)
     lines = [
         (name, Formula(cell), _number_format(scale))
-        for name, cell, scale in zip(names, results, model.targets.scale, strict=True)
+        for name, cell, scale in zip(names, results, cycle(model.targets.scale), strict=False)
     ]
     if model.targets.classes is not None:
         last = len(names) + 1

@@ -1,1 +1,1 @@
-"""Time series: their order in time, and their windows of past values."""
+"""Time series: their order in time, their windows, and a forecast's linear part and intervals."""

@@ -1,5 +1,6 @@
 """The dataset of a forecast. Its test rows are the latest, so training never sees the future."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,86 +12,189 @@ from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources
-from bptorch.data.splits import check_enough, fixed_split, held_out_count
+from bptorch.data.splits import FEWEST_TRAINING_ROWS, check_enough, held_out_count
 from bptorch.data.targets import check_varies
-from bptorch.errors import InputError
-from bptorch.forecast.timeline import Timeline, check_follows, find_timeline, time_columns
-from bptorch.forecast.windows import windows_of
-from bptorch.model.fitted import Window
+from bptorch.errors import InputError, Limit
+from bptorch.forecast.seasons import calendar_of, season_of, usual_lags
+from bptorch.forecast.timeline import Timeline, check_follows, find_timeline, time_columns, with_missing_times
+from bptorch.forecast.windows import Windows, windows_of
+from bptorch.model.window import Window
 from bptorch.tables.limits import CELLS, COLUMNS
 from bptorch.tables.table import counted, listing
 
+STEPS = Limit(400, "steps")
+
 
 def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -> Dataset:
-    window = Window(settings.lags or 1, settings.horizon)
-    series = {column.name: sources.numbers(column) for column in choice.targets}
-    names, label = list(series), sources.main.origin.label
+    """Once it has its score, a forecast learns the whole series, which chooses its own season and lags."""
+    dataset = _dataset(sources, choice, settings, tests=True)
+    if not (settings.every_step and len(dataset.rows("test"))):
+        return dataset
+    whole = _dataset(sources, choice, settings, tests=False)
+    return replace(dataset, relearns=True, whole=whole, notes=whole.notes)
+
+
+def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bool) -> Dataset:
+    columns = {column.name: sources.numbers(column) for column in choice.targets}
+    names, label, horizon = list(columns), sources.main.origin.label, settings.horizon
     timeline = _joined_timeline(sources, names + choice.dropped)
-    history = window.lags + window.horizon - 1
-    spent = (
-        f"data.lags={window.lags} and data.horizon={window.horizon} use {counted(history, 'row')} as history."
+    if settings.every_step:
+        timeline = _from_first_value(with_missing_times(timeline), columns.values())
+    auto = settings.lags == "auto"
+    window = Window(1 if auto else settings.lags, horizon, every_step=settings.every_step)
+    windows = windows_of(timeline, columns.values(), window)
+    _check_size(
+        window,
+        windows.known,
+        len(names) + len(choice.inputs) * choice.inputs_named + len(choice.known),
+        label,
     )
-    if history >= len(sources.main):
-        raise InputError(f"Too few rows: {label} has {len(sources.main)}, and {spent}")
-    width = window.lags * (len(names) + len(choice.inputs) * choice.inputs_named)
-    COLUMNS.check(width, "The table of lags", "Lower data.lags.")
-    CELLS.check(width * len(timeline.order), "The table of lags", "Lower data.lags.")
 
-    windows = windows_of(timeline.order, series.values(), window)
-    targets = pd.DataFrame({name: windows.earlier(values) for name, values in series.items()})
-    labelled = targets.notna().all(axis=1).to_numpy()
-    targets.loc[~labelled] = np.nan
-    parts = np.split(labelled, [len(sources.main) - history] if len(sources.tables) > 1 else [])
-    last = settings.test_last or held_out_count(int(labelled.sum()), settings.held_out_share) or None
-    split = fixed_split(parts, last)
-    check_enough(split, label, names, spent)
-    train = np.flatnonzero(split == "train")
-    check_varies(targets, train)
-
-    past = np.sort(timeline.order[: windows.positions[train[-1]] - window.horizon + 1])
+    # Only the values up to the first test row's origin decide anything.
+    measured = windows.in_time(columns)
+    test = _test_times(windows, measured, sources, settings) if tests else np.zeros(0, int)
+    end = int(test[0]) - (horizon - 1) * settings.every_step if len(test) else windows.known
+    times = None if timeline.times is None else timeline.times[: max(end, 0)]
+    if settings.every_step:
+        season = (
+            season_of(times, measured.iloc[: max(end, 0), 0].to_numpy())
+            if settings.season == "auto"
+            else settings.season
+        )
+        window = replace(window, season=season)
+    if auto:
+        window = replace(window, lags=usual_lags(end, window.season, horizon), calendar=calendar_of(times))
+    past = np.sort(timeline.order[: max(end - horizon * (not settings.every_step), 1)])
+    past = past[past >= 0]
     others, left_out = screen_inputs(choice, past, "merge") if choice.inputs_named else ([], [])
-    series |= {column.name: sources.values(column, past, None, "merge")[0] for column in others}
+    columns |= {
+        column.name: sources.values(column, past, None, "merge")[0] for column in others + choice.known
+    }
     order_by = list(timeline.order_by)
-    not_time = [one.name for one in time_columns(sources.main) if one.name not in order_by]
-    window = replace(window, series=list(series), order_by=order_by, not_time=not_time)
+    window = replace(
+        window,
+        series=names + [one.name for one in others],
+        known=[one.name for one in choice.known],
+        order_by=order_by,
+        not_time=[one.name for one in time_columns(sources.main) if one.name not in order_by],
+    )
+    _check_size(window, windows.known, len(columns), label)
     windows = replace(windows, window=window)
+    given = windows.in_time(columns)
+    series, cells = windows.filled(given), windows.cells(sources.cells()).iloc[windows.positions]
+
+    targets = measured.iloc[windows.positions].set_axis(cells.index)
+    labelled = targets.notna().all(axis=1).to_numpy()
+    split = np.where(np.isin(windows.positions, test), "test", np.where(labelled, "train", "unlabelled"))
     if not choice.inputs_named and (
         unused := [one.name for one in choice.inputs if one.name not in order_by]
     ):
-        left_out.append(f"Other columns are used only if data.inputs names them: {listing(unused)}.")
-    history_read = {name: values[timeline.order[: windows.known]] for name, values in series.items()}
-    notes = [
-        *sources.notes,
-        *timeline.notes,
-        f"Forecasting {listing(names)} {counted(window.horizon, 'step')} ahead from the last "
-        f"{counted(window.lags, 'value')} of {listing(series)}.",
-        f"The first {counted(history, 'row')} only serve{'s' * (history == 1)} as history.",
-        *left_out,
-        *unit_notes([one for one in choice.targets + others if series[one.name].dtype != object]),
-        *reading_notes(history_read, np.arange(len(past))),
-        *windows.notes(),
-    ]
-    cells = windows.cells(sources.cells(), timeline).iloc[windows.positions]
-    latest = {}
-    for name in names:  # the last value that is known, where the one just before is missing
-        filled = np.empty(len(timeline.order))
-        filled[timeline.order] = pd.Series(series[name][timeline.order]).ffill().bfill()
-        latest[name] = windows.earlier(filled, window.horizon)
-    dates = {one.name for one in others if one.kind(past) == "date"}
-    return Dataset(
+        left_out.append(
+            f"Other columns are used only if data.inputs or data.known names them: {listing(unused)}."
+        )
+    dates = {one.name for one in others + choice.known if one.kind(past) == "date"}
+    dataset = Dataset(
         name=sources.name,
         task="regression",
         cells=cells,
         inputs=windows.inputs(series).set_axis(cells.index),
-        targets=targets.set_axis(cells.index),
-        split=split,
-        notes=notes,
+        targets=targets.mask(np.broadcast_to(~labelled[:, None], targets.shape)),
+        split=split.astype("U10"),
+        notes=[
+            *sources.notes,
+            *timeline.notes,
+            *_plan(window, names),
+            *left_out,
+            *unit_notes(
+                [one for one in choice.targets + others + choice.known if columns[one.name].dtype != object]
+            ),
+            *(
+                []
+                if settings.every_step
+                else reading_notes(
+                    {name: given[name].to_numpy()[: windows.known] for name in columns}, np.arange(len(past))
+                )
+            ),
+            *windows.notes(given),
+        ],
         window=window,
-        units={name: sources.main.column(one).unit() for name, (one, _) in window.inputs.items()}
+        units={
+            name: sources.main.column(one).unit()
+            for name, (one, _) in window.inputs.items()
+            if one in columns
+        }
         | {one.name: one.unit() for one in choice.targets},
-        last_value=pd.DataFrame(latest, index=cells.index),
+        series=series,
+        measured=measured,
         dates=frozenset(name for name, (one, _) in window.inputs.items() if one in dates),
     )
+    check_enough(dataset.learning(dataset.fit_rows).split, label, names, _spent(window))
+    check_varies(targets, dataset.fit_rows)
+    return dataset
+
+
+def _from_first_value(timeline: Timeline, targets: Iterable[np.ndarray]) -> Timeline:
+    """Rows before it have nothing earlier to be filled from."""
+    first = int(
+        (
+            ~np.isnan(np.column_stack(list(targets))).any(axis=1)[timeline.order] & (timeline.order >= 0)
+        ).argmax()
+    )
+    return replace(
+        timeline,
+        order=timeline.order[first:],
+        times=None if timeline.times is None else timeline.times[first:],
+    )
+
+
+def _test_times(
+    windows: Windows, measured: pd.DataFrame, sources: Sources, settings: DataSettings
+) -> np.ndarray:
+    times = windows.positions[measured.notna().all(axis=1).to_numpy()[windows.positions]]
+    if len(sources.tables) > 1:
+        if not len(times := times[windows.timeline.order[times] >= len(sources.main)]):
+            raise InputError("No test row has a value for the target. To predict such rows, use predict.")
+        return times
+    spare = FEWEST_TRAINING_ROWS + (settings.horizon - 1) * settings.every_step
+    return times[
+        len(times)
+        - (
+            min(settings.test_last or 0, len(times))
+            or held_out_count(len(times), settings.held_out_share, spare)
+        ) :
+    ]
+
+
+def _spent(window: Window) -> str:
+    history = counted(window.lags + window.horizon - 1, "row")
+    return f"data.lags={window.lags} and data.horizon={window.horizon} use {history} as history."
+
+
+def _check_size(window: Window, rows: int, columns: int, label: str) -> None:
+    if window.lags + window.horizon > rows:
+        raise InputError(f"Too few rows: {label} has {rows}, and {_spent(window)}")
+    width = window.lags * columns + window.horizon * (len(window.known) + len(window.calendar))
+    COLUMNS.check(width, "The table of lags", "Lower data.lags.")
+    CELLS.check(width * rows, "The table of lags", "Lower data.lags, or use fewer of the oldest rows.")
+    if window.every_step:
+        STEPS.check(window.horizon, "The forecast", "Lower data.horizon, or set data.every_step=false.")
+
+
+def _plan(window: Window, targets: list[str]) -> list[str]:
+    ahead = f"1 to {window.horizon} steps" if len(window.steps) > 1 else counted(window.horizon, "step")
+    history, lags = window.lags + window.horizon - 1, counted(window.lags, "value")
+    notes = [
+        f"Forecasting {listing(targets)} {ahead} ahead from the last {lags} of {listing(window.series)}."
+    ]
+    if window.known or window.calendar:
+        notes.append(f"Known for the time that is forecast: {listing(window.known + window.calendar)}.")
+    if window.every_step:
+        notes.append(
+            f"A season has {window.season} steps; data.season changes that."
+            if window.season > 1
+            else "No season was found; data.season gives one."
+        )
+    return [*notes, f"The first {counted(history, 'row')} only serve{'s' * (history == 1)} as history."]
 
 
 def _joined_timeline(sources: Sources, excluded: list[str]) -> Timeline:

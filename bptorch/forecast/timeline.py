@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,14 @@ _UNITS = [
         "minute|time|t|period|step|时间",
     )
 ]
+_UNEVEN = "are uneven; each row counts as one step."
+_MOST_MISSING = 0.15  # with more, such as every weekend, the times are just uneven
 _WRITE_ISO = "Write dates as 2024-01-31."
 
 
 @dataclass(frozen=True)
 class Timeline:
-    order: np.ndarray  # the table's rows, oldest first
+    order: np.ndarray  # the table's rows, oldest first; -1 for a time that it lacks
     column: Column | None = None  # the one column that tells the time
     times: np.ndarray | None = None  # its moments or numbers, oldest first
     notes: tuple[str, ...] = ()
@@ -87,7 +89,7 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     if len(keys) > 1:
         return Timeline(order, notes=tuple(notes), order_by=names)
     if _unevenness(keys[0]) > 1.5 and _frequency(keys[0][order]) is None:
-        notes.append(f"The steps of '{first.name}' are uneven; each row counts as one step.")
+        notes.append(f"The steps of '{first.name}' {_UNEVEN}")
     return Timeline(order, first, keys[0][order], tuple(notes), names)
 
 
@@ -120,18 +122,56 @@ def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> p
     return ranks.rename(first.name) if ranks.nunique() > 1 else None
 
 
-def following(timeline: Timeline, count: int) -> list[Any]:
-    """The next ``count`` cells of the time column, or Nones where they cannot be told."""
-    times, column = timeline.times, timeline.column
-    if times is None or column is None or len(times) < 2 or not count:
-        return [None] * count
+def with_missing_times(timeline: Timeline) -> Timeline:
+    """With a place for each time that an otherwise regular series skips."""
+    times = timeline.times
+    if times is None or len(times) < 3 or _frequency(times):
+        return timeline
+    index = pd.Index(times)
+    monthly = isinstance(index, pd.DatetimeIndex) and (index.day.nunique() == 1 or index.is_month_end.all())
+    ticks = (index.year * 12 + index.month).to_numpy() if monthly else times
+    step = pd.Series(np.diff(ticks)).mode().to_numpy()[0]
+    places = (ticks - ticks[0]) / step if step else np.zeros(len(ticks))
+    missing = round(places[-1]) + 1 - len(times)
+    if not 0 < missing <= _MOST_MISSING * len(times) or not np.allclose(
+        places, places.round(), rtol=0, atol=1e-6
+    ):
+        return timeline
+    order = np.full(len(times) + missing, -1)
+    order[places.round().astype(int)] = timeline.order
+    if monthly:
+        months = (
+            pd.offsets.MonthEnd(int(step)) if index.day.nunique() > 1 else pd.DateOffset(months=int(step))
+        )
+        every = pd.date_range(times[0], periods=len(order), freq=months).to_numpy(times.dtype)
+    else:
+        every = times[0] + step * np.arange(len(order))
+    notes = (
+        *(note for note in timeline.notes if _UNEVEN not in note),
+        f"{missing:,} of the series' times have no row, and count as gaps.",
+    )
+    return replace(timeline, order=order, times=every, notes=notes)
+
+
+def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
+    """The next so many, if they can be told."""
+    if (times := timeline.times) is None or len(times) < 2:
+        return None
     step = pd.Series(np.diff(times)).mode().iloc[0]
     if times.dtype.kind != "M":
-        numbers = [float(f"{times[-1] + step * ahead:.15g}") for ahead in range(1, count + 1)]
-        return [int(number) if number.is_integer() else number for number in numbers]
+        return times[-1] + step * np.arange(1, count + 1)
     frequency = _frequency(times) or _frequency(times[-3:] if step > pd.Timedelta(days=27) else times[-8:])
-    dates = pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:]
-    sample = column.texts()[0]
+    return pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:].to_numpy(times.dtype)
+
+
+def written(times: np.ndarray, column: Column) -> list[Any]:
+    """As cells of the time column."""
+    if times.dtype.kind != "M":
+        return [
+            int(number) if number.is_integer() else number
+            for number in (float(f"{one:.15g}") for one in times)
+        ]
+    dates, sample = pd.DatetimeIndex(times), column.texts()[0]
     if column.kind() == "number":
         if len(sample) in (6, 8) and sample.isdecimal():
             return [int(date) for date in dates.strftime("%Y%m%d" if len(sample) == 8 else "%Y%m")]
@@ -140,8 +180,10 @@ def following(timeline: Timeline, count: int) -> list[Any]:
         ]
     if re.fullmatch(r"\d{4}\D\d\d?", sample) and (dates.day == 1).all() and "q" not in sample.lower():
         return list(dates.strftime("%Y-%m"))
-    form = "%H:%M:%S" if _is_clock(column) else "%Y-%m-%d %H:%M:%S" if ":" in sample else "%Y-%m-%d"
-    return list(dates.strftime(form))
+    timed = ":" in sample or (dates != dates.normalize()).any()
+    return list(
+        dates.strftime("%H:%M:%S" if _is_clock(column) else "%Y-%m-%d %H:%M:%S" if timed else "%Y-%m-%d")
+    )
 
 
 def check_follows(earlier: Timeline, later: Timeline, label: str) -> None:

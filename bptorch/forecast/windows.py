@@ -7,57 +7,123 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset
-from bptorch.forecast.timeline import Timeline, following
-from bptorch.model.fitted import Window
-from bptorch.tables.table import counted
+from bptorch.errors import InputError
+from bptorch.forecast.seasons import CALENDAR
+from bptorch.forecast.timeline import Timeline, later_times, written
+from bptorch.model.window import Window
+from bptorch.tables.table import counted, listing
+
+ALERTS = (
+    "The later values of",
+    "There is no forecast from step",
+)  # how the notes begin that must not be missed
 
 
 @dataclass(frozen=True)
 class Windows:
     """The rows that can be forecast: from the first with a whole window to a horizon past the last value."""
 
-    order: np.ndarray  # the table's rows, oldest first
-    known: int  # how many of them run up to the last value of the target
+    timeline: Timeline
+    known: int  # how many of its times run up to the last value of the target
     window: Window
 
     @property
     def positions(self) -> np.ndarray:
-        """Places in ``order``; the last may lie past its end."""
-        return np.arange(self.window.lags + self.window.horizon - 1, self.known + self.window.horizon)
+        """Places in time; the last may lie past the table's end. A short series has all coming steps too."""
+        first = self.window.lags + self.window.horizon - 1
+        return np.arange(
+            min(first, self.known) if self.window.every_step else first, self.known + self.window.horizon
+        )
 
-    def earlier(self, values: np.ndarray, steps: int = 0) -> np.ndarray:
-        """A column of the table, as it was so many steps before each row."""
-        padded = np.append(values[self.order], np.full(self.window.horizon, np.nan))
-        return padded[self.positions - steps]
+    def in_time(self, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        """The table's columns, with a row for each time up to the last that is forecast."""
+        times = np.arange(self.known + self.window.horizon)
+        order = np.append(self.timeline.order, np.full(len(times), -1))[times]
+        return (
+            pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
+            .reindex(order)
+            .set_axis(times)
+        )
 
-    def inputs(self, series: dict[str, np.ndarray]) -> pd.DataFrame:
-        lags = self.window.inputs.items()
-        columns = {name: self.earlier(series[one], back) for name, (one, back) in lags if one in series}
-        return pd.DataFrame(columns, copy=False)
+    def filled(self, series: pd.DataFrame) -> pd.DataFrame:
+        """``in_time``'s frame with the calendar, and with no gap up to the last value."""
+        if not self.window.every_step:
+            return series
+        series = series.copy()
+        for name, values in series.iloc[: self.known].items():
+            series.loc[: self.known - 1, name] = _from_earlier(values, self.window.season)
+        for name in self.window.calendar:
+            series[name] = (
+                pd.DatetimeIndex(self._times(len(series))).strftime(CALENDAR[name]).to_numpy(object)
+            )
+        return series
 
-    def cells(self, cells: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
-        """All of the table's cells, oldest first, and then any rows that lie past its end."""
-        added = max(0, self.known + self.window.horizon - len(self.order))
-        numbers = np.append(cells.index[self.order], cells.index.max() + 1 + np.arange(added))
-        longer = cells.iloc[self.order].reset_index(drop=True).reindex(range(len(numbers)))
-        if timeline.column is not None and added:
-            name = timeline.column.name
-            longer[name] = pd.Series([*longer[name].iloc[:-added], *following(timeline, added)], dtype=object)
-        return longer.set_axis(numbers)
+    def inputs(self, series: pd.DataFrame) -> pd.DataFrame:
+        arrays, lags = {name: one.to_numpy() for name, one in series.items()}, self.window.inputs.items()
+        columns = {name: arrays[one][(self.positions - back).clip(0)] for name, (one, back) in lags}
+        return pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
 
-    def notes(self) -> list[str]:
-        horizon = self.window.horizon
-        notes = [f"The forecast runs {counted(horizon, 'step')} past the last known value."]
-        if (beyond := len(self.order) - self.known - horizon) > 0:
+    def cells(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """All of the table's cells, oldest first, with rows for the times that it lacks."""
+        order, column = self.timeline.order, self.timeline.column
+        order = np.append(order, np.full(max(0, self.known + self.window.horizon - len(order)), -1))
+        longer, added = cells.reset_index(drop=True).reindex(order), order < 0
+        if column is not None and added.any() and len(self.timeline.order) > 1:
+            own = longer[column.name].to_numpy(object, copy=True)
+            own[added] = written(self._times(len(order))[added], column)
+            longer[column.name] = pd.Series(own, longer.index, object)
+        return longer.set_axis(np.where(added, cells.index.max() + added.cumsum(), cells.index[order]))
+
+    def notes(self, series: pd.DataFrame) -> list[str]:
+        """Of ``in_time``'s frame."""
+        window, coming = self.window, series.iloc[self.known :]
+        notes = [f"The forecast runs {counted(window.horizon, 'step')} past the last known value."]
+        if (beyond := len(self.timeline.order) - self.known - window.horizon) > 0:
             notes.append(
                 f"It does not reach the last {counted(beyond, 'row')}: that needs a longer data.horizon."
             )
+        if unused := [name for name in window.series if coming[name].notna().any()]:
+            notes.append(f"{ALERTS[0]} {listing(unused)} are not used. To use them, train with data.known.")
+        if window.every_step and (
+            gaps := [
+                f"{name} ({count:,})" for name, count in series[: self.known].isna().sum().items() if count
+            ]
+        ):
+            notes.append(f"Gaps are filled from earlier values: {listing(gaps)}.")
+        if lacking := [name for name in window.known if coming[name].isna().any()]:
+            step = int(coming[lacking].isna().any(axis=1).argmax()) + 1
+            notes.append(
+                f"{ALERTS[1]} {step} on, as it needs {listing(lacking)}. Add rows with those values."
+            )
         return notes
 
+    def _times(self, count: int) -> np.ndarray:
+        times = self.timeline.times
+        later = None if times is None else later_times(self.timeline, max(count - len(times), 0))
+        if times is None or later is None or (self.window.calendar and times.dtype.kind != "M"):
+            raise InputError("This forecast uses the calendar, so the series needs a column of dates.")
+        return np.append(times, later)[:count]
 
-def windows_of(order: np.ndarray, targets: Iterable[np.ndarray], window: Window) -> Windows:
-    present = ~np.isnan(np.column_stack(list(targets))).any(axis=1)
-    return Windows(order, int(np.flatnonzero(present[order]).max(initial=-1)) + 1, window)
+
+def _from_earlier(values: pd.Series, season: int) -> np.ndarray:
+    """A gap repeats the value before it, and the change that the same step had a season earlier."""
+    if values.dtype == object or season == 1:
+        return values.ffill().to_numpy()
+    filled, lowest, highest = (
+        values.to_numpy(copy=True),
+        values.cummin().ffill().to_numpy(),
+        values.cummax().ffill().to_numpy(),
+    )
+    for time in np.flatnonzero(np.isnan(filled[1:])) + 1:
+        change = np.nan_to_num(filled[time - season] - filled[time - season - 1]) if time > season else 0
+        ends = lowest[time], highest[time] + abs(change)  # a positive series stays positive
+        filled[time] = min(max(filled[time - 1] + change, ends[0]), ends[1])
+    return filled
+
+
+def windows_of(timeline: Timeline, targets: Iterable[np.ndarray], window: Window) -> Windows:
+    present = np.append(~np.isnan(np.column_stack(list(targets))).any(axis=1), False)
+    return Windows(timeline, int(np.flatnonzero(present[timeline.order]).max(initial=-1)) + 1, window)
 
 
 def future_rows(dataset: Dataset) -> np.ndarray:

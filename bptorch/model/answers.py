@@ -64,7 +64,12 @@ def row_warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tup
     unseen: dict[str, list[int]] = {}
     for item, values in zip(model.inputs, numbers.T, strict=True):
         name, odd = source_column(model, item.name), item.unfamiliar(values)
-        filled[name] = filled.get(name, False) | np.isnan(values)
+        coming = (
+            model.window
+            and name in model.window.known
+            and model.window.inputs[item.name][1] < model.window.horizon
+        )
+        filled[name] = filled.get(name, False) | (np.isnan(values) & (not coming))  # that is never filled
         if not item.categories:
             outside[name] = outside.get(name, False) | odd
             continue

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +26,7 @@ from bptorch.model.part import Layer, Part
 from bptorch.model.region import Region
 from bptorch.model.spread import Spread, sparseness
 from bptorch.model.targets import Targets, Task
+from bptorch.model.window import Window
 from bptorch.names import fold
 from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
 from bptorch.tables.table import counted, listing
@@ -36,29 +38,14 @@ SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are 
 _SUMMARIES = {"spread": Spread, "region": Region, "limits": Limits}  # of the training rows
 
 
-@dataclass(frozen=True)
-class Window:
-    """A forecast's inputs are the last ``lags`` values of each series; its target is ``horizon`` steps on."""
-
-    lags: int
-    horizon: int
-    series: list[str] = field(default_factory=list)
-    order_by: list[str] = field(default_factory=list)  # the columns that put the training rows in order
-    not_time: list[str] = field(default_factory=list)  # those that look like times, but did not
-
-    @cached_property
-    def inputs(self) -> dict[str, tuple[str, int]]:
-        """For each input's name, its series and how many steps before the forecast row it lies."""
-        steps = range(self.horizon, self.horizon + self.lags)
-        return {f"{name} (t-{back})": (name, back) for name in self.series for back in steps}
-
-
 @dataclass(frozen=True, repr=False)
 class Model:
     """The ``parts``' values, each times its share, added up; with the coding of the columns.
 
-    ``trend``, which only a forecast has, is a linear map of the features that is added to the
-    result in the target's units: a saturating network cannot follow a series out of its range.
+    ``trend``, which only a forecast has, is a linear map of the features that is added to the result: a
+    saturating network cannot follow a series out of its range. The sum of a ``relative`` one is a logarithm.
+    With ``picks``, (steps, the networks' inputs), the networks run once for each step. They read those of the
+    features and the trend's values, which go on past the forecasts; and the trend skips the last features.
     ``residuals``, (count, targets), are sorted sizes of out-of-fold errors, which give the intervals.
     Those widen by ``spread`` where the data were noisier, and away from the ``region`` of the training rows.
     For the targets that are ``relative``, errors are those of the logarithm.
@@ -76,6 +63,7 @@ class Model:
     relative: list[int] = field(default_factory=list)
     limits: Limits | None = None
     learnt: Learnt | None = None
+    picks: np.ndarray | None = None
     named: bool = True  # an imported network has no names for its columns, so it takes them in order
 
     def __repr__(self) -> str:
@@ -145,15 +133,34 @@ class Model:
     @cached_property
     def operations(self) -> list[Operation]:
         """The whole computation, from a row of ``read`` to a row of ``values``."""
-        graph, count, values, first = Graph(len(self.inputs)), len(self.targets.scale), [], 1
+        graph, values, first = Graph(len(self.inputs)), [], 1
         blend, classes = len(self.parts) > 1, self.targets.classes is not None
-        symbol = "" if classes or self.trend else "y"
+        symbol, steps = "" if classes or self.trend else "y", 1 if self.picks is None else len(self.picks)
+        count, trend = steps * len(self.targets.scale), None
         for p, part in enumerate(self.parts, 1):
-            graph.part = f"Scaling for part {p}" if blend else "Scaling"
-            features = add_features(graph, part.features, f"z{p}_" if blend else "z")
-            mean = part.add_members(graph, features, first)
-            graph.part, first = f"Result of part {p}" if blend else "Result", first + len(part.members)
-            result = graph.each(mean, list(enumerate(part.results)), f"y{p}_" if blend else symbol)
+            if trend is None:
+                graph.part = f"Scaling for part {p}" if blend else "Scaling"
+                features = add_features(graph, part.features, f"z{p}_" if blend else "z")
+            if self.trend and self.picks is not None:
+                if trend is None:
+                    graph.part, read = "Linear part", range(self.trend.weight.shape[1])
+                    linear = graph.add("dense", graph.add("take", features, read), *self.trend, symbol="t")
+                    pool, trend = (
+                        graph.add("join", [features, linear]),
+                        graph.add("take", linear, range(count)),
+                    )
+                means = [
+                    part.add_members(graph, graph.add("take", pool, own), first + k * len(part.members))
+                    for k, own in enumerate(self.picks)
+                ]
+                mean = graph.add("join", means)
+            else:
+                mean = part.add_members(graph, features, first)
+            graph.part, first = (
+                f"Result of part {p}" if blend else "Result",
+                first + steps * len(part.members),
+            )
+            result = graph.each(mean, list(enumerate(part.results * steps)), f"y{p}_" if blend else symbol)
             values.append(
                 graph.add("rescale", result, [part.share] * count, [0.0] * count) if blend else result
             )
@@ -161,11 +168,38 @@ class Model:
         if blend:
             result = graph.add("sum", values, symbol=symbol)
         if self.trend:
-            graph.add("sum", [result, graph.add("dense", features, *self.trend, symbol="trend")], symbol="y")
+            trend = trend or graph.add("dense", features, *self.trend, symbol="trend")
+            result = graph.add("sum", [result, trend], symbol="u" if self.relative else "y")
+            if self.relative:
+                graph.each(result, [(k, [("exp",)] * (k in self.relative)) for k in range(count)], "y")
         if classes:
             scores = graph.add("clip", result, [SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
             graph.add("normalise", scores, symbol="p")
         return graph.operations
+
+    @cached_property
+    def at_horizon(self) -> Self:
+        """A forecast of the last step alone, whose networks read the features. Any other model is itself."""
+        if self.picks is None or self.trend is None:
+            return self
+        count, width = len(self.targets.scale), len(self.feature_names)
+        weight = np.pad(self.trend.weight, ((0, 0), (0, width - self.trend.weight.shape[1])))
+        picked = np.array([np.eye(1, width, k)[0] if k < width else weight[k - width] for k in self.picks[0]])
+        shift = np.pad(self.trend.bias, (width, 0))[self.picks[0]]
+        parts = [
+            replace(
+                part, members=[[Layer(w @ picked, b + w @ shift), *rest] for (w, b), *rest in part.members]
+            )
+            for part in self.parts
+        ]
+        return replace(
+            self,
+            parts=parts,
+            trend=Layer(weight[:count], self.trend.bias[:count]),
+            picks=None,
+            residuals=None if self.residuals is None else self.residuals[:, :count],
+            relative=[k for k in self.relative if k < count],
+        )
 
     def renamed(self, inputs: list[str], targets: list[str]) -> Self:
         items = [replace(item, name=name) for item, name in zip(self.inputs, inputs, strict=True)]
@@ -173,6 +207,8 @@ class Model:
 
     def predict(self, data: Any) -> np.ndarray:
         """Class labels or values: (rows,) for one target, (rows, targets) for several.
+
+        A forecast gives its last step here; ``forecast`` and ``values`` give them all.
 
         A data frame's columns are found by name; an array's are taken in the order of ``input_names``.
         """
@@ -214,6 +250,14 @@ class Model:
         for gap in gaps:
             warnings.warn(gap, stacklevel=2)
         return found
+
+    def forecast(self, series: Any, interval: float | None = LEVEL) -> pd.DataFrame:
+        """What the predict command writes: the series' rows, oldest first, and then every coming step.
+
+        ``series`` is a file, a data frame, a pandas series, or just the values. Dates may be the index.
+        """
+        # Reading a series lies above the model, in the order of the packages.
+        return import_module("bptorch.predictions").forecast(self, series, interval)
 
     def margins(self, numbers: np.ndarray, values: np.ndarray, level: float = LEVEL) -> np.ndarray | None:
         """(rows, targets, 2): how far the intervals reach below and above the ``values`` of ``read``'s rows.
@@ -296,7 +340,7 @@ class Model:
         """What ``predict`` returns for these ``values``."""
         if self.targets.classes is not None:
             return np.array(self.targets.classes)[values.argmax(axis=1)]
-        return values[:, 0] if values.shape[1] == 1 else values
+        return values[:, 0] if (count := len(self.targets.scale)) == 1 else values[:, :count]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the file that ``load``, ``predict`` and ``export`` take."""
@@ -312,7 +356,7 @@ class Model:
         layers = {"trend": self.trend} if self.trend else {}
         for m, member in enumerate(member for part in self.parts for member in part.members):
             layers |= {f"member.{m}.layer.{depth}": layer for depth, layer in enumerate(member)}
-        arrays = {} if self.residuals is None else {"residuals": self.residuals}
+        arrays = {name: one for name in ("residuals", "picks") if (one := getattr(self, name)) is not None}
         for name in _SUMMARIES:
             part = getattr(self, name)
             arrays |= {f"{name}.{key}": array for key, array in (part._asdict() if part else {}).items()}
@@ -392,6 +436,7 @@ def load(source: str | PathLike[str] | bytes, network: str | None = None) -> Mod
             trend=part(Layer, "trend"),
             window=Window(**description["window"]) if description["window"] else None,
             residuals=arrays.get("residuals"),
+            picks=arrays.get("picks"),
             **{name: part(kind, name) for name, kind in _SUMMARIES.items()},
         )
         known = model.parts[0].activation in ACTIVATIONS and all(

@@ -7,11 +7,12 @@ import numpy as np
 
 from bptorch.errors import InputError
 from bptorch.matfile import Network, Unreadable, variables
-from bptorch.model.fitted import Model, Window
+from bptorch.model.fitted import Model
 from bptorch.model.inputs import Input, NumberInput, UnusedInput
 from bptorch.model.operations import FUNCTIONS
 from bptorch.model.part import CLIPPED, Layer, Part
 from bptorch.model.targets import Targets
+from bptorch.model.window import Window
 from bptorch.tables.table import listing
 
 _TRANSFERS = {"tansig": "tanh", "logsig": "sigmoid", "purelin": "linear"} | {name: name for name in CLIPPED}

@@ -43,6 +43,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "baselines_without_wild": evaluation.baselines_without_wild or None,
             "intervals": evaluation.intervals,
             "cross_validation": evaluation.cross_validation,
+            "steps": evaluation.steps or None,
             "notes": [*dataset.notes, *fit.notes],
             "search": fit.search,
             "members": fit.members,

@@ -135,6 +135,7 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
             if (scores := evaluation.scores[split]) and evaluation.classes
         },
         "forecast": tables.forecast_table(evaluation) if dataset.window else None,
+        "steps": tables.step_table(evaluation) if len(evaluation.steps) > 1 else None,
         "importance": {name: tables.importance_table(evaluation, found, i) for i, name in plotted}
         if found
         else {},

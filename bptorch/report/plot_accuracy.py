@@ -37,7 +37,8 @@ def accuracy_plots(evaluation: Evaluation) -> Iterator[Plot]:
             caption = f"Rows stand in the order of the table.{rows_note}"
             first = Plot("by_row", "Actual and predicted by row", caption, draw, wide=True)
         else:
-            caption = "Each point is predicted from the actual values before it."
+            caption = "Each point is predicted from the actual values a horizon before it."
+            caption += " The coming steps are predicted from the latest values."
             caption += portion(_MOST_STEPS, len(evaluation.actual), "rows, the latest")
             first = Plot("forecast", "Forecast", caption, partial(_series, evaluation, target), True, True)
         scatter, residuals = (partial(one, evaluation, points, target) for one in (_scatter, _residuals))

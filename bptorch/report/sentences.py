@@ -31,6 +31,7 @@ VALIDATION = "Validation rows also steer training, so theirs is not a test score
 _RIVALS = {
     "linear": "the linear baseline",
     "last_value": "repeating the last value",
+    "last_season": "the same time last season",
     "quadratic": "A quadratic model does",
     "trees": "scikit-learn's trees do",
 }
@@ -43,7 +44,19 @@ _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 def facts(evaluation: Evaluation) -> dict[str, str]:
     """The network and its training, each under a one-word heading."""
     fit = evaluation.fit
-    found = {"Network": _network(fit), **makeup(fit), "Pruning": _pruning(fit), "Method": fit.method}
+    found = {
+        "Network": _network(fit),
+        **({} if fit.model.window else makeup(fit)),
+        "Pruning": _pruning(fit),
+        "Method": fit.method,
+    }
+    if fit.model.window:
+        logs = listing(fit.model.targets.names[k] for k in fit.model.relative)
+        share = fit.model.parts[0].results[0][0][1] / fit.model.targets.scale[0]
+        found = {
+            "Forecast": f"a linear part, and {share:.0%} of the networks' correction to it"
+            + f"; a log scale for {logs}" * bool(logs)
+        } | found
     found |= {"Stopped": _stop(fit), "Distil": _distilled(evaluation)}
     return {heading: text for heading, text in found.items() if text}
 
@@ -136,7 +149,7 @@ def scoring(evaluation: Evaluation) -> list[str]:
             f"For the score, the whole fit was repeated in {counted(rounds['rounds'], 'round')}, "
             "each predicting rows that it had not seen."
         )
-    if evaluation.saved is not evaluation.fit.model:
+    if dataset.relearns:
         lines.append("After scoring, the fit was repeated on every row. That is the saved model.")
     if wild := [cell for cell in evaluation.wild if cell.row in evaluation.held]:
         lines.append(
@@ -248,10 +261,10 @@ def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
     where += ", without wild rows" * ("test_without_wild" in evaluation.scores)
     lines = []
     for key, rival in _RIVALS.items():
-        plain = key in ("linear", "last_value")
+        plain = key in ("linear", "last_value", "last_season")
         lost = [one for one in evaluation.contests if one.rival == key and (plain or one.ours != one.theirs)]
         clear = any(one.clear for one in lost)
-        if not lost or alarming != (key == "last_value" or (plain and clear)):
+        if not lost or alarming != (key.startswith("last_") or (plain and clear)):
             continue
         verdict = (
             f"The network does not beat {rival} {where}"

@@ -2,12 +2,14 @@
 
 import io
 
+import numpy as np
 from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
 from bptorch.evaluation.evaluate import Evaluation
+from bptorch.forecast.windows import future_rows
 from bptorch.report import sentences, tables
 from bptorch.report.text import printable, shortened
 
@@ -23,7 +25,17 @@ def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
         + _capped(sentences.cross_validation(evaluation))
         + sentences.rivals(evaluation)
     )
-    if evaluation.dataset.window is not None:
+    if len(evaluation.steps) > 1:
+        blocks.append(
+            [
+                "The scores above are for the last step. Each step, from the same origins:",
+                *aligned(tables.step_table(evaluation)),
+            ]
+        )
+    if (
+        evaluation.dataset.window is not None
+        and not np.isnan(evaluation.values[future_rows(evaluation.dataset)]).all()
+    ):
         blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))])
     blocks.append([*(f"Warning: {line}" for line in sentences.warnings(evaluation)), *fit.notes])
     if fit.search is not None and fit.search.kind != "blend" and not fit.teacher:  # the page has those

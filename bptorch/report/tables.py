@@ -105,11 +105,29 @@ def forecast_table(evaluation: Evaluation) -> Table:
         cells = [str(labels[row])]
         for i, value in enumerate(evaluation.values[row].tolist()):
             cells.append(number(value, 5))
-            if margins is not None:
+            if margins is not None and np.isnan(value):
+                cells.append(MISSING)
+            elif margins is not None:
                 below, above = margins[row, i]
                 cells.append(f"{number(value - below, 5)} to {number(value + above, 5)}")
         rows.append(cells)
     return Table(header, rows)
+
+
+def step_table(evaluation: Evaluation) -> Table:
+    """The first target's scores; of many steps, some that are evenly spread."""
+    name, steps = evaluation.fit.model.targets.names[0], evaluation.steps
+    rows = [
+        [
+            str(one["step"]),
+            *(number(of_target(one, name)[key]) for key in ("rmse", "mae")),
+            *(number(of_target(other, name)["rmse"]) for other in one["baselines"].values()),
+            percent(one["coverage"]),
+        ]
+        for one in (steps[k] for k in np.unique(np.linspace(0, len(steps) - 1, 12).round().astype(int)))
+    ]
+    rivals = [f"{key.replace('_', ' ')} RMSE" for key in steps[0]["baselines"]]
+    return Table(["step", "RMSE", "MAE", *rivals, "in the interval"], rows, ())
 
 
 def input_table(evaluation: Evaluation) -> Table:

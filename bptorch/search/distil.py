@@ -134,11 +134,11 @@ def _near(rows: TrainingSet, chosen: np.ndarray, rng: np.random.Generator) -> np
 
 
 def _answered(rows: TrainingSet, teacher: Model, rng: np.random.Generator) -> TrainingSet:
-    """The table's rows and made-up ones, with the teacher's answers, less a forecast's trend, as targets."""
+    """The table's rows and made-up ones, with the teacher's answers as targets."""
     usable = rng.permutation(np.flatnonzero(rows.weights))[:_MOST_REAL]
     real = np.resize(usable, max(len(usable), _MADE_UP))
     numbers = np.vstack([rows.numbers[real], _near(rows, np.resize(usable, _MADE_UP), rng)])
-    truth, coding = replace(teacher, trend=None).values(numbers), replace(rows.coding, trend=None)
+    truth, coding = teacher.values(numbers), rows.coding
     x = encode_rows(coding.parts[0].features, numbers, rows.x.dtype)
     t, places = coding.targets.encode(truth).astype(x.dtype), np.arange(len(x))
     folds = np.where(places < len(real), 1, rng.integers(_HELD_OUT, size=len(x)))
@@ -150,7 +150,7 @@ def _judged(
 ) -> FitRecord:
     """Its validation values are the teacher's, off by as much as it is off the teacher near each row."""
     teacher, validation = taught.model, None
-    model = replace(record.model, trend=teacher.trend, relative=teacher.relative, residuals=None)
+    model = replace(record.model, relative=teacher.relative, residuals=None)
     if taught.validation is not None:
         some = rng.permutation(len(rows.x))[:_MOST_REAL]
         near, validation = _near(rows, some, rng), np.full(rows.truth.shape, np.nan)

@@ -66,7 +66,7 @@ def _with(
 
 
 def _is_clean(rows: TrainingSet, tried: list[Fitted]) -> bool:
-    """A forecast's spread is mostly its trend, which says nothing of its noise."""
+    """A forecast's networks learn what is left, which is never clean."""
     spread = rows.spreads[0] if len(rows.spreads) == 1 else 1
     quantities = rows.coding.task == "regression" and not rows.coding.window
     return quantities and (best_networks(rows, tried)[0] / spread) ** 2 < _LITTLE_NOISE

@@ -43,6 +43,17 @@ class Recipe(NamedTuple):
 
 
 def is_shaped(rows: TrainingSet, settings: FitSettings) -> bool:
+    return _is_left_to_us(rows, settings) and not rows.coding.window
+
+
+def for_forecast(rows: TrainingSet, settings: FitSettings) -> FitSettings:
+    """One small, well damped ensemble, since it only corrects the linear part."""
+    if not (rows.coding.window and rows.coding.window.every_step and _is_left_to_us(rows, settings)):
+        return settings
+    return backprop(rows, settings, "", None, [24, 12], lasso=0.03, decay=0.02).settings
+
+
+def _is_left_to_us(rows: TrainingSet, settings: FitSettings) -> bool:
     """Whether the networks are left to us: any of these choices asks for plain ones."""
     model, solver, stop = settings.model, settings.solver, settings.stop
     plain = (
@@ -50,7 +61,6 @@ def is_shaped(rows: TrainingSet, settings: FitSettings) -> bool:
         model.hidden != "auto" or model.output != "auto" or model.members == 1 or model.combine == "best",
         solver.name not in ("bp", "auto") or solver.start != "random" or solver.backend == "fused",
         stop.patience is None or stop.sse is not None or stop.mse is not None or stop.milestones,
-        rows.coding.window,
     )
     return not any(plain)
 

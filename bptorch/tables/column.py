@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from numbers import Real
 from typing import Literal, Self
@@ -12,7 +13,7 @@ import pandas as pd
 
 from bptorch.errors import InputError
 from bptorch.tables.dates import DAY_ZERO, date_readings
-from bptorch.tables.grid import column_letters, number_text
+from bptorch.tables.grid import as_text, column_letters, number_text
 from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM, TEXT, Spellings
 
 Kind = Literal["empty", "number", "date", "text"]
@@ -54,7 +55,7 @@ class Column:
                 [*(one if isinstance(one, Real) else np.nan for one in distinct), np.nan], float
             )[found]
             texts, codes = (
-                ["", *(str(one).strip() for one in distinct)],
+                ["", *(as_text(one) if isinstance(one, datetime) else str(one).strip() for one in distinct)],
                 np.where(np.isnan(stored), found + 1, 0),
             )
         origin = Origin(label, cells.index.to_numpy(), Spellings.of(texts), None, None, False)

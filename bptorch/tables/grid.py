@@ -141,7 +141,7 @@ class GridBuilder:
             row = rows[i]
             if self.delimiter is None:
                 stored[position, : len(row)] = [cell if _is_number(cell) else np.nan for cell in row]
-                row = ["" if _is_number(cell) else _as_text(cell) for cell in row]
+                row = ["" if _is_number(cell) else as_text(cell) for cell in row]
             codes[position, : len(row)] = [self._code(cell) if cell else 0 for cell in row]
         self._rows.append(self.height + 1 + np.array(used, dtype=np.int64))
         self.height += len(rows)
@@ -191,7 +191,7 @@ def _is_number(cell: Any) -> bool:
     return isinstance(cell, float) or type(cell) is int
 
 
-def _as_text(cell: Any) -> str:
+def as_text(cell: Any) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, datetime) and cell.time() == time():

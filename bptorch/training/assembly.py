@@ -6,7 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bptorch.data.dataset import Dataset
 from bptorch.errors import DivergenceError
+from bptorch.evaluation.scores import finite
+from bptorch.forecast.corrections import Corrections
 from bptorch.model.part import Part
 from bptorch.record import FitRecord, Member, Removal, Search
 from bptorch.solvers.objective import NO_FOLD
@@ -89,6 +92,29 @@ def assemble(
         sway=np.average(sways, axis=0, weights=[part.share for part in held]) if sways else None,
         snapshots=ensembles[0].snapshots,
         notes=list(dict.fromkeys(notes)),
+    )
+
+
+def finished(record: FitRecord, dataset: Dataset) -> FitRecord:
+    """From the record of a forecast's networks to that of the whole forecast. Any other is as it was."""
+    if not (isinstance(dataset, Corrections) and dataset.finish and (source := dataset.source)):
+        return record
+    model, validation = dataset.finish(record.model, record.validation)
+    error = None
+    if validation is not None:
+        truth = source.targets.iloc[source.rows("train")]
+        errors = np.square((truth - validation) / truth.std()).stack().mean() ** 0.5
+        error = finite(errors * (truth.iloc[:, 0].std() if truth.shape[1] == 1 else 1))
+    return replace(
+        record,
+        model=model,
+        validation=validation,
+        validation_error=error,
+        sway=None,
+        snapshots=[
+            one._replace(model=dataset.finish(one.model, None)[0].at_horizon) for one in record.snapshots
+        ],
+        teacher=record.teacher and dataset.finish(record.teacher, record.validation)[0],
     )
 
 

@@ -1,7 +1,7 @@
 """The LightningDataModule: a table, read and split as the train command does it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -87,7 +87,14 @@ class TableData(LightningDataModule):
     def dataset(self) -> Dataset:
         """The rows with their splits. Its ``notes`` say what was read and what was left out."""
         if self._dataset is None:
-            self._dataset = load_dataset(self.settings, self.seed, self.frame)
+            dataset = load_dataset(self.settings, self.seed, self.frame)
+            unused = np.setdiff1d(
+                dataset.rows("train"), dataset.fit_rows
+            )  # a Trainer's one fit is the scored one
+            self._dataset = replace(
+                dataset,
+                split=np.where(np.isin(np.arange(len(dataset.split)), unused), "unlabelled", dataset.split),
+            )
         return self._dataset
 
     def labelled(self, model: Model, learnt: bool) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -71,7 +71,7 @@ class Ensemble:
             coding.output,
             members=model.members,
             init=model.init,
-            init_scale=model.init_scale * (_TREND_SCALE if coding.trend else 1),
+            init_scale=model.init_scale * (_TREND_SCALE if coding.window else 1),
             seed=settings.seed,
             dtype=dtype,
         )
@@ -79,7 +79,7 @@ class Ensemble:
             network.weights[0].detach().div_(
                 float(np.sqrt(np.square(learnt.x[:: 1 + len(learnt.x) // 10_000]).mean()))
             )
-        if coding.trend:  # start as the trend: what a random start adds would show beyond the training range
+        if coding.window:  # start as the trend: what a random start adds would show beyond the training range
             network.weights[-1].detach().zero_()
         validates = needs_folds(training_set, settings) if validates is None else validates
         objective = learnt.objective(model.members, validates, dtype)

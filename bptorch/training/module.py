@@ -27,7 +27,7 @@ from bptorch.settings import (
     from_parameters,
 )
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.assembly import Fitted, assemble
+from bptorch.training.assembly import Fitted, assemble, finished
 from bptorch.training.datamodule import Rows, TableData
 from bptorch.training.ensemble import Ensemble, cloned, copy_state
 from bptorch.training.training_set import TrainingSet
@@ -126,7 +126,7 @@ class BPModule(LightningModule):
     def to_model(self) -> Model:
         """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
         if self.ensemble is not None:
-            return assemble([Fitted.of(self.ensemble)]).model
+            return finished(assemble([Fitted.of(self.ensemble)]), self.ensemble.training_set.dataset).model
         if self._saved is None:
             raise InputError("This BPModule has not been trained. Call trainer.fit(module, TableData(...)).")
         return load(self._saved["model"].numpy(force=True).tobytes())
@@ -307,7 +307,7 @@ class BPModule(LightningModule):
         return float(errors[ensemble.healthy].mean())
 
     def _scores(self, batch: Rows) -> dict[str, float | None]:
-        model = self.to_model()
+        model = self.to_model().at_horizon
         inputs, targets = batch.data.labelled(model, learnt=self._learns(batch.data.dataset))
         values, actual = model.values(inputs), model.targets.values(targets)
         if model.task == "classification":

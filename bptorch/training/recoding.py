@@ -49,8 +49,10 @@ def coded_as_set(rows: TrainingSet, settings: FitSettings) -> TrainingSet:
     model, stop = settings.model, settings.stop
     if rows.gains is not None or not (model.ramps or model.log):
         return rows
-    if rows.coding.window:
-        raise InputError("model.ramps and model.log are not for forecasts.")
+    if rows.coding.window:  # which has chosen its scale already
+        if model.ramps:
+            raise InputError("model.ramps is not for forecasts.")
+        return rows
     if model.log and (stop.sse is not None or stop.mse is not None or stop.milestones):
         raise InputError(
             "Goals and milestones are in the target's units, so they cannot go with model.log=true."

@@ -12,13 +12,13 @@ from bptorch.data.dataset import Dataset
 from bptorch.data.lessons import Lesson
 from bptorch.data.splits import folds_of
 from bptorch.errors import InputError
+from bptorch.forecast.corrections import Corrections, corrections
 from bptorch.model.fitted import SMALLEST_SCORE, Model
 from bptorch.model.inputs import encode_rows, fit_inputs, read_rows, widened
 from bptorch.model.learnt import Learnt
 from bptorch.model.limits import Limits
 from bptorch.model.operations import FUNCTIONS
 from bptorch.model.part import Layer, Part
-from bptorch.model.ridge import ridge_layer
 from bptorch.model.targets import Targets, Task
 from bptorch.settings import FitSettings
 from bptorch.solvers.objective import NO_FOLD, Objective
@@ -49,12 +49,6 @@ def output_function(task: Task, settings: FitSettings) -> str:
 
 def _ranges(targets: pd.DataFrame) -> list[list[float]]:
     return targets.astype(float).agg(["min", "max"]).fillna(0).T.to_numpy().tolist()
-
-
-def _trend(x: np.ndarray, truth: np.ndarray) -> Layer:
-    size = np.abs(truth).max(axis=0).clip(1e-300)
-    weight, bias = ridge_layer(x, truth / size)
-    return Layer(weight * size[:, None], bias * size)
 
 
 def _summarised(coding: Model, start: Model | None, numbers: np.ndarray, cells: pd.DataFrame) -> Model:
@@ -88,6 +82,8 @@ class TrainingSet:
 
     @classmethod
     def of(cls, dataset: Dataset, settings: FitSettings) -> Self:
+        if dataset.window and not isinstance(dataset, Corrections):
+            dataset = corrections(dataset, settings)
         rows, task, window = dataset.rows("train"), dataset.task, dataset.window
         output, scale, guard = output_function(task, settings), settings.model.scale, settings.model.guard
         inputs, targets, weights, notes = Lesson.of(dataset, rows, guard)
@@ -99,7 +95,7 @@ class TrainingSet:
         double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
         numbers = read_rows(coded, inputs)
         x = encode_rows([item.features for item in coded], numbers, np.float64 if double else np.float32)
-        classes, trend = None, None
+        classes = None
         if task == "classification":
             scaling = start.targets if start else Targets.of_classes(targets.iloc[:, 0], output)
             if dataset.joint and not start:
@@ -108,14 +104,11 @@ class TrainingSet:
                     for name, own in dataset.joint.items()
                 }
                 scaling = replace(scaling, joint=joint)
-            truth = rest = scaling.values(targets)
+            truth = scaling.values(targets)
             classes = truth.argmax(axis=1)
         else:
-            truth = rest = targets.to_numpy(dtype=float)
-            if window is not None:
-                trend = _trend(x, truth)
-                rest = truth - x @ trend.weight.T - trend.bias
-            scaling = Targets.of_numbers(pd.DataFrame(rest, columns=targets.columns), output, scale)
+            truth = targets.to_numpy(dtype=float)
+            scaling = Targets.of_numbers(targets, output, scale)
             units = [dataset.units.get(name, "") for name in scaling.names]
             if start:
                 earlier = pd.DataFrame(
@@ -123,10 +116,8 @@ class TrainingSet:
                 )
                 scaling = replace(start.targets, measured=_ranges(pd.concat([targets, earlier])))
             else:
-                scaling = replace(scaling, units=units, measured=_ranges(targets))
-        coding = replace(
-            Model.plain(coded, scaling, [], settings.model.activation, output), trend=trend, window=window
-        )
+                scaling = replace(scaling, units=units, measured=None if window else _ranges(targets))
+        coding = replace(Model.plain(coded, scaling, [], settings.model.activation, output), window=window)
         if window is None:
             coding = _summarised(
                 coding, start, numbers if weights.all() else numbers[weights > 0], dataset.inputs.iloc[rows]
@@ -139,7 +130,7 @@ class TrainingSet:
                 dataset, rows[new], most, settings.seed, None if classes is None else classes[new]
             )
             folds[~new] = folds.max() + 1
-        t, groups = scaling.encode(rest).astype(x.dtype), dataset.groups_of(rows)
+        t, groups = scaling.encode(truth).astype(x.dtype), dataset.groups_of(rows)
         return cls(dataset, numbers, truth, coding, x, t, folds, groups, weights, notes, int((~new).sum()))
 
     @property
@@ -204,17 +195,9 @@ class TrainingSet:
             judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
             x = self.x[rows].astype(float)
             values[rows] = replace(self.coding.parts[0], members=judges).values(x)
-            if trend := self._fold_trends.get(fold):
-                values[rows] += trend.outputs("linear", x)
         if self.coding.task == "classification":
             values = FUNCTIONS["normalise"](values.clip(SMALLEST_SCORE, 1))
         return values
-
-    @cached_property
-    def _fold_trends(self) -> dict[int, Layer]:
-        """A forecast's trend as it would be without each fold, which it must not have seen either."""
-        folds = [] if self.coding.trend is None else np.unique(self.folds).tolist()
-        return {fold: _trend(self.x[self.folds != fold], self.truth[self.folds != fold]) for fold in folds}
 
     @property
     def measure(self) -> str:

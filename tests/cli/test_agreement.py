@@ -80,7 +80,7 @@ def test_a_date_is_a_number_of_days_and_only_where_training_had_one(train, doors
 def test_a_forecast_ignores_the_dates_that_training_dropped(train, command, dates):
     days = dates(pd.date_range("2024-01-01", periods=80))
     pd.DataFrame({"date": days, "y": np.sin(np.arange(80))}).to_csv("table.csv", index=False)
-    train("run", "data.lags=3", "data.drop=date")
+    train("run", "data.lags=3", "data.test_fraction=0", "data.drop=date")
     command("predict", "model=run", "data.path=table.csv", "out=out.csv")
     np.testing.assert_allclose(
         pd.read_csv("out.csv").predicted_y[3:], pd.read_csv("run/predictions.csv").predicted_y
@@ -90,7 +90,7 @@ def test_a_forecast_ignores_the_dates_that_training_dropped(train, command, date
 def test_a_forecast_is_ordered_by_the_column_that_ordered_training(train, command):
     table = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=80), "y": np.sin(np.arange(80))})
     table.to_csv("table.csv", index=False)
-    train("run", "data.lags=3")
+    train("run", "data.lags=3", "data.test_fraction=0")
     table.insert(0, "checked", table.date.to_numpy()[::-1])
     table[::-1].to_csv("new.csv", index=False)
     command("predict", "model=run", "data.path=new.csv", "out=out.csv")

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Model, Window
+from bptorch.model.fitted import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
+from bptorch.model.window import Window
 from bptorch.predictions import predict_table
 
 

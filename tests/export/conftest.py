@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.model.fitted import Model, Window
+from bptorch.model.fitted import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer, Part
 from bptorch.model.shaping import Shape, shaped
 from bptorch.model.targets import Targets
+from bptorch.model.window import Window
 
 ODD = [
     "<b>t</b> */",
@@ -136,6 +137,22 @@ def _case(
     return Case(name, Model.plain(inputs, coding, members, *functions), rows)
 
 
+def _steps() -> Case:
+    """A forecast of two series, one on a log scale, whose two parts run once for each of three steps."""
+    columns = {f"{name} (t-{k})": (300, 40) for name in "ab" for k in (3, 4)} | {"day (t)": ["Mon", "Tue"]}
+    case, random = _case("steps", columns, ["a", "b"], [[4], [2]]), np.random.default_rng(2)
+    (part,) = case.model.parts
+    part = replace(part, results=[[("rescale", 0.1, 0.0)]] * 2)
+    forecast = {
+        "parts": [replace(part, share=0.7), replace(part, share=0.3, activation="sigmoid")],
+        "trend": Layer(random.normal(0, 0.2, (9, 4)), random.normal(size=9)),
+        "picks": random.integers(15, size=(3, 6)),
+        "window": Window(2, 3, ["a", "b"], every_step=True),
+        "relative": [0, 2, 4],
+    }
+    return replace(case, model=replace(case.model, **forecast))
+
+
 def _cases() -> dict[str, Case]:
     mixed = {"catalyst": ["Nickel", "iron", "iron", "red  copper"], "heat": (60, 20), "time": (-5, 0.1)}
     unequal = [[5], [1], [4, 3, 6], []]
@@ -176,6 +193,7 @@ def _cases() -> dict[str, Case]:
             classes=True,
         ),
         replace(forecast, model=replace(forecast.model, trend=trend, window=Window(3, 1))),
+        _steps(),
     ]
     return {case.name: case for case in cases}
 

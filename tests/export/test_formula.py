@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from bptorch.export.formats import export
+from bptorch.export.outline import output_names
 from bptorch.names import category_key as fold
 
 QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -52,7 +53,7 @@ def test_matches_the_model(case):
     rows = [dict(zip(case.model.input_names, row, strict=True)) for row in case.cells()]
     names, values = evaluate(export(case.model, "formula").decode(), rows)
     case.check(values, [names[j] for j in values.argmax(axis=1)])
-    assert names == list(map(str, case.model.targets.classes or case.model.targets.names))
+    assert names == output_names(case.model)
 
 
 def test_a_wide_model_fits_the_page(cases):

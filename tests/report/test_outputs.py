@@ -78,7 +78,7 @@ def test_a_forecast_is_dated_and_compared_with_the_last_value(tmp_path, make_fit
     pd.DataFrame({"month": months, "sales": 100.5 + 2 * np.arange(48)}).to_csv(
         tmp_path / "s.csv", index=False
     )
-    dataset = load_dataset(DataSettings(path=str(tmp_path / "s.csv"), lags=3, horizon=2), 0)
+    dataset = load_dataset(DataSettings(path=str(tmp_path / "s.csv"), lags=3, horizon=2, every_step=False), 0)
     fit = make_fit(dataset)
     results = evaluate(dataset, replace(fit, model=replace(fit.model, residuals=None)), 0)
     assert results.baselines["last_value"]["rmse"] == pytest.approx(4)

@@ -16,7 +16,7 @@ from PIL import Image
 from bptorch.data.functions import FUNCTIONS
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import evaluate
-from bptorch.model.fitted import Window
+from bptorch.model.window import Window
 from bptorch.record import History, Snapshot
 from bptorch.report import figures, plot_accuracy, style
 from bptorch.report.page import Report
@@ -75,7 +75,7 @@ def test_a_forecast_of_two_targets_at_the_ends_of_the_float_range(tmp_path, make
     dataset = make_dataset(
         {"big (t-1)": wave[:-1] * 1e300}, {"big": known * 1e300, "small": known * 1e-300}, 2
     )
-    dataset = replace(dataset, window=Window(1, 1), last_value=dataset.targets.shift().bfill())
+    dataset = replace(dataset, window=Window(1, 1))
     plots = plots_of(tmp_path, dataset, make_fit(dataset, search=search._replace(kind="auto")))
     assert plots >= {"forecast_1", "forecast_2", "fit_2", "response_2", "search"}
 

@@ -17,7 +17,7 @@ from bptorch import BPRegressor
 from bptorch.data.dataset import Dataset
 from bptorch.errors import DivergenceError, InputError
 from bptorch.fit import fit
-from bptorch.model.fitted import Window
+from bptorch.model.window import Window
 from bptorch.settings import ImmuneSettings
 from bptorch.solvers.objective import Objective
 from bptorch.training import ensemble
@@ -138,18 +138,6 @@ def test_intervals_cover_their_share_of_new_rows(wavy, settings):
         model.predict_interval(x, 0.9999)
 
 
-def test_a_forecast_follows_a_trend_out_of_its_range(settings):
-    time = np.arange(150)
-    series = time + 10 * np.sin(time) + np.random.default_rng(0).normal(0, 0.3, 150)
-    x, y = pd.DataFrame({f"t-{k}": series[4 - k : -k] for k in range(1, 5)}), pd.DataFrame({"y": series[4:]})
-    assert (
-        rmse(
-            fit(Dataset.of(x[:100], y[:100], "regression", Window(4, 1)), settings()).model, x[100:], y[100:]
-        )
-        < 1.5
-    )
-
-
 def test_a_spent_time_budget_is_the_stop_reason(wavy, settings):
     assert (
         fit(Dataset.of(*wavy(), "regression"), settings(stop_time_budget=1e-9)).last.stop_reason
@@ -183,6 +171,18 @@ def test_history_is_thinned_and_reaches_each_members_end():
     assert recorder.values.shape[1] < 800
     assert np.nanmax(epochs, axis=0).tolist() == [99, 123_457]
     np.testing.assert_array_equal(curves["epoch"], epochs)
+
+
+def test_a_forecast_follows_a_trend_out_of_its_range(settings):
+    time = np.arange(150)
+    series = time + 10 * np.sin(time) + np.random.default_rng(0).normal(0, 0.3, 150)
+    x, y = pd.DataFrame({f"t-{k}": series[4 - k : -k] for k in range(1, 5)}), pd.DataFrame({"y": series[4:]})
+    assert (
+        rmse(
+            fit(Dataset.of(x[:100], y[:100], "regression", Window(4, 1)), settings()).model, x[100:], y[100:]
+        )
+        < 1.5
+    )
 
 
 def test_a_forecasts_trend_has_not_seen_its_validation_rows(wavy, settings):

@@ -6,6 +6,7 @@ import pytest
 
 from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
+from bptorch.forecast.steps import naive_steps
 
 DAYS = pd.date_range("2024-01-01", periods=40)
 
@@ -29,7 +30,9 @@ def test_windows_end_a_horizon_before_their_target(load, series, horizon):
     }
     assert dataset.inputs.to_dict("list") == expected
     np.testing.assert_array_equal(dataset.targets["sales"], np.where(now < 40, now + 100.5, np.nan))
-    assert list(dataset.last_value["sales"]) == list(now - horizon + 100.5)
+    assert list(naive_steps(dataset, np.arange(len(now)))["last_value"][:, -1, 0]) == list(
+        now - horizon + 100.5
+    )
     assert list(dataset.split) == ["train"] * (32 - horizon) + ["test"] * 5 + ["unlabelled"] * horizon
 
 
@@ -79,12 +82,15 @@ def test_a_gap_in_the_series_keeps_its_step(load, series):
     series.loc[10, "sales"] = np.nan
     dataset = load(series, lags=1)
     assert dataset.split[9] == "unlabelled"
-    assert np.isnan(dataset.inputs.iloc[10, 0])
-    assert dataset.last_value.iloc[10, 0] == 109.5
+    assert dataset.inputs.iloc[10, 0] == 110.5  # the day before, and the rise of a week earlier
+    assert naive_steps(dataset, np.array([10]))["last_value"].item() == 109.5
+    pd.testing.assert_frame_equal(
+        *(one.inputs.reset_index(drop=True) for one in (dataset, load(series.drop(10), lags=1)))
+    )
 
 
 def test_uneven_steps_are_pointed_out(load, series):
-    assert "uneven" in " ".join(load(series.drop([10, 11]), lags=1).notes)
+    assert "uneven" in " ".join(load(series.drop([*range(10, 20)]), lags=1).notes)
 
 
 def test_a_test_file_continues_the_series(load, save, series):
@@ -100,7 +106,7 @@ def test_the_test_rows_change_nothing_about_the_training_rows(load, series):
     changed = series.copy()
     changed.loc[30:, ["price", "sky", "sales"]] = [-1.0, "SUN", 1e6]
     one, other = (load(frame, lags=3, inputs="[price,sky]", test_last=10) for frame in (series, changed))
-    for part in ("inputs", "targets", "last_value"):
+    for part in ("inputs", "targets"):
         pd.testing.assert_frame_equal(*(getattr(d, part).iloc[d.rows("train")] for d in (one, other)))
 
 

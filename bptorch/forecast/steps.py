@@ -1,0 +1,52 @@
+"""A forecast's steps: the coming ones, and the plain forecasts that they have to beat."""
+
+import numpy as np
+
+from bptorch.data.dataset import Dataset
+from bptorch.forecast.linear import windows
+from bptorch.model.fitted import Model
+
+
+def by_step(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """Values, (rows, steps, targets), from the first step on; and their margins."""
+    assert model.window
+    values, order = model.values(numbers), np.argsort(model.window.steps)
+    margins, shape = (
+        None if level is None else model.margins(numbers, values, level),
+        (len(values), len(order), -1),
+    )
+    return values.reshape(shape)[:, order], None if margins is None else margins.reshape(*shape, 2)[:, order]
+
+
+def coming(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """``by_step`` for the last row alone. A step is NaN if a known value up to its time is missing."""
+    assert model.window
+    values, margins = by_step(model, numbers[-1:], level)
+    for (name, back), number in zip(model.window.inputs.values(), numbers[-1], strict=True):
+        if name in model.window.known and back < model.window.horizon and np.isnan(number):
+            values[0, model.window.horizon - back - 1 :] = np.nan
+    return values[0], None if margins is None else np.where(
+        np.isnan(values[0, ..., None]), np.nan, margins[0]
+    )
+
+
+def actual_steps(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """(rows, steps, targets), from each row's origin."""
+    assert dataset.window and dataset.measured is not None
+    return windows(
+        dataset.measured.to_numpy(float), rows + dataset.window.lags, dataset.window.horizon
+    ).swapaxes(1, 2)
+
+
+def naive_steps(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """The same for the latest value, and for the latest at the same time of the season."""
+    assert dataset.window and dataset.series is not None and dataset.measured is not None
+    window, steps = dataset.window, np.arange(dataset.window.horizon)
+    origins = rows[:, None] + window.lags
+    found = {"last_value": dataset.measured.ffill().to_numpy(float)[origins - 1 + 0 * steps]}
+    if window.season > 1:
+        times = origins - window.season + steps % window.season
+        found["last_season"] = dataset.series[list(dataset.targets)].to_numpy(float)[
+            np.where(times < 0, origins - 1, times)
+        ]
+    return found

@@ -1,0 +1,42 @@
+"""What a forecast reads from a series."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Window:
+    """Times count back from t, the last that is forecast: ``horizon`` steps after the latest value."""
+
+    lags: int
+    horizon: int
+    series: list[str] = field(
+        default_factory=list
+    )  # whose last ``lags`` values are inputs; the targets first
+    order_by: list[str] = field(default_factory=list)  # the columns that put the training rows in order
+    not_time: list[str] = field(default_factory=list)  # those that look like times, but did not
+    every_step: bool = False  # or else only the last, and with no filling of gaps
+    season: int = 1
+    known: list[str] = field(default_factory=list)  # whose values are inputs up to t
+    calendar: list[str] = field(default_factory=list)  # the same, for the forecast times alone
+
+    @cached_property
+    def inputs(self) -> dict[str, tuple[str, int]]:
+        """For each input's name, its series and how many steps before t it lies."""
+        end = self.horizon + self.lags
+        spans = (
+            (self.series, range(self.horizon, end)),
+            (self.known, range(end)),
+            (self.calendar, range(self.horizon)),
+        )
+        return {
+            f"{name} (t-{back})" if back else f"{name} (t)": (name, back)
+            for names, backs in spans
+            for name in names
+            for back in backs
+        }
+
+    @property
+    def steps(self) -> list[int]:
+        """Those of the outputs, in their order. The full horizon comes first."""
+        return [self.horizon, *range(1, self.horizon if self.every_step else 0)]
