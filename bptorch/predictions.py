@@ -18,6 +18,7 @@ from bptorch.forecast.windows import ALERTS, windows_of
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
 from bptorch.model.fitted import LEVEL, Model
 from bptorch.model.inputs import Input
+from bptorch.tables.column import Column
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
 
@@ -122,22 +123,24 @@ def read_inputs(
     return windows.cells(table.cells()), inputs, [*notes, *timeline.notes, *windows.notes(series)]
 
 
+def suits(item: Input, column: Column) -> bool:
+    """Whether the column's middle value lies in the input's range."""
+    middle = pd.Series(column.rough_numbers()).median()
+    return not (item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle))))
+
+
 def _in_order(table: Table, items: dict[str, Input]) -> Table:
     """For a model with no names: the table's only run of columns whose values lie in the inputs' ranges."""
-    count, middles = len(items), [pd.Series(one.rough_numbers()).median() for one in table.columns]
+    count, width = len(items), len(table.columns)
     starts = [
         start
-        for start in np.arange(len(middles) - count + 1)
-        if len(middles) == count
-        or not any(
-            item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle)))
-            for item, middle in zip(items.values(), middles[start:], strict=False)
-        )
+        for start in range(width - count + 1)
+        if width == count or all(map(suits, items.values(), table.columns[start:]))
     ]
     if len(starts) != 1:
         raise InputError(
             f"The network has {counted(count, 'input')} and no names for them, and {table.origin.label} has "
-            f"{counted(len(middles), 'column')}. Give just the inputs in order, or use data.range."
+            f"{counted(width, 'column')}. Give just the inputs in order, or use data.range."
         )
     own = table.names[starts[0] : starts[0] + count]
     names = dict(zip(own, items, strict=True))

@@ -14,6 +14,7 @@ from bptorch.tables.table import Table, distinct_names, listing
 
 Joint = dict[str, dict[str, str]]  # for each of the targets, its own label in each joint class
 _FEWEST_ROWS = 8  # with fewer, as in XOR, columns may look one-hot by chance
+_MARKED = 0.9  # the share of rows that such columns mark, at least: the others are slips
 
 
 def joined_targets(
@@ -23,7 +24,8 @@ def joined_targets(
     table, names, joint = sources.main, [one.name for one in choice.targets], Joint()
     if not settings.guess or settings.lags is not None:
         return sources, choice, joint
-    if len(names) == 1 and (run := _one_hot_run(table, choice)):
+    run = _one_hot_run(table, choice) if len(names) == 1 and not (settings.target and settings.inputs) else []
+    if run:
         choice = replace(choice, inputs=[one for one in choice.inputs if one.name not in run])
         if settings.target is not None or settings.task == "regression":
             others = listing(one for one in run if one != names[0])
@@ -33,7 +35,7 @@ def joined_targets(
     columns = list(map(table.column, names))
     if len(names) == 1 or settings.task == "regression":
         return sources, choice, joint
-    if levels := _one_hot_levels(columns):
+    if levels := _levels(choice.targets[0]) if run else _one_hot_levels(columns):
         numbered |= not all(one.named for one in columns)
         classes = np.array([*(range(1, len(names) + 1) if numbered else names), None], object)
         labels = [classes[_hot_places(one, names, levels)] for one in sources.tables]
@@ -78,9 +80,21 @@ def _noted(sources: Sources, note: str) -> Sources:
     )
 
 
+def _marks(column: Column) -> np.ndarray:
+    """Its numbers, with True and False as 1 and 0."""
+    if column.kind() != "text":
+        return column.rough_numbers()
+    return pd.Series(column.texts()).str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(float)
+
+
+def _levels(column: Column) -> list[float]:
+    marks = _marks(column)
+    return np.unique(marks[~np.isnan(marks)]).tolist()
+
+
 def _one_hot_levels(columns: list[Column]) -> list[float]:
     """The low and the high value, such as 0 and 1 or 0.1 and 0.9, if each row has just one that is high."""
-    values = np.column_stack([one.rough_numbers() for one in columns])
+    values = np.column_stack([_marks(one) for one in columns])
     values = values[~np.isnan(values).all(axis=1)]
     levels = np.unique(values).tolist()
     return levels if len(levels) == 2 and ((values == levels[1]).sum(axis=1) == 1).all() else []
@@ -88,15 +102,17 @@ def _one_hot_levels(columns: list[Column]) -> list[float]:
 
 def _one_hot_run(table: Table, choice: Choice) -> list[str]:
     """The target with its neighbours among the default inputs, if together they are one-hot."""
-    free = {one.name for one in choice.targets + choice.inputs * (not choice.inputs_named)}
-    at, numbers = table.names.index(choice.targets[0].name), choice.targets[0].rough_numbers()
-    known = ~np.isnan(numbers)
-    if len(levels := np.unique(numbers[known])) != 2 or known.sum() < _FEWEST_ROWS:
+    target, inputs = choice.targets[0], {one.name for one in choice.inputs}
+    free = set(table.names) - inputs - set(choice.dropped) if choice.inputs_named else inputs
+    if len(levels := _levels(target)) != 2:
+        return []
+    at, numbers = table.names.index(target.name), _marks(target)
+    if (known := ~np.isnan(numbers)).sum() < _FEWEST_ROWS:
         return []
     run, count = [at], (numbers[known] == levels[1]) * 1
     for side in (range(at - 1, -1, -1), range(at + 1, len(table.columns))):
         for place in side:
-            own = table.columns[place].rough_numbers()[known]
+            own = _marks(table.columns[place])[known]
             if (
                 count.all()
                 or table.names[place] not in free
@@ -105,16 +121,17 @@ def _one_hot_run(table: Table, choice: Choice) -> list[str]:
             ):
                 break
             run, count = [*run, place], count + (own == levels[1])
-    return [table.names[place] for place in sorted(run)] if count.all() else []
+    return [table.names[place] for place in sorted(run)] if len(run) > 1 and count.mean() >= _MARKED else []
 
 
 def _hot_places(table: Table, names: list[str], levels: list[float]) -> np.ndarray:
     """-1 for a row with no values."""
-    values = np.column_stack([table.column(name).numbers() for name in names])
+    values = np.column_stack([_marks(table.column(name)) for name in names])
     hot, empty = values == levels[1], np.isnan(values).all(axis=1)
     if (wrong := ~empty & (hot.sum(axis=1) != 1)).any():
         raise table.column(names[0]).fault(
-            int(wrong.argmax()), "begins one-hot columns that do not mark one class."
+            int(wrong.argmax()),
+            "begins one-hot columns that do not mark one class. Correct the row, or add data.guess=false.",
         )
     return np.where(empty, -1, hot.argmax(axis=1))
 

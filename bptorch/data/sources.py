@@ -15,7 +15,7 @@ from bptorch.tables.arrays import listed
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.reading import read_table
-from bptorch.tables.table import Table, counted
+from bptorch.tables.table import Table, counted, listing
 from bptorch.tables.units import in_unit
 
 
@@ -111,6 +111,9 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
                 f"{test.origin.label} has {counted(len(test.columns), 'column')} and {table.origin.label} "
                 f"has {len(table.columns)}, and there are no names to match them by."
             )
+        places = [[name.partition("(")[2] for name in one.names] for one in (table, test)]
+        if places[0] != places[1] and sorted(places[0]) == sorted(places[1]):
+            raise InputError(f"Give the test arrays in the order of the columns: {listing(table.names)}.")
         test = test if test.names == table.names else test.renamed(table.names)
     return Sources(name, [table, test])
 
@@ -123,6 +126,16 @@ def _overlap(table: Table, other: Table) -> bool:
         for one, rows in ((table, first), (other, second))
     )
     return len(first) > 0 and len(own & theirs) > min(len(own), len(theirs)) / 2
+
+
+def _same_ids(table: Table, column: Column) -> Column | None:
+    """The table's column with the same labels or whole numbers, each once, under whatever name."""
+
+    def ids(one: Column) -> set[str]:
+        return set() if (one.rough_numbers() % 1 > 0).any() else set(one.texts())
+
+    own = ids(column)
+    return next((one for one in table.columns if ids(one) == own), None) if len(own) == len(table) else None
 
 
 def _beside(table: Table, targets: Table) -> Table:
@@ -138,7 +151,7 @@ def _beside(table: Table, targets: Table) -> Table:
         raise InputError(f"{labels[0]} and {labels[1]} have empty rows in different places. Make them match.")
     own = []
     for place, column in enumerate(targets.columns, start=1):
-        if not (column.named and (shared := table.find(column.name))):
+        if not (shared := (column.named and table.find(column.name)) or _same_ids(table, column)):
             own.append(column if column.named else replace(column, name=f"target {place}"))
         elif (differs := shared.texts() != column.texts()).any():
             raise column.fault(int(differs.argmax()), f"differs from {labels[0]}. Put both in one order.")

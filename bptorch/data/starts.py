@@ -15,6 +15,7 @@ from bptorch.model.fitted import Model, load, model_file
 from bptorch.model.inputs import CategoryInput
 from bptorch.model.learnt import Learnt
 from bptorch.names import label
+from bptorch.predictions import suits
 from bptorch.settings import SolverSettings
 from bptorch.tables.table import Table, counted, listing
 
@@ -51,6 +52,12 @@ def columns_for(start: Model, table: Table, choice: Choice, settings: DataSettin
                 f"{counted(len(start.targets.names), 'target')}, but the table has {len(inputs)} and "
                 f"{len(choice.targets)}. Name them, in the network's order, with data.inputs and data.target."
             )
+        for item, column in zip(start.inputs, inputs, strict=True):
+            if not (choice.inputs_named or suits(item, column)):
+                raise InputError(
+                    f"'{column.name}' lies outside the range of the network's input {item.name}. "
+                    "Name the columns, in the network's order, with data.inputs and data.target."
+                )
         start = start.renamed([one.name for one in inputs], [one.name for one in choice.targets])
         choice = replace(choice, inputs=inputs)
     if missing := [name for name in (*start.input_names, *start.targets.names) if not table.find(name)]:

@@ -16,6 +16,7 @@ from bptorch.tables.table import Table, listing
 
 _INPUTS = (r"x|p|in|.*inputs?|features",)
 _TARGETS = (r"t|.*targets?|labels?", r"y|out|.*outputs?")  # beside a t, y is what a network once gave
+_RESULTS = r"y|e|.*outputs?|errors?"  # of the toolbox's own scripts
 
 
 def listed(text: str | None) -> list[str]:
@@ -40,13 +41,17 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
                 f"Save a table with writetable({name}, 'data.xlsx'), or plain arrays with "
                 "save('data.mat', 'x', 't', '-v7')."
             )
-    held = (
-        listing((f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()), 20)
-        or "no arrays"
-    )
+    held = listing((f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()), 20)
+    if not arrays:
+        raise InputError(f"{path.name} holds no arrays of data. A network goes into model= or solver.start=.")
     for name in (name for name in listed(sheet) if name not in arrays):
         raise InputError(f"{path.name} has no array '{name}'.{suggestion(name, arrays)} It holds: {held}.")
-    inputs, targets = (listed(sheet), []) if sheet else _chosen(arrays, hints)
+    if sheet:
+        inputs, targets = listed(sheet), list[str]()
+    elif found_inputs := _expected(arrays, hints.expected):
+        inputs, targets = found_inputs, []
+    else:
+        inputs, targets = _chosen(arrays, hints)
     if not inputs:
         advice = (
             "data.sheet=NAME" if hints.expected else "data.inputs=x data.target=t, or one with data.sheet"
@@ -61,48 +66,68 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
         rows = array.T if array.shape[0] != count or (across and array.shape[1] == count) else array
         own = {f"{name}({k})" if rows.shape[1] > 1 else name: one for k, one in enumerate(rows.T, start=1)}
         columns |= own
-        outputs += list(own) * (name in targets)
+        outputs += own if name in targets else []
     table = Table.of(pd.DataFrame(columns), path.name)
     note = f"Took {listing(chosen)}, with a sample in each {'column' if across else 'row'}."
     unnamed = [replace(column, named=False) for column in table.columns]
     return replace(table, columns=unnamed, notes=[*table.notes, note], outputs=outputs)
 
 
+def _given(arrays: dict[str, np.ndarray], columns: Collection[str]) -> list[str]:
+    stems = dict.fromkeys(re.sub(r"\(\d+\)\Z", "", name) for name in columns)
+    return [name for name in stems if name in arrays]
+
+
+def _called(names: list[str], pattern: str) -> list[str]:
+    return [name for name in names if re.fullmatch(rf"(?:.*\.)?(?:{pattern})", name, re.I)]
+
+
+def _expected(arrays: dict[str, np.ndarray], columns: Collection[str]) -> list[str]:
+    """The arrays that hold a model's columns: by their names, or else the only one of that width."""
+    fitting = [name for name in arrays if len(columns) in arrays[name].shape]
+    fitting = _called(fitting, _INPUTS[0]) or fitting
+    return _given(arrays, columns) or (fitting if len(fitting) == 1 else [])
+
+
 def _chosen(arrays: dict[str, np.ndarray], hints: Hints) -> tuple[list[str], list[str]]:
     """The inputs and the targets: those that are named, or else the only ones that fit. None, if in doubt."""
 
-    def given(names: Collection[str]) -> list[str]:
-        stems = dict.fromkeys(re.sub(r"\(\d+\)\Z", "", name) for name in names)
-        return [name for name in stems if name in arrays]
-
-    def fitting(others: list[str], patterns: tuple[str, ...]) -> list[str]:
+    def beside(others: list[str]) -> list[str]:
         sides = {side for name in others for side in arrays[name].shape} - {1}
-        rest = [
+        return [
             name for name in arrays if name not in others and (not others or sides & {*arrays[name].shape})
         ]
-        usual = [
-            [name for name in rest if re.fullmatch(rf"(?:.*\.)?(?:{one})", name, re.I)] for one in patterns
-        ]
-        found = next(filter(None, usual), rest if others else [])
+
+    def fitting(others: list[str], patterns: tuple[str, ...]) -> list[str]:
+        usual = (_called(beside(others), pattern) for pattern in patterns)
+        found = next(filter(None, usual), beside(others) if others else [])
         return found if len(found) == 1 else []
 
-    if hints.expected:
-        found = given(hints.expected) or [
-            name for name in arrays if len(hints.expected) in arrays[name].shape
-        ]
-        if given(hints.expected) or len(found) == 1:
-            return found, []
     if len(arrays) == 1:
         return list(arrays), []
-    inputs, targets = given(hints.inputs), given(hints.targets)
+    inputs, targets = named = _given(arrays, hints.inputs), _given(arrays, hints.targets)
     if not inputs and not targets:
         targets = fitting([], _TARGETS)
-        inputs = fitting([], _INPUTS) * (not targets)
+        inputs = [] if targets else fitting([], _INPUTS)
     if len(arrays) == 2 and not inputs and not targets and len({one.size for one in arrays.values()}) == 2:
         targets = [min(arrays, key=lambda name: arrays[name].size)]
     inputs = inputs or (fitting(targets, _INPUTS) if targets else [])
     targets = [name for name in targets or fitting(inputs, _TARGETS) if name not in inputs]
-    return (inputs, targets) if targets or given(hints.targets) else ([], [])
+    if not (inputs and targets):
+        return [], []
+    samples = max({*arrays[inputs[0]].shape} & {*arrays[targets[0]].shape}, default=0)
+    unused = [name for name in beside(inputs + targets) if samples in arrays[name].shape]
+    doubt = unused != _called(unused, _RESULTS) or not (
+        named[1] or _may_be_targets(arrays[targets[0]], samples)
+    )
+    return ([], []) if doubt and not all(named) else (inputs, targets)
+
+
+def _may_be_targets(array: np.ndarray, samples: int) -> bool:
+    """Not if they outnumber the samples, as test rows would, or only count them, as times do."""
+    steps = np.diff(np.sort(array.ravel())) if array.dtype != object and 1 in array.shape else np.zeros(1)
+    counts = len(steps) > 3 and steps[0] > 0 and np.allclose(steps, steps[0])
+    return not counts and samples == max(array.shape)
 
 
 def _samples(arrays: dict[str, np.ndarray], hints: Hints, label: str) -> tuple[int, bool]:

@@ -46,7 +46,10 @@ def continues_names(grid: Grid, row: int) -> bool:
     own, above = grid.kinds[row] != EMPTY, grid.kinds[row - 1] != EMPTY
     texts = [grid.text(row, column) for column in np.flatnonzero(own)]
     brief = all(len(text.split()) < 3 for text in texts)
-    return brief and not (grid.after_blank[row] or gives_units(grid, row)) and above.sum() > own.sum()
+    section = own[0] and own.sum() == 1  # such as "Series A"
+    return (
+        brief and not (section or grid.after_blank[row] or gives_units(grid, row)) and above.sum() > own.sum()
+    )
 
 
 def _is_detail(grid: Grid, row: int) -> bool:

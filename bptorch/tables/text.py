@@ -85,15 +85,13 @@ def _batches(stream: TextIO) -> Iterator[list[str]]:
 
 def _is_lined_up(lines: list[str]) -> bool:
     """Whether doubled tabs only line the columns up: most rows have as many cells, in places that vary."""
-    rows = [line.rstrip().split("\t") for line in lines[:500] if "\t" in line.rstrip()]
+    rows = [line.rstrip("\r\n").split("\t") for line in lines[:500] if "\t" in line.rstrip()]
     places = [tuple(i for i, cell in enumerate(row) if cell.strip()) for row in rows]
     if len(rows) < 3 or sum(len(own) == len(places[0]) for own in places) < 0.9 * len(rows):
         return False
     varies = any(own != places[0] and len(own) == len(places[0]) for own in places[1:])
     gaps = np.diff(places[0])
-    return (varies and (gaps.max(initial=0) > 1 or len(set(map(len, rows))) > 1)) or gaps.min(
-        initial=9
-    ) > 1 < len(gaps)
+    return (varies and len(set(map(len, rows))) > 1) or (len(gaps) > 1 and gaps.min() > 1)
 
 
 def _untabbed(lines: list[str]) -> list[str]:

@@ -43,6 +43,11 @@ def test_classes_may_be_sparse_or_text(saved, make_network):
     ("arrays", "settings", "message"),
     [
         ({"a": X, "b": T, "c": T}, {}, r"a \(3×40\).*data.inputs=x"),
+        ({"X": X, "Y": T, "t": np.arange(40) / 10}, {}, "Name the arrays"),
+        ({"T": X[0], "P": X[1], "rate": T}, {}, "Name the arrays"),
+        ({"data": X, "order": T.argsort() + 1.0}, {}, "Name the arrays"),
+        ({"train_data": X.T[:30], "test_data": X.T[30:]}, {}, "Name the arrays"),
+        ({"p": X[:, :30], "t": T[:, :30], "a": X[:, 30:], "b": T[:, 30:]}, {"test_sheet": "[b,a]"}, "order"),
         ({"data": X.reshape(10, 12)}, {}, "data.samples=rows"),
         ({"x": X, "t": T[:, 1:]}, {"inputs": "x", "target": "t"}, "x is 3×40, t is 1×39"),
     ],

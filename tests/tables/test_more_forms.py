@@ -93,6 +93,29 @@ def test_one_hot_columns_name_the_classes_and_never_predict_each_other(text_file
     assert list(load(path, "data.target=5:end", "data.task=regression").targets) == ["ash", "elm", "oak"]
 
 
+def test_one_hot_columns_may_be_true_and_false_and_a_slip_is_named(text_file):
+    kinds = pd.Series(np.resize(["oak", "elm", "ash"], 40))
+    table = PLAIN.join(pd.get_dummies(kinds))
+    for words in ([], ["data.inputs=1:3"]):
+        assert load(text_file(table.to_csv(index=False)), *words).targets["class"].tolist() == kinds.tolist()
+    table.loc[4, "elm"] = False
+    with pytest.raises(InputError, match=r"Row 6.*do not mark one class"):
+        load(text_file(table.to_csv(index=False)))
+
+
+def test_an_id_under_another_name_must_agree_too(tmp_path):
+    PLAIN.iloc[:, :3].to_csv(tmp_path / "x.csv")
+    PLAIN.iloc[::-1, 3:].to_csv(tmp_path / "y.csv", index_label="sample")
+    with pytest.raises(InputError, match="Put both in one order"):
+        load(tmp_path / "x.csv", f"data.target_path={tmp_path / 'y.csv'}")
+
+
+def test_columns_that_are_filled_in_turn_stay_apart(text_file):
+    table = PLAIN.copy()
+    table.iloc[::2, 1] = table.iloc[1::2, 2] = np.nan
+    assert load(text_file(table.to_csv(sep="\t", index=False, header=False))).inputs.shape[1] == 3
+
+
 def test_each_of_several_yes_no_targets_is_predicted():
     overrides = {"data.task": "classification", "data.test_fraction": 0, "model.hidden": [4]}
     found = train(MORE / "flags.csv", ["hot", "tight"], drop="leaking", overrides=overrides).predictions
