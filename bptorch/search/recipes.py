@@ -14,6 +14,7 @@ import numpy as np
 from bptorch.model.shaping import Shape, has_ramps
 from bptorch.nn.sizing import weight_count
 from bptorch.settings import FitSettings, decided
+from bptorch.solvers.backprop.batching import STEP, small_batches
 from bptorch.training.assembly import Fitted
 from bptorch.training.recoding import Coding
 from bptorch.training.training_set import TrainingSet, jitter_copies
@@ -24,9 +25,6 @@ _FEWEST_EPOCHS, _MOST_EPOCHS = 75, 1_000
 _LARGE_TABLE = 10_000  # rows, past which the work grows only with their root
 _LARGE_NETWORK = 10_000  # weights, past which it does so with theirs
 _PATIENCE = 0.3  # of the epochs
-_BATCH, _MOMENTUM = 16, 0.9
-_STEP = 0.02  # what one row moves the weights by in all, over its gradient
-_MOST_RATE = 0.05  # at that step
 _MOST_RAMPS, _FEWEST_RAMPS, _ALL_RAMPS, _RAMP_CELLS = 24, 3, 480, 20_000_000
 _REFIT = 0.3
 _FEW_ROWS = 3_000
@@ -130,7 +128,7 @@ def backprop(
     lasso: float,
     decay: float,
     seed: int = 0,
-    step: float = _STEP,
+    step: float = STEP,
     init_scale: float = 0.8,
     jitter: float = 0.0,
     work: float = 1.0,
@@ -146,15 +144,13 @@ def backprop(
     if model.init == "auto":
         model = replace(model, init="normalised", init_scale=init_scale * model.init_scale)
 
-    batch = min(_BATCH * (2 if count > 5 * _LARGE_TABLE else 1), max(count // 4, 2))
-    solver = replace(solver, name="bp", jitter=jitter)
-    known = decided(solver, batch_size=batch, momentum=_MOMENTUM)
-    batch = count if known.batch_size == "full" else known.batch_size
-    step *= 4 if model.activation == "sigmoid" else 1
-    rate = min(step * (1 - known.momentum) * min(batch, _BATCH), _MOST_RATE * step / _STEP)
     solver = decided(
-        solver, batch_size=known.batch_size, momentum=known.momentum, rate=rate, lasso=lasso, decay=decay
+        replace(solver, name="bp", jitter=jitter),
+        **small_batches(solver, count, model.activation, step),
+        lasso=lasso,
+        decay=decay,
     )
+    batch = count if solver.batch_size == "full" else solver.batch_size
 
     features = rows.x.shape[1] + (coding.shape.ramps * _ramped(rows) if coding else 0)
     epochs = min(max(_PASSED_ROWS / count, _FEWEST_EPOCHS), _MOST_EPOCHS) * work * min(max(batch / 32, 1), 8)

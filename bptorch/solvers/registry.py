@@ -1,5 +1,8 @@
 """The solvers and back ends by name, and which of them a job gets on which device."""
 
+import logging
+from functools import cache
+from importlib.util import find_spec
 from pkgutil import resolve_name
 
 import torch
@@ -10,7 +13,9 @@ from bptorch.settings import PLAIN, PRUNINGS, FitSettings, flattened
 from bptorch.solvers.backprop.autograd import Backprop, batch_rows
 from bptorch.solvers.backprop.matrix import MatrixBackprop
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
+from bptorch.solvers.backprop.triton.limits import unfit
 from bptorch.solvers.base import Solver
+from bptorch.solvers.devices import usable_gpu
 from bptorch.solvers.direct import Direct
 from bptorch.solvers.immune import Immune
 from bptorch.solvers.levenberg.solver import LevenbergMarquardt
@@ -20,6 +25,7 @@ BACKENDS = {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBac
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
 _MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 64, 3_000
 _GPU_WORK = 200_000_000
+_FUSED = "bptorch.solvers.backprop.triton.backend:FusedBackprop"
 _UNUSED_BY_RULE = {
     "printed": ["tolerance"],
     "multiplicative": ["adapt_step"],
@@ -32,7 +38,7 @@ def solvers_of(settings: FitSettings) -> list[type[Solver]]:
     solvers, backend = SOLVERS, settings.solver.backend
     if backend == "fused":
         with missing_extra("gpu", "solver.backend=fused"):
-            solvers = solvers | {"bp": resolve_name("bptorch.solvers.backprop.triton.backend:FusedBackprop")}
+            solvers = solvers | {"bp": resolve_name(_FUSED)}
     elif backend != "auto":
         solvers = solvers | {"bp": BACKENDS[backend]}
     names = ["bp", "lm"] if settings.solver.name == "auto" else [settings.solver.name]
@@ -47,24 +53,54 @@ def wanted_device(settings: FitSettings) -> str | None:
             f"solver.backend={settings.solver.backend} cannot run with trainer.accelerator={asked}."
         )
     if asked == "gpu" or "cpu" not in devices:
-        if not torch.cuda.is_available():
+        if not usable_gpu():
             raise InputError(
-                f"A GPU was asked for, but torch {torch.__version__} finds no CUDA GPU here. "
+                f"A GPU was asked for, but torch {torch.__version__} finds no usable CUDA GPU here. "
                 "Leave trainer.accelerator and solver.backend at auto, or install a CUDA build of torch."
             )
         return "cuda"
     return "cpu" if asked == "cpu" or "gpu" not in devices or settings.trainer.processes > 1 else None
 
 
-def choose_solver(settings: FitSettings, sizes: list[int], rows: int) -> tuple[type[Solver], torch.device]:
+def batches_by_default(settings: FitSettings) -> bool:
+    """On a GPU, every update costs dozens of launches, however few its rows."""
+    solver = settings.solver
+    left_to_us = solver.name == "bp" and solver.batch_size == "auto" and solver.backend != "fused"
+    return left_to_us and wanted_device(settings) == "cuda"
+
+
+def choose_solver(
+    settings: FitSettings, sizes: list[int], output: str, rows: int
+) -> tuple[type[Solver], torch.device]:
     solver, weights = solvers_of(settings)[0], weight_count(sizes)
     work = settings.model.members * weights * solver.step_work(settings.solver, weights, rows)
-    kind = wanted_device(settings) or ("cuda" if work >= _GPU_WORK and torch.cuda.is_available() else "cpu")
+    kind = wanted_device(settings) or ("cuda" if work >= _GPU_WORK else "cpu")
+    gpu = usable_gpu() if kind == "cuda" else None
+    batch = batch_rows(settings.solver, rows)
     if solver is Backprop and settings.solver.backend == "auto":
-        batched = batch_rows(settings.solver, rows) >= _MATRIX_BATCH
-        wide = batched and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
-        solver = MatrixBackprop if wide or kind == "cuda" else CompiledBackprop
-    return solver, torch.device(f"cuda:{torch.cuda.current_device()}" if kind == "cuda" else "cpu")
+        wide = batch >= _MATRIX_BATCH and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
+        solver = MatrixBackprop if wide or gpu else CompiledBackprop
+        if gpu and batch == 1 and _fuses(settings, sizes, output, gpu):
+            solver = resolve_name(_FUSED)
+    if gpu and batch == 1 and solver in (Backprop, MatrixBackprop) and work < _GPU_WORK:
+        _warn_of_single_rows()
+    return solver, gpu or torch.device("cpu")
+
+
+def _fuses(settings: FitSettings, sizes: list[int], output: str, gpu: torch.device) -> bool:
+    if unfit(sizes, 1) or not find_spec("triton"):
+        return False
+    passes = resolve_name("bptorch.solvers.backprop.triton.trial:passes")
+    dtype = torch.float64 if settings.trainer.double else torch.float32
+    return bool(passes(tuple(sizes), settings.model.activation, output, dtype, gpu))
+
+
+@cache
+def _warn_of_single_rows() -> None:
+    logging.getLogger("bptorch").warning(
+        "Warning: without the fused kernel, learning row by row is very slow on a GPU. "
+        "Set solver.batch_size=auto or trainer.accelerator=cpu."
+    )
 
 
 def unused_settings(settings: FitSettings) -> list[str]:

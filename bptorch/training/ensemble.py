@@ -16,9 +16,10 @@ from bptorch.model.part import Layer
 from bptorch.nn.mlp import MLP
 from bptorch.record import Removal, Snapshot
 from bptorch.settings import FitSettings, decided
+from bptorch.solvers.backprop.batching import small_batches
 from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
-from bptorch.solvers.registry import choose_solver, solvers_of
+from bptorch.solvers.registry import batches_by_default, choose_solver, solvers_of
 from bptorch.training.history import Recorder
 from bptorch.training.process_state import library_threads
 from bptorch.training.recoding import coded_as_set
@@ -55,13 +56,16 @@ class Ensemble:
     def __init__(
         self, training_set: TrainingSet, settings: FitSettings, validates: bool | None = None
     ) -> None:
-        settings = replace(settings, model=decided(settings.model), solver=decided(settings.solver))
+        asked, batches = settings.solver, {}
+        if batches_by_default(settings):
+            batches = small_batches(asked, len(training_set.x), settings.model.activation)
+        settings = replace(settings, model=decided(settings.model), solver=decided(asked, **batches))
         self.training_set = training_set = coded_as_set(training_set, settings)
         self.settings = settings
         model, stop, trainer = settings.model, settings.stop, settings.trainer
         sizes = training_set.layer_sizes(settings)
         learnt = training_set.jittered(settings.solver.jitter, settings.seed)
-        solver, self.device = choose_solver(settings, sizes, len(learnt.x))
+        solver, self.device = choose_solver(settings, sizes, training_set.coding.output, len(learnt.x))
         solver.check_size(settings, sizes, len(learnt.x))
         dtype = torch.float64 if trainer.double or solver.double else torch.float32
         coding = training_set.coding
@@ -98,7 +102,7 @@ class Ensemble:
             average=float(settings.solver.average if "solver.average" in solver.uses else 0),
         )
         usual = stop.patience in ("auto", None)
-        self.patience = solver.patience(settings.solver, len(learnt.x)) if usual else int(stop.patience)
+        self.patience = solver.patience(asked, len(learnt.x)) if usual else int(stop.patience)
         threads = torch.get_num_threads() // trainer.devices if trainer.threads == "auto" else trainer.threads
         threads = max(1, int(threads)) if self.device.type == "cpu" else 1
         with library_threads(threads if len(learnt.x) >= _ROWS_FOR_THREADS else 1):  # for the first errors

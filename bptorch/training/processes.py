@@ -3,6 +3,8 @@
 import os
 import socket
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +12,12 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.fabric.strategies import DDPStrategy
+from lightning.pytorch.utilities import rank_zero_only
 
 from bptorch.errors import InputError
-from bptorch.settings import FitSettings
+from bptorch.settings import FitSettings, TrainerSettings
 from bptorch.solvers.distributed import share_work
 from bptorch.solvers.registry import wanted_device
 from bptorch.training.process_state import quiet_lightning
@@ -33,11 +37,40 @@ class _Strategy(DDPStrategy):
         super().setup_environment()
 
 
+def _end_with_parent() -> None:
+    """NCCL would wait for a first process that is gone, and hold the GPU meanwhile."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
+    """None leaves it to Lightning. In a Slurm job of one task, we start the processes ourselves."""
+    if "SLURM_NTASKS" not in os.environ or TorchElasticEnvironment.detect():
+        return None
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if tasks == "1" and trainer.num_nodes == 1:
+        return LightningEnvironment()
+    given = tasks, os.environ.get("SLURM_NTASKS_PER_NODE"), os.environ.get("SLURM_NNODES")
+    if given != tuple(map(str, (trainer.processes, trainer.devices, trainer.num_nodes))):
+        raise InputError(
+            f"Slurm's tasks do not match trainer.devices={trainer.devices} and trainer.num_nodes="
+            f"{trainer.num_nodes}. Use srun --nodes={trainer.num_nodes} --ntasks-per-node={trainer.devices}."
+        )
+    return None
+
+
 @contextmanager
 def processes(settings: FitSettings) -> Iterator[bool]:
     """Within this, fits are shared. Gives whether this is the process that writes the run's folder."""
     trainer = settings.trainer
     if trainer.processes == 1:
+        vars(rank_zero_only)["rank"] = 0  # or loggers would be silent in all tasks of a job but the first
         yield True
         return
     kind = wanted_device(settings) or "cpu"
@@ -45,9 +78,11 @@ def processes(settings: FitSettings) -> Iterator[bool]:
         raise InputError(
             f"trainer.devices={trainer.devices}, but there are {torch.cuda.device_count()} GPUs here."
         )
+    if _MEETING in os.environ and "LOCAL_RANK" in os.environ:
+        _end_with_parent()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         with quiet_lightning():
-            strategy, threads = _Strategy(), torch.get_num_threads()
+            strategy, threads = _Strategy(cluster_environment=_environment(trainer)), torch.get_num_threads()
             fabric = Fabric(
                 accelerator=kind, strategy=strategy, devices=trainer.devices, num_nodes=trainer.num_nodes
             )
@@ -57,6 +92,8 @@ def processes(settings: FitSettings) -> Iterator[bool]:
                 for _, interface in socket.if_nameindex():
                     if interface in ("lo", "lo0"):
                         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+                        os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
+                os.environ.setdefault("NCCL_IB_DISABLE", "1")
             fabric.launch()
             torch.set_num_threads(threads)
         share_work(True)

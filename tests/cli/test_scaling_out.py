@@ -1,11 +1,14 @@
 import json
 import os
+import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from lightning.pytorch.utilities import rank_zero_only
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bptorch import load
@@ -41,6 +44,43 @@ def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
     assert "rows shared among 2" in finished(launch("train", *QUICK, *words, "trainer.devices=2", "out=two"))
     table = pd.read_csv("table.csv")
     np.testing.assert_allclose(load("two").predict(table), load("one").predict(table), atol=1e-9)
+
+
+def test_every_solver_of_auto_is_shared_among_two_processes(train, launch):
+    words = ["solver=auto", "model.members=2", "stop.max_epochs=40"]
+    train("one", *words)
+    finished(launch("train", *QUICK, *words, "trainer.devices=2", "out=two", SLURM_NTASKS="8"))
+    assert '"lm"' in Path("two/metrics.json").read_text()
+    table = pd.read_csv("table.csv")
+    np.testing.assert_allclose(load("two").predict(table), load("one").predict(table), atol=1e-4)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send this signal")
+def test_ctrl_c_ends_the_workers(launch):
+    endless = ["stop.patience=null", "stop.max_epochs=100000000"]
+    process = launch("train", *QUICK[:3], *endless, "trainer.devices=2", "out=run")
+    while not Path("run/checkpoints/last.safetensors").exists():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    message = process.communicate()[1]  # returns once the worker has closed the pipes too
+    assert process.returncode == 130 and "Traceback" not in message
+
+
+@pytest.mark.parametrize("tasks", [{}, {"SLURM_NTASKS_PER_NODE": "4", "SLURM_STEP_NUM_TASKS": "4"}])
+def test_slurm_tasks_must_match_the_devices(train, monkeypatch, tasks):
+    for name, value in (
+        {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NNODES": "1"} | tasks
+    ).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit, match="srun --nodes=1 --ntasks-per-node=2"):
+        train("run", "trainer.devices=2")
+
+
+def test_a_run_on_one_device_logs_whatever_its_rank(train, monkeypatch):
+    monkeypatch.setattr(rank_zero_only, "rank", 1)  # as Lightning reads it from SLURM_PROCID
+    train("run", "model.hidden=[3]")
+    assert EventAccumulator("run/tensorboard").Reload().Scalars("score/validation_rmse")
 
 
 @pytest.mark.parametrize(

@@ -88,3 +88,12 @@ def test_the_row_order_follows_a_large_clock(solver):
     fused.progress.clock += 2**50
     _compare(fused, epochs=2)
     assert fused.progress.clock == 2**50 + 2
+
+
+def test_the_trial_passes_the_kernel_and_fails_a_wrong_one(device, monkeypatch):
+    from bptorch.solvers.backprop.triton.trial import FusedBackprop, passes
+
+    job = (3, 4, 2), "tanh", "softmax", torch.float32, torch.device(device)
+    assert passes.__wrapped__(*job)
+    monkeypatch.setattr(FusedBackprop, "penalties", lambda self: (0.5, 0.5))
+    assert not passes.__wrapped__(*job)

@@ -1,0 +1,20 @@
+"""The size, momentum and rate of small batches, where the user has left them to us."""
+
+from typing import Any
+
+from bptorch.settings import SolverSettings, decided
+
+STEP = 0.02  # what one row moves the weights by in all, over its gradient
+_BATCH, _MOMENTUM = 16, 0.9
+_MOST_RATE = 0.05  # at that step
+_MANY_ROWS = 50_000  # past which a batch is twice as large
+
+
+def small_batches(solver: SolverSettings, rows: int, activation: str, step: float = STEP) -> dict[str, Any]:
+    """Choices for ``decided``."""
+    usual = min(_BATCH * (2 if rows > _MANY_ROWS else 1), max(rows // 4, 2))
+    known = decided(solver, batch_size=usual, momentum=_MOMENTUM)
+    batch = rows if known.batch_size == "full" else known.batch_size
+    step *= 4 if activation == "sigmoid" else 1
+    rate = min(step * (1 - known.momentum) * min(batch, _BATCH), _MOST_RATE * step / STEP)
+    return {"batch_size": known.batch_size, "momentum": known.momentum, "rate": rate}

@@ -1,0 +1,124 @@
+"""Whole runs on a GPU: always on the pretend one, and on a real one where there is one."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from bptorch import load
+from bptorch.data.dataset import Dataset
+from bptorch.solvers import devices, registry
+from bptorch.training.checkpoints import Checkpoints
+from bptorch.training.ensemble import Ensemble
+from bptorch.training.training_set import TrainingSet
+
+GPU = "trainer.accelerator=gpu"
+SHORT = ["model.members=2", "stop.max_epochs=4", "trainer.precision=64", "solver.batch_size=60"]
+
+
+@pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request):
+    if request.param == "pretend":
+        request.getfixturevalue("pretend_cuda")
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture
+def ensemble(wavy, settings):
+    def make(**options):
+        own = settings(**{"trainer_accelerator": "gpu", "model_hidden": [4]} | options)
+        return Ensemble(TrainingSet.of(Dataset.of(*wavy(), "regression"), own), own)
+
+    return make
+
+
+def test_the_pretend_device_keeps_the_rules(pretend_cuda):
+    there, here = torch.ones(3, device="cuda"), torch.ones(3)
+    for wrong in (lambda: there[:2] + here[:2], lambda: here.add_(there[0]), lambda: here[there.long()]):
+        with pytest.raises(RuntimeError, match="same device"):
+            wrong()
+    with pytest.raises(TypeError):
+        there.numpy()
+    assert (there * here[0]).is_cuda and there[here.long()].is_cuda and not pretend_cuda.waits
+    assert float(there[there > 0].sum()) == 3 and there.cpu().is_cpu and pretend_cuda.waits == 3
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "model.hidden=auto",
+        "solver=auto",
+        "model.hidden=[4,3] stop.pooled=false",
+        "model.hidden=[4] solver.backend=torch solver.start=iga solver.iga.generations=2",
+        "model.hidden=[4] solver=lm solver.relevance=true",
+        "model.hidden=[9] solver=direct",
+        "model.hidden=[3] solver=iga solver.iga.generations=3",
+    ],
+)
+def test_every_solver_prunes_and_predicts_as_on_the_cpu(train, gpu, words):
+    table = pd.read_csv("table.csv")
+    short = [word for word in SHORT if "batch" not in word or "solver=" not in words or "auto" in words]
+    on_cpu = train("cpu", *short, *words.split(), "trainer.accelerator=cpu")
+    on_gpu = train("gpu", *short, *words.split(), GPU)
+    assert on_gpu["hidden"] == on_cpu["hidden"]
+    np.testing.assert_allclose(load("gpu").predict(table), load("cpu").predict(table), atol=1e-4)
+
+
+def test_a_run_resumes_and_writes_its_report(train, command, gpu, monkeypatch):
+    words = [*SHORT, GPU, "model.hidden=[4]", "trainer.epochs_per_step=1", "report.page=true"]
+    train("whole", *words)
+    note, calls = Checkpoints.note, []
+
+    def failing(self, *arguments):
+        note(self, *arguments)
+        if len(calls) == 2:
+            self.write()
+            raise SystemExit
+        calls.append(arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Checkpoints, "note", failing)
+        train("cut", *words)
+    assert "on the GPU" in command("train", "resume=cut") and Path("cut/report.html").exists()
+    assert Path("cut/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("options", [{}, {"solver_lasso": 0.1, "solver_backend": "torch"}])
+def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble, options):
+    solver = ensemble(**options).solver
+    solver.epoch()  # fills the caches
+    before = pretend_cuda.waits
+    solver.epoch()
+    assert solver.batch == 16 and solver.objective.x.is_cuda and pretend_cuda.waits == before
+
+
+def test_single_rows_take_the_fused_kernel_or_say_that_they_are_slow(
+    pretend_cuda, settings, monkeypatch, caplog
+):
+    def chosen():
+        registry._warn_of_single_rows.cache_clear()
+        caplog.clear()
+        own = settings(trainer_accelerator="gpu", solver_batch_size=1)
+        return registry.choose_solver(own, [3, 4, 1], "linear", 100)[0].__name__, "very slow" in caplog.text
+
+    monkeypatch.setattr(logging.getLogger("bptorch"), "handlers", [caplog.handler])
+    assert chosen() == ("MatrixBackprop", True)
+    pytest.importorskip("triton")
+    monkeypatch.setattr(registry, "_fuses", lambda *_: True)
+    assert chosen() == ("FusedBackprop", False)
+
+
+def test_auto_leaves_a_card_that_torch_cannot_run(settings, monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 7)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    own = settings(solver_batch_size="full")
+    assert registry.choose_solver(own, [784, 256, 10], "softmax", 10**5)[1].type == "cpu"
+    devices._computes.cache_clear()

@@ -1,0 +1,115 @@
+"""A pytest plugin: a CUDA device made of CPU tensors, which keeps CUDA's rules and counts the host's waits.
+
+A tensor is on the device if its storage is marked, so its views are too.
+"""
+
+import pytest
+import torch
+from lightning.pytorch.accelerators import CUDAAccelerator
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from bptorch.solvers import registry
+from bptorch.solvers.base import Solver
+
+DEVICE = torch.device("cuda:0")
+SHOWN = {"device": DEVICE, "is_cuda": True, "is_cpu": False}
+WAITING = {"_local_scalar_dense", "bincount", "equal", "masked_select", "nonzero", "_unique2"}
+INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
+
+
+def storage(tensor):
+    with torch._C.DisableTorchFunction():
+        return tensor.untyped_storage()
+
+
+def is_marked(value):
+    return isinstance(value, Tensor) and vars(storage(value)).get("pretends", False)
+
+
+def marked(tensor, there=True):
+    storage(tensor).pretends = there
+    return tensor
+
+
+def names_cuda(value):
+    return is_marked(value) or (isinstance(value, str | torch.device) and str(value).startswith("cuda"))
+
+
+class Rules(TorchDispatchMode):
+    """What CUDA's kernels refuse, and what makes the host wait."""
+
+    waits = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        options, name = options or {}, operation.overloadpacket.__name__
+        tensors = [one for one in tree_leaves((arguments, options)) if isinstance(one, Tensor)]
+        if name == "copy_" or not any(map(is_marked, tensors)):
+            self.waits += name == "copy_" and is_marked(arguments[1]) and not is_marked(arguments[0])
+            return operation(*arguments, **options)
+        indices = [one for one in arguments[1] if one is not None] if name in INDEXING else []
+        self.waits += name in WAITING or any(one.dtype == torch.bool for one in indices)
+        # Only indices, and single numbers that are read, may stay on the host.
+        needed = [one for one in tensors if one.ndim and not any(one is index for index in indices)]
+        needed += [options["out"]] if "out" in options else arguments[:1] if name.endswith("_") else []
+        if not all(map(is_marked, needed)):
+            raise RuntimeError(f"{name} expects all tensors to be on the same device")
+        result = operation(*arguments, **options)
+        for one in tree_leaves(result):
+            if isinstance(one, Tensor):
+                marked(one)
+        return result
+
+
+class Placement(TorchFunctionMode):
+    """Where tensors say that they are, and how they get there."""
+
+    def __init__(self, rules):
+        super().__init__()
+        self.rules = rules
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        options, name = dict(options or {}), getattr(function, "__name__", "")
+        there = bool(arguments) and is_marked(arguments[0])
+        if there and name == "__get__" and getattr(function.__self__, "__name__", "") in SHOWN:
+            return SHOWN[function.__self__.__name__]
+        if there and name in ("numpy", "__array__", "tolist"):
+            if name != "tolist" and not options.get("force"):
+                raise TypeError("can't convert cuda:0 device type tensor to numpy")
+            arguments = self.moved(arguments[0].detach(), "cpu"), *arguments[1:]
+        elif name in ("to", "cpu"):
+            return self.moved(*arguments, *["cpu"] * (name == "cpu"), **options)
+        elif name == "pad_sequence":  # makes its result inside C++
+            return marked(
+                function([marked(one.clone(), False) for one in arguments[0]], *arguments[1:], **options),
+                is_marked(arguments[0][0]),
+            )
+        elif names_cuda(options.get("device")):
+            made = function(*arguments, **options | {"device": "cpu"})
+            return made if is_marked(made) else marked(made.clone())
+        return function(*arguments, **options)
+
+    def moved(self, tensor, *arguments, copy=False, **options):
+        given = [*arguments, *options.values()]
+        places = [one for one in given if isinstance(one, str | torch.device | Tensor)]
+        kinds = [getattr(one, "dtype", one) for one in given if isinstance(one, torch.dtype | Tensor)]
+        there = names_cuda(places[0]) if places else is_marked(tensor)
+        self.rules.waits += is_marked(tensor) and not there
+        copy |= there != is_marked(tensor)
+        return marked(tensor.to(kinds[0] if kinds else tensor.dtype, copy=copy), there)
+
+
+@pytest.fixture
+def pretend_cuda(monkeypatch):
+    """Gives the rules, whose ``waits`` is the count so far. Torch's modes hold for one thread only."""
+    monkeypatch.setattr(registry, "usable_gpu", lambda: DEVICE)
+    monkeypatch.setattr(registry, "find_spec", lambda name: None)  # Triton needs real addresses
+    monkeypatch.setattr(Solver, "share_out", lambda self, work, jobs: list(map(work, jobs)))
+    monkeypatch.setattr(CUDAAccelerator, "is_available", staticmethod(lambda: True))
+    monkeypatch.setattr(CUDAAccelerator, "parse_devices", staticmethod(lambda devices: [0]))
+    for name in ("setup_device", "setup", "teardown"):
+        monkeypatch.setattr(CUDAAccelerator, name, lambda *_: None)
+    with Rules() as rules, Placement(rules):
+        yield rules
