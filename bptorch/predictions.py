@@ -112,7 +112,7 @@ def read_inputs(
         return table.cells(), pd.DataFrame(read, copy=False), notes
     timeline = find_timeline(table, [*targets, *window.not_time], window.order_by)
     timeline = with_missing_times(timeline) if window.every_step else timeline
-    windows = windows_of(timeline, [read[name] for name in targets], window)
+    windows = windows_of(timeline, {name: read[name] for name in targets}, window)
     if windows.known < window.lags:
         raise InputError(
             f"Too few rows: the model forecasts from the last {counted(window.lags, 'value')} of "

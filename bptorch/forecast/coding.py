@@ -35,6 +35,7 @@ class Coding:
                     feature for feature, _ in shaped(self.items[one], self.numbers[one], Shape(_RAMPS))
                 ]
         self.levels = dataset.measured.to_numpy(float, copy=True)[:end]
+        self.levels[self.levels != series[self.targets].to_numpy(float)] = np.nan  # wild values
         self.structurals: dict[str, Structural] = {}
         self.logs = np.array([self._takes_log(name, log) for name in self.targets])
         self.levels[:, self.logs] = np.log(self.levels[:, self.logs])

@@ -87,11 +87,8 @@ def _of_steps(dataset: Dataset, settings: FitSettings) -> tuple[pd.DataFrame, pd
                 shares = np.array(list(map(_share, errors[cells].T, validation[judged].T)))
                 shares = (trust * shares).clip(_LEAST_SHARE, 1)
             corrected[cells] -= shares * validation[judged]
-            left = (
-                errors
-                * np.abs(corrected[cells]).mean(axis=0)
-                / np.abs(errors[cells]).mean(axis=0).clip(1e-300)
-            )
+            sizes = (np.abs(one[cells]).mean(axis=0).clip(1e-300) for one in (corrected, errors))
+            left = errors * np.divide(*sizes).clip(max=2)
         kept = [terms.names.index(item.name) for item in inner.inputs if item.features]
         model = Model(
             coding.inputs,

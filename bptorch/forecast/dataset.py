@@ -42,7 +42,7 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
         timeline = _from_first_value(with_missing_times(timeline), columns.values())
     auto = settings.lags == "auto"
     window = Window(1 if auto else settings.lags, horizon, every_step=settings.every_step)
-    windows = windows_of(timeline, columns.values(), window)
+    windows = windows_of(timeline, columns, window)
     _check_size(
         window,
         windows.known,
@@ -75,6 +75,7 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
         window,
         series=names + [one.name for one in others],
         known=[one.name for one in choice.known],
+        events=[one.name for one in choice.known if _marks_events(columns[one.name][past])],
         order_by=order_by,
         not_time=[one.name for one in time_columns(sources.main) if one.name not in order_by],
     )
@@ -131,6 +132,11 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
     check_enough(dataset.learning(dataset.fit_rows).split, label, names, _spent(window))
     check_varies(targets, dataset.fit_rows)
     return dataset
+
+
+def _marks_events(values: np.ndarray) -> bool:
+    """Mostly empty, as a column of holidays is; and otherwise words, or one number."""
+    return pd.isna(values).mean() > 0.5 and (values.dtype == object or pd.Series(values).nunique() == 1)
 
 
 def _from_first_value(timeline: Timeline, targets: Iterable[np.ndarray]) -> Timeline:

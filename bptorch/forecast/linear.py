@@ -1,6 +1,6 @@
-"""A forecast's linear part: the effect of the known columns, and three forecasts of what that leaves.
+"""A forecast's linear part: the effect of the known columns, and four forecasts of what that leaves.
 
-Each of the three is a matrix from a window to every step. Their shares come from rolling origins.
+Each of the four is a matrix from a window to every step. Their shares come from rolling origins.
 """
 
 from typing import NamedTuple, Self
@@ -13,7 +13,7 @@ from bptorch.forecast.structural import Structural
 _RIDGES = np.logspace(-5, 2, 15)  # over the mean eigenvalue
 _MOST_ORIGINS, _REFITS, _ROLLING_SHARE = 4_000, 5, 0.7
 _RECENT, _MOST_OTHERS = 26, 200  # lags that a regression always has; and those of all other series
-_PRIORS = np.array([0.76, 0.1, 0.14])  # of the structural, the returning and the direct forecast
+_PRIORS = np.array([0.74, 0.09, 0.13, 0.04])  # in the order of ``_candidates``
 _SHARPNESS, _SHARPEST = 1.5, 6.0
 
 
@@ -96,8 +96,20 @@ def _candidates(series: Series, structural: Structural, lags: int, steps: int) -
     effects = _effects(series)
     rest = series._replace(target=series.target - series.known @ effects)
     none = np.zeros((steps, series.others.shape[1], lags))
-    smooth = Linear(structural.weights(len(rest.target), lags, steps), none, np.zeros(steps), effects)
-    return [smooth, _returning(rest, smooth), _direct(rest, smooth)]
+    own = structural.weights(len(rest.target), lags, steps)
+    smooth = Linear(own, none, _unseen_slope(rest, structural, own), effects)
+    return [smooth, _returning(rest, smooth), _direct(rest, smooth), _anchored(rest, smooth)]
+
+
+def _unseen_slope(series: Series, structural: Structural, own: np.ndarray) -> np.ndarray:
+    """A window of one season cannot tell a slope from the season. Add what a longer one would follow."""
+    (steps, lags), values, season = own.shape, series.target, series.season
+    longer = min(len(values), 3 * season)
+    if lags >= min(longer, 2 * season) or longer <= season:
+        return np.zeros(steps)
+    slope = (values[season - longer :] - values[-longer:-season]).mean() / season
+    weights = structural.weights(len(values), longer, steps)
+    return slope * (weights @ np.arange(-longer, 0) - own @ np.arange(-lags, 0))
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -175,3 +187,14 @@ def _direct(series: Series, like: Linear) -> Linear:
         others=np.pad(of_others.reshape(steps, count, depth), ((0, 0), (0, 0), (lags - depth, 0))),
         bias=size * weights[:, -1] - of_others @ centres,
     )
+
+
+def _anchored(series: Series, like: Linear) -> Linear:
+    """For each step, a regression about the mean. It follows a cycle that is far longer than the window."""
+    (steps, lags), mean = like.own.shape, series.target.mean()
+    values, width = series.target - mean, min(lags, _MOST_OTHERS)
+    starts = np.arange(len(values) - width - steps + 1)[-_MOST_ORIGINS:]
+    if len(starts) < 2 * width:
+        return like
+    own = _ridge(windows(values, starts, width), windows(values, starts + width, steps)).T
+    return like._replace(own=np.pad(own, ((0, 0), (lags - width, 0))), bias=mean * (1 - own.sum(axis=1)))

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bptorch.forecast.working_times import first_week
+
 CALENDAR = {"calendar hour": "%H", "calendar weekday": "%w", "calendar month": "%m"}
 _DAY, _YEAR = np.timedelta64(1, "D"), np.timedelta64(31_557_600, "s")
 _LONGEST_SEASON, _LONGEST_SOUGHT = 400, 200
@@ -28,9 +30,12 @@ def season_of(times: np.ndarray | None, values: np.ndarray) -> int:
         return int(np.clip(round(1 / np.median(np.diff(times))), 1, max(len(values) // 2, 1)))  # years
     if times is None or (step := _step(times)) is None:
         return _sought(values)
-    days = 5 if (pd.DatetimeIndex(times).day_of_week < 5).all() else 7
-    cycles = [_DAY, days * _DAY] if step < _DAY else [days * _DAY] if step < 2 * _DAY else [_YEAR]
-    seasons = [season for cycle in cycles if 1 < (season := round(cycle / step)) <= _LONGEST_SEASON]
+    if (week := first_week(times)) is not None:
+        lengths = [len(week) // week.day_of_week.nunique(), len(week)]
+    else:
+        cycles = [_DAY, 7 * _DAY] if step < _DAY else [7 * _DAY] if step < 2 * _DAY else [_YEAR]
+        lengths = [round(cycle / step) for cycle in cycles]
+    seasons = [season for season in lengths if 1 < season <= _LONGEST_SEASON]
     seasons = seasons[:1] + [season for season in seasons[1:] if len(values) >= 6 * season]
     if not seasons:
         return 1 if step >= _DAY else _sought(values)

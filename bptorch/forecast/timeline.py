@@ -11,6 +11,7 @@ import pandas as pd
 
 from bptorch.data.screening import holds_date_numbers
 from bptorch.errors import InputError
+from bptorch.forecast.working_times import working_times
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.dates import DAY_ZERO
@@ -27,8 +28,9 @@ _UNITS = [
         "minute|time|t|period|step|时间",
     )
 ]
+_PARTS = {"month|月": 1, "quarter|季度": 3}  # of a year, with their months
 _UNEVEN = "are uneven; each row counts as one step."
-_MOST_MISSING = 0.15  # with more, such as every weekend, the times are just uneven
+_MOST_MISSING = 0.15  # with more, the times are just uneven
 _WRITE_ISO = "Write dates as 2024-01-31."
 
 
@@ -87,10 +89,30 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
         [f"The rows were put in order by '{first.name}', oldest first."] if (np.diff(order) < 0).any() else []
     )
     if len(keys) > 1:
-        return Timeline(order, notes=tuple(notes), order_by=names)
+        months = None if dates or cyclic or len(keys) > 2 else _months(keys[0], keys[1], names[1])
+        return Timeline(order, None, None if months is None else months[order], tuple(notes), names)
     if _unevenness(keys[0]) > 1.5 and _frequency(keys[0][order]) is None:
         notes.append(f"The steps of '{first.name}' {_UNEVEN}")
     return Timeline(order, first, keys[0][order], tuple(notes), names)
+
+
+def _months_in(part: str) -> int | None:
+    return next((months for name, months in _PARTS.items() if re.match(name, fold(part))), None)
+
+
+def _months(years: np.ndarray, parts: np.ndarray, part: str) -> np.ndarray | None:
+    """Dates from a column of years, and one of months or quarters."""
+    if not (months := _months_in(part)) or not np.isin(parts, np.arange(12 // months) + 1).all():
+        return None
+    if not np.isin(years, np.arange(1500, 2200)).all():
+        return None
+    return ((years - 1970) * 12 + (parts - 1) * months).astype("datetime64[M]").astype("datetime64[us]")
+
+
+def year_and_part(times: np.ndarray, part: str) -> tuple[list[int], list[int]]:
+    """The reverse of ``_months``."""
+    dates = pd.DatetimeIndex(times)
+    return dates.year.tolist(), ((dates.month - 1) // (_months_in(part) or 1) + 1).tolist()
 
 
 def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> pd.Series | None:
@@ -127,30 +149,31 @@ def with_missing_times(timeline: Timeline) -> Timeline:
     times = timeline.times
     if times is None or len(times) < 3 or _frequency(times):
         return timeline
+    every = _even_times(times) if (working := working_times(times)) is None else working
+    if every is None or (missing := len(every) - len(times)) > _MOST_MISSING * len(times):
+        return timeline
+    order = np.full(len(every), -1)
+    order[pd.Index(every).get_indexer(times, "nearest")] = timeline.order
+    notes = [note for note in timeline.notes if _UNEVEN not in note]
+    if missing:
+        notes.append(f"{missing:,} of the series' times have no row, and count as gaps.")
+    return replace(timeline, order=order, times=every, notes=tuple(notes))
+
+
+def _even_times(times: np.ndarray) -> np.ndarray | None:
+    """From the first to the last in the usual step, if the times keep to that and skip few."""
     index = pd.Index(times)
     monthly = isinstance(index, pd.DatetimeIndex) and (index.day.nunique() == 1 or index.is_month_end.all())
     ticks = (index.year * 12 + index.month).to_numpy() if monthly else times
     step = pd.Series(np.diff(ticks)).mode().to_numpy()[0]
     places = (ticks - ticks[0]) / step if step else np.zeros(len(ticks))
-    missing = round(places[-1]) + 1 - len(times)
-    if not 0 < missing <= _MOST_MISSING * len(times) or not np.allclose(
-        places, places.round(), rtol=0, atol=1e-6
-    ):
-        return timeline
-    order = np.full(len(times) + missing, -1)
-    order[places.round().astype(int)] = timeline.order
-    if monthly:
-        months = (
-            pd.offsets.MonthEnd(int(step)) if index.day.nunique() > 1 else pd.DateOffset(months=int(step))
-        )
-        every = pd.date_range(times[0], periods=len(order), freq=months).to_numpy(times.dtype)
-    else:
-        every = times[0] + step * np.arange(len(order))
-    notes = (
-        *(note for note in timeline.notes if _UNEVEN not in note),
-        f"{missing:,} of the series' times have no row, and count as gaps.",
-    )
-    return replace(timeline, order=order, times=every, notes=notes)
+    count = round(places[-1]) + 1
+    if not len(times) < count < 2 * len(times) or not np.allclose(places, places.round(), rtol=0, atol=1e-6):
+        return None
+    if not monthly:
+        return times[0] + step * np.arange(count)
+    months = pd.offsets.MonthEnd(int(step)) if index.day.nunique() > 1 else pd.DateOffset(months=int(step))
+    return pd.date_range(times[0], periods=count, freq=months).to_numpy(times.dtype)
 
 
 def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
@@ -160,6 +183,8 @@ def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
     step = pd.Series(np.diff(times)).mode().iloc[0]
     if times.dtype.kind != "M":
         return times[-1] + step * np.arange(1, count + 1)
+    if (working := working_times(times, count)) is not None:
+        return working[len(working) - count :]
     frequency = _frequency(times) or _frequency(times[-3:] if step > pd.Timedelta(days=27) else times[-8:])
     return pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:].to_numpy(times.dtype)
 

@@ -1,6 +1,5 @@
 """A series as rows: each row's inputs are values from the rows before it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +8,14 @@ import pandas as pd
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 from bptorch.forecast.seasons import CALENDAR
-from bptorch.forecast.timeline import Timeline, later_times, written
+from bptorch.forecast.timeline import Timeline, later_times, written, year_and_part
 from bptorch.model.window import Window
 from bptorch.tables.table import counted, listing
 
-ALERTS = (
-    "The later values of",
-    "There is no forecast from step",
-)  # how the notes begin that must not be missed
+# How the notes begin that must not be missed.
+ALERTS = ("The later values of", "There is no forecast from step", "Wild values count as gaps")
+_WILD, _RECENT, _FEWEST = 4, 60, 12  # times the largest change among so many earlier steps
+_NO_EVENT = "(none)"
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Windows:
     timeline: Timeline
     known: int  # how many of its times run up to the last value of the target
     window: Window
+    targets: list[str]
 
     @property
     def positions(self) -> np.ndarray:
@@ -39,17 +39,27 @@ class Windows:
         """The table's columns, with a row for each time up to the last that is forecast."""
         times = np.arange(self.known + self.window.horizon)
         order = np.append(self.timeline.order, np.full(len(times), -1))[times]
-        return (
-            pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
-            .reindex(order)
-            .set_axis(times)
-        )
+        frame = pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
+        frame = frame.reindex(order).set_axis(times)
+        for name in set(self.window.events) & set(columns):
+            empty = (frame[name].isna() | frame[name].eq("")) & (times < len(self.timeline.order))
+            frame[name] = frame[name].mask(empty, _NO_EVENT if frame[name].dtype == object else 0.0)
+        return frame
+
+    def _wild(self, series: pd.DataFrame) -> pd.DataFrame:
+        """Jumps far beyond any of late. Only earlier values decide, so a new level counts from its second."""
+        changes, season = series[self.targets].ffill().diff().abs(), self.window.season
+        limits = _WILD * changes.rolling(max(_RECENT, season + 1), max(_FEWEST, season + 1)).max().shift()
+        steady = series[self.targets].rolling(2).count() == 2
+        for name in self.window.known:  # a change there may explain the jump
+            steady &= (series[name] == series[name].shift()).to_numpy()[:, None]
+        return (changes > limits) & (limits > 0) & steady
 
     def filled(self, series: pd.DataFrame) -> pd.DataFrame:
         """``in_time``'s frame with the calendar, and with no gap up to the last value."""
         if not self.window.every_step:
             return series
-        series = series.copy()
+        series = series.assign(**dict(series[self.targets].mask(self._wild(series)).items()))
         for name, values in series.iloc[: self.known].items():
             series.loc[: self.known - 1, name] = _from_earlier(values, self.window.season)
         for name in self.window.calendar:
@@ -72,6 +82,11 @@ class Windows:
             own = longer[column.name].to_numpy(object, copy=True)
             own[added] = written(self._times(len(order))[added], column)
             longer[column.name] = pd.Series(own, longer.index, object)
+        elif self.timeline.times is not None and added.any() and len(names := self.timeline.order_by) == 2:
+            parts = year_and_part(self._times(len(order))[added], names[1])
+            for name, part in zip(names, parts, strict=True):
+                longer[name] = longer[name].astype(object)
+                longer.loc[added, name] = part
         return longer.set_axis(np.where(added, cells.index.max() + added.cumsum(), cells.index[order]))
 
     def notes(self, series: pd.DataFrame) -> list[str]:
@@ -90,6 +105,9 @@ class Windows:
             ]
         ):
             notes.append(f"Gaps are filled from earlier values: {listing(gaps)}.")
+        if window.every_step and len(wild := series[self.targets].where(self._wild(series)).stack().dropna()):
+            values = listing(f"{name} = {value:g}" for (_, name), value in wild.items())
+            notes.append(f"{ALERTS[2]}: {values}. A new level counts from its second value.")
         if lacking := [name for name in window.known if coming[name].isna().any()]:
             step = int(coming[lacking].isna().any(axis=1).argmax()) + 1
             notes.append(
@@ -109,21 +127,18 @@ def _from_earlier(values: pd.Series, season: int) -> np.ndarray:
     """A gap repeats the value before it, and the change that the same step had a season earlier."""
     if values.dtype == object or season == 1:
         return values.ffill().to_numpy()
-    filled, lowest, highest = (
-        values.to_numpy(copy=True),
-        values.cummin().ffill().to_numpy(),
-        values.cummax().ffill().to_numpy(),
-    )
+    filled, lowest = values.to_numpy(copy=True), values.cummin().ffill().to_numpy()
     for time in np.flatnonzero(np.isnan(filled[1:])) + 1:
         change = np.nan_to_num(filled[time - season] - filled[time - season - 1]) if time > season else 0
-        ends = lowest[time], highest[time] + abs(change)  # a positive series stays positive
-        filled[time] = min(max(filled[time - 1] + change, ends[0]), ends[1])
+        floor = lowest[time] / 2 if lowest[time] >= 0 else -np.inf  # a positive series stays positive
+        filled[time] = max(filled[time - 1] + change, floor)
     return filled
 
 
-def windows_of(timeline: Timeline, targets: Iterable[np.ndarray], window: Window) -> Windows:
-    present = np.append(~np.isnan(np.column_stack(list(targets))).any(axis=1), False)
-    return Windows(timeline, int(np.flatnonzero(present[timeline.order]).max(initial=-1)) + 1, window)
+def windows_of(timeline: Timeline, targets: dict[str, np.ndarray], window: Window) -> Windows:
+    present = np.append(~np.isnan(np.column_stack(list(targets.values()))).any(axis=1), False)
+    known = int(np.flatnonzero(present[timeline.order]).max(initial=-1)) + 1
+    return Windows(timeline, known, window, list(targets))
 
 
 def future_rows(dataset: Dataset) -> np.ndarray:

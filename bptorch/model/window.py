@@ -19,6 +19,7 @@ class Window:
     season: int = 1
     known: list[str] = field(default_factory=list)  # whose values are inputs up to t
     calendar: list[str] = field(default_factory=list)  # the same, for the forecast times alone
+    events: list[str] = field(default_factory=list)  # known columns in which an empty cell means none
 
     @cached_property
     def inputs(self) -> dict[str, tuple[str, int]]:

@@ -212,8 +212,9 @@ def _series(evaluation: Evaluation, target: int, figure: Figure) -> pd.DataFrame
         None if margins is None else margins[future].T,
         fmt="o-",
         color=GREEN,
+        ecolor=(GREEN, 1 if future.sum() < 25 else 0.25),
         elinewidth=0.8,
-        ms=4,
+        ms=4 if future.sum() < 25 else 0,
     )
     entries.append((ahead.lines[0], "beyond the file"))
     if margins is not None and (test := split == "test").any():

@@ -51,11 +51,13 @@ class Column:
             stored = cells.to_numpy(float, na_value=np.nan)
         else:
             found, distinct = pd.factorize(cells.astype(object))
+            zoned = isinstance(cells.dtype, pd.DatetimeTZDtype) and (cells.dt.hour > 0).any()
+            text_of = str if zoned else as_text  # midnight needs its offset like any other hour
             stored = np.array(
                 [*(one if isinstance(one, Real) else np.nan for one in distinct), np.nan], float
             )[found]
             texts, codes = (
-                ["", *(as_text(one) if isinstance(one, datetime) else str(one).strip() for one in distinct)],
+                ["", *(text_of(one) if isinstance(one, datetime) else str(one).strip() for one in distinct)],
                 np.where(np.isnan(stored), found + 1, 0),
             )
         origin = Origin(label, cells.index.to_numpy(), Spellings.of(texts), None, None, False)

@@ -76,7 +76,7 @@ def test_an_export_gives_the_full_horizon_first(growing):
     np.testing.assert_allclose(model.predict(pd.DataFrame([lags])), coming[2:])
 
 
-@pytest.mark.parametrize("origin", [100, 108])
+@pytest.mark.parametrize("origin", [99, 108])
 def test_nothing_after_an_origin_changes_its_scored_forecast(origin):
     frame = monthly(50 + 5 * SEASON[:120] + NOISE[:120].cumsum(), other=NOISE[12:], price=NOISE[6:126])
     frame.iloc[[97, 100, 108], 2] = np.nan
@@ -85,7 +85,7 @@ def test_nothing_after_an_origin_changes_its_scored_forecast(origin):
     settings = {"horizon": 4, "test_last": 16, "inputs": "other", "known": "price"}
     first, second = (run(one, **settings).predictions.set_index("date") for one in (frame, changed))
     row = str(frame.index[origin + 4].date())
-    assert first.split[row] == "test" and first.split[:row].eq("test").sum() == (1 if origin == 100 else 9)
+    assert first.split[row] == "test" and first.split[:row].eq("test").sum() == (1 if origin == 99 else 9)
     pd.testing.assert_series_equal(*(one.filter(regex="_y$").loc[row] for one in (first, second)))
 
 
@@ -187,3 +187,60 @@ def test_a_module_forecasts_in_a_users_trainer():
     np.testing.assert_allclose(
         module.to_model().forecast(frame).predicted_y[-2:], 50 + 5 * SEASON[80:82], atol=1.5
     )
+
+
+def daily(values, times=None, **others):
+    times = pd.date_range("2022-01-03", periods=len(values)) if times is None else times
+    return pd.DataFrame({"date": times, **others, "y": values})
+
+
+def ahead(frame, steps, **data):
+    return run(frame, horizon=steps, test_fraction=0, **data).model.forecast(frame)[-steps:]
+
+
+def test_a_yearly_cycle_in_daily_values_is_followed():
+    values = 10 * np.sin(np.arange(1_410) * 2 * np.pi / 365.25)
+    found = ahead(daily(values[:1_320] + np.random.default_rng(0).normal(size=1_320)), 90)
+    np.testing.assert_allclose(found.predicted_y, values[1_320:], atol=2.5)
+
+
+def test_a_wild_value_is_named_and_moves_nothing():
+    frame = daily(np.where(TIMES == 129, -999, 100 + NOISE))
+    found = run(frame, horizon=7, test_fraction=0)
+    assert "y = -999" in " ".join(found.metrics["notes"])
+    np.testing.assert_allclose(found.predictions.predicted_y[-7:], 100, atol=1.5)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.bdate_range("2022-01-03", periods=137),
+        pd.bdate_range("2022-01-03", periods=137, freq="C", weekmask="1111110"),
+        pd.date_range("2022-01-03 09:00", periods=137, freq="bh"),
+    ],
+)
+def test_weekends_nights_and_holidays_keep_the_steps_in_place(times):
+    values = 50.0 + 9 * (times.day_of_week if times.hour.nunique() == 1 else times.hour).to_numpy()
+    found = ahead(daily(values[:132] + NOISE, times[:132]).drop([40, 128]), 5)
+    assert found.date.tolist() == list(times[132:])
+    np.testing.assert_allclose(found.predicted_y, values[132:], atol=2.5)
+
+
+@pytest.mark.parametrize("mark", ["closed", 1.0])
+def test_an_empty_cell_among_events_means_none(mark):
+    closed = TIMES % 13 == 0
+    values = np.where(TIMES < 129, 100 - 50 * closed + NOISE, np.nan)
+    found = ahead(daily(values, event=[mark if one else None for one in closed]), 3, known="event")
+    np.testing.assert_allclose(found.predicted_y, [100, 50, 100], atol=3)
+
+
+def test_years_and_months_in_two_columns_are_dates():
+    frame = pd.DataFrame({"year": 2000 + TIMES // 12, "month": TIMES % 12 + 1, "y": 20 * SEASON + NOISE})
+    found = ahead(frame[:35].drop(20), 2)
+    assert found[["year", "month"]].to_numpy().tolist() == [[2002, 12], [2003, 1]]
+    np.testing.assert_allclose(found.predicted_y, 20 * SEASON[35:37], atol=4)
+
+
+def test_hours_with_a_time_zone_pass_midnight_and_the_change_of_the_clocks():
+    times = pd.date_range("2023-10-26", periods=132, freq="h", tz="Europe/Berlin")
+    assert run(daily(NOISE, times), test_fraction=0).model.window.season == 24
