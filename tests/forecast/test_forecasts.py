@@ -82,6 +82,7 @@ def test_nothing_after_an_origin_changes_its_scored_forecast(origin):
     frame.iloc[[97, 100, 108], 2] = np.nan
     changed = frame.copy()
     changed.iloc[origin + 1 :, [0, 2]] = np.random.default_rng(1).normal(-500, 300, (119 - origin, 2))
+    changed = changed.mask(frame.isna())  # so that the same rows are the last 16 with values
     settings = {"horizon": 4, "test_last": 16, "inputs": "other", "known": "price"}
     first, second = (run(one, **settings).predictions.set_index("date") for one in (frame, changed))
     row = str(frame.index[origin + 4].date())
