@@ -18,7 +18,16 @@ from bptorch.files import write_atomically
 from bptorch.matfile import is_matfile
 from bptorch.model.file import FILE_NAME, MODEL_FORMAT
 from bptorch.model.graph import Graph, Steps, gradient
-from bptorch.model.inputs import CODINGS, Feature, Input, add_features, encode_rows, read_rows
+from bptorch.model.inputs import (
+    CODINGS,
+    Feature,
+    Input,
+    NumberInput,
+    add_features,
+    encode_rows,
+    near_range,
+    read_rows,
+)
 from bptorch.model.learnt import Learnt
 from bptorch.model.limits import Limits
 from bptorch.model.operations import Operation, evaluate
@@ -33,6 +42,7 @@ from bptorch.tables.table import counted, listing
 
 LEVEL = 0.9  # of a prediction interval, unless set
 NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
+_FEW_ROWS = 16  # that need no care for memory
 _CHUNK_VALUES = 2**19  # of the widest operation at once
 SMALLEST_SCORE = 1e-12  # class scores are clipped to [this, 1] before they are scaled to sum to 1
 _SUMMARIES = {"spread": Spread, "region": Region, "limits": Limits}  # of the training rows
@@ -332,6 +342,8 @@ class Model:
     def values(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
         """Target values or class probabilities, (rows, outputs), for ``read``'s argument or its result."""
         numbers = self.read(rows) if isinstance(rows, pd.DataFrame) else rows
+        if len(numbers) <= _FEW_ROWS:
+            return evaluate(self.operations, {0: numbers}, keep=True)[-1]
         length = max(256, _CHUNK_VALUES // max(operation.width for operation in self.operations))
         chunks = np.split(numbers, range(length, len(numbers), length))
         return np.concatenate([evaluate(self.operations, {0: chunk})[-1] for chunk in chunks])
@@ -375,7 +387,19 @@ class Model:
         }
         return MODEL_FORMAT.pack(description, arrays)
 
+    @cached_property
+    def _plain_ranges(self) -> tuple[np.ndarray, ...]:
+        """For each input, the lowest and the highest number that is read as it stands."""
+        ends = [
+            near_range(one.low, one.high) if isinstance(one, NumberInput) else (1, 0) for one in self.inputs
+        ]
+        return tuple(np.array(ends, float).T.copy())
+
     def _checked(self, data: Any) -> np.ndarray:
+        if type(data) is np.ndarray and data.dtype.kind in "fi" and data.shape[1:] == (len(self.inputs),):
+            lowest, highest = self._plain_ranges
+            if ((lowest <= data) & (data <= highest)).all():  # a frame would cost far more than a few rows
+                return data.astype(float, copy=False)
         frame = self.columns(data)
         numbers = self.read(frame)
         for item, values in zip(self.inputs, numbers.T, strict=True):

@@ -24,10 +24,16 @@ MISSING_CODES = (
 )
 
 
+def near_range(low: float, high: float) -> tuple[float, float]:
+    """The values that a column from low to high might really take."""
+    reach = 2 * (high - low)
+    return 0 if low >= 0 else low - reach, max(high + reach, 5 * high)
+
+
 def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Which values are such a code, and lie far outside a column that runs from low to high."""
-    reach = 2 * (high - low)
-    far = (values < (0 if low >= 0 else low - reach)) | (values > max(high + reach, 5 * high))
+    lowest, highest = near_range(low, high)
+    far = (values < lowest) | (values > highest)
     far[far] = np.isin(values[far], MISSING_CODES)
     return far
 

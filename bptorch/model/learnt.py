@@ -5,12 +5,14 @@ Any such record gives rows away, so it lies in the run's folder and never in the
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from bptorch.errors import InputError
 from bptorch.files import Format, write_atomically
 from bptorch.model.inputs import Input, NumberInput
 
@@ -56,7 +58,8 @@ class Learnt(NamedTuple):
 
     def save(self, model: Path) -> None:
         """Beside the model's file, and only for the model that is in it now."""
-        write_atomically(model.parent / _PLACE, _FORMAT.pack({"model": _digest(model)}, self._asdict()))
+        with suppress(InputError):  # not worth the run; one that goes on from it says what it lacks
+            write_atomically(model.parent / _PLACE, _FORMAT.pack({"model": _digest(model)}, self._asdict()))
 
     @classmethod
     def load(cls, model: Path) -> Self | None:

@@ -55,11 +55,11 @@ def last_uses(operations: Sequence[Operation]) -> dict[int, int]:
 
 def evaluate(operations: Sequence[Operation], known: dict[int, Any], keep: bool = False) -> list[Any]:
     """Each operation's values, from those that are ``known``. Unless ``keep``, used ones are let go."""
-    values, last = [known.get(i) for i in range(len(operations))], last_uses(operations)
-    for i, (kind, sources, constants, *_) in enumerate(operations):
+    values, last = list(map(known.get, range(len(operations)))), {} if keep else last_uses(operations)
+    for i, one in enumerate(operations):
         if i not in known:
-            values[i] = FUNCTIONS[kind](*(values[source] for source in sources), *constants)
-        for source in sources:
-            if last[source] == i and not keep:
+            values[i] = FUNCTIONS[one.kind](*map(values.__getitem__, one.sources), *one.constants)
+        for source in () if keep else one.sources:
+            if last[source] == i:
                 values[source] = None
     return values

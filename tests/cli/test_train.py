@@ -29,7 +29,7 @@ def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered)
     assert "Warning" not in out
     (folder,) = (here / "runs").iterdir()
     assert {path.name for path in folder.iterdir()} == {
-        *("model.safetensors", "metrics.json", "predictions.csv", "report.html"),
+        *("model.safetensors", "metrics.json", "predictions.csv", "report.html", "profiler.html"),
         *("plots", "tensorboard", "checkpoints", ".hydra"),
     }
     metrics = json.loads((folder / "metrics.json").read_bytes())
@@ -106,7 +106,7 @@ def test_a_folder_is_never_shared(train):
     [
         [],
         ["data.select_inputs=true", "solver=lm", "model.members=2"],
-        ["data.lags=3", "data.inputs=[a,kind]"],
+        ["data.lags=3", "data.inputs=[a,kind]", "data.every_step=false"],  # or it would learn them last
     ],
 )
 def test_changing_the_test_rows_leaves_the_model_unchanged(train, words):
