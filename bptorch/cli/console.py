@@ -1,5 +1,6 @@
 """What every command does at its edges: help, one clear message for a fault, and the exit status."""
 
+import gc
 import io
 import os
 import re
@@ -22,6 +23,8 @@ FAULTS = (InputError, HydraException, OmegaConfBaseException, OSError, MemoryErr
 
 def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     prepare_streams()
+    # Torch and Lightning are a million lasting objects, and looking through them takes seconds in all.
+    gc.set_threshold(100_000)
     if {"-h", "--help"} & set(sys.argv[1:]):
         name = Path(sys.argv[0]).stem
         print(

@@ -15,12 +15,27 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
         return []
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
     inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
+    if task == "regression":
+        inputs = inputs.drop(columns=_unlike(inputs.select_dtypes("number"), targets))
     return [
         f"'{name}' alone gives '{target}' away. If it is worked out from the target, use data.drop."
         for name, column in inputs.items()
         for target, values in targets.items()
         if _settles(column, values, task)
     ]
+
+
+def _unlike(numbers: pd.DataFrame, targets: pd.DataFrame) -> pd.Index:
+    """The columns without gaps that follow no target even loosely, found for all at once."""
+
+    def units(frame: pd.DataFrame) -> np.ndarray:
+        values = frame.to_numpy(float) / np.abs(frame.to_numpy(float)).max(axis=0)
+        values -= values.mean(axis=0)
+        return values / np.linalg.norm(values, axis=0)
+
+    with np.errstate(all="ignore"):
+        likeness = [units(x).T @ units(y) for x, y in ((numbers, targets), (numbers.rank(), targets.rank()))]
+    return numbers.columns[(np.abs(likeness) < _LIKENESS - 0.01).all(axis=(0, 2))]
 
 
 def _settles(column: pd.Series, target: pd.Series, task: Task) -> bool:

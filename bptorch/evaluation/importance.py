@@ -17,6 +17,7 @@ MIV_STEP = 0.1
 MOST_CATEGORIES = 10
 _FEWEST_TEST_ROWS = 20
 _WORK = 30_000_000  # node outputs to spend on the importance of all inputs
+_WIDE = 200  # inputs, past which each gets fewer rows
 _RESPONSE_ROWS, _RESPONSE_POINTS = 100, 25
 
 
@@ -41,7 +42,8 @@ class Response(NamedTuple):
 def importance(evaluation: Evaluation) -> Importance:
     dataset, model = evaluation.dataset, evaluation.fit.model
     nodes = sum(len(layer.bias) for member in model.members for layer in member)
-    most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), 200, 2000))
+    fewest = max(200 * min(_WIDE / len(model.inputs), 1), 30)
+    most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), fewest, 2000))
     split = "test" if len(dataset.rows("test")) >= _FEWEST_TEST_ROWS else "train"
     wild = [cell.row for cell in evaluation.wild]
     rows, train = (
