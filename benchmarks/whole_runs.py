@@ -51,7 +51,10 @@ def write_rows(path: str, rows: str, inputs: str) -> None:
 def one_row() -> None:
     x, y = Job([30, 64, 1], 300).data()
     ours = BPRegressor(hidden=[64], members=1, prune="none").fit(x, y).model_
-    peer, row = MLPRegressor((64,), "tanh", random_state=0).fit(x, y), x[:1].astype(float)
+    peer, row = (
+        MLPRegressor(hidden_layer_sizes=(64,), activation="tanh", random_state=0).fit(x, y),
+        x[:1].astype(float),
+    )
     own, other = (1e3 * min(repeat(partial(one.predict, row), number=1_000)) for one in (ours, peer))
     print_row(
         "`Model.predict`, a row of 30-64-1",

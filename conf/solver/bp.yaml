@@ -6,7 +6,7 @@ momentum: auto      # 0.5
 adapt: guarded      # the rule for the rate; or printed, multiplicative, "off"
 adapt_step: 0.002   # how fast the rate follows the error
 tolerance: 1.5      # an epoch that multiplies the error by more is undone
-batch_size: auto    # 1: rows in one update, or full
+batch_size: auto    # 1, or 16 on a GPU: rows in one update, or full
 lasso: auto         # 0: pulls each input's outgoing weights towards zero together
 decay: auto         # 0: pulls every weight towards zero
 shuffle: true       # a new order of rows in each epoch

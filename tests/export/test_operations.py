@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bptorch import BPRegressor
 from bptorch.model.graph import SLOPES
 from bptorch.model.operations import FUNCTIONS
 
@@ -27,3 +28,11 @@ def test_the_gradient_equals_finite_differences(cases, name):
             )
             expected = (above - below) / (2 * step)
         np.testing.assert_allclose(found[..., position], expected, rtol=1e-5, atol=1e-7)
+
+
+def test_an_array_is_read_as_a_frame_is(wavy):
+    x, y = wavy()
+    model = BPRegressor([3], members=2, max_epochs=5).fit(x, y.y).model_
+    for odd in (0.5, -999, np.nan):
+        rows = x[:3].assign(b=[0, 1, odd])
+        assert model.predict(rows.to_numpy()).tolist() == pytest.approx(model.predict(rows), abs=1e-12)
