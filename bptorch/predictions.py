@@ -17,8 +17,7 @@ from bptorch.forecast.timeline import find_timeline, with_missing_times
 from bptorch.forecast.windows import ALERTS, windows_of
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
 from bptorch.model.fitted import LEVEL, Model
-from bptorch.model.inputs import Input
-from bptorch.tables.column import Column
+from bptorch.model.inputs import Input, suits
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table, counted, listing
 
@@ -121,12 +120,6 @@ def read_inputs(
     series = windows.in_time(read)
     inputs = windows.inputs(windows.filled(series)).set_axis(windows.positions)
     return windows.cells(table.cells()), inputs, [*notes, *timeline.notes, *windows.notes(series)]
-
-
-def suits(item: Input, column: Column) -> bool:
-    """Whether the column's middle value lies in the input's range."""
-    middle = pd.Series(column.rough_numbers()).median()
-    return not (item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle))))
 
 
 def _in_order(table: Table, items: dict[str, Input]) -> Table:

@@ -27,14 +27,9 @@ class Choice:
 
 
 def choose_columns(table: Table, settings: DataSettings) -> Choice:
-    apart = (
-        settings.target_path is not None or settings.target_sheet is not None
-    )  # then positions are in that table
-    own = (
-        replace(table, columns=[one for one in table.columns if one.name in table.outputs])
-        if apart
-        else table
-    )
+    own = table
+    if settings.target_path is not None or settings.target_sheet is not None:  # positions count in that table
+        own = replace(table, columns=[one for one in table.columns if one.name in table.outputs])
     targets = named_columns(own, "data.target", settings.target)
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)

@@ -43,9 +43,7 @@ class DataSettings:
     class_weight: str | None = None
     task: str = "auto"
     labels: str = "auto"
-    guess: bool = (
-        True  # whether one-hot targets, class codes, counters and rows with no inputs are recognised
-    )
+    guess: bool = True  # whether one-hot targets, class codes, counters and bare targets are recognised
     partial_targets: bool = True
     split: str = "auto"
     test_fraction: Any = "auto"

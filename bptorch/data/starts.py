@@ -12,10 +12,9 @@ from bptorch.data.settings import DataSettings
 from bptorch.data.splits import check_enough
 from bptorch.errors import InputError
 from bptorch.model.fitted import Model, load, model_file
-from bptorch.model.inputs import CategoryInput
+from bptorch.model.inputs import CategoryInput, suits
 from bptorch.model.learnt import Learnt
 from bptorch.names import label
-from bptorch.predictions import suits
 from bptorch.settings import SolverSettings
 from bptorch.tables.table import Table, counted, listing
 

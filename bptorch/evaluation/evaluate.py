@@ -119,9 +119,7 @@ def evaluate(
     held = scored.rows if scored else test
     if scored:
         values[held], margins[held] = scored.values, scored.margins
-    if (
-        dataset.window and dataset.window.every_step
-    ):  # the last rows are the coming steps, from the latest values
+    if dataset.window and dataset.window.every_step:  # the last rows are the coming steps
         final, last = saved or fit.model, (dataset.whole or dataset).inputs.iloc[-1:]
         ahead, reach = coming(final, final.read(last), LEVEL)
         values[-len(ahead) :], margins[-len(ahead) :] = ahead, np.nan if reach is None else reach

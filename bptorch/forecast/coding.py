@@ -27,10 +27,8 @@ class Coding:
         }
         self.own = {one: item.features for one, item in self.items.items()}
         self.numbers = {one: item.read(series[one]) for one, item in self.items.items()}
-        for one in (
-            self.window.known if end >= _TIMES_FOR_RAMPS else ()
-        ):  # its effect may bend, as the weather's does
-            if has_ramps(self.items[one], self.numbers[one]):
+        for one in self.window.known:  # its effect may bend, as the weather's does
+            if end >= _TIMES_FOR_RAMPS and has_ramps(self.items[one], self.numbers[one]):
                 self.own[one] = [
                     feature for feature, _ in shaped(self.items[one], self.numbers[one], Shape(_RAMPS))
                 ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bptorch.forecast.working_times import first_week
+from bptorch.forecast.calendars import first_week
 
 CALENDAR = {"calendar hour": "%H", "calendar weekday": "%w", "calendar month": "%m"}
 _DAY, _YEAR = np.timedelta64(1, "D"), np.timedelta64(31_557_600, "s")

@@ -1,7 +1,6 @@
 """The order of a series in time, and the dates that come after its end."""
 
 import re
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 
 from bptorch.data.screening import holds_date_numbers
 from bptorch.errors import InputError
-from bptorch.forecast.working_times import working_times
+from bptorch.forecast.calendars import as_months, even_times, frequency_of, working_times
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.dates import DAY_ZERO
@@ -28,7 +27,6 @@ _UNITS = [
         "minute|time|t|period|step|时间",
     )
 ]
-_PARTS = {"month|月": 1, "quarter|季度": 3}  # of a year, with their months
 _UNEVEN = "are uneven; each row counts as one step."
 _MOST_MISSING = 0.15  # with more, the times are just uneven
 _WRITE_ISO = "Write dates as 2024-01-31."
@@ -89,30 +87,11 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
         [f"The rows were put in order by '{first.name}', oldest first."] if (np.diff(order) < 0).any() else []
     )
     if len(keys) > 1:
-        months = None if dates or cyclic or len(keys) > 2 else _months(keys[0], keys[1], names[1])
+        months = None if dates or cyclic or len(keys) > 2 else as_months(keys[0], keys[1], names[1])
         return Timeline(order, None, None if months is None else months[order], tuple(notes), names)
-    if _unevenness(keys[0]) > 1.5 and _frequency(keys[0][order]) is None:
+    if _unevenness(keys[0]) > 1.5 and frequency_of(keys[0][order]) is None:
         notes.append(f"The steps of '{first.name}' {_UNEVEN}")
     return Timeline(order, first, keys[0][order], tuple(notes), names)
-
-
-def _months_in(part: str) -> int | None:
-    return next((months for name, months in _PARTS.items() if re.match(name, fold(part))), None)
-
-
-def _months(years: np.ndarray, parts: np.ndarray, part: str) -> np.ndarray | None:
-    """Dates from a column of years, and one of months or quarters."""
-    if not (months := _months_in(part)) or not np.isin(parts, np.arange(12 // months) + 1).all():
-        return None
-    if not np.isin(years, np.arange(1500, 2200)).all():
-        return None
-    return ((years - 1970) * 12 + (parts - 1) * months).astype("datetime64[M]").astype("datetime64[us]")
-
-
-def year_and_part(times: np.ndarray, part: str) -> tuple[list[int], list[int]]:
-    """The reverse of ``_months``."""
-    dates = pd.DatetimeIndex(times)
-    return dates.year.tolist(), ((dates.month - 1) // (_months_in(part) or 1) + 1).tolist()
 
 
 def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> pd.Series | None:
@@ -147,9 +126,9 @@ def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> p
 def with_missing_times(timeline: Timeline) -> Timeline:
     """With a place for each time that an otherwise regular series skips."""
     times = timeline.times
-    if times is None or len(times) < 3 or _frequency(times):
+    if times is None or len(times) < 3 or frequency_of(times):
         return timeline
-    every = _even_times(times) if (working := working_times(times)) is None else working
+    every = even_times(times) if (working := working_times(times)) is None else working
     if every is None or (missing := len(every) - len(times)) > _MOST_MISSING * len(times):
         return timeline
     order = np.full(len(every), -1)
@@ -158,22 +137,6 @@ def with_missing_times(timeline: Timeline) -> Timeline:
     if missing:
         notes.append(f"{missing:,} of the series' times have no row, and count as gaps.")
     return replace(timeline, order=order, times=every, notes=tuple(notes))
-
-
-def _even_times(times: np.ndarray) -> np.ndarray | None:
-    """From the first to the last in the usual step, if the times keep to that and skip few."""
-    index = pd.Index(times)
-    monthly = isinstance(index, pd.DatetimeIndex) and (index.day.nunique() == 1 or index.is_month_end.all())
-    ticks = (index.year * 12 + index.month).to_numpy() if monthly else times
-    step = pd.Series(np.diff(ticks)).mode().to_numpy()[0]
-    places = (ticks - ticks[0]) / step if step else np.zeros(len(ticks))
-    count = round(places[-1]) + 1
-    if not len(times) < count < 2 * len(times) or not np.allclose(places, places.round(), rtol=0, atol=1e-6):
-        return None
-    if not monthly:
-        return times[0] + step * np.arange(count)
-    months = pd.offsets.MonthEnd(int(step)) if index.day.nunique() > 1 else pd.DateOffset(months=int(step))
-    return pd.date_range(times[0], periods=count, freq=months).to_numpy(times.dtype)
 
 
 def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
@@ -185,7 +148,9 @@ def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
         return times[-1] + step * np.arange(1, count + 1)
     if (working := working_times(times, count)) is not None:
         return working[len(working) - count :]
-    frequency = _frequency(times) or _frequency(times[-3:] if step > pd.Timedelta(days=27) else times[-8:])
+    frequency = frequency_of(times) or frequency_of(
+        times[-3:] if step > pd.Timedelta(days=27) else times[-8:]
+    )
     return pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:].to_numpy(times.dtype)
 
 
@@ -275,15 +240,3 @@ def _direction(times: np.ndarray) -> int:
 def _unevenness(times: np.ndarray) -> float:
     steps = np.diff(np.unique(times))
     return float(steps.max() / steps.min()) if len(steps) else 1.0
-
-
-def _frequency(times: np.ndarray) -> Any:
-    """The calendar's step, such as months or working days, if the times keep to one."""
-    if times.dtype.kind != "M" or len(times) < 3:
-        return None
-    index = pd.DatetimeIndex(times)
-    months = np.unique(np.diff(index.year * 12 + index.month))
-    if len(months) == 1 and months[0] > 0 and index.day.nunique() == 1:
-        return pd.DateOffset(months=int(months[0]))
-    with warnings.catch_warnings(action="ignore"):  # pandas announces a new return type, and either serves
-        return pd.infer_freq(index)

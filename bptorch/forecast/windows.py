@@ -7,8 +7,9 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
+from bptorch.forecast.calendars import year_and_part
 from bptorch.forecast.seasons import CALENDAR
-from bptorch.forecast.timeline import Timeline, later_times, written, year_and_part
+from bptorch.forecast.timeline import Timeline, later_times, written
 from bptorch.model.window import Window
 from bptorch.tables.table import counted, listing
 

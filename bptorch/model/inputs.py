@@ -212,6 +212,12 @@ def fit_inputs(
     ]
 
 
+def suits(item: Input, column: Column) -> bool:
+    """Whether the column's middle value lies in the input's range."""
+    middle = pd.Series(column.rough_numbers()).median()
+    return not (item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle))))
+
+
 def widened(item: Input, cells: pd.Series) -> Input:
     """The same coding, with a training range that holds these cells too."""
     if not (isinstance(item, NumberInput) and item.features):

@@ -32,9 +32,7 @@ class Part:
     results: list[Steps] = field(repr=False)  # from each mean output to its value
     name: str = ""
     share: float = 1.0  # in the blend
-    functions: list[str] = field(
-        default_factory=list
-    )  # each hidden layer's, where an imported network has others
+    functions: list[str] = field(default_factory=list)  # each hidden layer's, if an import has others
 
     @property
     def networks(self) -> list[list[Layer]]:

@@ -25,9 +25,7 @@ class Targets:
     classes: list[Any] | None = None
     units: list[str] | None = None  # what was typed beside each target's numbers
     measured: list[list[float]] | None = None  # each target's lowest and highest value in the training rows
-    joint: dict[str, dict[str, str]] | None = (
-        None  # if classes combine targets: each one's label in each class
-    )
+    joint: dict[str, dict[str, str]] | None = None  # if classes combine targets: their labels in each
 
     @classmethod
     def of_numbers(cls, frame: pd.DataFrame, output: str, scale: bool = True) -> Self:

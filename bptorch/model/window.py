@@ -10,9 +10,7 @@ class Window:
 
     lags: int
     horizon: int
-    series: list[str] = field(
-        default_factory=list
-    )  # whose last ``lags`` values are inputs; the targets first
+    series: list[str] = field(default_factory=list)  # whose last ``lags`` values are inputs; targets first
     order_by: list[str] = field(default_factory=list)  # the columns that put the training rows in order
     not_time: list[str] = field(default_factory=list)  # those that look like times, but did not
     every_step: bool = False  # or else only the last, and with no filling of gaps

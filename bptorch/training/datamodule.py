@@ -90,7 +90,7 @@ class TableData(LightningDataModule):
             dataset = load_dataset(self.settings, self.seed, self.frame)
             unused = np.setdiff1d(
                 dataset.rows("train"), dataset.fit_rows
-            )  # a Trainer's one fit is the scored one
+            )  # a Trainer's fit is the scored one
             self._dataset = replace(
                 dataset,
                 split=np.where(np.isin(np.arange(len(dataset.split)), unused), "unlabelled", dataset.split),

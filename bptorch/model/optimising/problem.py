@@ -55,9 +55,7 @@ class Problem:
         ]
         self.origin, highs = np.array(ends, float).T
         self.span = np.where(self.numeric & (highs > self.origin), highs - self.origin, 1.0)
-        self.level = np.array(
-            [k for item in inputs for k in range(len(item.features))]
-        )  # of each unit column
+        self.level = np.array([k for item in inputs for k in range(len(item.features))])  # by unit column
         self.allowed = {
             i: np.ones(len(item.categories), bool) for i, item in enumerate(inputs) if item.categories
         }
