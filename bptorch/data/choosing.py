@@ -28,7 +28,7 @@ class Choice:
 
 def choose_columns(table: Table, settings: DataSettings) -> Choice:
     own = table
-    if settings.target_path is not None or settings.target_sheet is not None:  # positions count in that table
+    if settings.targets_apart:  # positions count in that table
         own = replace(table, columns=[one for one in table.columns if one.name in table.outputs])
     targets = named_columns(own, "data.target", settings.target)
     inputs = named_columns(table, "data.inputs", settings.inputs)

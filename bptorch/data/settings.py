@@ -78,6 +78,11 @@ class DataSettings:
     def held_out_share(self) -> float:
         return TEST_FRACTION if self.test_fraction == "auto" else self.test_fraction
 
+    @property
+    def targets_apart(self) -> bool:
+        """Whether they have a file or a sheet of their own."""
+        return self.target_path is not None or self.target_sheet is not None
+
     def check_together(self) -> None:
         """Refuse settings that contradict one another, or that would be ignored."""
         own = next((key for key in ("test_path", "test_sheet", "test_range") if getattr(self, key)), None)

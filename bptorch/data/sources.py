@@ -81,7 +81,6 @@ class Sources:
 
 def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> Sources:
     read = partial(read_table, samples=settings.samples, encoding=settings.encoding)
-    apart = settings.target_path is not None or settings.target_sheet is not None
     if frame is not None:
         name, table = "data frame", Table.of(frame, "the data frame")
     elif settings.path is None:
@@ -91,11 +90,11 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
         held_back = held_back or (None if settings.target_path else settings.target_sheet)
         named = {
             "inputs": listed(settings.inputs) + listed(settings.known),
-            "targets": [] if apart else listed(settings.target),
+            "targets": [] if settings.targets_apart else listed(settings.target),
         }
         name = Path(settings.path).name
         table = read(settings.path, settings.sheet, settings.range, other_sheet=held_back, **named)
-    if apart:
+    if settings.targets_apart:
         table = _beside(table, read(settings.target_path or settings.path or "", settings.target_sheet))
     if not (settings.test_path or settings.test_sheet is not None or settings.test_range):
         return Sources(name, [table])

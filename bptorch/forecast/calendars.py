@@ -14,11 +14,15 @@ _PARTS = {"month|月": 1, "quarter|季度": 3}  # of a year, with their months
 _MOST_TICKS = 20  # for each time of the series
 
 
+def commonest_step(times: np.ndarray) -> Any:
+    return pd.Series(np.diff(times)).mode().to_numpy()[0]
+
+
 def first_week(times: np.ndarray) -> pd.DatetimeIndex | None:
     """In the series' step, on its own weekdays and hours. None unless it keeps to a step of a day or less."""
     if times.dtype.kind != "M" or len(times) < 3:
         return None
-    step, span = pd.Series(np.diff(times)).mode().to_numpy()[0], times[-1] - times[0]
+    step, span = commonest_step(times), times[-1] - times[0]
     if not _MINUTE <= step <= _DAY or _DAY % step or ((times - times[0]) % step).any():
         return None
     if span / step > _MOST_TICKS * len(times):
@@ -58,7 +62,7 @@ def even_times(times: np.ndarray) -> np.ndarray | None:
     index = pd.Index(times)
     monthly = isinstance(index, pd.DatetimeIndex) and (index.day.nunique() == 1 or index.is_month_end.all())
     ticks = (index.year * 12 + index.month).to_numpy() if monthly else times
-    step = pd.Series(np.diff(ticks)).mode().to_numpy()[0]
+    step = commonest_step(ticks)
     places = (ticks - ticks[0]) / step if step else np.zeros(len(ticks))
     count = round(places[-1]) + 1
     if not len(times) < count < 2 * len(times) or not np.allclose(places, places.round(), rtol=0, atol=1e-6):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bptorch.data.screening import holds_date_numbers
 from bptorch.errors import InputError
-from bptorch.forecast.calendars import as_months, even_times, frequency_of, working_times
+from bptorch.forecast.calendars import as_months, commonest_step, even_times, frequency_of, working_times
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.dates import DAY_ZERO
@@ -143,7 +143,7 @@ def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
     """The next so many, if they can be told."""
     if (times := timeline.times) is None or len(times) < 2:
         return None
-    step = pd.Series(np.diff(times)).mode().iloc[0]
+    step = commonest_step(times)
     if times.dtype.kind != "M":
         return times[-1] + step * np.arange(1, count + 1)
     if (working := working_times(times, count)) is not None:
@@ -151,7 +151,9 @@ def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
     frequency = frequency_of(times) or frequency_of(
         times[-3:] if step > pd.Timedelta(days=27) else times[-8:]
     )
-    return pd.date_range(times[-1], periods=count + 1, freq=frequency or step)[1:].to_numpy(times.dtype)
+    return pd.date_range(times[-1], periods=count + 1, freq=frequency or pd.Timedelta(step))[1:].to_numpy(
+        times.dtype
+    )
 
 
 def written(times: np.ndarray, column: Column) -> list[Any]:
