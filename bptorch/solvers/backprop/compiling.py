@@ -10,6 +10,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -23,12 +24,36 @@ class _RolledLower(Lower):
         super().setup_function(fndesc)
         if TAILORED not in str(fndesc.argtypes):
             self.function.attributes.add("optsize")
+            if not fndesc.inline:
+                self.function.attributes.add("noinline")
+
+
+class _PartLibrary(JITCodeLibrary):
+    """Only for linking. Numba would optimise a part and make its machine code, and again in each caller."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a copy
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_specific()
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _RolledLowering(NativeLowering):
     _name = "bptorch_rolled_lowering"
     lowering_class = _RolledLower
+
+    def run_pass(self, state: Any) -> bool:
+        if state.flags.no_cpython_wrapper:
+            state.library = _PartLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return bool(super().run_pass(state))
 
 
 class _RolledCompiler(CompilerBase):
@@ -53,7 +78,7 @@ _OPTIONS: dict[str, Any] = {
 # For the kernels' parts: never called from Python, and either merged into their caller or left as a call.
 _PART: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 inline: Any = njit(forceinline=True, **_PART)
-routine: Any = njit(**_PART)
+routine: Any = njit(forceinline=False, **_PART)  # or it would take after its first caller
 
 
 class _Cache(FunctionCache):

@@ -11,7 +11,7 @@ from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.backprop.compiling import compiled
 
 from .batches import MOST_ROWS, Batch
-from .epochs import SCALARS, MemberState, Memory, Settings, train_block
+from .epochs import SCALARS, Flat, MemberState, Memory, Settings, train_block
 from .layout import Layout, aligned, choose_lanes
 from .sweeps import Rows
 from .vectors import Lanes
@@ -71,40 +71,51 @@ class CompiledBackprop(Backprop):
             *numbers,
         )
         tensors = self.kernel_state(MemberState._fields)
-        state, arrays = ([one.numpy().copy() for one in parts] for parts in (tensors, self.kernel_weights()))
+        state, weights = [one.numpy().copy() for one in tensors], np.stack(self.kernel_weights())
         curves = np.full((epochs, network.members, len(self.curves)), np.nan)
         lanes = (
             self.lanes._replace(table=tuple(self.layout.table.tolist())) if self._is_long() else self.lanes
         )
         clock, kernel = int(progress.clock), _kernel(lanes, self.batch > 1)
 
+        running, masks, layout = progress.running.numpy(), network.mask.numpy(), self.layout
+        groups = [
+            (group, rows) for group, rows in zip(self.groups, self.rows, strict=True) if running[group].any()
+        ]
+        # One large array gets large pages, of which far fewer have to be asked for.
+        shape = len(groups), epochs * progress.pooled, layout.weight_vectors * lanes.nodes, lanes.members
+        self.trail = []  # so that the last one is let go first
+        trails = aligned(shape, self.dtype, np.empty)
+
         def train(index: int) -> int:
-            group, slots = self.groups[index], self.layout.weight_slots
-            memory, entries = self._memory(group, epochs), MemberState(*(column[group] for column in state))
-            for packed, flat in zip(memory.weights, arrays, strict=False):
-                packed[slots, : len(group)] = flat[group].T
+            group, rows = groups[index]
+            flat, memory = (
+                Flat(weights, group, layout.weight_slots),
+                self._memory(masks[group], trails[index]),
+            )
+            entries = MemberState(*(column[group] for column in state))
             own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
-            done = kernel(lanes, memory, self.rows[index], entries, settings, clock, own_curves)
-            self.trail.append((group, memory.trail[:done]))
+            done = kernel(lanes, flat, memory, rows, entries, settings, clock, own_curves)
             curves[:done, group] = own_curves[:done]
-            for packed, flat in zip(memory.weights, arrays, strict=False):
-                flat[group] = packed[slots, : len(group)].T
             for column, entry in zip(state, entries, strict=True):
                 column[group] = entry
             return done
 
-        running, self.trail = progress.running.numpy(), []
-        done = max(self.share_out(train, [i for i, group in enumerate(self.groups) if running[group].any()]))
+        counts = self.share_out(train, range(len(groups)))
+        self.trail = [
+            (group, own[:count]) for (group, _), own, count in zip(groups, trails, counts, strict=True)
+        ]
+        done = max(counts)
         for tensor, array in zip(tensors, state, strict=True):
             tensor.copy_(torch.from_numpy(array))
-        self.take_kernel_weights(*map(torch.from_numpy, arrays))
+        self.take_kernel_weights(*torch.from_numpy(weights))
         progress.clock += done
         return curves[:done]
 
     def averages(self, epoch: int) -> torch.Tensor:
         flat = self.progress.average.numpy().copy()
         for group, trail in self.trail:
-            flat[group] = trail[min(epoch, len(trail) - 1), self.layout.weight_slots, : len(group)].T
+            flat[group] = trail[min(epoch, len(trail) - 1)].take(self.layout.weight_slots, 0).T[: len(group)]
         return torch.from_numpy(flat)
 
     def _is_long(self) -> bool:
@@ -119,11 +130,10 @@ class CompiledBackprop(Backprop):
             self.batch == 1 and weights <= _MOST_TAILORED_WEIGHTS and work * (weights + 20) >= TAILORED_WORK
         )
 
-    def _memory(self, group: np.ndarray, epochs: int) -> Memory:
+    def _memory(self, mask: np.ndarray, trail: np.ndarray) -> Memory:
         layout, lanes = self.layout, self.lanes
         rows, sizes = min(self.batch, MOST_ROWS), self.network.sizes
-        nodes = aligned((3, rows, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
-        mask = self.network.mask.numpy()[group]
+        nodes = aligned((3, rows + rows % 2, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
         nodes[0, 0, layout.node_slots] = 1
         nodes[0, 0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
         turned = aligned((layout.turned_vectors * (self.batch > 1), lanes.length), self.dtype)
@@ -136,11 +146,7 @@ class CompiledBackprop(Backprop):
             aligned((SCALARS, lanes.members), self.dtype),
             aligned((2, lanes.length), np.dtype(np.float64)),
             np.arange(len(self.objective.x)),
-            aligned(
-                (epochs * self.progress.pooled, layout.weight_vectors * lanes.nodes, lanes.members),
-                self.dtype,
-                np.empty,
-            ),
+            trail,
         )
 
     def _rows(self, folds: tuple[int, ...], row_fold: np.ndarray) -> Rows:
@@ -159,4 +165,4 @@ class CompiledBackprop(Backprop):
                 t[rows],
                 (rows >= 0) * weight[rows],
             )
-        return Rows(x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)
+        return Rows(np.arange(len(x)), x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)

@@ -6,10 +6,10 @@ import numpy as np
 
 from bptorch.solvers.backprop.compiling import inline, routine
 
-from .functions import through_slope
-from .passes import Net, Step, activate_layer, header, span
-from .products import Matrix, matrix, multiply, transpose
-from .vectors import Vec, ahead, fma, nodes_in, numbers, vectors
+from .functions import activate, through_slope
+from .passes import Net, Step, header, span
+from .products import matrix, multiply, transpose, update
+from .vectors import Vec, ahead, fma, halves, if_less, nodes_in, shared, stacked, vectors
 
 MOST_ROWS = 32  # at once, so that their signals stay in the cache
 
@@ -35,21 +35,25 @@ def of_row(net: Net, row: int) -> Net:
 
 
 @routine
-def _multiply(
-    c: Matrix, keep: Vec, s: Matrix, gain: Vec, a: Matrix, b: Matrix, shape: tuple[int, ...]
-) -> None:
-    multiply(c, keep, s, gain, a, b, shape)
+def _activate(function: int, signals: Vec, mask: Vec, rows: int, width: int, length: int) -> None:
+    """Two rows at a time. The batch has room for an even number."""
+    for v in range(width):
+        own, living = ahead(signals, v), stacked(mask[v], mask[v])
+        for _ in range((rows + 1) >> 1):
+            outputs = if_less(0.0, living, activate(function, stacked(own[0], own[length])), 0.0)
+            own[0], own[length] = halves(outputs)
+            own = ahead(own, 2 * length)
 
 
 @routine
 def forward_rows(net: Net, weights: Vec, batch: Batch, rows: int) -> None:
     """``forward`` for the batch's rows."""
     layers, hidden, output, _ = header(net)
-    length, per, one = _row_length(net), nodes_in(net.zero), net.zero + 1.0
-    turned = vectors(batch.turned, one)
+    length, per, turned = _row_length(net), nodes_in(net.zero), vectors(batch.turned, net.zero)
+    one = net.zero + 1.0
     for depth in range(layers):
         layer = span(net, depth)
-        sums, biases = matrix(net.signals, layer.signals, length, 1), matrix(weights, layer.biases, 0, 1)
+        sums, biases = matrix(net.signals, layer.signals, length, 1), ahead(weights, layer.biases)
         shape = rows, layer.inputs, layer.width
         if depth:
             for v in range(layer.width):
@@ -62,46 +66,50 @@ def forward_rows(net: Net, weights: Vec, batch: Batch, rows: int) -> None:
                         layer.nodes - v * per,
                     )
             below = matrix(net.signals, (layer.signals - layer.input_width) * per, length * per, 1)
-            _multiply(sums, one, biases, one, below, matrix(turned, 0, layer.width, 1), shape)
+            multiply(sums, below, matrix(turned, 0, layer.width, 1), shape, biases, one)
         else:
-            x = matrix(numbers(batch.x), 0, layer.inputs, 1)
-            _multiply(sums, one, biases, one, x, matrix(weights, layer.weights, 1, layer.inputs), shape)
-        for row in range(rows):
-            activate_layer(of_row(net, row), layer, output if depth == layers - 1 else hidden)
+            x = matrix(shared(batch.x, net.zero), 0, layer.inputs, 1)
+            multiply(sums, x, matrix(weights, layer.weights, 1, layer.inputs), shape, biases, one)
+        signals, mask = ahead(net.signals, layer.signals), ahead(net.mask, layer.signals)
+        _activate(output if depth == layers - 1 else hidden, signals, mask, rows, layer.width, length)
 
 
 @routine
 def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -> None:
-    """From each row's weighted t - O to ``ΔW = keep·ΔW + rate·Σ δ·O``. The weights stay as they are."""
+    """Eq. 5, from each row's weighted t - O. The δ carry their layer's rate, so the products need none."""
     layers, hidden, output, _ = header(net)
-    length, per, one = _row_length(net), nodes_in(net.zero), net.zero + 1.0
+    length, per = _row_length(net), nodes_in(net.zero)
+    ratio = if_less(0.0, step.output_rate, step.rate / step.output_rate, 0.0)
     for depth in range(layers - 1, -1, -1):
         layer, last = span(net, depth), depth == layers - 1
-        rate, function = (step.output_rate, output) if last else (step.rate, hidden)
+        function = output if last else hidden
+        gain = step.output_rate if last else ratio if depth == layers - 2 else net.zero + 1.0
         for v in range(layer.width):
-            total = net.zero
-            for at in range(layer.signals + v, rows * length, length):
-                net.deltas[at] = delta = through_slope(function, net.signals[at], net.deltas[at])
-                total = total + delta
-            net.steps[layer.biases + v] = fma(rate, total, step.keep * net.steps[layer.biases + v])
+            bias = layer.biases + v
+            change = step.keep * net.steps[bias]
+            for row in range(rows):
+                at = layer.signals + v + row * length
+                net.deltas[at] = delta = through_slope(function, net.signals[at], gain * net.deltas[at])
+                change = change + delta
+            net.steps[bias], weights[bias] = change, fma(step.move, change, weights[bias])
         if depth:
-            below, width = layer.signals - layer.input_width, layer.input_width
-            steps, own = matrix(net.steps, layer.weights, width, 1), layer.signals * per
-            deltas, signals = matrix(net.deltas, own, 1, length * per), matrix(net.signals, below, length, 1)
-            _multiply(steps, step.keep, steps, rate, deltas, signals, (layer.nodes, rows, width))
-            _multiply(
-                matrix(net.deltas, below, length, 1),
-                net.zero,
-                matrix(net.mask, below, 0, 1),  # any finite numbers
-                one,
-                matrix(net.deltas, own, length * per, 1),
+            below, width, own = layer.signals - layer.input_width, layer.input_width, layer.signals * per
+            upstream, deltas = matrix(net.deltas, below, length, 1), matrix(net.deltas, own, length * per, 1)
+            multiply(
+                upstream,
+                deltas,
                 matrix(weights, layer.weights, width, 1),
                 (rows, layer.nodes, width),
+                net.mask,
+                net.zero,
             )
+            steps, signals = matrix(net.steps, layer.weights, width, 1), matrix(net.signals, below, length, 1)
+            deltas = matrix(net.deltas, own, 1, length * per)
+            update(steps, deltas, signals, (layer.nodes, rows, width), weights, step.keep, step.move)
         else:
-            steps, x = (
-                matrix(net.steps, layer.weights, 1, layer.inputs),
-                matrix(numbers(batch.x), 0, 1, layer.inputs),
+            x, shape = (
+                matrix(shared(batch.x, net.zero), 0, 1, layer.inputs),
+                (layer.inputs, rows, layer.width),
             )
-            deltas = matrix(net.deltas, layer.signals, length, 1)
-            _multiply(steps, step.keep, steps, rate, x, deltas, (layer.inputs, rows, layer.width))
+            steps = matrix(net.steps, layer.weights, 1, layer.inputs)
+            update(steps, x, matrix(net.deltas, 0, length, 1), shape, weights, step.keep, step.move)

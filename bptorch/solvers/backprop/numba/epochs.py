@@ -17,6 +17,7 @@ from .sweeps import Rows, learn, measure, shrink, validate
 from .vectors import (
     Vec,
     accumulate,
+    any_positive,
     fma,
     if_less,
     members_in,
@@ -69,6 +70,14 @@ class MemberState(NamedTuple):
     divergence_error: np.ndarray
 
 
+class Flat(NamedTuple):
+    """Where a group's weights come from, and go back to."""
+
+    weights: np.ndarray  # (4, the ensemble's members, parameters): the first four of ``Memory.weights``
+    members: np.ndarray  # the group's, among those
+    slots: np.ndarray  # each parameter's
+
+
 class Memory(NamedTuple):
     table: np.ndarray
     weights: np.ndarray  # (5, slots, members): W, ΔW, the average, the kept W, W at the epoch's start
@@ -103,7 +112,7 @@ def _copy(net: Net, target: Vec, source: Vec) -> None:
 @routine
 def _blend(net: Net, target: Vec, source: Vec, share: Vec) -> None:
     """Move each member's ``target`` this share of the way to ``source``, with 0 and 1 exact despite NaN."""
-    for v in range(header(net)[3]):
+    for v in range(header(net)[3] if any_positive(share) else 0):
         mixed = if_less(share, 1.0, fma(share, source[v], (1.0 - share) * target[v]), source[v])
         target[v] = if_less(0.0, share, mixed, target[v])
 
@@ -148,8 +157,21 @@ def _record_epoch(rule: StopRule, state: MemberState, m: int, watched: float, re
     return keep
 
 
+@routine
+def _exchange(flat: Flat, packed: np.ndarray, inwards: bool) -> None:
+    for kind in range(len(flat.weights)):
+        for m in range(len(flat.members)):
+            own = flat.weights[kind, flat.members[m]]
+            for place in range(len(own)):
+                if inwards:
+                    packed[kind, flat.slots[place], m] = own[place]
+                else:
+                    own[place] = packed[kind, flat.slots[place], m]
+
+
 def train_block(
     zero: Vec,
+    flat: Flat,
     memory: Memory,
     rows: Rows,
     state: MemberState,
@@ -167,7 +189,8 @@ def train_block(
     for m in range(members):
         scalars[FOLD, m] = state.fold[m]
     fold, validates = spread(zero, lanes, FOLD), state.held_count[0] > 0
-    training = np.bool_(False)  # a literal would make numba compile ``measure`` twice
+    training, done = np.bool_(False), 0  # a literal would make numba compile ``measure`` twice
+    _exchange(flat, w, np.bool_(True))
 
     for epoch in range(len(curves)):
         running = 0
@@ -176,7 +199,8 @@ def train_block(
             scalars[RATE, m], scalars[OUTPUT_RATE, m] = state.rate[m], state.output_rate[m]
             running += state.stop[m] == Stop.RUNNING.value
         if not running:
-            return epoch
+            break
+        done += 1
 
         # Learn.
         if settings.shuffle:
@@ -194,11 +218,10 @@ def train_block(
         # A single batch's summed error describes the weights before its step.
         if settings.batch == len(rows.x):
             _clear(sums)
-            measure(net, weights, rows, fold, step.move, training, sums)
-        not_finite = zero  # NaN for a member with a weight that is not finite
-        for v in range(size):
-            not_finite = fma(weights[v], 0.0, not_finite)
-        accumulate(numbers(sums), not_finite)
+            measure(net, weights, rows, memory.batch, fold, step.move, training, sums)
+        for v in range(size):  # a weight that is not finite makes its member's error NaN
+            if any_positive(if_less(weights[v] * 0.0, 1.0, 0.0, 1.0)):
+                accumulate(numbers(sums), weights[v] * 0.0)
 
         # Adapt the rate, and undo.
         undone = 0
@@ -212,7 +235,7 @@ def train_block(
             for v in range(size):
                 steps[v] = if_less(0.0, undo, 0.0, steps[v])
             _clear(sums)
-            measure(net, weights, rows, fold, step.move, training, sums)
+            measure(net, weights, rows, memory.batch, fold, step.move, training, sums)
 
         # Average.
         for m in range(members):
@@ -234,12 +257,12 @@ def train_block(
         # Validate, keep and stop.
         _clear(sums)
         if settings.has_goal:
-            measure(net, average, rows, fold, step.move, training, sums)
+            measure(net, average, rows, memory.batch, fold, step.move, training, sums)
             _clear(sums[0])
         if len(rows.held):
             validate(net, average, rows, sums)
         elif validates:
-            measure(net, average, rows, fold, step.move, validates, sums)
+            measure(net, average, rows, memory.batch, fold, step.move, validates, sums)
         for m in range(members):
             scalars[KEEP, m] = 0
             if scalars[SHARE, m]:
@@ -250,4 +273,5 @@ def train_block(
                 scalars[KEEP, m] = _record_epoch(settings.stop, state, m, watched, reached)
         if not len(memory.trail):  # or the pooled error chooses from that
             _blend(net, kept, average, spread(zero, lanes, KEEP))
-    return len(curves)
+    _exchange(flat, w, np.bool_(False))
+    return done

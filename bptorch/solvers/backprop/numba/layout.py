@@ -5,6 +5,7 @@ then never mix lanes. Later layers keep, for each node, one vector for each vect
 an output layer of one node still fills every lane. Padding is zero, and stays zero.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
@@ -46,10 +47,8 @@ def register_bits() -> int:
 
 def aligned(shape: Sequence[int], dtype: np.dtype, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
     """An array that starts on a vector boundary."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = make(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = make(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
 
 
 def _spans(sizes: Sequence[int], nodes_a_vector: int) -> list[Span]:
@@ -102,5 +101,5 @@ class Layout:
                 slots = node * span.input_width * per + source
             weight_slots += [span.weights * per + slots.ravel(), span.biases * per + node[:, 0]]
             node_slots.append(span.signals * per + node[:, 0])
-        self.weight_slots = np.concatenate(weight_slots)  # in the order of MLP.flatten
+        self.weight_slots = np.concatenate(weight_slots).astype(np.uint32)  # in the order of MLP.flatten
         self.node_slots = np.concatenate(node_slots)  # hidden nodes, then outputs

@@ -6,7 +6,7 @@ import numpy as np
 
 from bptorch.solvers.backprop.compiling import inline, routine
 
-from .batches import MOST_ROWS, Batch, backward_rows, forward_rows, of_row
+from .batches import Batch, backward_rows, forward_rows, of_row
 from .passes import Net, Step, backward, compare, forward, gather, header, span
 from .products import copy_row
 from .vectors import (
@@ -17,6 +17,7 @@ from .vectors import (
     if_less,
     node_sum,
     numbers,
+    prefetch,
     spread,
     square_root,
     vectors,
@@ -24,6 +25,7 @@ from .vectors import (
 
 
 class Rows(NamedTuple):
+    numbers: np.ndarray  # (rows,): 0, 1, 2...
     x: np.ndarray  # (rows, features)
     t: np.ndarray  # (rows, outputs)
     scale: np.ndarray  # (outputs,)
@@ -41,6 +43,13 @@ def _learns(rows: Rows, row: int, fold: Vec, running: Vec) -> Vec:
     """1 for the running members whose fold does not hold the row."""
     apart = spread(fold, numbers(rows.fold), row) - fold
     return if_less(0.0, apart * apart, running, 0.0)
+
+
+@inline
+def _counts(rows: Rows, row: int, fold: Vec, used: Vec, held: bool) -> Vec:
+    """As ``_learns`` or, if ``held``, 1 for the used members whose fold holds the row."""
+    active = _learns(rows, row, fold, used)
+    return used - active if held else active
 
 
 @inline
@@ -69,6 +78,19 @@ def _weigh(net: Net, weight: Vec) -> None:
         net.deltas[v] = net.deltas[v] * weight
 
 
+@routine
+def _take(rows: Rows, order: np.ndarray, batch: Batch, fold: Vec, used: Vec, held: bool) -> tuple[int, int]:
+    """Fill the batch with the first rows that count. Returns how many it has, and how many were passed."""
+    taken = place = 0
+    while place < len(order) and taken < len(batch.rows):
+        batch.rows[taken] = order[place]  # without a branch, which could not be predicted
+        taken += any_positive(_counts(rows, order[place], fold, used, held))
+        place += 1
+    for k in range(taken):
+        copy_row(numbers(batch.x), k, numbers(rows.x), batch.rows[k], rows.x.shape[1])
+    return taken, place
+
+
 @inline
 def _learn_batch(
     net: Net,
@@ -81,33 +103,29 @@ def _learn_batch(
     sums: np.ndarray,
 ) -> None:
     """One update for all these rows."""
-    count = net.zero
+    count, left = net.zero, 0
     for place in range(len(order)):
-        count = count + _learns(rows, order[place], fold, step.move)
+        row = order[place]
+        prefetch(numbers(rows.x), row * rows.x.shape[1])
+        prefetch(numbers(rows.t), row * rows.t.shape[1])
+        prefetch(numbers(rows.weight), row)
+        active = _learns(rows, row, fold, step.move)
+        count, left = count + active, left + any_positive(active)
     share, moves = if_less(0.0, count, 1.0 / count, 0.0), if_less(0.0, count, 1.0, 0.0)
-    keep, place = if_less(0.0, count, step.keep, 1.0), 0
-    while place < len(order):
-        taken = 0
-        while place < len(order) and taken < MOST_ROWS:
-            if any_positive(_learns(rows, order[place], fold, step.move)):
-                batch.rows[taken] = order[place]
-                copy_row(numbers(batch.x), taken, numbers(rows.x), order[place], rows.x.shape[1])
-                taken += 1
-            place += 1
-        if not taken:
-            break
+    keep = if_less(0.0, count, step.keep, 1.0)
+    while left:
+        taken, passed = _take(rows, order, batch, fold, step.move, np.bool_(False))
+        order, left, error = order[passed:], left - taken, net.zero
         forward_rows(net, weights, batch, taken)
         for k in range(taken):
             own, row = of_row(net, k), batch.rows[k]
             weight, active = spread(fold, numbers(rows.weight), row), _learns(rows, row, fold, step.move)
-            accumulate(numbers(sums), compare(own, numbers(rows.t), row, active) * weight)
+            error = fma(compare(own, numbers(rows.t), row, active), weight, error)
             _weigh(own, weight)
-        backward_rows(
-            net, weights, batch, taken, Step(step.rate * share, step.output_rate * share, keep, moves)
-        )
+        accumulate(numbers(sums), error)
+        part = Step(step.rate * share, step.output_rate * share, keep, net.zero if left else moves)
+        backward_rows(net, weights, batch, taken, part)
         keep = net.zero + 1.0
-    for v in range(header(net)[3]):
-        weights[v] = fma(moves, net.steps[v], weights[v])
 
 
 @routine
@@ -136,35 +154,58 @@ def shrink(net: Net, weights: Vec, lasso: Vec, decay: Vec) -> None:
     first, kept = span(net, 0), 1.0 / (decay + 1.0)
     for i in range(first.weights, first.weights + first.inputs):
         squares = net.zero
-        for at in range(i, first.biases, first.inputs):
-            squares = fma(weights[at], weights[at], squares)
+        for v in range(first.width):
+            weight = weights[i + v * first.inputs]
+            squares = fma(weight, weight, squares)
         length = square_root(node_sum(squares))
         factor = if_less(length, lasso, 0.0, if_less(0.0, length, 1.0 - lasso / length, 1.0)) * kept
-        for at in range(i, first.biases, first.inputs):
-            weights[at] = weights[at] * factor
+        for v in range(first.width):
+            weights[i + v * first.inputs] = weights[i + v * first.inputs] * factor
     for depth in range(1, header(net)[0]):
         layer = span(net, depth)
         for at in range(layer.weights, layer.biases):
             weights[at] = weights[at] * kept
 
 
+@inline
+def _add_errors(net: Net, rows: Rows, row: int, active: Vec, held: bool, sums: np.ndarray) -> None:
+    """Of a row that has been through the network."""
+    last, squares = span(net, header(net)[0] - 1), net.zero
+    weight = spread(active, numbers(rows.weight), row)
+    accumulate(numbers(sums), compare(net, numbers(rows.t), row, active) * weight)
+    for v in range(0 if held else last.width):
+        miss = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
+        squares = fma(miss, miss, squares)
+    accumulate(numbers(sums[1]), squares)
+
+
 @routine
-def measure(net: Net, weights: Vec, rows: Rows, fold: Vec, used: Vec, held: bool, sums: np.ndarray) -> None:
+def measure(
+    net: Net,
+    weights: Vec,
+    rows: Rows,
+    batch: Batch | None,
+    fold: Vec,
+    used: Vec,
+    held: bool,
+    sums: np.ndarray,
+) -> None:
     """The error of these weights on each member's training rows or, if ``held``, on its own fold."""
-    last = span(net, header(net)[0] - 1)
-    for row in range(len(rows.x)):
-        active = _learns(rows, row, fold, used)
-        active = used - active if held else active
-        if not any_positive(active):
-            continue
-        forward(net, weights, numbers(rows.x), row)
-        weight = spread(fold, numbers(rows.weight), row)
-        accumulate(numbers(sums), compare(net, numbers(rows.t), row, active) * weight)
-        squares = net.zero
-        for v in range(0 if held else last.width):
-            miss = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
-            squares = fma(miss, miss, squares)
-        accumulate(numbers(sums[1]), squares)
+    if batch is None:
+        for row in range(len(rows.x)):
+            active = _counts(rows, row, fold, used, held)
+            if any_positive(active):
+                forward(net, weights, numbers(rows.x), row)
+                _add_errors(net, rows, row, active, held, sums)
+    else:
+        order = rows.numbers
+        while len(order):
+            taken, passed = _take(rows, order, batch, fold, used, held)
+            order = order[passed:]
+            forward_rows(net, weights, batch, taken)
+            for k in range(taken):
+                row = batch.rows[k]
+                _add_errors(of_row(net, k), rows, row, _counts(rows, row, fold, used, held), held, sums)
 
 
 @routine

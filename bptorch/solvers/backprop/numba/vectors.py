@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
+from numba.extending import (
+    NativeValue,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    typeof_impl,
+    unbox,
+)
 
 from bptorch.solvers.backprop.compiling import TAILORED
 
@@ -92,13 +100,16 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, b)
+    @type_callable(symbol)
+    def kind(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) else b if isinstance(b, Vector) else None
 
-    @overload(symbol, inline="always")
-    def choose(a, b):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
-        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, code = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), *signature.args)
+        return code(context, builder, signature, values)
+
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(symbol, *kinds)(generate)
 
 
 _define(operator.add, "fadd")
@@ -222,9 +233,43 @@ def spread(_: Any, like: Any, source: Any, node: Any) -> Any:
 
 
 @intrinsic
+def stacked(_: Any, upper: Any, lower: Any) -> Any:
+    """Two vectors as one. Their long chains of operations then alternate, and so overlap."""
+    both = Vector(upper.lanes._replace(length=2 * upper.lanes.length))
+    picks = ir.Constant(ir.VectorType(_INT32, both.lanes.length), list(range(both.lanes.length)))
+    return both(upper, lower), lambda _, builder, __, values: builder.shuffle_vector(*values, picks)
+
+
+@intrinsic
+def halves(_: Any, both: Any) -> Any:
+    """The reverse of ``stacked``."""
+    length = both.lanes.length // 2
+    pair = types.UniTuple(Vector(both.lanes._replace(length=length)), 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [_shuffle(builder, values[0], range(first, first + length)) for first in (0, length)]
+        return context.make_tuple(builder, pair, parts)
+
+    return pair(both), generate
+
+
+@intrinsic
 def ahead(_: Any, pointer: Any, count: Any) -> Any:
     """A pointer so many entries further on."""
     return pointer(pointer, types.int64), lambda _, builder, __, values: builder.gep(values[0], values[1:])
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, count: Any) -> Any:
+    """Ask for the entry so many further on, which will be read soon."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(pointer, types.int64), generate
 
 
 @intrinsic
@@ -261,6 +306,12 @@ def numbers(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def shared(_: Any, array: Any, like: Any) -> Any:
+    """As ``numbers``, for ``spread``. A lone member's vectors read alike, and need no code of their own."""
+    return _pointer(array, like if like.lanes.members == 1 else array.dtype, like)
+
+
+@intrinsic
 def entry(_: Any, like: Any, table: Any, position: Any) -> Any:
     """A number of the layout's table. In a tailored kernel it is a constant, so loops unroll."""
 
@@ -269,7 +320,9 @@ def entry(_: Any, like: Any, table: Any, position: Any) -> Any:
         if known:
             constant = ir.Constant(ir.ArrayType(ir.IntType(64), len(known)), list(known))
             source = builder.bitcast(cgutils.global_constant(builder, "table", constant), source.type)
-        return builder.load(builder.gep(source, [values[2]]))
+        number = builder.load(builder.gep(source, [values[2]]))
+        number.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it may leave a loop
+        return number
 
     return types.int64(like, table, types.int64), generate
 
