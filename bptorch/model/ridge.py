@@ -33,13 +33,14 @@ def ridge_layer(a: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None)
         cross += centred.T @ ((t[part] - t_mean) * roots[part])
     spectrum, basis = np.linalg.eigh(gram)
     gains = 1 / (spectrum.clip(0) + RIDGES[:, None] * (spectrum[-1] or 1.0))  # (ridges, features)
-    solutions = gains[:, :, None] * (basis.T @ cross)  # (ridges, features, outputs), in the basis
+    solutions = (basis.T @ cross).T[:, None] * gains  # (outputs, ridges, features), in the basis
 
     errors = np.zeros(len(RIDGES))
     for part in parts:
-        turned = ((a[part] - a_mean) * roots[part]) @ basis
-        leverage = weights[part] / total + gains @ np.square(turned).T
-        misses = (t[part] - t_mean) * roots[part] - turned @ solutions
-        errors += np.square(misses / (1 - leverage).clip(1e-12)[:, :, None]).sum(axis=(1, 2))
-    weight = (basis @ solutions[errors.argmin()]).T
+        turned = basis.T @ ((a[part] - a_mean) * roots[part]).T
+        room = (1 - weights[part] / total - gains @ np.square(turned)).clip(1e-12)  # 1 less the leverage
+        misses = solutions @ turned
+        misses -= ((t[part] - t_mean) * roots[part]).T[:, None]
+        errors += (np.einsum("oir,oir->ir", misses, misses) / np.square(room)).sum(axis=1)
+    weight = solutions[:, errors.argmin()] @ basis.T
     return Layer(weight, t_mean - weight @ a_mean)

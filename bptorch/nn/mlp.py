@@ -1,7 +1,7 @@
 """An ensemble of fully connected networks, as one torch module."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from bptorch.errors import InputError
 from bptorch.model.part import Layer
 from bptorch.nn.functions import FUNCTIONS, misses
 from bptorch.nn.initialisation import starting_layer
+from bptorch.nn.sizing import weight_count
 from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice, check_count
 
 
@@ -116,29 +117,35 @@ class MLP(nn.Module):
 
     def member(self, index: int, flat: Tensor | None = None) -> list[Layer]:
         """A copy of one member's layers, with its pruned nodes cut out."""
-        layers = zip(self.layers(flat), pairwise(self.living(index)), strict=True)
-        return [
-            Layer(
-                weight[index].numpy(force=True)[nodes].take(inputs, 1), bias[index].numpy(force=True)[nodes]
-            )
-            for (weight, bias), (inputs, nodes) in layers
-        ]
+        own = joined([one[index, None] for one in self.tensors()])[0] if flat is None else flat[index]
+        values = own.numpy(force=True)
+        return [Layer(values[weight], values[bias]) for weight, bias in self._places(index)]
 
     @torch.no_grad()
-    def put_member(self, index: int, layers: Sequence[Layer]) -> None:
+    def put_member(self, index: int, layers: Sequence[Layer], flat: Tensor | None = None) -> None:
         """The reverse of ``member``. The weights of pruned nodes become zero."""
-        for own, layer, (inputs, nodes) in zip(
-            self.layers(), layers, pairwise(self.living(index)), strict=True
+        values = np.zeros(weight_count(self.sizes))
+        for (weight, bias), layer in zip(self._places(index), layers, strict=True):
+            values[weight], values[bias] = layer
+        if flat is not None:
+            flat[index] = torch.from_numpy(values)
+            return
+        for own, given in zip(self.tensors(), self.tensors(torch.from_numpy(values)[None]), strict=True):
+            own[index] = given[0]
+
+    def _places(self, index: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Where each layer's unpruned weights and biases lie in the member's row of ``flatten``."""
+        start = 0
+        for (width, height), (inputs, nodes) in zip(
+            pairwise(self.sizes), pairwise(self.living(index)), strict=True
         ):
-            places = np.ix_(nodes, inputs), np.ix_(nodes)
-            for tensor, values, place in zip(own, layer, places, strict=True):
-                whole = np.zeros(tensor.shape[1:])
-                whole[place] = values
-                tensor[index] = torch.from_numpy(whole)
+            yield (start + width * nodes)[:, None] + inputs, start + width * height + nodes
+            start += (width + 1) * height
 
     def living(self, index: int) -> list[np.ndarray]:
         """The positions of one member's unpruned nodes in each layer, inputs and outputs included."""
-        hidden = [np.flatnonzero(mask[index].numpy(force=True)) for mask in self.masks]
+        mask, ends = self.mask[index].numpy(force=True), accumulate(self.sizes[1:-1], initial=0)
+        hidden = [mask[start:end].nonzero()[0] for start, end in pairwise(ends)]
         return [np.arange(self.sizes[0]), *hidden, np.arange(self.sizes[-1])]
 
     def signals(self, x: Tensor, flat: Tensor | None = None, mask: Tensor | None = None) -> list[Tensor]:

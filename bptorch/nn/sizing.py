@@ -1,6 +1,7 @@
 """How many hidden nodes a network gets."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 from bptorch.settings import ModelSettings, decided
@@ -9,7 +10,7 @@ FEWEST_AUTO, MOST_AUTO = 8, 64
 SIZE_TIE = 0.01  # validation errors this close count as a tie, which the smaller network wins
 
 
-def weight_count(sizes: list[int]) -> int:
+def weight_count(sizes: Sequence[int]) -> int:
     return sum((inputs + 1) * nodes for inputs, nodes in pairwise(sizes))
 
 

@@ -61,6 +61,7 @@ class Progress(nn.Module):
     fold_share: Tensor  # the weight of the member's fold in a pooled error
     goal: Tensor  # on Σ(t - O)²; negative for none
     target_error: Tensor  # a watched error at which to stop at once; negative for none
+    first_error: Tensor  # the training error of the starting weights
     divergence_error: Tensor  # a training error that means divergence
 
     def __init__(
@@ -80,9 +81,8 @@ class Progress(nn.Module):
             self.register_buffer(name, network.flatten())
         self.register_buffer("patience", torch.full((network.members,), patience))
         self.register_buffer("goal", goal.double())
-        self.register_buffer(
-            "divergence_error", DIVERGED_RATIO * objective.train_error(network).clamp(min=0.1)
-        )
+        self.register_buffer("first_error", objective.train_error(network))
+        self.register_buffer("divergence_error", DIVERGED_RATIO * self.first_error.clamp(min=0.1))
 
     def state(self) -> dict[str, Tensor]:
         keys = "clock stop epochs patience averaged average kept kept_error latest_error goal"

@@ -72,16 +72,23 @@ def polynomial(
 def _forward_selection(a: np.ndarray, t: np.ndarray, weights: np.ndarray) -> list[int]:
     """Adds the term that explains most, while that is more than the best of so many would by chance."""
     a, t = ((one - np.average(one, axis=0, weights=weights)) * np.sqrt(weights)[:, None] for one in (a, t))
-    chosen, least = list[int](), 1e-8 * np.square(a).sum(axis=0) + 1e-12
+    # What is left of each term's sum of squares, of its products with the targets, and of theirs.
+    lengths, cross, left = np.einsum("rc,rc->c", a, a), a.T @ t, np.square(t).sum()
+    chosen, least = list[int](), 1e-8 * lengths + 1e-12
     bar = (2 + 2 * np.log(a.shape[1]) / t.shape[1]) / len(a)
-    while len(chosen) < min(max(len(a) // 3, 1), a.shape[1], _MOST_TERMS):
-        lengths = np.einsum("rc,rc->c", a, a)
-        gains = np.square(a.T @ t).sum(axis=1) / np.where(lengths > least, lengths, np.inf)
-        if chosen and gains.max() <= -np.expm1(-bar) * np.square(t).sum() + 1e-12:
+    factor = np.zeros((min(max(len(a) // 3, 1), a.shape[1], _MOST_TERMS), a.shape[1]))  # Cholesky's, of aᵀa
+    for row in factor:
+        gains = np.square(cross).sum(axis=1) / np.where(lengths > least, lengths, np.inf)
+        if chosen and gains.max() <= -np.expm1(-bar) * max(left, 0) + 1e-12:
             break
-        chosen.append(int(gains.argmax()))
-        unit = a[:, chosen[-1]] / np.sqrt(lengths[chosen[-1]] or 1)
-        a, t = a - np.outer(unit, unit @ a), t - np.outer(unit, unit @ t)
+        chosen.append(best := int(gains.argmax()))
+        length = np.sqrt(lengths[best] or 1)
+        row[:] = (a[:, best] @ a - factor[:, best] @ factor) / length
+        lengths, cross, left = (
+            lengths - row * row,
+            cross - row[:, None] * cross[best] / length,
+            left - gains[best],
+        )
     return chosen
 
 

@@ -67,7 +67,8 @@ class Backprop(Solver):
         self.shuffle = self.settings.shuffle and self.batch < len(self.objective.x)
         shrinks = self.settings.lasso or self.settings.decay
         self.stretch = self.batch * max(STRETCH_ROWS // self.batch, 1) if shrinks else len(self.objective.x)
-        self.restart(self.progress.running)
+        self.optimiser.param_groups[0]["error"] = self.progress.first_error.clone()
+        self.steps()  # made now, as a checkpoint has them
 
     def penalties(self) -> tuple[float, float]:
         """The lasso and the decay of one update, over η. Momentum lengthens the steps, and so these too."""

@@ -49,7 +49,7 @@ class LevenbergMarquardt(Solver):
         bayesian, flat = self.settings.bayesian, self.network.flatten()
         softmax = self.network.output == "softmax"
         self.label = "Levenberg-Marquardt" + " with Bayesian regularisation" * bayesian
-        self.error = self.objective.train_error(self.network)
+        self.error = self.progress.first_error.clone()
         self.damping = torch.full_like(self.error, FIRST_DAMPING)
         self.alpha = torch.full_like(self.error, (SOFTMAX_ALPHA if softmax else FIRST_ALPHA) * bayesian)
         # Each weight's α, by its position: the first is for all that have none of their own.

@@ -134,9 +134,11 @@ class Pruning(Callback):
         ensemble.recorder.set_nodes(ensemble.nodes)
         layers = zip(*map(ensemble.network.split_mask, (self.rule, self.epoch)), strict=True)
         removals = [
-            Removal(member, depth, node, int(epoch[member, node]), RULES[rule[member, node]])
+            Removal(member, depth, node, when, RULES[why])
             for depth, (rule, epoch) in enumerate(layers)
-            for member, node in rule.nonzero().tolist()
+            for (member, node), when, why in zip(
+                rule.nonzero().tolist(), epoch[rule > 0].tolist(), rule[rule > 0].tolist(), strict=True
+            )
         ]
         ensemble.removals = sorted(removals, key=lambda removal: (removal.member, removal.epoch))
         few = "Stepwise pruning stepped aside: its F test needs more training rows than hidden nodes."
@@ -216,18 +218,19 @@ class Pruning(Callback):
         ensemble, progress = self.ensemble, self.ensemble.progress
         self.round += 1
         progress.clock.fill_(int(self.round) * _ROUND)
-        ensemble.network.assign(progress.kept)
+        flat = progress.kept.clone()
         if len(redundant := (self.phase == Phase.REDUNDANT).nonzero()[:, 0]):
-            self._remove_redundant(redundant.tolist())
+            self._remove_redundant(redundant.tolist(), flat)
         for member in (self.phase < Phase.LAST_TRAINING).nonzero()[:, 0].tolist():
-            self.on_trial[member] = self._propose(member)
+            self.on_trial[member] = self._propose(member, flat)
+        ensemble.network.assign(flat)
         if not (progress.pooled and self.on_trial.any()):  # members that stop together also finish together
             last = self.phase == Phase.LAST_TRAINING
             self.phase[last] = Phase.DONE
             self.on_trial |= last & self.rule.any(1) & (self.stop != Stop.GOAL)
         if not self.on_trial.any():
             return
-        ensemble.continue_from(self.on_trial, ensemble.network.flatten())
+        ensemble.continue_from(self.on_trial, flat)
         progress.patience[self.on_trial] = max(1, round(_RETRAINING * ensemble.patience))
         # A member that had reached a goal must reach it again, however good its validation error.
         finishing = (self.phase == Phase.DONE) & (self.settings.name != "redundant")
@@ -235,13 +238,13 @@ class Pruning(Callback):
         progress.target_error[self.on_trial] = target_error[self.on_trial]
         progress.stop[self.on_trial & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
 
-    def _remove_redundant(self, members: list[int]) -> None:
+    def _remove_redundant(self, members: list[int], flat: Tensor) -> None:
         network = self.ensemble.network
         x = probes(self.ensemble.objective.x.numpy(force=True))
         # Eq. 4 is half a sum of squares. The cross-entropy is about as large as the whole.
         allowed = _REDUNDANT_SHARE * (self._limit() - self.best) * (1 if network.output == "softmax" else 2)
         for member in members:
-            living, layers = network.living(member)[1:-1], network.member(member)
+            living, layers = network.living(member)[1:-1], network.member(member, flat)
             layers, removed = without_redundant(
                 layers, network.activation, network.output, x, float(allowed[member])
             )
@@ -249,25 +252,25 @@ class Pruning(Callback):
             places = np.concatenate(
                 [start + own[gone] for start, own, gone in zip(starts, living, removed, strict=True)]
             )
-            self._mark(member, places.tolist(), _REDUNDANCY)
-            network.put_member(member, layers)
+            self._mark(member, torch.from_numpy(places), _REDUNDANCY)
+            network.put_member(member, layers, flat)
             self.on_trial[member], self.phase[member] = len(places) > 0, Phase.DONE
 
-    def _mark(self, member: int, places: int | list[int], rule: int) -> None:
+    def _mark(self, member: int, places: int | Tensor, rule: int) -> None:
         self.ensemble.network.mask[member, places], self.rule[member, places] = 0, rule
         self.epoch[member, places] = self.ensemble.progress.epochs[member]
 
-    def _propose(self, member: int) -> bool:
+    def _propose(self, member: int, flat: Tensor) -> bool:
         """Move the member on to its next removal, if it has one left."""
         network = self.ensemble.network
-        living, thinning = network.living(member)[1:-1], self._thinning(member)
+        living, thinning = network.living(member)[1:-1], self._thinning(member, flat)
         while (phase := int(self.phase[member])) < Phase.LAST_TRAINING:
             if removed := self._remove(thinning, member, phase):
                 starts = np.cumsum([0, *network.sizes[1:-2]])
                 for depth, node, rule in removed:
                     self._mark(member, int(starts[depth] + living[depth][node]), rule)
                     living[depth] = np.delete(living[depth], node)
-                network.put_member(member, thinning.layers)
+                network.put_member(member, thinning.layers, flat)
                 return True
             self.phase[member] = Phase.LAST_TRAINING if self.settings.name == "dead_zone" else phase + 1
             self.most_removals[member] = network.mask.shape[1]
@@ -297,10 +300,12 @@ class Pruning(Callback):
             removed.append((depth, node, rule))
         return removed
 
-    def _thinning(self, member: int) -> Thinning:
+    def _thinning(self, member: int, flat: Tensor) -> Thinning:
         network, objective = self.ensemble.network, self.ensemble.objective
         rows = (objective.row_fold != objective.member_fold[member]).nonzero()[:, 0]
         rows = rows[:: -(-len(rows) // _MOST_ROWS)]
         x, t = (values[rows].double().numpy(force=True) for values in (objective.x, objective.t))
-        layers = [Layer(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member)]
+        layers = [
+            Layer(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member, flat)
+        ]
         return Thinning(layers, network.activation, network.output, x, t)

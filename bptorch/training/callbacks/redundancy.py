@@ -1,5 +1,7 @@
 """The nodes of one network whose work the others can take over, found for a whole layer at once."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
@@ -19,6 +21,11 @@ def probes(x: np.ndarray) -> np.ndarray:
     return np.vstack([x, first + rng.uniform(0, 0.5, (_PROBES, 1)).astype(x.dtype) * (second - first)])
 
 
+@lru_cache(1)
+def _signs(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return np.random.default_rng(0).choice(np.array([-1, 1], dtype), shape)
+
+
 def without_redundant(
     layers: list[Layer], activation: str, output: str, x: np.ndarray, allowed: float
 ) -> tuple[list[Layer], list[np.ndarray]]:
@@ -31,17 +38,18 @@ def without_redundant(
     for depth, layer in enumerate(layers, start=1):
         signals.append(layer.outputs(output if depth == len(layers) else activation, signals[-1]))
     # With a random sign for each output and row, one backward pass estimates the effect on all outputs.
-    slopes = np.random.default_rng(0).choice(np.array([-1, 1], x.dtype), signals[-1].shape)
+    slopes = _signs(signals[-1].shape, x.dtype)
     (slopes,), thinned, removed = SLOPES[output](slopes, signals[-1], None), list(layers), list[np.ndarray]()
     for depth in reversed(range(len(layers) - 1)):
         slopes, out = slopes @ layers[depth + 1].weight, signals[depth + 1].astype(float)
-        effects, means = np.sqrt(np.square(slopes).mean(axis=0)) + 1e-12, out.mean(axis=0)
-        gram = (out - means).T @ (out - means) / len(x)
+        effects = np.sqrt(np.einsum("rn,rn->n", slopes, slopes) / len(x)) + 1e-12
+        out -= (means := np.full(len(x), 1 / len(x)) @ out)
+        gram = out.T @ out / len(x)
         factor, order, rank, _ = dpstrf(gram * np.outer(effects, effects))
         losses = np.square(np.triu(factor)[:rank]).sum(axis=1)[::-1].cumsum()
         count = max(int((losses > allowed / (len(layers) - 1)).sum()), 1)
         kept, gone = np.sort(order[:count] - 1), np.sort(order[count:] - 1)
-        shares = np.linalg.solve(gram[np.ix_(kept, kept)] + _RIDGE * np.eye(count), gram[np.ix_(kept, gone)])
+        shares = np.linalg.solve(gram[kept][:, kept] + _RIDGE * np.eye(count), gram[kept][:, gone])
         (weight, bias), (own_weight, own_bias) = thinned[depth + 1], thinned[depth]
         thinned[depth + 1] = Layer(
             weight[:, kept] + weight[:, gone] @ shares.T,
