@@ -1,16 +1,24 @@
 """Writing a table so that a spreadsheet opens it as it is: no text becomes a formula."""
 
+import codecs
+import csv
 import math
 import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby, repeat
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+import orjson
 import pandas as pd
 
 from bptorch.errors import InputError
 from bptorch.files import atomic_file
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_CHUNK_CELLS = 500_000
 # Text that a spreadsheet would run. Signed numbers and a lone dash are harmless.
 _FORMULA = re.compile(r"(?![+-][\d\s.,]*(?:[eE][+-]?\d+)?%?\Z)'*\s*[=+\-@]")
 
@@ -25,21 +33,52 @@ def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
-def _guarded_column(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column):
-        return column
-    return pd.Series([guarded(cell) for cell in column.tolist()], dtype=object)
+def _number_rows(block: np.ndarray, delimiter: str) -> list[str]:
+    """Each float in its shortest exact form. JSON's is the same, and orjson is many times quicker."""
+    text = orjson.dumps(np.ascontiguousarray(block), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text[2:-2].replace("null", "").replace(",", delimiter).split(f"]{delimiter}[")
+
+
+def _text_rows(columns: Iterable[Iterable[Any]], delimiter: str) -> list[str]:
+    lines: list[str] = []
+    # With a last cell that is cut off again, since the writer puts quotes around a lone empty one.
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
+    writer.writerows(zip(*columns, repeat("")))
+    return [line[:-3] for line in lines]
+
+
+def _cells(column: Any) -> Iterable[Any]:
+    cells = np.where(column.isna(), None, column.to_numpy(object))
+    return cells if column.dtype.kind in "biuf" else map(guarded, cells)
+
+
+def _lines(frame: pd.DataFrame, delimiter: str) -> Iterator[list[str]]:
+    """A few rows at a time. Neighbouring columns of finite floats are written together."""
+    yield _text_rows(([guarded(str(name))] for name in frame.columns), delimiter)
+    columns = [column.astype(str) if column.dtype.kind in "mM" else column for _, column in frame.items()]
+    runs = [
+        (floats, [column.array for column in run])
+        for floats, run in groupby(
+            columns, lambda one: one.dtype == np.float64 and not np.isinf(one.to_numpy()).any()
+        )
+    ]
+    length = max(_CHUNK_CELLS // max(len(columns), 1), 1)
+    for rows in (slice(start, start + length) for start in range(0, len(frame), length)):
+        parts = [
+            _number_rows(np.column_stack([one[rows] for one in run]), delimiter)
+            if floats
+            else _text_rows((_cells(one[rows]) for one in run), delimiter)
+            for floats, run in runs
+        ]
+        yield [delimiter.join(row) or '""' for row in zip(*parts, strict=True)]
 
 
 def write_csv(path: str | Path, frame: pd.DataFrame, delimiter: str = ",") -> None:
     """UTF-8 with the byte-order mark that Excel needs. The index is not written."""
-    columns = [_guarded_column(column) for _, column in frame.reset_index(drop=True).items()]
-    safe = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    header = [guarded(str(name)) for name in frame.columns]
     with atomic_file(Path(path)) as file:
-        safe.to_csv(
-            file, sep=delimiter, header=header, index=False, encoding="utf-8-sig", lineterminator="\r\n"
-        )
+        file.write(codecs.BOM_UTF8)
+        for lines in _lines(frame, delimiter):
+            file.write("\r\n".join([*lines, ""]).encode())
 
 
 def write_table(path: str | Path, frame: pd.DataFrame) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from bptorch.errors import InputError
 from bptorch.tables.reading import read_table
-from bptorch.tables.writing import guarded, unguarded, write_table
+from bptorch.tables.writing import guarded, unguarded, write_csv, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "'=1", '=HYPERLINK("a")']
 HARMLESS = ["-1.5", "+3", "-1e-5", "-5%", "-", "a=b", "'quoted'", "强度"]
@@ -63,3 +63,30 @@ def test_a_written_table_reads_back(tmp_path, name):
 def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.csv, \.tsv or \.xlsx"):
         write_table(tmp_path / "out.xls", FRAME)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_every_kind_of_column_reads_back_exactly(tmp_path, monkeypatch, delimiter):
+    monkeypatch.setattr("bptorch.tables.writing._CHUNK_CELLS", 20)
+    frame = pd.DataFrame(
+        {
+            "a": [0.1 + 0.2, np.nan, 5e-324, -1.7976931348623157e308, 1e16],
+            "b": [np.nan, 1e-5, -0.0, 3.0, np.nan],
+            "text, quoted": ['a "b", c', None, "null", "two\nlines", "],[\t"],
+            "endless": [np.inf, 1.5, -np.inf, np.nan, 0.0],
+            "whole": pd.array([1, None, 2**53 + 1, -4, 0], "Int64"),
+            "c": np.arange(5) / 7,
+            "day": pd.to_datetime(["2024-01-31", None, "2024-02-02", "2024-02-03", "2024-02-04"]),
+        }
+    )
+    write_csv(tmp_path / "out.csv", frame, delimiter)
+    options = {"keep_default_na": False, "na_values": [""]}
+    found = pd.read_csv(
+        tmp_path / "out.csv", sep=delimiter, dtype={"whole": "Int64"}, parse_dates=["day"], **options
+    )
+    pd.testing.assert_frame_equal(found, frame, check_exact=True)
+
+
+def test_a_lone_empty_cell_keeps_its_row(tmp_path):
+    write_csv(tmp_path / "out.csv", pd.DataFrame({"a": [1.0, np.nan, 2.0]}))
+    assert (tmp_path / "out.csv").read_text("utf-8-sig").split() == ["a", "1.0", '""', "2.0"]
