@@ -39,6 +39,7 @@ from bptorch.model.window import Window
 from bptorch.names import fold
 from bptorch.settings import ACTIVATIONS, OUTPUTS, check_number
 from bptorch.tables.table import counted, listing
+from bptorch.threads import by_chunks
 
 LEVEL = 0.9  # of a prediction interval, unless set
 NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
@@ -346,7 +347,7 @@ class Model:
             return evaluate(self.operations, {0: numbers}, keep=True)[-1]
         length = max(256, _CHUNK_VALUES // max(operation.width for operation in self.operations))
         chunks = np.split(numbers, range(length, len(numbers), length))
-        return np.concatenate([evaluate(self.operations, {0: chunk})[-1] for chunk in chunks])
+        return by_chunks(lambda chunk: evaluate(self.operations, {0: chunk})[-1], chunks)
 
     def answers(self, values: np.ndarray) -> np.ndarray:
         """What ``predict`` returns for these ``values``."""

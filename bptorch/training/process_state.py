@@ -1,41 +1,16 @@
 """Settings of the whole process that a fit changes for a while: threads, and Lightning's messages."""
 
 import logging
-import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
-from threadpoolctl import ThreadpoolController
 
-_libraries = cache(ThreadpoolController)
-
-
-def _shared(change: Callable[[ExitStack], None]) -> Callable[[], AbstractContextManager[None]]:
-    """Of fits in several threads, the first to start makes the change and the last to end undoes it."""
-    lock, undo, users = threading.Lock(), ExitStack(), 0
-
-    @contextmanager
-    def context() -> Iterator[None]:
-        nonlocal users
-        with lock:
-            if not users:
-                change(undo)
-            users += 1
-        try:
-            yield
-        finally:
-            with lock:
-                users -= 1
-                if not users:
-                    undo.close()
-
-    return context
+from bptorch.threads import one_blas_thread, shared
 
 
-@_shared
+@shared
 def quiet_lightning(undo: ExitStack) -> None:
     """Lightning's tips and warnings are about choices that the user has not made."""
     for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
@@ -45,10 +20,10 @@ def quiet_lightning(undo: ExitStack) -> None:
     warnings.filterwarnings("ignore", module="lightning")
 
 
-@_shared
+@shared
 def one_numpy_thread(undo: ExitStack) -> None:
     undo.callback(torch.set_num_threads, torch.get_num_threads())  # what new threads start with
-    undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
+    undo.enter_context(one_blas_thread())
 
 
 @contextmanager

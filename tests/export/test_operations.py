@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from bptorch import BPRegressor
 from bptorch.model.graph import SLOPES
@@ -36,3 +37,18 @@ def test_an_array_is_read_as_a_frame_is(wavy):
     for odd in (0.5, -999, np.nan):
         rows = x[:3].assign(b=[0, 1, odd])
         assert model.predict(rows.to_numpy()).tolist() == pytest.approx(model.predict(rows), abs=1e-12)
+
+
+def test_many_values_get_the_same_tanh_as_few():
+    x = np.r_[np.linspace(-25, 25, 5001), 0, 1e-300, -1e308, 1e308, np.inf, -np.inf, np.nan]
+    with np.errstate(all="raise"):
+        found = FUNCTIONS["tanh"](x)
+    np.testing.assert_allclose(found, np.tanh(x), rtol=0, atol=4e-16)
+
+
+def test_many_rows_in_threads_get_the_values_of_few(case, monkeypatch):
+    monkeypatch.setattr("bptorch.model.fitted._CHUNK_VALUES", 1)
+    numbers = case.model.read(case.rows[3:13])
+    with threadpool_limits(2):
+        many = case.model.values(np.tile(numbers, (130, 1)))
+    np.testing.assert_allclose(many, np.tile(case.model.values(numbers), (130, 1)), rtol=1e-10, atol=1e-12)
