@@ -1,6 +1,6 @@
 """A fit, judged on its dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -76,16 +76,28 @@ class Evaluation:
 
     def rows(self, split: str) -> np.ndarray:
         """Those to draw: a wild row would squeeze all others into a corner."""
-        return np.setdiff1d(np.flatnonzero(self.split == split), [cell.row for cell in self.wild]).astype(int)
+        return self.sound(np.flatnonzero(self.split == split))
+
+    def sound(self, rows: np.ndarray) -> np.ndarray:
+        """Those of these rows that have no wild cell."""
+        return rows[~np.isin(rows, [cell.row for cell in self.wild])]
 
 
 class _HeldOut:
     """What the rounds' models, and baselines that learn the same rows, say of the rows that they held out."""
 
-    def __init__(self, judge: Judge, rounds: Sequence[Round], seed: int, guard: bool, rivals: bool) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        rounds: Sequence[Round],
+        answers: Iterable[tuple[np.ndarray, np.ndarray]],
+        seed: int,
+        guard: bool,
+        rivals: bool,
+    ) -> None:
+        """``answers`` are each round's ``Judge.predict`` of those rows."""
         self.rounds, self.rows = rounds, np.concatenate([one.held for one in rounds])
-        values, margins = zip(*(judge.predict(one.model, one.held) for one in rounds), strict=True)
-        self.values, self.margins = np.concatenate(values), np.concatenate(margins)
+        self.values, self.margins = map(np.concatenate, zip(*answers, strict=True))
         each = [
             baseline_values(judge.dataset, *one[:2], judge.classes, seed, guard, rivals) for one in rounds
         ]
@@ -109,9 +121,17 @@ def evaluate(
     judge, train, test = Judge(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
     fitted, margins = judge.predict(fit.model, np.arange(len(dataset.split)))
     values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
-    crossed = _HeldOut(judge, rounds, seed, guard, rivals and pooled) if len(rounds) else None
+    answers = (judge.predict(one.model, one.held) for one in rounds)
+    crossed = _HeldOut(judge, rounds, answers, seed, guard, rivals and pooled) if len(rounds) else None
     tested = (
-        _HeldOut(judge, [Round(train, test, fit.model, fit.teacher)], seed, guard, rivals)
+        _HeldOut(
+            judge,
+            [Round(train, test, fit.model, fit.teacher)],
+            [(fitted[test], margins[test])],
+            seed,
+            guard,
+            rivals,
+        )
         if len(test)
         else None
     )

@@ -17,7 +17,7 @@ MIV_STEP = 0.1
 MOST_CATEGORIES = 10
 _FEWEST_TEST_ROWS = 20
 _WORK = 30_000_000  # node outputs to spend on the importance of all inputs
-_WIDE = 200  # inputs, past which each gets fewer rows
+_WIDE = 200  # inputs, past which the slightest are judged by their slopes, and each gets fewer rows
 _RESPONSE_ROWS, _RESPONSE_POINTS = 100, 25
 
 
@@ -45,9 +45,8 @@ def importance(evaluation: Evaluation) -> Importance:
     fewest = max(200 * min(_WIDE / len(model.inputs), 1), 30)
     most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), fewest, 2000))
     split = "test" if len(dataset.rows("test")) >= _FEWEST_TEST_ROWS else "train"
-    wild = [cell.row for cell in evaluation.wild]
     rows, train = (
-        sample(np.setdiff1d(dataset.rows(name), wild), most, evaluation.seed) for name in (split, "train")
+        sample(evaluation.sound(dataset.rows(name)), most, evaluation.seed) for name in (split, "train")
     )
     miv = _mean_impact(model, dataset.inputs.iloc[train])
     return Importance(_permutation(evaluation, rows), miv, split, len(rows), len(train))
@@ -55,7 +54,7 @@ def importance(evaluation: Evaluation) -> Importance:
 
 def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
     model, frame = evaluation.fit.model, evaluation.dataset.inputs.iloc[rows]
-    probe, rng = Probe(model, frame), np.random.default_rng(evaluation.seed)
+    probe, rng = Probe(model, frame, _WIDE), np.random.default_rng(evaluation.seed)
     actual = model.targets.values(evaluation.dataset.targets.iloc[rows])
     orders = np.array([rng.permutation(len(rows)) for _ in range(SHUFFLES)])
 
@@ -72,7 +71,7 @@ def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
 
 
 def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
-    probe = Probe(model, frame)
+    probe = Probe(model, frame, _WIDE)
     impacts = np.full((len(model.inputs), len(model.targets.scale)), np.nan)
     for i, item in enumerate(model.inputs):
         if isinstance(item, NumberInput):
@@ -86,11 +85,7 @@ def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
 def responses(evaluation: Evaluation, positions: np.ndarray) -> list[Response]:
     """The partial dependence on each of these inputs, across its training range."""
     dataset, model = evaluation.dataset, evaluation.fit.model
-    rows = sample(
-        np.setdiff1d(dataset.rows("train"), [cell.row for cell in evaluation.wild]),
-        _RESPONSE_ROWS,
-        evaluation.seed,
-    )
+    rows = sample(evaluation.sound(dataset.rows("train")), _RESPONSE_ROWS, evaluation.seed)
     probe, found = Probe(model, dataset.inputs.iloc[rows]), []
     settings: Any
     for position in positions:

@@ -1,34 +1,69 @@
 """A model's answers for fixed rows as one input at a time is changed."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from bptorch.model.fitted import Model
-from bptorch.model.inputs import encode
+from bptorch.model.graph import slopes_of
+from bptorch.model.inputs import Feature, encode
 from bptorch.model.operations import evaluate
+
+_MOST_SLOPES = 2**23  # values that are held
+
+
+class _Entry(NamedTuple):
+    """Where the inputs enter one part of the model."""
+
+    features: list[list[Feature]]
+    starts: np.ndarray  # of each input's features
+    operation: int  # that gives the features
+    z: np.ndarray  # their values
+    sums: dict[int, np.ndarray]  # the values of the operations that read them
 
 
 class Probe:
-    """``Model.values`` with the first layer's sums kept, so that a change costs the same for any width."""
+    """``Model.values`` with the first layer's sums kept, so that a change costs the same for any width.
 
-    def __init__(self, model: Model, frame: pd.DataFrame) -> None:
+    Past the ``exact`` inputs that move the answers most, a change is small, and follows the answers' slopes.
+    """
+
+    def __init__(self, model: Model, frame: pd.DataFrame, exact: int | None = None) -> None:
         self.model, self.rows, operations = model, model.read(frame), model.operations
-        values, self._sums = evaluate(operations, {0: self.rows}, keep=True), []
+        values, self._entries = evaluate(operations, {0: self.rows}, keep=True), list[_Entry]()
+        self._usual = values[-1]
         self._unused: dict[int, None] = {}  # the operations before those sums
         ends = [i for i, one in enumerate(operations) if one.symbol.startswith("z")]
         for part, end in zip(model.parts, ends, strict=True):
             sums = {i: values[i] for i, one in enumerate(operations) if one.sources == (end,)}
-            self._sums.append((part.features, np.cumsum([0, *map(len, part.features)]), sums))
+            self._entries.append(
+                _Entry(part.features, np.cumsum([0, *map(len, part.features)]), end, values[end], sums)
+            )
             self._unused |= {i: None for i in range(end + 1) if operations[i].part == operations[end].part}
+        self._slight: set[int] = set()
+        held = self._usual.size * sum(operations[end].width for end in ends)
+        if exact is not None and exact < len(model.inputs) and held <= _MOST_SLOPES:
+            self._slopes = slopes_of(operations, values, ends)
+            self._slight = set(np.argsort(-self._moves(), kind="stable")[exact:].tolist())
 
     def values(self, position: int, numbers: np.ndarray) -> np.ndarray:
         """(cases, rows, outputs), with that input set to ``numbers``, (cases, rows or 1)."""
-        operations, known = self.model.operations, {0: None} | self._unused
-        for features, starts, sums in self._sums:
-            change = encode(features[position], numbers) - encode(features[position], self.rows[:, position])
+        operations, known, linear = self.model.operations, {0: None} | self._unused, self._usual
+        for features, starts, end, z, sums in self._entries:
             span = slice(*starts[position : position + 2])
-            known |= {
-                i: own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
-                for i, own in sums.items()
-            }
-        return evaluate(operations, known)[-1]
+            change = encode(features[position], numbers) - z[:, span]
+            if position in self._slight:
+                linear = linear + np.einsum("crf,orf->cro", change, self._slopes[end][..., span])
+            else:
+                for i, own in sums.items():
+                    known[i] = own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
+        return linear if position in self._slight else evaluate(operations, known)[-1]
+
+    def _moves(self) -> np.ndarray:
+        """Each input's largest share in what the features' slopes and spreads do to an answer."""
+        moves = np.zeros((len(self.model.inputs), self._usual.shape[1]))
+        for _, starts, end, z, _ in self._entries:
+            owners = np.repeat(np.arange(len(moves)), np.diff(starts))
+            np.add.at(moves, owners, (np.abs(self._slopes[end]).mean(axis=1) * z.std(axis=0)).T)
+        return (moves / moves.sum(axis=0).clip(1e-300)).max(axis=1)

@@ -1,6 +1,6 @@
 """Building a list of operations, and differentiating it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,12 +74,19 @@ SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
 }
 
 
+def slopes_of(
+    operations: Sequence[Operation], values: list[Any], wanted: Collection[int]
+) -> dict[int, np.ndarray]:
+    """The final values' slopes with respect to the ``wanted`` operations': each (outputs, rows, width)."""
+    slopes = {len(operations) - 1: np.eye(operations[-1].width)[:, None].repeat(len(values[0]), axis=1)}
+    for i, (kind, sources, constants, *_) in reversed(list(enumerate(operations))):
+        if i in slopes and i not in wanted:
+            parts = SLOPES[kind](slopes.pop(i), values[i], *(values[one] for one in sources), *constants)
+            for source, part in zip(sources, parts, strict=True):
+                slopes[source] = slopes.get(source, 0) + part
+    return slopes
+
+
 def gradient(operations: Sequence[Operation], rows: np.ndarray) -> np.ndarray:
     """(rows, outputs, inputs): the slope of each final value with respect to each input."""
-    values, width = evaluate(operations, {0: rows}, keep=True), operations[-1].width
-    slopes = {len(operations) - 1: np.eye(width)[:, None].repeat(len(rows), axis=1)}
-    for i, (kind, sources, constants, *_) in reversed(list(enumerate(operations))[1:]):
-        parts = SLOPES[kind](slopes.pop(i), values[i], *(values[source] for source in sources), *constants)
-        for source, part in zip(sources, parts, strict=True):
-            slopes[source] = slopes.get(source, 0) + part
-    return slopes[0].swapaxes(0, 1)
+    return slopes_of(operations, evaluate(operations, {0: rows}, keep=True), [0])[0].swapaxes(0, 1)

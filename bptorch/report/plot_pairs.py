@@ -25,7 +25,7 @@ def pair_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
     model, train = evaluation.fit.model, evaluation.dataset.rows("train")
     if is_drawn_whole(model) or model.window:
         return
-    rows = sample(np.setdiff1d(train, [cell.row for cell in evaluation.wild]), _MOST_ROWS, evaluation.seed)
+    rows = sample(evaluation.sound(train), _MOST_ROWS, evaluation.seed)
     numbers = model.read(evaluation.dataset.inputs.iloc[rows])
     caption = "The other inputs stay at their median or their commonest category"
     caption += ", except that a mixture keeps its total" * bool(_mixture(model)[0])

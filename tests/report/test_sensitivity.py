@@ -56,3 +56,18 @@ def test_a_response_is_the_mean_prediction_with_the_input_set(mixed, make_fit):
     for name, curve in zip(("kind", "a"), responses(evaluate(small, fit, 0), [1, 2]), strict=True):
         expected = [fit.model.values(train.assign(**{name: value})).mean(axis=0) for value in curve.settings]
         np.testing.assert_allclose(curve.values, expected)
+
+
+def test_slight_inputs_follow_the_slopes_and_strong_ones_stay_exact(make_dataset, settings):
+    x = np.random.default_rng(0).uniform(1, 2, (120, 250))
+    data = make_dataset({f"x{i}": one for i, one in enumerate(x.T)}, {"y": x[:, 7] - x[:, 220] ** 2}, 20)
+    model = fitting.fit(data, settings(stop_max_epochs=60, model_members=2)).model
+    probes, usual = [Probe(model, data.inputs, exact) for exact in (None, 200)], model.values(data.inputs)
+    for cells, tolerance in ((x + 1e-4, 1e-3), (x[::-1], 0.1)):
+        wanted, found = (
+            np.array([one.values(position, cells[None, :, position]) - usual for position in range(250)])
+            for one in probes
+        )
+        slight = (wanted != found).any(axis=(1, 2, 3))
+        assert 0 < slight.sum() <= 50 and not slight[[7, 220]].any()
+        assert np.linalg.norm(found - wanted) < tolerance * np.linalg.norm(wanted[slight])
