@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bptorch.model.inputs import MISSING_CODES, is_missing_code
+from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code
 from bptorch.tables.table import listing
 
 _FEWEST_ROWS = 10
+_LEAST_CODE = min(map(abs, MISSING_CODES))
 _ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
 _FEW_SLIPS, _SLIP_SHARE = 3, 0.06  # rows with a wild cell that mistakes can explain
 _JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
@@ -26,8 +27,8 @@ def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
     """The missing-value codes of all rows, where they lie far outside the other values of ``rows``."""
     found = []
     for name, column in frame.select_dtypes("number").items():
-        values = column.to_numpy(float, na_value=np.nan)
-        if (coded := np.isin(values, MISSING_CODES)).any():
+        values = as_floats(column)
+        if (np.abs(values) >= _LEAST_CODE).any() and (coded := np.isin(values, MISSING_CODES)).any():
             others = values[rows][~coded[rows] & ~np.isnan(values[rows])]
             if len(others) >= 3 and others.min() < others.max():
                 at = np.flatnonzero(is_missing_code(values, others.min(), others.max()))
@@ -45,8 +46,8 @@ def wild_cells(
     found: list[list[Cell]] = [[], []]
     for cells, frame in zip(found, (inputs, targets), strict=True):
         for name, column in frame.select_dtypes("number").items():
-            values = column.to_numpy(float, na_value=np.nan)
-            middle, reach = _reach(values[rows][~np.isnan(values[rows])])
+            values = as_floats(column)
+            middle, reach = _reach(values[rows])
             cells += [
                 Cell(int(row), str(name), values[row])
                 for row in judged[np.abs(values[judged] - middle) > reach]
@@ -59,18 +60,18 @@ def wild_cells(
 
 def _reach(values: np.ndarray) -> tuple[float, float]:
     """The median, and the distance from it past which a value is wild. A heavier tail reaches further."""
-    if len(values) < _FEWEST_ROWS:
+    values = np.sort(values[~np.isnan(values)])
+    if (count := len(values)) < _FEWEST_ROWS:
         return 0.0, np.inf
-    distances = np.sort(np.abs(values - (middle := float(np.median(values)))))
-    most = np.clip(
-        1 + len(values) // _ROWS_A_WILD_CELL, min(len(values) // _FEWEST_ROWS, _FEW_SLIPS), _MOST_WILD_CELLS
-    )
-    if (usual := distances[3 * len(values) // 4]) == 0:
+    middle = float(values[(count - 1) // 2] / 2 + values[count // 2] / 2)
+    distances = np.sort(np.abs(values - middle))
+    most = min(max(1 + count // _ROWS_A_WILD_CELL, min(count // _FEWEST_ROWS, _FEW_SLIPS)), _MOST_WILD_CELLS)
+    if (usual := distances[3 * count // 4]) == 0:
         return middle, np.inf
     tail = distances[-most - 1 :]
     with np.errstate(over="ignore"):
         reaches = tail * np.maximum(_JUMP, 2 * tail / usual)
-        if values.min() > 0:  # it must stand out on a log scale too
+        if values[0] > 0:  # it must stand out on a log scale too
             reaches = np.maximum(reaches, middle * ((1 + tail / middle) ** _LOG_JUMP - 1))
     return middle, float(reaches[np.append(tail[1:] > reaches[:-1], True).argmax()])
 

@@ -108,7 +108,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
             return _IDS
     values = column.rough_numbers()[rows]
     values = values[np.isfinite(values)]
-    if (values % 1 != 0).any() or not len(values):
+    if (np.rint(values) != values).any() or not len(values):
         return None
     distinct = len(np.unique(values))
     if ID_NAME.fullmatch(name) and distinct > min(DESIGN_LEVELS, len(values) / 2):

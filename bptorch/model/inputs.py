@@ -34,16 +34,22 @@ def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Which values are such a code, and lie far outside a column that runs from low to high."""
     lowest, highest = near_range(low, high)
     far = (values < lowest) | (values > highest)
-    far[far] = np.isin(values[far], MISSING_CODES)
+    if far.any():
+        far[far] = np.isin(values[far], MISSING_CODES)
     return far
+
+
+def as_floats(cells: pd.Series) -> np.ndarray:
+    """Numbers of any type, with NaN for an empty cell."""
+    return cells.to_numpy() if cells.dtype == np.float64 else cells.to_numpy(float, na_value=np.nan)
 
 
 def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
     """Mean and standard deviation, with no overflow near the ends of the float range."""
     if values.min() == values.max():
         return float(values[0]), 1.0
-    size = np.abs(values).max()
-    return float((values / size).mean() * size), float((values / size).std() * size)
+    values = values / (size := np.abs(values).max())
+    return float(values.mean() * size), float(values.std() * size)
 
 
 class Feature(NamedTuple):
@@ -94,7 +100,7 @@ class NumberInput:
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""
-        values = cells.to_numpy(float, na_value=np.nan) if pd.api.types.is_numeric_dtype(cells) else None
+        values = as_floats(cells) if pd.api.types.is_numeric_dtype(cells.dtype) else None
         if values is None or np.isinf(values).any():
             values = self.parse(Column.of(cells))
         if self.codes and (coded := is_missing_code(values, self.low, self.high)).any():
@@ -189,13 +195,14 @@ def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
     if not pd.api.types.is_numeric_dtype(cells):
         item = CategoryInput.fit(cells)
         return item if len(item.categories) > 1 else UnusedInput(name)
-    values = NumberInput(name).read(cells.dropna())
+    values = NumberInput(name).read(cells)
+    values = values[~np.isnan(values)]
     if not len(values):
         return UnusedInput(name)
     (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
     centre, spread = (mean, spread) if scale else (0.0, 1.0)
     counts = not (named_unit(name) or known.get("unit"))
-    known["whole"] = bool(counts and low >= 0 and high < 2**53 and not (values % 1).any())
+    known["whole"] = bool(counts and low >= 0 and high < 2**53 and (np.rint(values) == values).all())
     return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, **known)
 
 

@@ -70,11 +70,12 @@ class Learnt(NamedTuple):
 
     @np.errstate(all="ignore")
     def _marks(self, inputs: Sequence[Input], frame: pd.DataFrame) -> np.ndarray:
-        marks = np.zeros((len(frame), _MARKS))
+        marks = np.zeros((_MARKS, len(frame)))
         for item, origin, weights in zip(inputs, self.origin, self.weights, strict=True):
-            values = item.read(frame[item.name])
-            marks += np.nan_to_num(np.outer(values - origin, weights), nan=np.pi).clip(-1e30, 1e30)
-        return marks.astype(np.float32)
+            terms = (weights[:, None] * (item.read(frame[item.name]) - origin)).clip(-1e30, 1e30)
+            terms[np.isnan(terms)] = np.pi
+            marks += terms
+        return marks.T.astype(np.float32, order="C")
 
 
 def _digest(model: Path) -> str:

@@ -35,7 +35,8 @@ class Region(NamedTuple):
     @classmethod
     def _of(cls, features: np.ndarray, rng: np.random.Generator) -> Self:
         rows = features[rng.permutation(len(features))[:_MOST_ROWS]].astype(float)
-        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]  # a centre of replicates is a row
+        # A centre of replicates is a row. Adding 0 gives both zeros the same bytes.
+        rows = np.array(list({(row + 0).tobytes(): row for row in rows}.values()))
         mean, scale = rows.mean(axis=0), rows.std(axis=0).clip(0.3 * rows.std(axis=0).mean() or 1)
         rows = (rows - mean) / scale
         basis = np.eye(rows.shape[1])

@@ -24,7 +24,8 @@ class Shape(NamedTuple):
 
 def skewness(values: np.ndarray) -> float:
     centre, spread = mean_and_spread(values)
-    return float(np.mean((values / spread - centre / spread) ** 3))
+    z = values / spread - centre / spread
+    return float(np.square(z) @ z / len(z))
 
 
 def has_ramps(item: Input, values: np.ndarray) -> bool:
@@ -56,7 +57,9 @@ def shaped(item: Input, values: np.ndarray, shape: Shape) -> list[tuple[Feature,
         found = [
             (Feature(name, [*steps, ("standardise", centre, shape.reach * scale), ("tanh",)]), shape.reach)
         ]
-    edges = np.unique(np.quantile(known, np.linspace(0, 1, shape.ramps + 1), method="nearest")).tolist()
+    edges = []
+    if shape.ramps:
+        edges = np.unique(np.quantile(known, np.linspace(0, 1, shape.ramps + 1), method="nearest")).tolist()
     for k, (low, high) in enumerate(pairwise(edges) if len(edges) > 2 else (), start=1):
         ramp = [("standardise", low / 2 + high / 2, shape.width * max(high - low, 1e-6 * scale)), ("tanh",)]
         found.append((Feature(f"{item.name}, ramp {k}", steps + ramp), _RAMP_GAIN))

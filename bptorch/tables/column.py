@@ -68,8 +68,10 @@ class Column:
         return np.where(np.isnan(self.stored), self.origin.spellings.kinds[self.codes], np.int8(NUMBER))
 
     @cached_property
-    def _all_stored(self) -> bool:
-        return not self.codes.any() and bool((self.kinds == NUMBER).all())
+    def _all_plain(self) -> bool:
+        """Whether every cell is a number without a unit."""
+        units = self.origin.spellings.units[self.codes[self.codes > 0]]
+        return bool((self.kinds == NUMBER).all() and not units.any())
 
     def fault(self, position: int, problem: str) -> InputError:
         """An error that points at one cell."""
@@ -83,7 +85,7 @@ class Column:
 
     def kind(self, rows: np.ndarray | slice = slice(None)) -> Kind:
         """What these rows hold. A few words among numbers are slips, and do not make categories of them."""
-        if self._all_stored:
+        if self._all_plain:
             return "number" if self.kinds[rows].size else "empty"
         kinds, codes = self.kinds[rows], self.codes[rows]
         counts = np.bincount(kinds, minlength=TEXT + 1)
@@ -138,7 +140,11 @@ class Column:
     def unit(self) -> str:
         """What is typed beside the numbers, if anything."""
         spellings = self.origin.spellings
-        return spellings.unit_names[self._usual_unit(spellings.units[self.codes[self.kinds == NUMBER]])]
+        return (
+            ""
+            if self._all_plain
+            else spellings.unit_names[self._usual_unit(spellings.units[self.codes[self.kinds == NUMBER]])]
+        )
 
     def moments(self) -> list[np.ndarray]:
         """Each way to read the column as dates, with NaT where a cell is missing."""
@@ -186,7 +192,8 @@ class Column:
 
     def has_codes(self, rows: np.ndarray | slice = slice(None)) -> bool:
         """Whether some cell is digits that are not a quantity, such as 007."""
-        return any(map(_CODE.fullmatch, self.origin.spellings.texts[pd.unique(self.codes[rows])]))
+        codes = self.codes[rows]
+        return any(map(_CODE.fullmatch, self.origin.spellings.texts[pd.unique(codes[codes > 0])]))
 
     def shown(self) -> pd.Series:
         """The cells to write back: numbers where that loses nothing, and otherwise the text as given."""
@@ -198,7 +205,7 @@ class Column:
             else:
                 present = values[~np.isnan(values)]
                 typed = (self.codes > 0) & (self.kinds == NUMBER)
-                whole = (present % 1 == 0).all() and (np.abs(present) < 2**53).all()
+                whole = (np.rint(present) == present).all() and (np.abs(present) < 2**53).all()
                 if len(present) and len(pd.unique(self.codes[typed])) == len(pd.unique(values[typed])):
                     return pd.Series(values, dtype="Int64" if whole else float, copy=False)
         texts = self.texts()
