@@ -12,7 +12,7 @@ from bptorch.data.splits import cross_validation
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation, Round, evaluate
 from bptorch.fit import fit
-from bptorch.model.fitted import Model
+from bptorch.model.fitted import Model, load
 from bptorch.preparing import RunSettings
 from bptorch.record import FitRecord
 from bptorch.settings import flattened
@@ -37,7 +37,9 @@ class Study(NamedTuple):
         main, saved = self._fit(self.dataset.fit_rows, runner), None
         if main.last.epochs:
             keep(main.model)
+        runner.scoring = True
         rounds, notes = self._cross_validate(runner)
+        runner.scoring = False
         if self.dataset.relearns and not runner.interrupted:  # the latest rows say most about those to come
             runner.prefix = "every row, "
             whole = self._replace(dataset=self.dataset.whole or self.dataset)
@@ -71,6 +73,17 @@ class Study(NamedTuple):
         settings = replace(settings, stop=replace(settings.stop, time_budget=budget and budget * time_share))
         return fit(self.dataset.learning(rows), settings, select=settings.data.select_inputs, runner=runner)
 
+    def _round_models(self, rows: np.ndarray, runner: Runner, time_share: float) -> list[Model]:
+        """The model, and the blend that it was distilled from, if any."""
+        checkpoints = runner.checkpoints
+        if checkpoints and (files := checkpoints.concluded(runner.prefix)):
+            return list(map(load, files))
+        fitted = self._fit(rows, runner, time_share)
+        models = [one for one in (fitted.model, fitted.teacher) if one]
+        if checkpoints and not runner.interrupted:
+            checkpoints.conclude(runner.prefix, [one.to_bytes() for one in models])
+        return models
+
     def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
         settings, folds = self.settings, self.settings.data.cross_validate
         if folds or not self.dataset.cross_validated:
@@ -91,8 +104,7 @@ class Study(NamedTuple):
             try:
                 if not runner.interrupted:
                     share = 1 if asked else 1 / len(parts)  # rounds that nobody asked for share one budget
-                    fitted = self._fit(rows, runner, share)
-                    rounds.append(Round(rows, held, fitted.model, fitted.teacher))
+                    rounds.append(Round(rows, held, *self._round_models(rows, runner, share)))
             except InputError as error:
                 return [], [f"There is no cross-validated score, as round {number} failed: {error}"]
         return [] if runner.interrupted else rounds, []

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from bptorch.training.ensemble import cloned, copy_state
 
 _SECONDS_APART = 2.0
 _SHARE_OF_TIME = 0.02  # that writing may take
+_RESULT = "result"
 
 
 def _from_version_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -71,6 +73,16 @@ class Checkpoints:
             logging.getLogger("bptorch").warning(
                 f"The stage '{stage}' begins again, as its networks have changed."
             )
+
+    def conclude(self, prefix: str, files: Sequence[bytes]) -> None:
+        """Keep what a finished fit gave, in place of its stages, which are many times as large."""
+        self.stages = {stage: state for stage, state in self.stages.items() if not stage.startswith(prefix)}
+        arrays = {str(i): torch.frombuffer(bytearray(one), dtype=torch.uint8) for i, one in enumerate(files)}
+        self.note(prefix + _RESULT, arrays)
+
+    def concluded(self, prefix: str) -> list[bytes]:
+        """What ``conclude`` was given, or nothing."""
+        return [one.numpy().tobytes() for _, one in sorted(self.stages.get(prefix + _RESULT, {}).items())]
 
     def write(self) -> None:
         """A write that fails is tried again at the next one."""

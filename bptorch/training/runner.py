@@ -71,8 +71,10 @@ class Runner(Callback):
                 raise InputError(f"{type(one).__name__} {reason}.")
         self.callbacks, self.loggers, self.watchers = list(callbacks), list(loggers), list(watchers)
         self.checkpoints, self.folder = checkpoints, folder
-        self._watched = any(not getattr(one, "takes_blocks", False) for one in (*callbacks, *loggers))
         self.prefix = ""  # sets apart the stages of several fits
+        self.scoring = (
+            False  # whether the fit under way only serves a score, so that its curves are not logged
+        )
         self.deadline = math.inf
         self.cut_short: Stop | None = None
         self.interrupted = False
@@ -150,16 +152,18 @@ class Runner(Callback):
         unsaved = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
         callbacks = self.callbacks if ensemble.stages[-1] in (MAIN, "pruning") else unsaved
         epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
-        module = BPModule.of(ensemble, 1 if epochs == "auto" and self._watched else epochs)
+        loggers = [] if self.scoring and not self.callbacks else self.loggers  # a callback may need one
+        watched = any(not getattr(one, "takes_blocks", False) for one in (*self.callbacks, *loggers))
+        module = BPModule.of(ensemble, 1 if epochs == "auto" and watched else epochs)
         module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"
-        module.silent = not (self.callbacks or self.loggers)
+        module.silent = not (self.callbacks or loggers)
         try:
             with quiet_lightning(), _afresh(callbacks):
                 trainer = Trainer(
                     accelerator=device.type,
                     devices=[device.index] if device.type == "cuda" else 1,
                     callbacks=[*self._own, *self.watchers, *callbacks, self],
-                    logger=self.loggers or False,
+                    logger=loggers or False,
                     plugins=[LightningEnvironment()],
                     default_root_dir=self.folder,
                     max_epochs=-1,

@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from bptorch import load
+from bptorch.training.checkpoints import Checkpoints
 
 LONG = ["data.path=table.csv", "stop.patience=null", "stop.max_epochs=100000000", "report.page=false"]
 
@@ -51,3 +53,26 @@ def test_a_finished_run_is_left_alone(train, command):
     written = Path("run/metrics.json").stat().st_mtime_ns
     assert "nothing to resume" in command("train", "resume=run")
     assert Path("run/metrics.json").stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize("combine", ["average", "distil"])
+def test_finished_rounds_are_kept_as_models_and_not_trained_again(train, command, monkeypatch, combine):
+    words = ["data.test_fraction=0", "data.cross_validate=3", "stop.max_epochs=5", f"model.combine={combine}"]
+    whole, conclude = train("whole", *words), Checkpoints.conclude
+
+    def failing(self, prefix, files):
+        conclude(self, prefix, files)
+        if "2" in prefix:
+            self.write()
+            raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Checkpoints, "conclude", failing)
+        train("cut", *words)
+    stages = {key.split("/")[0] for key in load_file("cut/checkpoints/last.safetensors") if "cross" in key}
+    assert stages == {"cross-validation 1, result", "cross-validation 2, result"}
+    concluded = []
+    monkeypatch.setattr(Checkpoints, "conclude", lambda _, prefix, files: concluded.append(prefix))
+    command("train", "resume=cut")
+    assert concluded == ["cross-validation 3, "]
+    assert json.loads(Path("cut/metrics.json").read_bytes()) == whole

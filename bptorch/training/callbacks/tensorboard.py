@@ -24,11 +24,13 @@ class Board(Callback):
         self.on_train_batch_end(trainer, module)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if (now := time.monotonic()) >= self.due:
+        if trainer.loggers and (now := time.monotonic()) >= self.due:
             self.due = 1 + 2 * now - self.started
             self._histograms(module)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.loggers:
+            return
         self._histograms(module)
         if module.prefix:
             self._curves(module.ensemble.recorder.history(), module.prefix)
