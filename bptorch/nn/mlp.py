@@ -89,16 +89,18 @@ class MLP(nn.Module):
         return self.split_mask(self.mask)
 
     def split_mask(self, mask: Tensor) -> tuple[Tensor, ...]:
-        return mask.split(list(self.sizes[1:-1]), dim=1) if len(self.sizes) > 2 else ()
+        return mask.split_with_sizes(self.sizes[1:-1], dim=1) if len(self.sizes) > 2 else ()
 
     def layers(self, flat: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each layer's weights and biases; views, when they come from ``flat``."""
         if flat is None:
             return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
         shapes = list(pairwise(self.sizes))
-        parts = flat.split([count for inputs, nodes in shapes for count in (nodes * inputs, nodes)], dim=1)
+        parts = flat.split_with_sizes(
+            [count for inputs, nodes in shapes for count in (nodes * inputs, nodes)], dim=1
+        )
         return [
-            (parts[2 * depth].unflatten(1, (nodes, inputs)), parts[2 * depth + 1])
+            (parts[2 * depth].view(-1, nodes, inputs), parts[2 * depth + 1])
             for depth, (inputs, nodes) in enumerate(shapes)
         ]
 

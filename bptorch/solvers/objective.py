@@ -29,7 +29,9 @@ class Objective:
     weight: Tensor  # (rows,): multiplies each row's error
 
     def of_members(self, members: Tensor | slice) -> Self:
-        return replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
+        some = replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
+        vars(some).update(train_counts=self.train_counts[members])  # so that the rows are not counted again
+        return some
 
     def to(self, device: torch.device) -> Self:
         values: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -88,47 +88,47 @@ class LevenbergMarquardt(Solver):
         validation = self.progress.end_epoch(self.network, self.objective, self.error, ending)
         return self.error, validation, self.damping, self.gamma
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _step(
         self, members: Tensor, flat: Tensor, state: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """These members' new weights, why they can go no further, and their new state."""
-        network, objective, mask = (
-            self.network,
-            self.objective.of_members(members),
-            self.network.mask[members],
-        )
+        network, objective, mask = self.network, self.objective, self.network.mask[members]
+        rows = objective.train_counts[members]
         own = {name: values[members] for name, values in state.items()}
-        weights = objective.trains_on(slice(None)) * objective.weight
+        weights = objective.of_members(members).trains_on(slice(None)) * objective.weight
         gram, descent = normal_equations(network, flat, mask, objective.x, objective.t, weights)
-        twice_rows = 2 * objective.train_counts
         begun = self.progress.epochs[members] >= self.warm_up
         if self.settings.bayesian and begun.any():
             residuals = ((weights > 0) * (~objective.t.isnan()).sum(1)).sum(1)
-            self._weigh_evidence(own, gram, flat, objective.train_counts, residuals, begun)
+            self._weigh_evidence(own, gram, flat, rows, residuals, begun)
         alpha, beta, damping, error = self._alphas(own), own["beta"], own["damping"], own["error"]
         descent = descent - alpha / beta[:, None] * flat
-        before = beta * twice_rows * error + (alpha * flat.square()).sum(1)
+        scale, ridge = 2 * rows * beta, alpha / beta[:, None]
+        before = scale * error + (alpha * flat.square()).sum(1)
 
-        trying, after = torch.arange(len(members), device=flat.device), before.clone()
-        while len(trying):
-            factor, exists = cholesky(
-                gram[trying] if len(trying) < len(gram) else gram,
-                ((alpha + damping[:, None]) / beta[:, None])[trying],
+        trying, after = torch.ones_like(begun), before
+        while trying.any():
+            some = slice(None) if trying.all() else trying
+            factor, exists = cholesky(gram[some], (ridge + (damping / beta)[:, None])[some])
+            trial, trial_error = flat.clone(), error.clone()
+            trial[some] += solve(factor, descent[some]).where(exists[:, None], torch.nan)
+            trial_error[some] = objective.of_members(members[some]).train_error(
+                network, trial[some], mask[some]
             )
-            trial = flat[trying] + solve(factor, descent[trying])
-            trial_error = objective.of_members(trying).train_error(network, trial, mask[trying])
-            cost = (beta * twice_rows)[trying] * trial_error + (alpha[trying] * trial.square()).sum(1)
-            better = exists & (cost < before[trying])
-            won, lost = trying[better], trying[~better]
-            flat[won], error[won], after[won] = trial[better], trial_error[better], cost[better]
-            damping[won] /= 10
-            damping[lost] *= 10
-            trying = lost[damping[lost] <= MOST_DAMPING]
+            cost = scale * trial_error + (alpha * trial.square()).sum(1)
+            won = trying & (cost < before)
+            flat, error, after = (
+                trial.where(won[:, None], flat),
+                trial_error.where(won, error),
+                cost.where(won, after),
+            )
+            damping = (damping / 10).where(won, (damping * 10).where(trying, damping))
+            trying &= ~won & (damping <= MOST_DAMPING)
         settled = (before - after <= _CONVERGED * before) | ((error < _EXACT) & self.settings.bayesian)
         reason = torch.where(settled, Stop.CONVERGED, Stop.RUNNING)
         reason = reason.masked_fill(damping > MOST_DAMPING, Stop.STALLED)
-        return flat, reason, own | {"damping": damping.clamp(min=LEAST_DAMPING)}
+        return flat, reason, own | {"error": error, "damping": damping.clamp(min=LEAST_DAMPING)}
 
     def _alphas(self, own: dict[str, Tensor]) -> Tensor:
         """(members, weights)"""
