@@ -9,11 +9,12 @@ run: .venv/.run
 	$(BIN)/python scripts/train.py $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test-gpu: .venv/.dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
-	$(BIN)/python -m pytest -q -m gpu
+	$(BIN)/python -m pytest -q -m gpu -n auto --maxprocesses 4
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ from bptorch.model.shaping import Shape, has_ramps
 from bptorch.nn.sizing import weight_count
 from bptorch.settings import FitSettings, decided
 from bptorch.solvers.backprop.batching import STEP, small_batches
+from bptorch.solvers.registry import wanted_device
 from bptorch.training.assembly import Fitted
 from bptorch.training.recoding import Coding
 from bptorch.training.training_set import TrainingSet, jitter_copies
@@ -146,7 +147,7 @@ def backprop(
 
     solver = decided(
         replace(solver, name="bp", jitter=jitter),
-        **small_batches(solver, count, model.activation, step),
+        **small_batches(solver, count, model.activation, step, few_updates=wanted_device(settings) == "cuda"),
         lasso=lasso,
         decay=decay,
     )

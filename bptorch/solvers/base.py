@@ -110,11 +110,11 @@ class Solver(ABC):
 
     def train(self, epochs: int) -> np.ndarray:
         """``run``, with the members' decisions pooled where the progress asks for that."""
-        return (
-            train_pooled(self.progress, self.run, self.averages, epochs, len(self.objective.x))
-            if self.progress.pooled
-            else self.run(epochs)
-        )
+        if not self.progress.pooled:
+            return self.run(epochs)
+        curves = train_pooled(self.progress, self.run, self.averages, epochs, len(self.objective.x))
+        self.trail: list[Any] = []
+        return curves
 
     def averages(self, epoch: int) -> Tensor:
         """The averaged weights after an epoch of the last ``run``, counting from 0. Only if pooled."""
@@ -125,7 +125,7 @@ class Solver(ABC):
 
         Returns the curves, (epochs run, members, curves), with NaN where a member was not running.
         """
-        records, progress, self.trail = [], self.progress, list[Any]()
+        records, progress, self.trail = [], self.progress, []
         clock, before = int(progress.clock), progress.epochs.clone()
         for epoch in range(epochs):
             self.clock = clock + epoch

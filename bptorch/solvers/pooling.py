@@ -12,7 +12,7 @@ from torch import Tensor
 
 from bptorch.solvers.progress import NEVER, Progress, Stop
 
-_TRAIL_VALUES = 2**22  # bounds a block, whose averaged weights and row orders may all be held at once
+_TRAIL_VALUES = 2**24  # bounds a block, whose averaged weights and row orders may all be held at once
 
 
 def train_pooled(

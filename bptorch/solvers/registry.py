@@ -24,6 +24,8 @@ SOLVERS: dict[str, type[Solver]] = {"bp": Backprop, "lm": LevenbergMarquardt, "d
 BACKENDS = {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBackprop}
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
 _MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 64, 3_000
+# The weights up to which the kernel is quicker on a core. For a full batch, it makes a second forward pass.
+_KERNEL_WEIGHTS, _FULL_KERNEL_WEIGHTS = 400_000, 50_000
 _GPU_WORK = 200_000_000
 _FUSED = "bptorch.solvers.backprop.triton.backend:FusedBackprop"
 _UNUSED_BY_RULE = {
@@ -69,6 +71,13 @@ def batches_by_default(settings: FitSettings) -> bool:
     return left_to_us and wanted_device(settings) == "cuda"
 
 
+def cpu_threads(settings: FitSettings) -> int:
+    trainer = settings.trainer
+    return max(
+        1, int(torch.get_num_threads() // trainer.devices if trainer.threads == "auto" else trainer.threads)
+    )
+
+
 def choose_solver(
     settings: FitSettings, sizes: list[int], output: str, rows: int
 ) -> tuple[type[Solver], torch.device]:
@@ -79,6 +88,8 @@ def choose_solver(
     batch = batch_rows(settings.solver, rows)
     if solver is Backprop and settings.solver.backend == "auto":
         wide = batch >= _MATRIX_BATCH and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
+        busy = 2 * settings.model.members > cpu_threads(settings)  # the kernel gives a member one thread
+        wide &= not (busy and weights <= (_KERNEL_WEIGHTS if batch < rows else _FULL_KERNEL_WEIGHTS))
         solver = MatrixBackprop if wide or gpu else CompiledBackprop
         if gpu and batch == 1 and _fuses(settings, sizes, output, gpu):
             solver = resolve_name(_FUSED)

@@ -19,7 +19,7 @@ from bptorch.settings import FitSettings, decided
 from bptorch.solvers.backprop.batching import small_batches
 from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
-from bptorch.solvers.registry import batches_by_default, choose_solver, solvers_of
+from bptorch.solvers.registry import batches_by_default, choose_solver, cpu_threads, solvers_of
 from bptorch.training.history import Recorder
 from bptorch.training.process_state import library_threads
 from bptorch.training.recoding import coded_as_set
@@ -103,8 +103,7 @@ class Ensemble:
         )
         usual = stop.patience in ("auto", None)
         self.patience = solver.patience(asked, len(learnt.x)) if usual else int(stop.patience)
-        threads = torch.get_num_threads() // trainer.devices if trainer.threads == "auto" else trainer.threads
-        threads = max(1, int(threads)) if self.device.type == "cpu" else 1
+        threads = cpu_threads(settings) if self.device.type == "cpu" else 1
         with library_threads(threads if len(learnt.x) >= _ROWS_FOR_THREADS else 1):  # for the first errors
             self.progress = progress = Progress(
                 network, objective, rule, self.patience if rule.early else NEVER, goal
@@ -190,11 +189,18 @@ class Ensemble:
         whole = len(self.healthy) == self.network.members
         return self.training_set.error(self.out_of_fold()) if whole else np.inf
 
-    def continue_from(self, members: Tensor, flat: Tensor) -> Tensor:
-        """Set these members going from other weights, and return the watched error of those."""
-        network, objective = self.network, self.objective
+    def continue_from(self, members: Tensor, flat: Tensor, target_error: Tensor | None = None) -> Tensor:
+        """Set these members going from other weights, and return the watched error of those.
+
+        With a ``target_error``, they go on only as far as that, and stay stopped if they are there already.
+        """
+        network, objective, progress = self.network, self.objective, self.progress
         network.assign(torch.where(members[:, None], flat, network.flatten()))
         error = objective.validation_error(network) if objective.validates else objective.train_error(network)
-        self.progress.restart(members, flat, error)
-        self.solver.restart(members)
+        progress.restart(members, flat, error)
+        if target_error is not None:
+            progress.target_error[members] = target_error[members]
+            progress.stop[members & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
+        if target_error is None or progress.running.any():
+            self.solver.restart(members)
         return error

@@ -1,5 +1,6 @@
 """A process for each device, started by Lightning's DDP or else by Slurm or torchrun."""
 
+import logging
 import os
 import socket
 import tempfile
@@ -71,6 +72,11 @@ def processes(settings: FitSettings) -> Iterator[bool]:
     trainer = settings.trainer
     if trainer.processes == 1:
         vars(rank_zero_only)["rank"] = 0  # or loggers would be silent in all tasks of a job but the first
+        if (tasks := os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
+            logging.getLogger("bptorch").warning(
+                f"Warning: each of Slurm's {tasks} tasks makes a run of its own. To share one among them, "
+                f"set trainer.devices={tasks} and use srun --nodes=1 --ntasks-per-node={tasks}."
+            )
         yield True
         return
     kind = wanted_device(settings) or "cpu"

@@ -10,6 +10,7 @@ import torch
 
 from bptorch import load
 from bptorch.data.dataset import Dataset
+from bptorch.search.recipes import usual_recipes
 from bptorch.solvers import devices, registry
 from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.ensemble import Ensemble
@@ -94,6 +95,16 @@ def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble
     before = pretend_cuda.waits
     solver.epoch()
     assert solver.batch == 16 and solver.objective.x.is_cuda and pretend_cuda.waits == before
+
+
+def test_a_large_table_gets_few_updates_and_more_epochs_on_a_gpu(pretend_cuda, settings, wavy):
+    rows = TrainingSet.of(Dataset.of(*wavy(60_000), "regression"), settings())
+    cpu, gpu = (
+        next(usual_recipes(rows, settings(trainer_accelerator=one, solver_name="auto"), [])).settings
+        for one in ("cpu", "gpu")
+    )
+    assert (cpu.solver.batch_size, gpu.solver.batch_size) == (32, 600)
+    assert gpu.stop.max_epochs == pytest.approx(8 * cpu.stop.max_epochs, rel=0.03)
 
 
 def test_single_rows_take_the_fused_kernel_or_say_that_they_are_slow(

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import sys
@@ -77,10 +78,13 @@ def test_slurm_tasks_must_match_the_devices(train, monkeypatch, tasks):
         train("run", "trainer.devices=2")
 
 
-def test_a_run_on_one_device_logs_whatever_its_rank(train, monkeypatch):
+def test_a_run_on_one_device_logs_whatever_its_rank(train, monkeypatch, caplog):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    monkeypatch.setattr(logging.getLogger("bptorch"), "handlers", [caplog.handler])
     monkeypatch.setattr(rank_zero_only, "rank", 1)  # as Lightning reads it from SLURM_PROCID
     train("run", "model.hidden=[3]")
     assert EventAccumulator("run/tensorboard").Reload().Scalars("score/validation_rmse")
+    assert "a run of its own" in caplog.text and "trainer.devices=2" in caplog.text
 
 
 @pytest.mark.parametrize(

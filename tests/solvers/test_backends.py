@@ -14,6 +14,7 @@ from bptorch.solvers.backprop.numba import backend
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
 from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.progress import Stop
+from bptorch.solvers.registry import choose_solver
 
 BACK_ENDS = [Backprop, MatrixBackprop, CompiledBackprop]
 FUNCTIONS = [("tanh", "linear"), ("sigmoid", "sigmoid"), ("tanh", "softmax"), ("sigmoid", "tanh")]
@@ -239,3 +240,20 @@ def test_an_epoch_asks_the_device_for_no_value(job, kind, batch):
         {name: one.to("meta") if torch.is_tensor(one) else one for name, one in known.items()}
     )
     assert [curve.device.type for curve in kind(*solver).epoch()] == ["meta"] * 3
+
+
+@pytest.mark.parametrize(
+    ("sizes", "batch", "threads", "wanted"),
+    [
+        ([784, 256, 10], 256, 1, CompiledBackprop),
+        ([784, 256, 10], 256, 8, MatrixBackprop),
+        ([784, 256, 10], "full", 1, MatrixBackprop),
+        ([64, 129, 1], "full", 1, CompiledBackprop),
+        ([300, 1000, 500, 1], 256, 1, MatrixBackprop),
+    ],
+)
+def test_auto_takes_matrix_products_only_where_they_are_quicker(settings, sizes, batch, threads, wanted):
+    own = settings(
+        model_members=1, solver_batch_size=batch, trainer_threads=threads, trainer_accelerator="cpu"
+    )
+    assert choose_solver(own, sizes, "linear", 4_000)[0] is wanted

@@ -7,12 +7,17 @@ from bptorch.settings import SolverSettings, decided
 STEP = 0.02  # what one row moves the weights by in all, over its gradient
 _BATCH, _MOMENTUM = 16, 0.9
 _MOST_RATE = 0.05  # at that step
-_MANY_ROWS = 50_000  # past which a batch is twice as large
+_MANY_ROWS = 50_000  # past which a batch is larger
+_FEW_UPDATES, _LARGEST_BATCH = 100, 2_048  # in an epoch; and the rows past which accuracy suffers
 
 
-def small_batches(solver: SolverSettings, rows: int, activation: str, step: float = STEP) -> dict[str, Any]:
-    """Choices for ``decided``."""
-    usual = min(_BATCH * (2 if rows > _MANY_ROWS else 1), max(rows // 4, 2))
+def small_batches(
+    solver: SolverSettings, rows: int, activation: str, step: float = STEP, few_updates: bool = False
+) -> dict[str, Any]:
+    """Choices for ``decided``. ``few_updates`` suits a GPU, and needs several times the epochs."""
+    usual = min(_BATCH, max(rows // 4, 2))
+    if rows > _MANY_ROWS:
+        usual = min(rows // _FEW_UPDATES, _LARGEST_BATCH) if few_updates else 2 * _BATCH
     known = decided(solver, batch_size=usual, momentum=_MOMENTUM)
     batch = rows if known.batch_size == "full" else known.batch_size
     step *= 4 if activation == "sigmoid" else 1

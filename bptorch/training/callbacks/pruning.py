@@ -230,13 +230,11 @@ class Pruning(Callback):
             self.on_trial |= last & self.rule.any(1) & (self.stop != Stop.GOAL)
         if not self.on_trial.any():
             return
-        ensemble.continue_from(self.on_trial, flat)
         progress.patience[self.on_trial] = max(1, round(_RETRAINING * ensemble.patience))
         # A member that had reached a goal must reach it again, however good its validation error.
         finishing = (self.phase == Phase.DONE) & (self.settings.name != "redundant")
         target_error = self._limit().masked_fill(finishing | (self.stop == Stop.GOAL), -1)
-        progress.target_error[self.on_trial] = target_error[self.on_trial]
-        progress.stop[self.on_trial & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
+        ensemble.continue_from(self.on_trial, flat, target_error)
 
     def _remove_redundant(self, members: list[int], flat: Tensor) -> None:
         network = self.ensemble.network

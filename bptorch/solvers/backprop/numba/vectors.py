@@ -320,9 +320,7 @@ def entry(_: Any, like: Any, table: Any, position: Any) -> Any:
         if known:
             constant = ir.Constant(ir.ArrayType(ir.IntType(64), len(known)), list(known))
             source = builder.bitcast(cgutils.global_constant(builder, "table", constant), source.type)
-        number = builder.load(builder.gep(source, [values[2]]))
-        number.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it may leave a loop
-        return number
+        return builder.load(builder.gep(source, [values[2]]))
 
     return types.int64(like, table, types.int64), generate
 
