@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -9,6 +10,11 @@ import pytest
 import torch
 
 from bptorch.settings import FitSettings
+
+# For the workers and the commands that they start: idle threads that spin would slow the other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+gc.set_threshold(100_000)  # as the commands do
 
 
 @pytest.fixture(scope="session")

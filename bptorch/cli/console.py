@@ -1,5 +1,6 @@
 """What every command does at its edges: help, one clear message for a fault, and the exit status."""
 
+import atexit
 import gc
 import io
 import os
@@ -25,6 +26,7 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     prepare_streams()
     # Torch and Lightning are a million lasting objects, and looking through them takes seconds in all.
     gc.set_threshold(100_000)
+    atexit.register(_spare_last_collections)
     if {"-h", "--help"} & set(sys.argv[1:]):
         name = Path(sys.argv[0]).stem
         print(
@@ -43,6 +45,11 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         leave_now(INTERRUPTED_STATUS)
+
+
+def _spare_last_collections() -> None:
+    if "triton" not in sys.modules:  # which would report its objects as leaks
+        gc.freeze()
 
 
 def prepare_streams() -> None:

@@ -25,6 +25,7 @@ PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *so
 COMMAND = re.compile(r"^ +python scripts/(\w+)\.py(.*?)(?: {2,}.*)?$", re.M)
 TEXTS = {name: text for name, text in (PAGES | {"--help": HELP}).items() if COMMAND.search(text)}
 BRIEF = ["stop.max_epochs=3", "report.page=false", "report.rivals=false"]
+ONE_FIT = "data.test_fraction=0.2"  # where cross-validation would make eleven
 
 
 @pytest.fixture
@@ -44,11 +45,12 @@ def tables(here, make_network):
 
 @pytest.mark.parametrize("page", TEXTS)
 def test_commands_run(page, tables, command, launch):
-    command("train", "data.path=new.xlsx", *BRIEF, "out=RUN")
-    for script, rest in COMMAND.findall(TEXTS[page]):
+    if "RUN" in str(commands := COMMAND.findall(TEXTS[page])):
+        command("train", "data.path=new.xlsx", *BRIEF, ONE_FIT, "out=RUN")
+    for script, rest in commands:
         words = shlex.split(rest)
         if script == "train" and not any(word.startswith(("resume=", "--cfg")) for word in words):
-            words += BRIEF
+            words += BRIEF + [ONE_FIT] * (not re.search("experiment=|data.lags|cross_validate|start=", rest))
         if any(word.startswith(("sweep=", "trainer.devices=")) for word in words):  # these start processes
             process = launch(script, *words)
             printed, errors = process.communicate()
@@ -101,7 +103,7 @@ def test_export_examples_run(command, monkeypatch, here):
         name: rng.uniform(9, 70, 40) for name in ("heat", "time", "y")
     }
     (frame := pd.DataFrame(columns)).to_csv("table.csv", index=False)
-    command("train", "data.path=table.csv", *BRIEF, "out=RUN")
+    command("train", "data.path=table.csv", *BRIEF, ONE_FIT, "out=RUN")
     for format in ("numpy", "onnx"):
         command("export", "model=RUN", f"format={format}")
     monkeypatch.syspath_prepend(here)

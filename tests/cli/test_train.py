@@ -181,7 +181,7 @@ def test_a_failed_plot_costs_nothing_else_and_the_reports_command_repeats_the_ru
     shutil.copy("table.csv", "my table.csv")
     monkeypatch.setattr(plot_network, "_diagram", lambda *_: 1 / 0)
     with pytest.raises(AssertionError, match="Could not draw"):  # the fixture's own check of stderr
-        command("train", "data.path=my table.csv", "stop.patience=5", "out=first")
+        command("train", "data.path=my table.csv", "stop.patience=5", "data.test_fraction=0.2", "out=first")
     assert (here / "first" / "report.html").exists()
     words = shlex.split(json.loads((here / "first/.hydra/command.json").read_bytes()))
     command("train", *words[2:], "report.page=false", "out=second")
