@@ -3,6 +3,9 @@ import os
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import cache
+from importlib import metadata
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,13 @@ from bptorch.settings import FitSettings
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 gc.set_threshold(100_000)  # as the commands do
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_search_for_plugins():
+    """Each Trainer would read the entry points of every installed package again."""
+    with patch("lightning.fabric.utilities.registry.entry_points", cache(metadata.entry_points)):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,7 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
 
 
 def _spare_last_collections() -> None:
-    if "triton" not in sys.modules:  # which would report its objects as leaks
+    if not sys.modules.get("triton"):  # which would report its objects as leaks
         gc.freeze()
 
 

@@ -55,6 +55,8 @@ def launch(here):
     def start(name, *words, python=(), **variables):
         arguments = [sys.executable, *python, ROOT / "scripts" / f"{name}.py", *words]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
+        paths = filter(None, [str(ROOT / "tests/cli/plain_install"), os.environ.get("PYTHONPATH")])
+        variables["PYTHONPATH"] = os.pathsep.join(paths)
         started.append(subprocess.Popen(arguments, env=os.environ | variables, **streams))
         return started[-1]
 

@@ -63,7 +63,10 @@ def test_the_pretend_device_keeps_the_rules(pretend_cuda):
 def test_every_solver_prunes_and_predicts_as_on_the_cpu(train, gpu, words):
     table = pd.read_csv("table.csv")
     short = [word for word in SHORT if "batch" not in word or "solver=" not in words or "auto" in words]
-    on_cpu = train("cpu", *short, *words.split(), "trainer.accelerator=cpu")
+    alike = ["solver.backend=matrix"] * (
+        "hidden=auto" in words or "solver=auto" in words or "pooled" in words
+    )
+    on_cpu = train("cpu", *short, *words.split(), *alike, "trainer.accelerator=cpu")
     on_gpu = train("gpu", *short, *words.split(), GPU)
     assert on_gpu["hidden"] == on_cpu["hidden"]
     np.testing.assert_allclose(load("gpu").predict(table), load("cpu").predict(table), atol=1e-4)

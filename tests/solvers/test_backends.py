@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from numba import njit
 
 from bptorch import reference
 from bptorch.settings import RATE_RULES
@@ -12,6 +13,9 @@ from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.backprop.matrix import MatrixBackprop
 from bptorch.solvers.backprop.numba import backend
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
+from bptorch.solvers.backprop.numba.layout import aligned
+from bptorch.solvers.backprop.numba.products import matrix, transpose
+from bptorch.solvers.backprop.numba.vectors import Lanes, vectors
 from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.progress import Stop
 from bptorch.solvers.registry import choose_solver
@@ -132,6 +136,19 @@ def test_every_arrangement_of_lanes_follows_the_reference(job, sizes, members, f
 def test_batches_of_every_shape_follow_the_reference(job, sizes, output, members, batch):
     options = {"members": members, "rows": 90, "dtype": torch.float32, "uneven": True, "lasso": 0.3}
     assert follow(job(CompiledBackprop, sizes, output=output, batch_size=batch, **options), 3)[0] < 2e-5
+
+
+@pytest.mark.parametrize("lanes", [(32, 16, 1), (32, 16, 2), (32, 16, 8), (64, 8, 1), (32, 4, 1)])
+def test_weights_are_transposed_in_the_vectors_of_other_processors(lanes):
+    def turn(zero, squares, rows):
+        target, source = vectors(squares[0], zero), vectors(squares[1], zero)
+        transpose(matrix(target, 0, 1, 0), matrix(source, 0, 1, 0), rows)
+
+    lanes = Lanes(*lanes)
+    squares = aligned((2, lanes.nodes, lanes.nodes, lanes.members), np.dtype(f"float{lanes.bits}"))
+    squares[1] = np.random.default_rng(0).normal(size=squares.shape[1:])
+    njit(turn)(lanes, squares, lanes.nodes)
+    np.testing.assert_array_equal(squares[0], squares[1].swapaxes(0, 1))
 
 
 @pytest.mark.parametrize("kind", BACK_ENDS)
