@@ -44,8 +44,7 @@ def fit(
             "or set trainer.accelerator=cpu."
         ) from error
     if runner.cut_short:  # the fit says so, even if the ensemble that it keeps had finished
-        last = record.members.index(record.last)
-        record.members[last] = record.last._replace(stop_reason=runner.cut_short.name.lower())
+        record = record.stopped_by(runner.cut_short.name.lower())
     return record
 
 

@@ -28,6 +28,7 @@ class Predictions(NamedTuple):
     )  # the table's rows as given, with their predictions and a warning for each doubtful one
     notes: list[str]
     cells: pd.DataFrame  # of the rows that the arrays have: a forecast's first rows are only history
+    inputs: pd.DataFrame  # of those rows, as the model reads them
     values: np.ndarray
     margins: np.ndarray | None
 
@@ -56,7 +57,7 @@ def predict_table(
     added |= named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
     results = pd.DataFrame(added, index=inputs.index).reindex(np.arange(len(cells)))
     frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)
-    return Predictions(frame, notes + warning_notes, cells.iloc[inputs.index], values, margins)
+    return Predictions(frame, notes + warning_notes, cells.iloc[inputs.index], inputs, values, margins)
 
 
 def forecast(model: Model, series: Any, level: float | None) -> pd.DataFrame:

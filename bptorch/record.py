@@ -1,6 +1,6 @@
 """What a fit leaves behind. Nothing here needs torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -91,6 +91,12 @@ class FitRecord:
 
     def __repr__(self) -> str:
         return f"FitRecord of {len(self.members)} members: {self.method}; {self.last.epochs:,} epochs"
+
+    def stopped_by(self, reason: str) -> Self:
+        """With this as the reason of the member that stopped ``last``."""
+        members = list(self.members)
+        members[members.index(self.last)] = self.last._replace(stop_reason=reason)
+        return replace(self, members=members)
 
     @property
     def last(self) -> Member:

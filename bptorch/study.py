@@ -17,7 +17,7 @@ from bptorch.preparing import RunSettings
 from bptorch.record import FitRecord
 from bptorch.settings import flattened
 from bptorch.training.callbacks.tensorboard import Board
-from bptorch.training.runner import Runner
+from bptorch.training.runner import ROUND, Runner
 
 _BOARD_GROUPS = ("model.", "solver.", "prune.", "stop.", "seed")
 
@@ -37,15 +37,14 @@ class Study(NamedTuple):
         main, saved = self._fit(self.dataset.fit_rows, runner), None
         if main.last.epochs:
             keep(main.model)
-        runner.scoring = True
         rounds, notes = self._cross_validate(runner)
-        runner.scoring = False
         if self.dataset.relearns and not runner.interrupted:  # the latest rows say most about those to come
             runner.prefix = "every row, "
             whole = self._replace(dataset=self.dataset.whole or self.dataset)
             model = whole._fit(np.flatnonzero(whole.dataset.split != "unlabelled"), runner).model
             if not runner.interrupted:
                 keep(saved := model)
+        main = main.stopped_by("interrupted") if runner.interrupted else main
         return Fits(replace(main, notes=main.notes + notes), rounds, saved)
 
     def evaluation(self, fits: Fits) -> Evaluation:
@@ -100,7 +99,7 @@ class Study(NamedTuple):
         """The whole fit again for each round, so that its held-out rows inform nothing; and any notes."""
         rounds, asked, parts = [], self.settings.data.cross_validate, self._parts()
         for number, (rows, held) in enumerate(parts, start=1):
-            runner.prefix = f"cross-validation {number}, "
+            runner.prefix = f"{ROUND} {number}, "
             try:
                 if not runner.interrupted:
                     share = 1 if asked else 1 / len(parts)  # rounds that nobody asked for share one budget

@@ -5,15 +5,20 @@ import pandas as pd
 
 from bptorch.data.cells import places, wild_cells
 from bptorch.errors import InputError
+from bptorch.evaluation.sampling import sample
 from bptorch.evaluation.scores import beyond, class_scores, regression_scores, root_mean_square
 from bptorch.model.fitted import Model
 from bptorch.model.inputs import CategoryInput, is_missing_code
+from bptorch.model.learnt import Learnt
 from bptorch.names import fold, label
 from bptorch.predictions import Predictions
 from bptorch.report.text import number, percent, ratio
 from bptorch.tables.column import Column
 from bptorch.tables.table import counted
 from bptorch.tables.units import in_unit
+
+_MOST_LOOKED_UP = 2_000
+_LEARNT_SHARE = 0.1  # well above those that pass for learnt by chance
 
 
 @np.errstate(all="ignore")
@@ -48,6 +53,14 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
         except InputError as error:
             notes.append(f"No scores for {name}. {error}")
     return notes
+
+
+def learnt_lines(model: Model, learnt: Learnt | None, predictions: Predictions) -> list[str]:
+    """A warning if the scores are partly those of rows that the model has learnt."""
+    inputs = predictions.inputs.iloc[sample(np.arange(len(predictions.inputs)), _MOST_LOOKED_UP, 0)]
+    if learnt is None or (share := learnt.has(model.inputs, inputs).mean()) < _LEARNT_SHARE:
+        return []
+    return [f"This is not a test score: about {share:.0%} of the rows have inputs that the model has learnt."]
 
 
 def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ from bptorch.training.module import BPModule
 from bptorch.training.process_state import quiet_lightning
 
 MAIN = "training"  # the stage whose curves are the run's own
+ROUND = "cross-validation"  # begins the stages of a fit that only serves a score, and is not logged
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
@@ -72,9 +73,6 @@ class Runner(Callback):
         self.callbacks, self.loggers, self.watchers = list(callbacks), list(loggers), list(watchers)
         self.checkpoints, self.folder = checkpoints, folder
         self.prefix = ""  # sets apart the stages of several fits
-        self.scoring = (
-            False  # whether the fit under way only serves a score, so that its curves are not logged
-        )
         self.deadline = math.inf
         self.cut_short: Stop | None = None
         self.interrupted = False
@@ -152,7 +150,9 @@ class Runner(Callback):
         unsaved = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
         callbacks = self.callbacks if ensemble.stages[-1] in (MAIN, "pruning") else unsaved
         epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
-        loggers = [] if self.scoring and not self.callbacks else self.loggers  # a callback may need one
+        loggers = (
+            [] if self.prefix.startswith(ROUND) and not self.callbacks else self.loggers
+        )  # a callback may need one
         watched = any(not getattr(one, "takes_blocks", False) for one in (*self.callbacks, *loggers))
         module = BPModule.of(ensemble, 1 if epochs == "auto" and watched else epochs)
         module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"

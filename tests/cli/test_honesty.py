@@ -173,3 +173,12 @@ def test_prediction_returns_every_row_flags_a_far_one_and_scores(model, predict)
         ),
     )
     assert len(rows) == 4  # the last is the mean of the others
+
+
+def test_predict_says_when_it_scores_learnt_rows(train, command, wavy):
+    train("run", "model.hidden=[4]")
+    x, y = wavy(seed=1)
+    x.assign(y=y.y).to_csv("new.csv", index=False)
+    assert "not a test score: about 85%" in command("predict", "model=run", "data.path=table.csv")
+    said = command("predict", "model=run", "data.path=new.csv")
+    assert "Scores for y" in said and "not a test score" not in said

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -60,15 +61,16 @@ def test_finished_rounds_are_kept_as_models_and_not_trained_again(train, command
     words = ["data.test_fraction=0", "data.cross_validate=3", "stop.max_epochs=5", f"model.combine={combine}"]
     whole, conclude = train("whole", *words), Checkpoints.conclude
 
-    def failing(self, prefix, files):
+    def interrupting(self, prefix, files):
         conclude(self, prefix, files)
         if "2" in prefix:
-            self.write()
-            raise SystemExit
+            signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Checkpoints, "conclude", failing)
+        patch.setattr(Checkpoints, "conclude", interrupting)
+        patch.setattr("bptorch.cli.run.leave_now", sys.exit)
         train("cut", *words)
+    assert json.loads(Path("cut/metrics.json").read_bytes())["stop_reason"] == "interrupted"
     stages = {key.split("/")[0] for key in load_file("cut/checkpoints/last.safetensors") if "cross" in key}
     assert stages == {"cross-validation 1, result", "cross-validation 2, result"}
     concluded = []
