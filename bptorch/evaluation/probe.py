@@ -26,7 +26,8 @@ class _Entry(NamedTuple):
 class Probe:
     """``Model.values`` with the first layer's sums kept, so that a change costs the same for any width.
 
-    Past the ``exact`` inputs that move the answers most, a change is small, and follows the answers' slopes.
+    Past the ``exact`` inputs that move the answers most, a change within an input's range does
+    little, and follows the answers' slopes.
     """
 
     def __init__(self, model: Model, frame: pd.DataFrame, exact: int | None = None) -> None:
@@ -49,16 +50,26 @@ class Probe:
 
     def values(self, position: int, numbers: np.ndarray) -> np.ndarray:
         """(cases, rows, outputs), with that input set to ``numbers``, (cases, rows or 1)."""
-        operations, known, linear = self.model.operations, {0: None} | self._unused, self._usual
-        for features, starts, end, z, sums in self._entries:
-            span = slice(*starts[position : position + 2])
-            change = encode(features[position], numbers) - z[:, span]
-            if position in self._slight:
-                linear = linear + np.einsum("crf,orf->cro", change, self._slopes[end][..., span])
-            else:
-                for i, own in sums.items():
-                    known[i] = own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
-        return linear if position in self._slight else evaluate(operations, known)[-1]
+        spans = [slice(*one.starts[position : position + 2]) for one in self._entries]
+        usual = [one.z[:, span] for one, span in zip(self._entries, spans, strict=True)]
+        changes = [
+            encode(one.features[position], numbers) - z for one, z in zip(self._entries, usual, strict=True)
+        ]
+        moves = list(zip(self._entries, spans, changes, strict=True))
+        if position in self._slight and all(
+            (np.abs(change) <= np.ptp(z, axis=0)).all() for change, z in zip(changes, usual, strict=True)
+        ):
+            return self._usual + sum(
+                np.einsum("crf,orf->cro", change, self._slopes[one.operation][..., span])
+                for one, span, change in moves
+            )
+        operations = self.model.operations
+        sums = {
+            i: own + np.tensordot(change, operations[i].constants[0][:, span].T, 1)
+            for one, span, change in moves
+            for i, own in one.sums.items()
+        }
+        return evaluate(operations, {0: None} | self._unused | sums)[-1]
 
     def _moves(self) -> np.ndarray:
         """Each input's largest share in what the features' slopes and spreads do to an answer."""

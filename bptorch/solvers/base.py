@@ -113,8 +113,12 @@ class Solver(ABC):
         if not self.progress.pooled:
             return self.run(epochs)
         curves = train_pooled(self.progress, self.run, self.averages, epochs, len(self.objective.x))
-        self.trail: list[Any] = []
+        self.drop_trail()
         return curves
+
+    def drop_trail(self) -> None:
+        """Let go of what ``averages`` needs, which is large."""
+        self.trail: list[Any] = []
 
     def averages(self, epoch: int) -> Tensor:
         """The averaged weights after an epoch of the last ``run``, counting from 0. Only if pooled."""

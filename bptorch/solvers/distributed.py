@@ -95,6 +95,9 @@ class SharedMembers(Solver):
     def train(self, epochs: int) -> np.ndarray:
         return super().train(agreed(epochs))
 
+    def drop_trail(self) -> None:
+        self.part.drop_trail()
+
     def averages(self, epoch: int) -> Tensor:
         own = self.part.averages(min(epoch, self.ran - 1)) if self.ran else self.part.progress.average
         parts: list[Any] = [None] * len(self.shares)

@@ -4,8 +4,8 @@ import codecs
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator
-from itertools import groupby, repeat
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -39,38 +39,42 @@ def _number_rows(block: np.ndarray, delimiter: str) -> list[str]:
     return text[2:-2].replace("null", "").replace(",", delimiter).split(f"]{delimiter}[")
 
 
-def _text_rows(columns: Iterable[Iterable[Any]], delimiter: str) -> list[str]:
+def _text_rows(columns: list[list[Any]], delimiter: str) -> list[str]:
     lines: list[str] = []
     # With a last cell that is cut off again, since the writer puts quotes around a lone empty one.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
-    writer.writerows(zip(*columns, repeat("")))
+    writer.writerows(zip(*columns, [""] * max(map(len, columns), default=0), strict=True))
     return [line[:-3] for line in lines]
 
 
-def _cells(column: Any) -> Iterable[Any]:
-    cells = np.where(column.isna(), None, column.to_numpy(object))
-    return cells if column.dtype.kind in "biuf" else map(guarded, cells)
+def _cells(column: Any) -> list[Any]:
+    cells = np.array(column.astype(object))
+    cells[column.isna()] = None
+    return cells.tolist() if column.dtype.kind in "biuf" else list(map(guarded, cells))
+
+
+def _float_type(column: pd.Series) -> str:
+    """Empty unless it holds plain floats, none of them infinite."""
+    plain = column.dtype in (np.float32, np.float64) and not np.isinf(column.to_numpy()).any()
+    return column.dtype.name * plain
 
 
 def _lines(frame: pd.DataFrame, delimiter: str) -> Iterator[list[str]]:
-    """A few rows at a time. Neighbouring columns of finite floats are written together."""
-    yield _text_rows(([guarded(str(name))] for name in frame.columns), delimiter)
-    columns = [column.astype(str) if column.dtype.kind in "mM" else column for _, column in frame.items()]
+    """A few rows at a time. Neighbouring columns of floats are written together."""
+    yield _text_rows([[guarded(str(name))] for name in frame.columns], delimiter)
     runs = [
         (floats, [column.array for column in run])
-        for floats, run in groupby(
-            columns, lambda one: one.dtype == np.float64 and not np.isinf(one.to_numpy()).any()
-        )
+        for floats, run in groupby((column for _, column in frame.items()), _float_type)
     ]
-    length = max(_CHUNK_CELLS // max(len(columns), 1), 1)
+    length = max(_CHUNK_CELLS // max(frame.shape[1], 1), 1)
     for rows in (slice(start, start + length) for start in range(0, len(frame), length)):
         parts = [
             _number_rows(np.column_stack([one[rows] for one in run]), delimiter)
             if floats
-            else _text_rows((_cells(one[rows]) for one in run), delimiter)
+            else _text_rows([_cells(one[rows]) for one in run], delimiter)
             for floats, run in runs
         ]
-        yield [delimiter.join(row) or '""' for row in zip(*parts, strict=True)]
+        yield list(map(delimiter.join, zip(*parts, strict=True)))
 
 
 def write_csv(path: str | Path, frame: pd.DataFrame, delimiter: str = ",") -> None:
@@ -78,7 +82,7 @@ def write_csv(path: str | Path, frame: pd.DataFrame, delimiter: str = ",") -> No
     with atomic_file(Path(path)) as file:
         file.write(codecs.BOM_UTF8)
         for lines in _lines(frame, delimiter):
-            file.write("\r\n".join([*lines, ""]).encode())
+            file.write("".join((line or '""') + "\r\n" for line in lines).encode())
 
 
 def write_table(path: str | Path, frame: pd.DataFrame) -> None:

@@ -201,6 +201,6 @@ class Ensemble:
         if target_error is not None:
             progress.target_error[members] = target_error[members]
             progress.stop[members & (progress.pool(progress.kept_error) <= target_error)] = Stop.PATIENCE
-        if target_error is None or progress.running.any():
+        if target_error is None or progress.running.any():  # only running members need the solver's state
             self.solver.restart(members)
         return error

@@ -71,3 +71,5 @@ def test_slight_inputs_follow_the_slopes_and_strong_ones_stay_exact(make_dataset
         slight = (wanted != found).any(axis=(1, 2, 3))
         assert 0 < slight.sum() <= 50 and not slight[[7, 220]].any()
         assert np.linalg.norm(found - wanted) < tolerance * np.linalg.norm(wanted[slight])
+    for position in np.flatnonzero(slight):  # far outside its range, no input is slight
+        np.testing.assert_array_equal(*(one.values(position, x[None, :, position] + 5) for one in probes))

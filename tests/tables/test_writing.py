@@ -87,6 +87,15 @@ def test_every_kind_of_column_reads_back_exactly(tmp_path, monkeypatch, delimite
     pd.testing.assert_frame_equal(found, frame, check_exact=True)
 
 
-def test_a_lone_empty_cell_keeps_its_row(tmp_path):
-    write_csv(tmp_path / "out.csv", pd.DataFrame({"a": [1.0, np.nan, 2.0]}))
-    assert (tmp_path / "out.csv").read_text("utf-8-sig").split() == ["a", "1.0", '""', "2.0"]
+@pytest.mark.parametrize(
+    ("columns", "lines"),
+    [
+        ({"a": [1.0, np.nan, 2.0]}, ["a", "1.0", '""', "2.0"]),
+        ({"a": np.float32([0.1]), "b": [0.1], "c": np.float32([0.3])}, ["a,b,c", "0.1,0.1,0.3"]),
+        ({"": pd.Categorical([1, None])}, ['""', "1", '""']),
+        ({}, []),
+    ],
+)
+def test_empty_cells_keep_their_rows_and_numbers_their_digits(tmp_path, columns, lines):
+    write_csv(tmp_path / "out.csv", pd.DataFrame(columns))
+    assert (tmp_path / "out.csv").read_text("utf-8-sig").split() == lines
