@@ -1,6 +1,6 @@
 """Training speed on one core, beside FANN, scikit-learn and a plain torch loop. Run it on an idle machine.
 
-python -m benchmarks.speed [--parts rows batches threads] [--seconds 2]
+python -m benchmarks.speed [--parts rows blend batches threads] [--seconds 2]
 """
 
 import argparse
@@ -26,6 +26,13 @@ from bptorch.solvers.backprop.numba.vectors import Lanes, Vec, fma, vectors
 
 _REPEATS = 3
 _NETWORKS = ([2, 2, 1], [8, 17, 1], [64, 129, 1], [8, 16, 12, 1], [16, 33, 10])
+_BLENDED = (
+    [6, 32, 16, 16, 1],
+    [72, 48, 24, 1],
+    [72, 48, 24, 24, 1],
+    [250, 32, 16, 16, 2],
+    [14, 60, 60, 60, 30],
+)
 _BATCHED = (
     Job([8, 17, 1], 1_000, 32),
     Job([8, 17, 1], 1_000, 1_000),
@@ -73,11 +80,10 @@ def arithmetic_peak() -> float:
     return 2 * 12 * lanes.length * turns / min(times)
 
 
-def operations(sizes: list[int]) -> int:
-    """In one update: 2 a weight forward, 4 for eq. 5, and after the first layer 2 more to pass δ back."""
-    return sum(
-        (inputs + 1) * nodes * (8 if depth else 6) for depth, (inputs, nodes) in enumerate(pairwise(sizes))
-    )
+def operations(sizes: list[int], batch: int = 1) -> float:
+    """For a row and weight: 2 forward, 2 for δ·O, 2 a batch for ΔW, and past the first layer 2 for δ."""
+    layers = enumerate(pairwise(sizes))
+    return sum((inputs + 1) * nodes * ((6 if depth else 4) + 2 / batch) for depth, (inputs, nodes) in layers)
 
 
 def _medians(*measurements: Callable[[], float]) -> list[Any]:
@@ -124,6 +130,15 @@ def rows(seconds: float) -> None:
         print_row(f"{job.name}, long runs", *[""] * len(peers), *cells[len(counts) :])
 
 
+def blend(seconds: float) -> None:
+    peak = arithmetic_peak()
+    print(f"The default's shapes, 8 members in batches of 16. The peak is {peak / 1e9:.0f} GFLOP/s\n")
+    print_row("network", "ns a row and member", "share of the peak", header=True)
+    for job in (Job(sizes, batch=16) for sizes in _BLENDED):
+        (rate,) = _medians(partial(our_rate, job, job.settings(8), seconds))
+        print_row(job.name, f"{1e9 / rate:,.0f}", f"{rate * operations(job.sizes, job.batch) / peak:.0%}")
+
+
 def batches(seconds: float) -> None:
     print("One network in batches: ns a row\n")
     print_row(
@@ -148,7 +163,7 @@ def threads(seconds: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rows, batches, threads)}
+    parts = {part.__name__: part for part in (rows, blend, batches, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--seconds", type=float, default=2.0, help="of each timing")

@@ -65,6 +65,12 @@ def one_row() -> None:
     )
 
 
+def pruning(name: str, x: np.ndarray, y: np.ndarray) -> None:
+    models = BPRegressor(), BPRegressor(prune="none")
+    own, other = np.median([[seconds(model.fit, x, y) for model in models] for _ in range(5)], axis=0)
+    print_row(f"a fit on {name}", f"{own:.2f} s", f"`prune=none`, {other:.2f} s", f"{own / other:.2f}", "")
+
+
 def commands(concrete: Path, folder: str) -> None:
     def made(rows: int, inputs: int) -> tuple[str, list[str], int]:
         # A child inherits its parent's peak memory, so another process makes the rows.
@@ -97,6 +103,9 @@ def main() -> None:
     models = BPRegressor(), MLPRegressor(max_iter=2000, tol=1e-6, n_iter_no_change=50, random_state=0)
     own, other = np.median([[seconds(model.fit, x, y) for model in models] for _ in range(3)], axis=0)
     print_row("a fit on concrete", f"{own:.2f} s", f"`MLPRegressor`, {other:.2f} s", f"{own / other:.2f}", "")
+    pruning("concrete", x, y)
+    pruning("30 of its rows", x[::35], y[::35])
+    pruning("200 rows of 2,000 inputs", *Job([2_000, 41, 1], 200).data())
     one_row()
 
 
