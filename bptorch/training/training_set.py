@@ -28,6 +28,7 @@ FOLDS = 8
 _TIME_BLOCKS = 4  # shorter ones lie so near their neighbours that their errors flatter
 FEWEST_ROWS_FOR_FOLDS = 6
 _JITTERED_ROWS = 4_000
+_CHUNK_ROWS = 2_048
 
 
 def jitter_copies(rows: int) -> int:
@@ -193,8 +194,9 @@ class TrainingSet:
         for fold in set(folds):
             rows = np.flatnonzero(self.folds == fold)
             judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
-            x = self.x[rows].astype(float)
-            values[rows] = replace(self.coding.parts[0], members=judges).values(x)
+            part = replace(self.coding.parts[0], members=judges)
+            for some in np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS)):
+                values[some] = part.values(self.x[some].astype(float))
         if self.coding.task == "classification":
             values = FUNCTIONS["normalise"](values.clip(SMALLEST_SCORE, 1))
         return values

@@ -48,7 +48,8 @@ class CompiledBackprop(Backprop):
         self.groups = np.split(order, range(lanes.members, network.members, lanes.members))
         folds = [tuple(member_fold[group].tolist()) for group in self.groups]
         row_fold = objective.row_fold.numpy().astype(self.dtype)
-        shared = {pattern: self._rows(pattern, row_fold) for pattern in set(folds)}
+        numbers = np.arange(len(row_fold))
+        shared = {pattern: self._rows(pattern, numbers, row_fold) for pattern in set(folds)}
         self.rows = [shared[pattern] for pattern in folds]
 
     @property
@@ -149,7 +150,7 @@ class CompiledBackprop(Backprop):
             trail,
         )
 
-    def _rows(self, folds: tuple[int, ...], row_fold: np.ndarray) -> Rows:
+    def _rows(self, folds: tuple[int, ...], numbers: np.ndarray, row_fold: np.ndarray) -> Rows:
         """The rows as a group with these validation folds needs them. The training rows are not copied."""
         objective = self.objective
         x, t, weight = objective.x.numpy(), objective.t.numpy(), objective.weight.numpy()
@@ -165,4 +166,4 @@ class CompiledBackprop(Backprop):
                 t[rows],
                 (rows >= 0) * weight[rows],
             )
-        return Rows(np.arange(len(x)), x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)
+        return Rows(numbers, x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)
