@@ -150,9 +150,8 @@ class Runner(Callback):
         unsaved = [one for one in self.callbacks if not isinstance(one, Checkpoint)]
         callbacks = self.callbacks if ensemble.stages[-1] in (MAIN, "pruning") else unsaved
         epochs, device = ensemble.settings.trainer.epochs_per_step, ensemble.device
-        loggers = (
-            [] if self.prefix.startswith(ROUND) and not self.callbacks else self.loggers
-        )  # a callback may need one
+        unlogged = self.prefix.startswith(ROUND) and not self.callbacks  # a callback may need a logger
+        loggers = [] if unlogged else self.loggers
         watched = any(not getattr(one, "takes_blocks", False) for one in (*self.callbacks, *loggers))
         module = BPModule.of(ensemble, 1 if epochs == "auto" and watched else epochs)
         module.prefix = "" if ensemble.stages[0] == MAIN else f"{ensemble.stages[0]}/"

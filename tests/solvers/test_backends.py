@@ -138,6 +138,16 @@ def test_batches_of_every_shape_follow_the_reference(job, sizes, output, members
     assert follow(job(CompiledBackprop, sizes, output=output, batch_size=batch, **options), 3)[0] < 2e-5
 
 
+def test_hidden_layers_learn_under_a_frozen_output_layer(job):
+    solvers = [job(kind, batch_size=4, rate=0.05) for kind in (CompiledBackprop, Backprop)]
+    before = solvers[0].network.flatten()
+    for solver in solvers:
+        solver.optimiser.param_groups[1]["lr"] = 0.0
+        solver.run(3)
+    assert not torch.equal(before, solvers[0].network.flatten())
+    torch.testing.assert_close(*(solver.network.flatten() for solver in solvers), rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("lanes", [(32, 16, 1), (32, 16, 2), (32, 16, 8), (64, 8, 1), (32, 4, 1)])
 def test_weights_are_transposed_in_the_vectors_of_other_processors(lanes):
     def turn(zero, squares, rows):

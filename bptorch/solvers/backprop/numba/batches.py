@@ -12,6 +12,7 @@ from .products import matrix, multiply, transpose, update
 from .vectors import Vec, ahead, fma, halves, if_less, nodes_in, shared, stacked, vectors
 
 MOST_ROWS = 32  # at once, so that their signals stay in the cache
+_FROZEN = 2.0**-60  # stands for an output rate of 0, whose δ must still reach the hidden layers
 
 
 class Batch(NamedTuple):
@@ -79,11 +80,12 @@ def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -
     """Eq. 5, from each row's weighted t - O. The δ carry their layer's rate, so the products need none."""
     layers, hidden, output, _ = header(net)
     length, per = _row_length(net), nodes_in(net.zero)
-    ratio = if_less(0.0, step.output_rate, step.rate / step.output_rate, 0.0)
+    output_rate = if_less(0.0, step.output_rate, step.output_rate, _FROZEN * step.rate)
+    ratio = if_less(0.0, output_rate, step.rate / output_rate, 0.0)
     for depth in range(layers - 1, -1, -1):
         layer, last = span(net, depth), depth == layers - 1
         function = output if last else hidden
-        gain = step.output_rate if last else ratio if depth == layers - 2 else net.zero + 1.0
+        gain = output_rate if last else ratio if depth == layers - 2 else net.zero + 1.0
         for v in range(layer.width):
             bias = layer.biases + v
             change = step.keep * net.steps[bias]
@@ -107,9 +109,7 @@ def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -
             deltas = matrix(net.deltas, own, 1, length * per)
             update(steps, deltas, signals, (layer.nodes, rows, width), weights, step.keep, step.move)
         else:
-            x, shape = (
-                matrix(shared(batch.x, net.zero), 0, 1, layer.inputs),
-                (layer.inputs, rows, layer.width),
-            )
+            x = matrix(shared(batch.x, net.zero), 0, 1, layer.inputs)
+            shape = layer.inputs, rows, layer.width
             steps = matrix(net.steps, layer.weights, 1, layer.inputs)
             update(steps, x, matrix(net.deltas, 0, length, 1), shape, weights, step.keep, step.move)
