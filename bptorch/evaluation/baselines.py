@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from bptorch.data.dataset import Dataset
 from bptorch.data.lessons import Lesson
@@ -16,6 +15,7 @@ from bptorch.forecast.steps import naive_steps
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.ridge import ridge_layer
 from bptorch.model.targets import Targets
+from bptorch.threads import one_blas_thread
 
 Learnt = Callable[[np.ndarray], np.ndarray]  # from features to scaled targets, or to classes' probabilities
 Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], Learnt]  # takes features, targets and weights
@@ -181,7 +181,7 @@ def _classifier(estimator: Any, x: np.ndarray, t: np.ndarray, weights: np.ndarra
 
 def _fitted(estimator: Any, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
     # NumPy's and SciPy's pools of threads take turns here, and starve each other.
-    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore"):
+    with one_blas_thread(), warnings.catch_warnings(action="ignore"):
         return estimator.fit(x, y, sample_weight=None if (weights == 1).all() else weights)
 
 

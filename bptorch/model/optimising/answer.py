@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from bptorch.errors import InputError, suggestion
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings
@@ -19,6 +18,7 @@ from bptorch.model.optimising.search import Search
 from bptorch.settings import check_count, check_number
 from bptorch.tables.dates import DAY_ZERO
 from bptorch.tables.table import listing
+from bptorch.threads import one_blas_thread
 
 ALTERNATIVES = 4
 _SIGNS = {"maximise": -1, "maximize": -1, "minimise": 1, "minimize": 1}
@@ -59,7 +59,7 @@ def optimise(
 
     posed = partial(Problem, model, whole=counts, extrapolate=extrapolate)
     problem = posed(None if total is None else _SIGNS[given[0][0]] * total, conditions)
-    with threadpool_limits(1, "blas"):  # its matrices are small
+    with one_blas_thread():  # its matrices are small
         if (search := Search(problem)).run() is None:
             search.run(_any_point(model, posed, conditions, extrapolate))
         numbers = problem.numbers(search.with_alternatives(alternatives))
