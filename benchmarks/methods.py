@@ -14,8 +14,8 @@ from benchmarks.public_tables import Split, print_row, rmse, splits
 from bptorch import BPRegressor
 from bptorch.cli.overrides import composed, quoted, settings_of
 from bptorch.evaluation.evaluate import Evaluation, evaluate
-from bptorch.fit import fit
-from bptorch.loading import load_dataset
+from bptorch.fitting.fit import fit
+from bptorch.loading.dataset import load_dataset
 from bptorch.settings import RATE_RULES
 
 

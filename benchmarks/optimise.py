@@ -14,10 +14,10 @@ from scipy.optimize import differential_evolution
 from scipy.stats import qmc
 
 from bptorch import BPRegressor
-from bptorch.model.fitted import Model
-from bptorch.model.optimising.expressions import Parser
-from bptorch.model.optimising.problem import Problem
-from bptorch.model.optimising.search import Search
+from bptorch.model.core import Model
+from bptorch.optimising.expressions import Parser
+from bptorch.optimising.problem import Problem
+from bptorch.optimising.search import Search
 
 _NOISE = 0.03  # of the function's spread
 _HARTMANN = {

@@ -16,6 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from bptorch import reference
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.ensemble import Ensemble
+from bptorch.ensembles.training_data import TrainingData
 from bptorch.settings import (
     FitSettings,
     ModelSettings,
@@ -26,11 +29,8 @@ from bptorch.settings import (
 )
 from bptorch.solvers.backprop.order import row_order
 from bptorch.training.callbacks.tensorboard import Board
-from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.ensemble import Ensemble
 from bptorch.training.event_file import TensorBoardLogger
 from bptorch.training.runner import MAIN, Runner
-from bptorch.training.training_set import TrainingSet
 
 RATE, MOMENTUM = 0.002, 0.5
 
@@ -65,27 +65,27 @@ class Job:
             TrainerSettings(accelerator, threads=threads),
         )
 
-    def training_set(self, settings: FitSettings) -> TrainingSet:
+    def training_data(self, settings: FitSettings) -> TrainingData:
         x, y = self.data()
         frames = pd.DataFrame(x).rename(columns=str), pd.DataFrame({"y": y})
         dataset = Dataset.of(*frames, "classification" if self.sizes[-1] > 1 else "regression")
-        return TrainingSet.of(dataset, settings)
+        return TrainingData.of(dataset, settings)
 
 
 def check_against_reference(job: Job, settings: FitSettings) -> None:
     """One epoch of the very kernel that is timed, on a few rows, must give the reference's weights."""
     small = replace(job, rows=max(64, 12 * job.sizes[-1]))
-    ensemble = Ensemble(small.training_set(settings), settings)
-    network, training_set, member = ensemble.network, ensemble.training_set, settings.model.members - 1
+    ensemble = Ensemble(small.training_data(settings), settings)
+    network, training_data, member = ensemble.network, ensemble.training_data, settings.model.members - 1
     start = [(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member)]
     trainer = reference.Trainer(
         reference.Network(start, network.activation, network.output),
-        training_set.x.astype(float),
-        training_set.t.astype(float),
+        training_data.x.astype(float),
+        training_data.t.astype(float),
         RATE,
         MOMENTUM,
         batch_size=job.batch,
-        held_out=list(np.flatnonzero(training_set.folds == member % 8)),
+        held_out=list(np.flatnonzero(training_data.folds == member % 8)),
     )
     trainer.epoch(list(row_order(settings.seed, 0, small.rows)))
     ensemble.solver.run(1)
@@ -96,13 +96,13 @@ def check_against_reference(job: Job, settings: FitSettings) -> None:
 def our_rate(job: Job, settings: FitSettings, seconds: float) -> float:
     """With validation, TensorBoard and checkpoints on. Only rows that a member learns from count."""
     check_against_reference(job, settings)  # which also compiles
-    training_set = job.training_set(settings)
+    training_data = job.training_data(settings)
     with tempfile.TemporaryDirectory() as folder:
         loggers, checkpoints = [TensorBoardLogger(folder)], Checkpoints("")
         checkpoints.path = Path(folder, "checkpoint")
         runner, ensemble = (
             Runner([], loggers, [Board(loggers)], checkpoints),
-            Ensemble(training_set, settings),
+            Ensemble(training_data, settings),
         )
         runner.begin(seconds)
         started = time.perf_counter()

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bptorch.estimators import BPClassifier, BPRegressor
-    from bptorch.model.fitted import load
+    from bptorch.model.core import load
     from bptorch.nn.manual_sgd import ManualSGD
     from bptorch.nn.mlp import MLP
-    from bptorch.notebook import train
+    from bptorch.run.interface import train
     from bptorch.training.callbacks.pruning import Pruning
     from bptorch.training.datamodule import TableData
     from bptorch.training.event_file import TensorBoardLogger
@@ -20,13 +20,13 @@ _HOMES = {
     "BPClassifier": "estimators",
     "BPModule": "training.module",
     "BPRegressor": "estimators",
-    "load": "model.fitted",
+    "load": "model.core",
     "MLP": "nn.mlp",
     "ManualSGD": "nn.manual_sgd",
     "Pruning": "training.callbacks.pruning",
     "TableData": "training.datamodule",
     "TensorBoardLogger": "training.event_file",
-    "train": "notebook",
+    "train": "run.interface",
 }
 __all__ = list(_HOMES)
 

@@ -3,11 +3,21 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from bptorch.messages import Message
 
 
 class InputError(ValueError):
-    """A file, column or setting that cannot be used."""
+    """A file, column or setting that cannot be used. It takes a ``Message``, or the arguments of one."""
+
+    def __init__(self, kind: str, template: str = "", /, **values: Any) -> None:
+        self.message = (
+            kind
+            if isinstance(kind, Message)
+            else Message(kind, template or "{t}", **(values if template else {"t": kind}))
+        )
+        super().__init__(self.message)
 
 
 class TooLargeError(InputError):
@@ -23,9 +33,17 @@ class Limit(NamedTuple):
     unit: str
 
     def check(self, amount: float, subject: str, advice: str = "") -> None:
+        """``advice`` is a whole sentence."""
         if amount > self.most:
-            problem = f"{subject} has {amount:,.0f} {self.unit}; the limit is {self.most:,}."
-            raise TooLargeError(f"{problem} {advice}".strip())
+            raise TooLargeError(
+                "past_limit",
+                "{subject} has {amount:,.0f} {unit}; the limit is {most:,}. {advice}",
+                subject=subject,
+                amount=amount,
+                unit=self.unit,
+                most=self.most,
+                advice=advice,
+            )
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -18,10 +18,10 @@ from bptorch.data.cells import names_cells
 from bptorch.data.dataset import Dataset
 from bptorch.data.groups import labelled_groups, replicates
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
-from bptorch.data.starts import going_on, saved_start
 from bptorch.errors import InputError
-from bptorch.fit import fit
-from bptorch.model.fitted import LEVEL
+from bptorch.fitting.fit import fit
+from bptorch.loading.warm_start import saved_start, with_warm_start
+from bptorch.model.core import LEVEL
 from bptorch.model.targets import Task
 from bptorch.settings import (
     FitSettings,
@@ -167,7 +167,7 @@ class _BPEstimator(BaseEstimator):
             balanced=getattr(self, "class_weight", None) == "balanced",
             start=start,
         )
-        self.record_ = fit(going_on(dataset), settings, select=self.select_inputs, runner=runner)
+        self.record_ = fit(with_warm_start(dataset), settings, select=self.select_inputs, runner=runner)
         self.record_.notes[:0] = notes
         for note in filter(names_cells, self.record_.notes):
             warnings.warn(note, stacklevel=3)

@@ -8,8 +8,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 from bptorch.data.settings import check_reading
-from bptorch.model.fitted import LEVEL
-from bptorch.preparing import RunSettings
+from bptorch.model.core import LEVEL
+from bptorch.run.settings import RunSettings
 from bptorch.settings import check_number
 
 CONF = Path(str(files("bptorch.conf")))

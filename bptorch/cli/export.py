@@ -7,7 +7,7 @@ from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.export.formats import SUFFIXES, export
 from bptorch.files import write_atomically
-from bptorch.model.fitted import load, model_file
+from bptorch.model.core import load, model_file
 
 HELP = """
 Write a trained model as a file that runs without bptorch.

@@ -9,12 +9,12 @@ from bptorch.cli.config import OptimiseConfig
 from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.errors import InputError
-from bptorch.model.fitted import load, model_file
-from bptorch.model.optimising.answer import optimise
+from bptorch.messages import counted, listing
+from bptorch.model.core import load, model_file
+from bptorch.optimising.answer import optimise
 from bptorch.report.summary import aligned
 from bptorch.report.tables import Table
 from bptorch.report.text import number, printable
-from bptorch.tables.table import counted, listing
 from bptorch.tables.writing import write_table
 
 HELP = """

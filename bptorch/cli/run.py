@@ -16,6 +16,7 @@ from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, 
 from bptorch.cli.folder import CHECKPOINT, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles.checkpoints import Checkpoints
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.export.formats import export
@@ -23,10 +24,9 @@ from bptorch.model.file import FILE_NAME
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
 from bptorch.report.text import printable
-from bptorch.study import Study
+from bptorch.run.jobs import Study
 from bptorch.training.callbacks.progress_bar import Bar
 from bptorch.training.callbacks.tensorboard import Board
-from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.processes import processes
 from bptorch.training.runner import Runner
 

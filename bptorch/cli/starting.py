@@ -15,7 +15,7 @@ from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
 from bptorch.cli.plugins import resumed_plugins
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.preparing import prepared
+from bptorch.run.settings import prepared
 
 if TYPE_CHECKING:
     from bptorch.evaluation.evaluate import Evaluation

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bptorch.messages import listing
 from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code
-from bptorch.tables.table import listing
 
 _FEWEST_ROWS = 10
 _LEAST_CODE = min(map(abs, MISSING_CODES))
@@ -36,7 +36,7 @@ def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
     return found
 
 
-def wild_cells(
+def outlier_cells(
     inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray
 ) -> list[Cell]:
     """The cells of the ``judged`` rows that are wild beside the values of ``rows``.
@@ -90,7 +90,7 @@ def code_notes(cells: list[Cell], index: pd.Index) -> list[str]:
     return [f"Taken as codes for a missing value: {places(cells, index)}. {_REMEDY}"] if cells else []
 
 
-def wild_notes(cells: list[Cell], index: pd.Index) -> list[str]:
+def outlier_notes(cells: list[Cell], index: pd.Index) -> list[str]:
     return (
         [f"Left out of training as wild, far from all other values: {places(cells, index)}. {_REMEDY}"]
         if cells

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.targets import Task
 from bptorch.model.window import Window
 

@@ -8,9 +8,10 @@ import pandas as pd
 from bptorch.data.choosing import Choice
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources
+from bptorch.messages import listing
 from bptorch.names import category_key
 from bptorch.tables.column import Column
-from bptorch.tables.table import Table, distinct_names, listing
+from bptorch.tables.table import Table, distinct_names
 
 Joint = dict[str, dict[str, str]]  # for each of the targets, its own label in each joint class
 _FEWEST_ROWS = 8  # with fewer, as in XOR, columns may look one-hot by chance

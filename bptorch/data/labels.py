@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bptorch.errors import InputError
+from bptorch.messages import listing
 from bptorch.names import category_key, label
-from bptorch.tables.table import listing
 
 _FEWEST_ROWS, _LEAST_SHARE = 3, 0.1  # of a spelling that is common among those like it
 _SIGNIFICANCE = 0.02

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bptorch.messages import listing
 from bptorch.model.inputs import MISSING_CODES
 from bptorch.tables.column import Column
-from bptorch.tables.table import listing
 
 
 def unit_notes(columns: Sequence[Column], percent: str = "5% being 0.05") -> list[str]:

@@ -10,9 +10,9 @@ from bptorch.data.drift import drifts, wander
 from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
-from bptorch.data.starts import going_on
 from bptorch.errors import InputError
-from bptorch.tables.table import counted, listing
+from bptorch.loading.warm_start import with_warm_start
+from bptorch.messages import counted, listing
 
 SMALL_TABLE = 200  # rows, a group counting once
 _ROUNDS, _SLOW_ROUNDS = 10, 5
@@ -29,7 +29,7 @@ def arrange(
     For each training row, ``labels`` name its group and ``dates`` says when it was measured.
     """
     dataset = _grouped(dataset, labels, settings)
-    dataset = going_on(_dated(dataset, dates, settings))
+    dataset = with_warm_start(_dated(dataset, dates, settings))
     if len(dataset.rows("test")) or settings.test_fraction == 0 or not len(dataset.new_rows):
         return dataset
     count, latest = dataset.groups_of(dataset.new_rows).max() + 1, dataset.times is not None

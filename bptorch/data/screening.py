@@ -7,9 +7,9 @@ import pandas as pd
 
 from bptorch.data.choosing import Choice, counts_rows, holds_remarks
 from bptorch.data.labels import spellings_of
+from bptorch.messages import listing
 from bptorch.names import fold
 from bptorch.tables.column import Column
-from bptorch.tables.table import listing
 
 ID_NAME = re.compile(
     r"(?:.*[ _.-])?(?:id|uid|uuid|identifier)|id[ _.-].*|.*(?:编号|序号|学号|工号|編號|番号|번호)"

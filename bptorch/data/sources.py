@@ -11,11 +11,12 @@ from bptorch.data.bundled import bundled_table
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
+from bptorch.messages import counted, listing
 from bptorch.tables.arrays import listed
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.reading import read_table
-from bptorch.tables.table import Table, counted, listing
+from bptorch.tables.table import Table
 from bptorch.tables.units import in_unit
 
 

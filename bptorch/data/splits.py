@@ -7,7 +7,7 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.tables.table import listing
+from bptorch.messages import listing
 
 FEWEST_TRAINING_ROWS = 4
 _FEWEST_GROUPS = 3  # for folds inside a fit; with fewer, the groups are split

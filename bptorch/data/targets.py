@@ -9,12 +9,12 @@ import pandas as pd
 from bptorch.data.sources import Sources
 from bptorch.data.splits import FEWEST_TRAINING_ROWS
 from bptorch.errors import InputError
+from bptorch.messages import listing
 from bptorch.model.targets import Task
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP
-from bptorch.tables.table import listing
 
 _MOST_GRADES, _ROWS_A_GRADE = 20, 3
 _CLASS_NAME = re.compile(

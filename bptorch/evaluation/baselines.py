@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bptorch.data.cleaning import CleanRows
 from bptorch.data.dataset import Dataset
-from bptorch.data.lessons import Lesson
-from bptorch.evaluation.sampling import sample
 from bptorch.forecast.steps import naive_steps
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.ridge import ridge_layer
 from bptorch.model.targets import Targets
+from bptorch.sampling import sample
 from bptorch.threads import one_blas_thread
 
 Learnt = Callable[[np.ndarray], np.ndarray]  # from features to scaled targets, or to classes' probabilities
@@ -44,18 +44,18 @@ def baseline_values(
         given = [name for name, (one, back) in window.inputs.items() if one in window.series or not back]
         dataset = replace(dataset, inputs=dataset.inputs[given]) if window.every_step else dataset
     rows = sample(rows, max(_MOST_CELLS["linear"] // dataset.inputs.shape[1], _FEWEST_ROWS), seed)
-    lesson = Lesson.of(dataset, rows, guard)
-    inputs = fit_inputs(lesson.inputs, codes=guard and not dataset.window)
+    clean = CleanRows.of(dataset, rows, guard)
+    inputs = fit_inputs(clean.inputs, codes=guard and not dataset.window)
     if classes is None:
-        targets = Targets.of_numbers(lesson.targets, "linear")
+        targets = Targets.of_numbers(clean.targets, "linear")
     else:
-        targets = Targets(list(lesson.targets), [0.0] * len(classes), [1.0] * len(classes), list(classes))
+        targets = Targets(list(clean.targets), [0.0] * len(classes), [1.0] * len(classes), list(classes))
     ends = np.cumsum([len(item.features) for item in inputs])
     numeric = np.array(
         [end - 1 for item, end in zip(inputs, ends, strict=True) if len(item.features) == 1], int
     )
     linear: Learner = _logistic if classes else _least_squares
-    learners, usable = {"linear": linear}, np.flatnonzero(lesson.weights)
+    learners, usable = {"linear": linear}, np.flatnonzero(clean.weights)
     if (
         rivals
         and 0 < len(numeric) <= _MOST_SQUARED
@@ -69,10 +69,10 @@ def baseline_values(
     for name, learner in learners.items():
         used = sample(usable, max(_MOST_CELLS[name] // width, _FEWEST_ROWS), seed)
         x, t = (
-            encode_inputs(inputs, lesson.inputs.iloc[used]),
-            targets.encode(targets.values(lesson.targets.iloc[used])),
+            encode_inputs(inputs, clean.inputs.iloc[used]),
+            targets.encode(targets.values(clean.targets.iloc[used])),
         )
-        learnt[name] = _of_measured(learner, x, t, lesson.weights[used])
+        learnt[name] = _of_measured(learner, x, t, clean.weights[used])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in learnt}
     for some in np.array_split(held, 1 + len(held) * width // _MOST_CELLS["trees"]):
         x = encode_inputs(inputs, dataset.inputs.iloc[some])
@@ -83,7 +83,7 @@ def baseline_values(
         values |= {name: steps[:, -1] for name, steps in naive_steps(dataset, held).items()}
     if classes is None:
         return values | {"mean": np.tile(targets.centre, (len(held), 1))}
-    counts = np.bincount(pd.Index(classes).get_indexer(lesson.targets.iloc[:, 0]), minlength=len(classes))
+    counts = np.bincount(pd.Index(classes).get_indexer(clean.targets.iloc[:, 0]), minlength=len(classes))
     return values | {"majority": np.tile(counts / counts.sum(), (len(held), 1))}
 
 

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.cells import Cell
+from bptorch.data.cleaning import outliers_among
 from bptorch.data.dataset import Dataset
-from bptorch.data.lessons import wild_among
+from bptorch.ensembles.record import FitRecord
 from bptorch.evaluation.baselines import baseline_values
-from bptorch.evaluation.judge import Contest, Judge
+from bptorch.evaluation.scorer import Comparison, Scorer
 from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_spread
 from bptorch.evaluation.steps import step_scores
 from bptorch.forecast.steps import coming
-from bptorch.model.fitted import LEVEL, Model
-from bptorch.record import FitRecord
+from bptorch.model.core import LEVEL, Model
 
 
 class Round(NamedTuple):
@@ -51,7 +51,7 @@ class Evaluation:
     scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
     baselines: dict[str, Scores | None]  # on the rows of the test score
     baselines_without_wild: dict[str, Scores | None]  # empty if none of those rows is wild
-    contests: list[Contest]  # that the network did not win
+    comparisons: list[Comparison]  # that the network did not win
     intervals: Scores | None
     cross_validation: Scores | None
     steps: list[Scores]  # of a forecast
@@ -88,21 +88,21 @@ class _HeldOut:
 
     def __init__(
         self,
-        judge: Judge,
+        scorer: Scorer,
         rounds: Sequence[Round],
         answers: Iterable[tuple[np.ndarray, np.ndarray]],
         seed: int,
         guard: bool,
         rivals: bool,
     ) -> None:
-        """``answers`` are each round's ``Judge.predict`` of those rows."""
+        """``answers`` are each round's ``Scorer.predict`` of those rows."""
         self.rounds, self.rows = rounds, np.concatenate([one.held for one in rounds])
         self.values, self.margins = map(np.concatenate, zip(*answers, strict=True))
         each = [
-            baseline_values(judge.dataset, *one[:2], judge.classes, seed, guard, rivals) for one in rounds
+            baseline_values(scorer.dataset, *one[:2], scorer.classes, seed, guard, rivals) for one in rounds
         ]
         for one, found in zip(rounds, each, strict=True):
-            found |= {"blend": judge.predict(one.teacher, one.held)[0]} if one.teacher else {}
+            found |= {"blend": scorer.predict(one.teacher, one.held)[0]} if one.teacher else {}
         names = [name for name in each[0] if all(name in one for one in each)]
         self.baselines = {name: np.concatenate([one[name] for one in each]) for name in names}
 
@@ -118,14 +118,14 @@ def evaluate(
     rivals: bool = True,
 ) -> Evaluation:
     """``rounds`` are those of a cross-validation. Without ``rivals``, the only learnt baseline is linear."""
-    judge, train, test = Judge(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
-    fitted, margins = judge.predict(fit.model, np.arange(len(dataset.split)))
+    scorer, train, test = Scorer(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
+    fitted, margins = scorer.predict(fit.model, np.arange(len(dataset.split)))
     values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
-    answers = (judge.predict(one.model, one.held) for one in rounds)
-    crossed = _HeldOut(judge, rounds, answers, seed, guard, rivals and pooled) if len(rounds) else None
+    answers = (scorer.predict(one.model, one.held) for one in rounds)
+    crossed = _HeldOut(scorer, rounds, answers, seed, guard, rivals and pooled) if len(rounds) else None
     tested = (
         _HeldOut(
-            judge,
+            scorer,
             [Round(train, test, fit.model, fit.teacher)],
             [(fitted[test], margins[test])],
             seed,
@@ -144,44 +144,44 @@ def evaluate(
         ahead, reach = coming(final, final.read(last), LEVEL)
         values[-len(ahead) :], margins[-len(ahead) :] = ahead, np.nan if reach is None else reach
     elif saved and len(new := dataset.rows("unlabelled")):
-        values[new], margins[new] = judge.predict(saved, new)
+        values[new], margins[new] = scorer.predict(saved, new)
 
-    wild = wild_among(dataset, train) + wild_among(dataset, test) if guard else []
+    wild = outliers_among(dataset, train) + outliers_among(dataset, test) if guard else []
     sound, learnt = (~np.isin(rows, [cell.row for cell in wild]) for rows in (held, train))
-    scores = {"train": judge.score(train[learnt], fitted[train[learnt]]), "validation": None}
+    scores = {"train": scorer.score(train[learnt], fitted[train[learnt]]), "validation": None}
     if fit.validation is not None:
         known = learnt & ~np.isnan(fit.validation).any(axis=1)
-        scores["validation"] = judge.score(train[known], judge.aligned(fit.model, fit.validation[known]))
-    scores["test"] = judge.score(held, values[held], uncertainty=True)
+        scores["validation"] = scorer.score(train[known], scorer.aligned(fit.model, fit.validation[known]))
+    scores["test"] = scorer.score(held, values[held], uncertainty=True)
     if not sound.all():
-        scores["test_without_wild"] = judge.score(held[sound], values[held[sound]], uncertainty=True)
+        scores["test_without_wild"] = scorer.score(held[sound], values[held[sound]], uncertainty=True)
     baselines = scored.baselines if scored else {}
     naive = ["last_value", "last_season"][: 1 + (dataset.window.season > 1)] if dataset.window else []
-    plain = ["linear", *naive, "majority" if judge.classes else "mean"]
+    plain = ["linear", *naive, "majority" if scorer.classes else "mean"]
     return Evaluation(
         dataset=dataset,
         fit=replace(fit, model=fit.model.at_horizon),
         saved=saved or fit.model,
         seed=seed,
-        classes=judge.classes,
+        classes=scorer.classes,
         fitted=fitted,
         values=values,
         margins=None if np.isnan(margins).all() else margins,
-        actual=judge.actual,
-        predicted=values.argmax(axis=1) if judge.classes else values,
+        actual=scorer.actual,
+        predicted=values.argmax(axis=1) if scorer.classes else values,
         held=held,
         wild=wild,
         scores=scores,
-        baselines=_baseline_scores(judge, baselines, held, slice(None)) or dict.fromkeys(plain),
-        baselines_without_wild={} if sound.all() else _baseline_scores(judge, baselines, held, sound),
-        contests=[
-            contest
+        baselines=_baseline_scores(scorer, baselines, held, slice(None)) or dict.fromkeys(plain),
+        baselines_without_wild={} if sound.all() else _baseline_scores(scorer, baselines, held, sound),
+        comparisons=[
+            comparison
             for name, other in baselines.items()
             if name != plain[-1]
-            for contest in judge.contests(name, held[sound], values[held[sound]], other[sound])
+            for comparison in scorer.comparisons(name, held[sound], values[held[sound]], other[sound])
         ],
-        intervals=_intervals(judge, train[learnt], held, values, margins),
-        cross_validation=_cross_validation(judge, crossed) if crossed else None,
+        intervals=_intervals(scorer, train[learnt], held, values, margins),
+        cross_validation=_cross_validation(scorer, crossed) if crossed else None,
         steps=step_scores(dataset, fit.model, test)
         if dataset.window and dataset.window.every_step and len(test)
         else [],
@@ -189,22 +189,22 @@ def evaluate(
 
 
 def _baseline_scores(
-    judge: Judge, values: dict[str, np.ndarray], held: np.ndarray, some: np.ndarray | slice
+    scorer: Scorer, values: dict[str, np.ndarray], held: np.ndarray, some: np.ndarray | slice
 ) -> dict[str, Scores | None]:
-    scores = {name: judge.score(held[some], one[some]) for name, one in values.items()}
+    scores = {name: scorer.score(held[some], one[some]) for name, one in values.items()}
     if (majority := scores.get("majority")) and majority["auc"] is not None:
         majority["auc"] = 0.5  # a constant ranks nothing, though it differs a little between rounds
     return scores
 
 
 def _intervals(
-    judge: Judge, usual: np.ndarray, held: np.ndarray, values: np.ndarray, margins: np.ndarray
+    scorer: Scorer, usual: np.ndarray, held: np.ndarray, values: np.ndarray, margins: np.ndarray
 ) -> Scores | None:
     if np.isnan(margins).all():
         return None
-    outside = pd.DataFrame(beyond(judge.actual[held] - values[held], margins[held]), columns=judge.names)
+    outside = pd.DataFrame(beyond(scorer.actual[held] - values[held], margins[held]), columns=scorer.names)
     coverage = (outside <= 0).sum() / outside.count()
-    widths = pd.DataFrame(margins[usual].mean(axis=-1), columns=judge.names)
+    widths = pd.DataFrame(margins[usual].mean(axis=-1), columns=scorer.names)
     return {
         "level": LEVEL,
         "half_width": {name: finite(one.median()) for name, one in widths.items()},
@@ -213,9 +213,9 @@ def _intervals(
     }
 
 
-def _cross_validation(judge: Judge, crossed: _HeldOut) -> Scores:
+def _cross_validation(scorer: Scorer, crossed: _HeldOut) -> Scores:
     """``mean`` pools the rows: a mean of the rounds' RMSEs is too low, and of single rows it is the MAE."""
-    measure = "rmse" if judge.classes is None else "accuracy"
+    measure = "rmse" if scorer.classes is None else "accuracy"
     cuts = np.cumsum([len(one.held) for one in crossed.rounds])[:-1]
 
     def gathered(whole: Any, each: list[Any]) -> Scores:
@@ -224,14 +224,14 @@ def _cross_validation(judge: Judge, crossed: _HeldOut) -> Scores:
         if "per_target" in whole:
             group["per_target"] = {
                 name: gathered(whole["per_target"][name], [one["per_target"][name] for one in each])
-                for name in judge.names
+                for name in scorer.names
             }
         return group
 
     network, linear = (
         gathered(
-            judge.score(crossed.rows, values, uncertainty=True),
-            list(map(judge.score, np.split(crossed.rows, cuts), np.split(values, cuts))),
+            scorer.score(crossed.rows, values, uncertainty=True),
+            list(map(scorer.score, np.split(crossed.rows, cuts), np.split(values, cuts))),
         )
         for values in (crossed.values, crossed.baselines["linear"])
     )

@@ -7,10 +7,10 @@ import pandas as pd
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.probe import Probe
-from bptorch.evaluation.sampling import sample
 from bptorch.evaluation.scores import mean, root_mean_square
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import NumberInput
+from bptorch.sampling import sample
 
 SHUFFLES = 5
 MIV_STEP = 0.1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.graph import slopes_of
 from bptorch.model.inputs import Feature, encode
 from bptorch.model.operations import evaluate

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.settings import check_choice
 
 SUFFIXES = {

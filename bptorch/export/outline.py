@@ -2,7 +2,7 @@
 
 import math
 
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import Input, NumberInput
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from bptorch.export.outline import summary
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 
 
 def listed(numbers: Iterable[str], indent: int) -> str:

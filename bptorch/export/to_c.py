@@ -6,7 +6,7 @@ import numpy as np
 
 from bptorch.export.outline import describe, output_names, quoted
 from bptorch.export.templates import listed, render
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.operations import Operation, last_uses
 
 # Value j of an operation, from its source x and its constants a and b. The rest are in the template.

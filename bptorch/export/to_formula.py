@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bptorch.export.outline import decimals, describe, output_names, quoted, summary
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.operations import Operation
 
 _WIDTH = 100

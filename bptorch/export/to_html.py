@@ -11,10 +11,10 @@ import numpy as np
 from bptorch.errors import Limit
 from bptorch.export.outline import output_names
 from bptorch.export.templates import render, source
-from bptorch.model.fitted import LEVEL, Model
+from bptorch.model.core import LEVEL, Model
 from bptorch.model.inputs import Input, NumberInput, feature_operations
+from bptorch.model.noise import SPARSE
 from bptorch.model.operations import Operation
-from bptorch.model.spread import SPARSE
 from bptorch.tables.spellings import GAPS
 
 WEIGHTS = Limit(3_000_000, "weights")

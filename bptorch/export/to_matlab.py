@@ -4,7 +4,7 @@ import numpy as np
 
 from bptorch.export.outline import describe, output_names, quoted
 from bptorch.export.templates import render
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.operations import Operation
 from bptorch.tables.spellings import GAPS
 

@@ -10,7 +10,7 @@ from bptorch import names
 from bptorch.export.outline import output_names
 from bptorch.export.templates import listed, render
 from bptorch.model import operations
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.tables.spellings import GAPS
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bptorch.errors import missing_extra
 from bptorch.export.outline import describe, output_names, summary
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 
 with missing_extra("onnx", "format=onnx"):
     from onnx import TensorProto, helper, numpy_helper

@@ -14,7 +14,7 @@ from openpyxl.worksheet.properties import PageSetupProperties
 from bptorch.export.outline import decimals, output_names, summary
 from bptorch.export.sheet import Formula, Sheet, solid
 from bptorch.export.workings import Workings, add_workings
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import CategoryInput, NumberInput
 
 _TOP = 6  # the first row of inputs, and of results beside them

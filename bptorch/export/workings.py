@@ -10,7 +10,7 @@ from openpyxl import Workbook
 from bptorch.errors import InputError
 from bptorch.export.outline import output_names
 from bptorch.export.sheet import Formula, Sheet, span
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import CategoryInput
 
 _COLUMNS = 16_384  # in an Excel worksheet

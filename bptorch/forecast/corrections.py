@@ -15,7 +15,7 @@ from bptorch.forecast.coding import Coding
 from bptorch.forecast.intervals import step_residuals
 from bptorch.forecast.linear import fit_linear, windows
 from bptorch.forecast.terms import Terms
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import encode_inputs, encode_rows, fit_inputs, read_rows
 from bptorch.model.part import Layer, Part
 from bptorch.model.ridge import ridge_layer

@@ -18,9 +18,9 @@ from bptorch.errors import InputError, Limit
 from bptorch.forecast.seasons import calendar_of, season_of, usual_lags
 from bptorch.forecast.timeline import Timeline, check_follows, find_timeline, time_columns, with_missing_times
 from bptorch.forecast.windows import Windows, windows_of
+from bptorch.messages import counted, listing
 from bptorch.model.window import Window
 from bptorch.tables.limits import CELLS, COLUMNS
-from bptorch.tables.table import counted, listing
 
 STEPS = Limit(400, "steps")
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bptorch.messages import counted
 from bptorch.names import fold
 from bptorch.tables.column import Column
-from bptorch.tables.table import Table, counted
+from bptorch.tables.table import Table
 
 _MONTHS = (  # how their names begin in the commoner European languages
     *("ja|ene|gen", "f[eé][bv]", "m[aä]r", "a[pbv]r", "ma[yig]", "jun|juin|giu"),

@@ -4,7 +4,7 @@ import numpy as np
 
 from bptorch.data.dataset import Dataset
 from bptorch.forecast.linear import windows
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 
 
 def by_step(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.ndarray, np.ndarray | None]:

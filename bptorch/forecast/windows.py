@@ -10,8 +10,8 @@ from bptorch.errors import InputError
 from bptorch.forecast.calendars import year_and_part
 from bptorch.forecast.seasons import CALENDAR
 from bptorch.forecast.timeline import Timeline, later_times, written
+from bptorch.messages import counted, listing
 from bptorch.model.window import Window
-from bptorch.tables.table import counted, listing
 
 # How the notes begin that must not be missed.
 ALERTS = ("The later values of", "There is no forecast from step", "Wild values count as gaps")

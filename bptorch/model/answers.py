@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from bptorch.model.fitted import LEVEL, Model
+from bptorch.messages import counted, listing
+from bptorch.model.core import LEVEL, Model
 from bptorch.names import fold
-from bptorch.tables.table import counted, listing
 
 WARNING_COLUMN = "warning"
 

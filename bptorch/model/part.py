@@ -52,7 +52,7 @@ class Part:
         graph.each(self.add_members(graph, 0, 1), list(enumerate(self.results)))
         return evaluate(graph.operations, {0: features})[-1]
 
-    def sway(self, rows: np.ndarray) -> np.ndarray:
+    def sensitivity(self, rows: np.ndarray) -> np.ndarray:
         """How far each input moves the members' first layer over ``read``'s rows. The largest is 1."""
         z = encode_rows(self.features, rows[:: 1 + len(rows) // 1_000])
         z -= z.mean(axis=0)

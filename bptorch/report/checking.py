@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from bptorch.data.cells import places, wild_cells
+from bptorch.data.cells import outlier_cells, places
 from bptorch.errors import InputError
-from bptorch.evaluation.sampling import sample
 from bptorch.evaluation.scores import beyond, class_scores, regression_scores, root_mean_square
-from bptorch.model.fitted import Model
+from bptorch.inference.tables import Predictions
+from bptorch.messages import counted
+from bptorch.model.core import Model
 from bptorch.model.inputs import CategoryInput, is_missing_code
-from bptorch.model.learnt import Learnt
+from bptorch.model.seen_rows import SeenRows
 from bptorch.names import fold, label
-from bptorch.predictions import Predictions
 from bptorch.report.text import number, percent, ratio
+from bptorch.sampling import sample
 from bptorch.tables.column import Column
-from bptorch.tables.table import counted
 from bptorch.tables.units import in_unit
 
 _MOST_LOOKED_UP = 2_000
@@ -45,7 +45,7 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
                     inside = (beyond(actual - values[:, target], margins[:, target]) <= 0)[known].mean()
                     figures += f"; the {100 * (level or 0):g}% interval holds {percent(inside)}"
                 measured, at = pd.DataFrame({name: actual}), np.flatnonzero(known)
-                if wild := wild_cells(measured.iloc[:, :0], measured, at, at):
+                if wild := outlier_cells(measured.iloc[:, :0], measured, at, at):
                     misses = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in wild])]
                     rmse = number(root_mean_square(misses))
                     figures += f". Without the wild {places(wild, cells.index)}, RMSE {rmse}"
@@ -55,7 +55,7 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
     return notes
 
 
-def learnt_lines(model: Model, learnt: Learnt | None, predictions: Predictions) -> list[str]:
+def learnt_lines(model: Model, learnt: SeenRows | None, predictions: Predictions) -> list[str]:
     """A warning if the scores are partly those of rows that the model has learnt."""
     inputs = predictions.inputs.iloc[sample(np.arange(len(predictions.inputs)), _MOST_LOOKED_UP, 0)]
     if learnt is None or (share := learnt.has(model.inputs, inputs).mean()) < _LEARNT_SHARE:

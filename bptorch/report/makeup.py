@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bptorch.model.fitted import Model
+from bptorch.ensembles.record import FitRecord
+from bptorch.messages import counted, listing
+from bptorch.model.core import Model
 from bptorch.model.inputs import Feature
-from bptorch.record import FitRecord
-from bptorch.tables.table import counted, listing
 
-_SILENT = 0.05  # of the strongest input's sway over the networks
+_SILENT = 0.05  # of the strongest input's sensitivity over the networks
 _NAMED = 6
 
 
@@ -53,10 +53,10 @@ def _logs(model: Model) -> str:
 
 
 def _silenced(fit: FitRecord) -> str:
-    if fit.sway is None:
+    if fit.sensitivity is None:
         return ""
-    inputs = zip(fit.model.inputs, fit.sway, strict=True)
-    idle = [item.name for item, sway in inputs if item.features and sway < _SILENT]
+    inputs = zip(fit.model.inputs, fit.sensitivity, strict=True)
+    idle = [item.name for item, sensitivity in inputs if item.features and sensitivity < _SILENT]
     return f"the networks hardly use {listing(idle, _NAMED)}" if idle else "the networks use every input"
 
 

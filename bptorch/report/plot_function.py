@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.report.figures import in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS, chosen_rows, interval_label

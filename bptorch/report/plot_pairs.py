@@ -11,12 +11,12 @@ from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance
-from bptorch.evaluation.sampling import sample
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import NumberInput
 from bptorch.report.figures import in_units, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_function import is_drawn_whole
+from bptorch.sampling import sample
 
 _INPUTS, _POINTS, _MOST_ROWS = 3, 31, 300
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bptorch.ensembles.record import FitRecord, Search
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.record import FitRecord, Search
 from bptorch.report.figures import LETTER, in_units, legend, log_y, panel
 from bptorch.report.plot import Plot, portion
 from bptorch.report.style import BLUE, COLOURS, GREY, RED, ink

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from bptorch.data.cells import places
+from bptorch.ensembles.record import FitRecord
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.evaluation.judge import Contest
+from bptorch.evaluation.scorer import Comparison
 from bptorch.evaluation.scores import Scores
-from bptorch.record import FitRecord
+from bptorch.messages import counted, listing
 from bptorch.report.makeup import makeup
 from bptorch.report.text import number, percent
-from bptorch.tables.table import counted, listing
 
 STOPS = {
     "goal": "the error goal was reached",
@@ -221,7 +221,7 @@ def warnings(evaluation: Evaluation) -> list[str]:
         fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
         if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
             lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
-    if any(one.rival == "blend" and _is_costly(one, evaluation) for one in evaluation.contests):
+    if any(one.rival == "blend" and _is_costly(one, evaluation) for one in evaluation.comparisons):
         lines.append(
             "The distilled network is much less accurate than the blend. Raise model.distil_weights, or "
             "leave model.combine=distil out."
@@ -229,9 +229,9 @@ def warnings(evaluation: Evaluation) -> list[str]:
     return lines + _missed_classes(evaluation) + rivals(evaluation, alarming=True)
 
 
-def _is_costly(contest: Contest, evaluation: Evaluation) -> bool:
-    ours, theirs = math.inf if contest.ours is None else contest.ours, contest.theirs
-    return ours > _COSTLY * theirs if evaluation.classes is None else contest.clear
+def _is_costly(comparison: Comparison, evaluation: Evaluation) -> bool:
+    ours, theirs = math.inf if comparison.ours is None else comparison.ours, comparison.theirs
+    return ours > _COSTLY * theirs if evaluation.classes is None else comparison.clear
 
 
 def _missed_classes(evaluation: Evaluation) -> list[str]:
@@ -262,7 +262,9 @@ def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
     lines = []
     for key, rival in _RIVALS.items():
         plain = key in ("linear", "last_value", "last_season")
-        lost = [one for one in evaluation.contests if one.rival == key and (plain or one.ours != one.theirs)]
+        lost = [
+            one for one in evaluation.comparisons if one.rival == key and (plain or one.ours != one.theirs)
+        ]
         clear = any(one.clear for one in lost)
         if not lost or alarming != (key.startswith("last_") or (plain and clear)):
             continue

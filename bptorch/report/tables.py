@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bptorch.ensembles.record import FitRecord, Search
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance
 from bptorch.evaluation.scores import Scores
 from bptorch.forecast.windows import future_rows, time_labels
 from bptorch.model.inputs import NumberInput
-from bptorch.record import FitRecord, Search
 from bptorch.report.sentences import STOPS, held_out_name, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
 

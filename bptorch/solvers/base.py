@@ -163,7 +163,7 @@ class Solver(ABC):
         return 1
 
     @property
-    def silences(self) -> bool:
+    def induces_sparsity(self) -> bool:
         """Whether it holds idle inputs' weights down."""
         return any(
             getattr(self.settings, key) for key in ("lasso", "relevance") if f"solver.{key}" in self.uses

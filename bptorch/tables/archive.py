@@ -10,9 +10,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from bptorch.matfile import UNPACKED_SIZE
 from bptorch.tables.grid import column_letters, column_number
 from bptorch.tables.limits import SHEET_CELLS
+from bptorch.tables.matfile import UNPACKED_SIZE
 
 _XLSX_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>(?!</)')
 _UNCALCULATED = re.compile(rb'<c r="\w+"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, suggestion
-from bptorch.matfile import Unreadable, variables
+from bptorch.messages import listing
 from bptorch.tables.blocks import Hints, row_likeness
 from bptorch.tables.limits import CELLS, COLUMNS
-from bptorch.tables.table import Table, listing
+from bptorch.tables.matfile import Unreadable, variables
+from bptorch.tables.table import Table
 
 _INPUTS = (r"x|p|in|.*inputs?|features",)
 _TARGETS = (r"t|.*targets?|labels?", r"y|out|.*outputs?")  # beside a t, y is what a network once gave

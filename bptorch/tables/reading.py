@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bptorch.errors import InputError, suggestion
-from bptorch.matfile import is_matfile
 from bptorch.tables.arrays import read_arrays
 from bptorch.tables.blocks import Hints
 from bptorch.tables.limits import FILE_SIZE
+from bptorch.tables.matfile import is_matfile
 from bptorch.tables.table import Table, find_table
 from bptorch.tables.text import read_text
 from bptorch.tables.workbook import is_workbook, read_workbook

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, suggestion
+from bptorch.messages import counted, listing
 from bptorch.names import fold
 from bptorch.tables.blocks import Hints, main_block, runs_across, turned
 from bptorch.tables.column import Column, Origin
@@ -16,16 +17,6 @@ from bptorch.tables.headings import given_names
 from bptorch.tables.layout import Layout, find_layout
 from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
-
-
-def listing(items: Iterable[object], most: int = 8, separator: str = ", ") -> str:
-    """The first few items, and how many more there are."""
-    texts = [str(item) for item in items]
-    return separator.join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Fitting a model under Lightning."""
+"""What is about Lightning: the module, the data module, the callbacks, the Trainer and its processes."""

@@ -12,9 +12,9 @@ from lightning import LightningDataModule
 from bptorch.data.dataset import Dataset
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.errors import InputError, suggestion
-from bptorch.loading import as_typed, load_dataset
-from bptorch.model.fitted import Model
-from bptorch.predictions import read_inputs
+from bptorch.inference.tables import read_inputs
+from bptorch.loading.dataset import as_typed, load_dataset
+from bptorch.model.core import Model
 from bptorch.settings import check_count
 
 Columns = str | int | Sequence[str | int] | None

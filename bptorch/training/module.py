@@ -12,10 +12,13 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from bptorch.blend.assembly import Fitted, assemble, finished
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles.ensemble import Ensemble, cloned, copy_state
+from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError
 from bptorch.evaluation.scores import regression_scores
-from bptorch.model.fitted import Model, load
+from bptorch.model.core import Model, load
 from bptorch.nn.mlp import MLP
 from bptorch.settings import (
     FitSettings,
@@ -27,10 +30,7 @@ from bptorch.settings import (
     from_parameters,
 )
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.assembly import Fitted, assemble, finished
 from bptorch.training.datamodule import Rows, TableData
-from bptorch.training.ensemble import Ensemble, cloned, copy_state
-from bptorch.training.training_set import TrainingSet
 
 CHECKPOINT_VERSION = 1
 # Settings that belong to the Trainer or to a callback here, and what takes their place.
@@ -126,7 +126,7 @@ class BPModule(LightningModule):
     def to_model(self) -> Model:
         """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
         if self.ensemble is not None:
-            return finished(assemble([Fitted.of(self.ensemble)]), self.ensemble.training_set.dataset).model
+            return finished(assemble([Fitted.of(self.ensemble)]), self.ensemble.training_data.dataset).model
         if self._saved is None:
             raise InputError("This BPModule has not been trained. Call trainer.fit(module, TableData(...)).")
         return load(self._saved["model"].numpy(force=True).tobytes())
@@ -203,7 +203,7 @@ class BPModule(LightningModule):
             return
         checkpoint["bptorch"] = {
             "format_version": CHECKPOINT_VERSION,
-            "data": self.ensemble.training_set.dataset.fingerprint,
+            "data": self.ensemble.training_data.dataset.fingerprint,
             "settings": json.loads(json.dumps(flattened(self.settings), default=_plain)),
             "sizes": list(self.ensemble.network.sizes),
             "validates": self.ensemble.objective.validates,
@@ -228,7 +228,7 @@ class BPModule(LightningModule):
         resumed = self.ensemble if self.ensemble and self.trainer.state.fn == "fit" else None
         self._saved, self.ensemble = saved, None
         if resumed:
-            self._build(resumed.training_set.dataset)
+            self._build(resumed.training_data.dataset)
             return
         model, mask = self.to_model(), saved["state"]["network.mask"]
         self.network = MLP(
@@ -257,7 +257,7 @@ class BPModule(LightningModule):
         """Whether these are the rows that the networks were built for."""
         if self._saved:
             return bool(self._saved["data"] == dataset.fingerprint)
-        own = self._ensemble.training_set.dataset
+        own = self._ensemble.training_data.dataset
         return own is dataset or own.fingerprint == dataset.fingerprint
 
     def _build(self, dataset: Dataset) -> None:
@@ -279,7 +279,7 @@ class BPModule(LightningModule):
         for note in unused_settings(settings):
             warnings.warn(note, stacklevel=1)
         ensemble = Ensemble(
-            TrainingSet.of(dataset, settings), settings, saved["validates"] if saved else None
+            TrainingData.of(dataset, settings), settings, saved["validates"] if saved else None
         )
         if self.trainer.strategy.root_device.type == "mps" and ensemble.network.mask.dtype == torch.float64:
             raise InputError(

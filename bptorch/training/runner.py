@@ -17,14 +17,14 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch import Tensor
 
+from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.ensemble import Ensemble
+from bptorch.ensembles.milestones import Milestones
 from bptorch.errors import InputError
 from bptorch.solvers.distributed import agreed
 from bptorch.solvers.progress import Stop
-from bptorch.training.callbacks.milestones import Milestones
 from bptorch.training.callbacks.pruning import Pruning
-from bptorch.training.checkpoints import Checkpoints
 from bptorch.training.datamodule import TableData
-from bptorch.training.ensemble import Ensemble
 from bptorch.training.module import BPModule
 from bptorch.training.process_state import quiet_lightning
 
@@ -174,7 +174,7 @@ class Runner(Callback):
                     enable_model_summary=False,
                 )
                 self._training = True
-                trainer.fit(module, TableData.of(ensemble.training_set.dataset))
+                trainer.fit(module, TableData.of(ensemble.training_data.dataset))
         except SystemExit as leaving:  # Lightning's answer to Ctrl-C, which would end a notebook
             if isinstance(leaving.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None

@@ -6,8 +6,8 @@ import pytest
 
 from bptorch.cli.overrides import composed, settings_of
 from bptorch.data.dataset import Dataset
-from bptorch.fit import fit
-from bptorch.loading import load_dataset
+from bptorch.fitting.fit import fit
+from bptorch.loading.dataset import load_dataset
 from bptorch.settings import PLAIN, flattened
 
 

@@ -9,9 +9,9 @@ from lightning.pytorch.loggers import CSVLogger
 from numba.core.caching import IndexDataCacheFile
 
 from bptorch import files, load
+from bptorch.ensembles import checkpoints
 from bptorch.solvers.backprop import order
 from bptorch.solvers.backprop.compiling import compiled
-from bptorch.training import checkpoints
 
 
 def full(*_, **__):

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from bptorch import load
+from bptorch.blend.recipes import usual_recipes
 from bptorch.data.dataset import Dataset
-from bptorch.search.recipes import usual_recipes
+from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.ensemble import Ensemble
+from bptorch.ensembles.training_data import TrainingData
 from bptorch.solvers import devices, registry
-from bptorch.training.checkpoints import Checkpoints
-from bptorch.training.ensemble import Ensemble
-from bptorch.training.training_set import TrainingSet
 
 GPU = "trainer.accelerator=gpu"
 SHORT = ["model.members=2", "stop.max_epochs=4", "trainer.precision=64", "solver.batch_size=60"]
@@ -32,7 +32,7 @@ def gpu(request):
 def ensemble(wavy, settings):
     def make(**options):
         own = settings(**{"trainer_accelerator": "gpu", "model_hidden": [4]} | options)
-        return Ensemble(TrainingSet.of(Dataset.of(*wavy(), "regression"), own), own)
+        return Ensemble(TrainingData.of(Dataset.of(*wavy(), "regression"), own), own)
 
     return make
 
@@ -101,7 +101,7 @@ def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble
 
 
 def test_a_large_table_gets_few_updates_and_more_epochs_on_a_gpu(pretend_cuda, settings, wavy):
-    rows = TrainingSet.of(Dataset.of(*wavy(60_000), "regression"), settings())
+    rows = TrainingData.of(Dataset.of(*wavy(60_000), "regression"), settings())
     cpu, gpu = (
         next(usual_recipes(rows, settings(trainer_accelerator=one, solver_name="auto"), [])).settings
         for one in ("cpu", "gpu")

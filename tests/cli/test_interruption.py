@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from bptorch import load
-from bptorch.training.checkpoints import Checkpoints
+from bptorch.ensembles.checkpoints import Checkpoints
 
 LONG = ["data.path=table.csv", "stop.patience=null", "stop.max_epochs=100000000", "report.page=false"]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bptorch import BPClassifier, BPRegressor, load
-from bptorch.model.limits import unit_rows
+from bptorch.model.constraints import unit_rows
 
 STORED = Path(__file__).parents[1] / "stored" / "version_1"
 PLAIN = ["model.hidden=[6]", "report.rivals=false"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bptorch.data.settings import DataSettings
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 
 
 @pytest.fixture

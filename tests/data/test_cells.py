@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.data.lessons import Lesson
+from bptorch.data.cleaning import CleanRows
 from bptorch.errors import InputError
 
 
-def lesson(dataset):
-    return Lesson.of(dataset, dataset.rows("train"), guard=True)
+def clean(dataset):
+    return CleanRows.of(dataset, dataset.rows("train"), guard=True)
 
 
 @pytest.mark.parametrize("code", [-999, 9999, -99.9])
@@ -32,14 +32,14 @@ def test_a_code_among_like_values_is_a_number(load, trials):
 @pytest.mark.parametrize("name", ["heat", "yield"])
 def test_a_wild_cell_is_not_learnt(load, trials, name):
     trials.loc[3, name] *= 100
-    found = lesson(load(trials))
+    found = clean(load(trials))
     assert list(np.flatnonzero(found.weights == 0)) == [3]
     assert f"row 5, column '{name}'" in found.notes[0]
 
 
 def test_two_slips_do_not_hide_each_other(load, trials):
     trials.loc[[3, 9], "yield"] *= 100
-    assert list(np.flatnonzero(lesson(load(trials)).weights == 0)) == [3, 9]
+    assert list(np.flatnonzero(clean(load(trials)).weights == 0)) == [3, 9]
 
 
 @pytest.mark.parametrize("rows", [30, 300, 3000])
@@ -47,7 +47,7 @@ def test_heavy_tails_are_learnt(load, rows):
     lost = 0
     for seed in range(20):
         x = np.random.default_rng(seed).lognormal(0, 1.5, rows)
-        lost += (lesson(load(pd.DataFrame({"x": x, "y": x**1.5}))).weights == 0).sum()
+        lost += (clean(load(pd.DataFrame({"x": x, "y": x**1.5}))).weights == 0).sum()
     assert lost <= 2
 
 
@@ -63,14 +63,14 @@ def test_several_targets_keep_every_measured_cell(load, trials):
 def test_weights_are_no_input_and_must_be_numbers(load, trials):
     dataset = load(trials.assign(count=[1, 3] * 20), weight="count")
     assert (list(dataset.targets), list(dataset.inputs)) == (["yield"], ["heat", "time", "metal"])
-    assert list(lesson(dataset).weights[:2]) == [0.5, 1.5]
+    assert list(clean(dataset).weights[:2]) == [0.5, 1.5]
     assert len(load(trials.assign(count=[1, 0] * 20), weight="count").rows("unlabelled")) == 20
     with pytest.raises(InputError, match=r"Row 3, column 'count'.*not a weight"):
         load(trials.assign(count=[1, -3] * 20), weight="count")
 
 
 def test_balanced_classes_weigh_the_same(load, trials):
-    found = lesson(load(trials.assign(state=["ok"] * 36 + ["fault"] * 4), class_weight="balanced"))
+    found = clean(load(trials.assign(state=["ok"] * 36 + ["fault"] * 4), class_weight="balanced"))
     assert found.weights[:36].sum() == pytest.approx(found.weights[36:].sum())
 
 

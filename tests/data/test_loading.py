@@ -6,7 +6,7 @@ import pytest
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from bptorch.errors import InputError
-from bptorch.model.fitted import Model
+from bptorch.inference.tables import predict_table
+from bptorch.model.core import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
 from bptorch.model.window import Window
-from bptorch.predictions import predict_table
 
 
 def linear_model(inputs, targets, weight, output="linear", **parts):

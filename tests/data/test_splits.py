@@ -7,7 +7,7 @@ import pytest
 from bptorch.data.settings import DataSettings
 from bptorch.data.splits import assign_folds, cross_validation, draw_test_rows
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 
 CLASSES = np.repeat([0, 1, 2, 3], [60, 20, 19, 1])
 

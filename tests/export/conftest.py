@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.model.fitted import Model
+from bptorch.model.core import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer, Part
 from bptorch.model.shaping import Shape, shaped

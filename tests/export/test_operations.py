@@ -47,7 +47,7 @@ def test_many_values_get_the_same_tanh_as_few():
 
 
 def test_many_rows_in_threads_get_the_values_of_few(case, monkeypatch):
-    monkeypatch.setattr("bptorch.model.fitted._CHUNK_VALUES", 1)
+    monkeypatch.setattr("bptorch.model.core._CHUNK_VALUES", 1)
     numbers = case.model.read(case.rows[3:13])
     with threadpool_limits(2):
         many = case.model.values(np.tile(numbers, (130, 1)))

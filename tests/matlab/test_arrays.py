@@ -5,7 +5,7 @@ from scipy.sparse import csc_array
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 
 X = np.random.default_rng(0).normal(size=(3, 40)) + np.c_[[0, 50, 900]]
 T = X[:1] * X[1:2]

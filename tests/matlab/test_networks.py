@@ -8,7 +8,7 @@ import pytest
 from bptorch import load, train
 from bptorch.errors import InputError
 from bptorch.export.formats import export
-from bptorch.predictions import predict_table
+from bptorch.inference.tables import predict_table
 
 
 @pytest.mark.parametrize("scaled", [True, False])

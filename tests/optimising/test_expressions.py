@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bptorch.errors import InputError
-from bptorch.model.optimising.expressions import Parser
+from bptorch.optimising.expressions import Parser
 
 
 @pytest.mark.parametrize(

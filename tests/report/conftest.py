@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from bptorch.data.dataset import Dataset
-from bptorch.model.fitted import Model
+from bptorch.ensembles.record import FitRecord, History, Member, Removal, Search, Trial
+from bptorch.model.core import Model
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
-from bptorch.record import FitRecord, History, Member, Removal, Search, Trial
 
 
 def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regression") -> Dataset:

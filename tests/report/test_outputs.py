@@ -9,7 +9,7 @@ import pytest
 
 from bptorch.data.settings import DataSettings
 from bptorch.evaluation.evaluate import Round, evaluate
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
 

@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 from bptorch.data.functions import FUNCTIONS
+from bptorch.ensembles.record import History, Snapshot
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.model.window import Window
-from bptorch.record import History, Snapshot
 from bptorch.report import figures, plot_accuracy, style
 from bptorch.report.page import Report
 from bptorch.report.settings import ReportSettings

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bptorch import fit as fitting
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.evaluation.importance import importance, responses
 from bptorch.evaluation.probe import Probe
+from bptorch.fitting import fit as fitting
 from bptorch.model.part import Layer
 
 

@@ -5,7 +5,7 @@ import torch
 from bptorch import reference
 from bptorch.data.dataset import Dataset
 from bptorch.data.functions import FUNCTIONS
-from bptorch.fit import fit
+from bptorch.fitting.fit import fit
 from bptorch.solvers.immune import Immune, concentration, selection_odds
 
 

@@ -3,10 +3,10 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
+from bptorch.ensembles.nodes import Thinning
+from bptorch.fitting.collinearity import redundancies
 from bptorch.model.part import Layer
 from bptorch.nn.sizing import search_sizes, square_root_rule
-from bptorch.search.collinearity import redundancies
-from bptorch.training.callbacks.nodes import Thinning
 
 
 def network(sizes, rows=80):

@@ -6,9 +6,9 @@ import pytest
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
-from bptorch.matfile import UNPACKED_SIZE
+from bptorch.loading.dataset import load_dataset
 from bptorch.tables import limits
+from bptorch.tables.matfile import UNPACKED_SIZE
 from bptorch.tables.reading import read_table
 
 ROWS = [["x", "y"], *([i + 0.5, i * i + 0.25] for i in range(12))]

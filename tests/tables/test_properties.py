@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 from bptorch.tables.blocks import Hints
 from bptorch.tables.column import Column, Origin
 from bptorch.tables.grid import GridBuilder

@@ -9,7 +9,7 @@ import pytest
 
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.loading import load_dataset
+from bptorch.loading.dataset import load_dataset
 
 SAMPLES = Path(__file__).parent / "samples"
 CASES = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))

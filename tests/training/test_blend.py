@@ -9,19 +9,19 @@ import pytest
 from sklearn.linear_model import LassoCV
 
 from bptorch import load
+from bptorch.blend.assembly import Fitted
+from bptorch.blend.features import Coding, recoded
+from bptorch.blend.stacking import blended_validation, shares
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles.redundancy import without_redundant
+from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError
 from bptorch.export.formats import export
-from bptorch.fit import fit
+from bptorch.fitting.fit import fit
 from bptorch.model.inputs import encode_rows
 from bptorch.model.part import Layer
 from bptorch.model.shaping import Shape
 from bptorch.report.makeup import makeup
-from bptorch.search.shares import blended_validation, shares
-from bptorch.training.assembly import Fitted
-from bptorch.training.callbacks.redundancy import without_redundant
-from bptorch.training.recoding import Coding, recoded
-from bptorch.training.training_set import TrainingSet
 
 
 def table(formula, rows, inputs, seed=0):
@@ -59,7 +59,7 @@ def test_ramps_follow_fine_detail(settings):
 def test_idle_inputs_are_silenced_and_named(settings):
     record, error = fitted_and_error(friedman, 300, 15, settings())
     assert error < 1.5
-    assert record.sway[:5].min() > 2 * record.sway[5:].max()
+    assert record.sensitivity[:5].min() > 2 * record.sensitivity[5:].max()
 
 
 def test_two_inputs_of_400_are_found_from_50_rows(settings):
@@ -115,7 +115,7 @@ def test_a_polynomial_does_not_follow_a_far_input(settings):
 def test_a_rare_value_that_the_features_sample_misses(settings):
     x, y = table(lambda x, noise: x[:, 0] + noise, 60_000, 2)
     x["x1"] = np.r_[-1, 1, np.zeros(len(x) - 2)]
-    rows = TrainingSet.of(Dataset.of(x, y, "regression"), settings(model_guard=False))
+    rows = TrainingData.of(Dataset.of(x, y, "regression"), settings(model_guard=False))
     assert np.isfinite(recoded(rows, Coding(Shape(4, log=True)), settings()).x).all()
 
 
@@ -200,7 +200,7 @@ def test_units_do_not_matter_to_a_blend(wavy, settings, factor, offset):
 
 
 def test_gains_and_whitening_fold_into_the_first_layer(wavy, settings):
-    rows = TrainingSet.of(Dataset.of(*wavy(), "regression"), settings())
+    rows = TrainingData.of(Dataset.of(*wavy(), "regression"), settings())
     own = recoded(
         rows, Coding(Shape(4, reach=4), whiten=True, gain=2, relevance=np.array([1, 2, 0.5])), settings()
     )
@@ -219,7 +219,7 @@ def test_shares_follow_the_errors():
 
 
 def test_the_best_of_many_parts_does_not_flatter_the_validation_values(wavy, settings):
-    rows, rng = TrainingSet.of(Dataset.of(*wavy(16), "regression"), settings()), np.random.default_rng(0)
+    rows, rng = TrainingData.of(Dataset.of(*wavy(16), "regression"), settings()), np.random.default_rng(0)
     sizes = []
     for _ in range(20):
         fitted = [Fitted(None, rows.truth + rng.normal(size=(16, 1)), True) for _ in range(9)]

@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_info
 
 from bptorch import BPRegressor
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles import ensemble
+from bptorch.ensembles.history import Recorder
 from bptorch.errors import DivergenceError, InputError
-from bptorch.fit import fit
+from bptorch.fitting.fit import fit
 from bptorch.model.window import Window
 from bptorch.settings import ImmuneSettings
 from bptorch.solvers.objective import Objective
-from bptorch.training import ensemble
-from bptorch.training.history import Recorder
 from bptorch.training.runner import Runner
 
 QUICK = {"model_hidden": [8], "stop_patience": 30}

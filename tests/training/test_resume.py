@@ -7,10 +7,10 @@ import torch
 from lightning import Callback
 
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles import ensemble
+from bptorch.ensembles.checkpoints import Checkpoints
 from bptorch.errors import InputError
-from bptorch.fit import fit
-from bptorch.training import ensemble
-from bptorch.training.checkpoints import Checkpoints
+from bptorch.fitting.fit import fit
 from bptorch.training.runner import Runner
 
 SMALL = {"model_hidden": [7], "stop_patience": 8, "stop_min_gain": 0.05}

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from bptorch.data.dataset import Dataset
+from bptorch.ensembles.stages import prune, train
+from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import Limit
-from bptorch.fit import fit
+from bptorch.fitting.fit import fit
 from bptorch.solvers.levenberg import solver
 from bptorch.training.runner import Runner
-from bptorch.training.stages import prune, train
-from bptorch.training.training_set import TrainingSet
 
 
 def teacher(rows):
@@ -63,7 +63,7 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
         solver_momentum=0.9,
         solver_rate=0.002,
     )
-    trained = train(TrainingSet.of(Dataset.of(*teacher(400), "regression"), own), own, Runner(), "unpruned")
+    trained = train(TrainingData.of(Dataset.of(*teacher(400), "regression"), own), own, Runner(), "unpruned")
     ensemble, before = trained, trained.progress.kept_error.clone()
     prune(trained, Runner(), "pruning")
     assert 3 <= ensemble.nodes.min() <= ensemble.nodes.max() < 10  # though every node lay in this dead zone
@@ -88,7 +88,7 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
 def test_pruning_does_not_break_a_goal_or_pass_the_epoch_limit(settings):
     x, y = teacher(400)
     own = settings(model_hidden=[20], stop_mse=0.02, stop_max_epochs=300)
-    trained = train(TrainingSet.of(Dataset.of(x, y, "regression"), own), own, Runner(), "unpruned")
+    trained = train(TrainingData.of(Dataset.of(x, y, "regression"), own), own, Runner(), "unpruned")
     prune(trained, Runner(), "pruning")
     progress = trained.progress
     assert trained.removals and progress.epochs.max() <= 300

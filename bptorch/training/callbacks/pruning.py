@@ -9,14 +9,14 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
+from bptorch.ensembles.ensemble import Ensemble, cloned, copy_state
+from bptorch.ensembles.nodes import Thinning
+from bptorch.ensembles.record import Removal
+from bptorch.ensembles.redundancy import probes, without_redundant
 from bptorch.errors import InputError
 from bptorch.model.part import Layer
-from bptorch.record import Removal
 from bptorch.settings import PruneSettings
 from bptorch.solvers.progress import Stop, stored
-from bptorch.training.callbacks.nodes import Thinning
-from bptorch.training.callbacks.redundancy import probes, without_redundant
-from bptorch.training.ensemble import Ensemble, cloned, copy_state
 
 MOST_NODES = 300  # in a layer: removing them one at a time costs the fourth power of their number
 _MOST_ROWS = 10_000  # for the statistics

@@ -10,7 +10,7 @@ import pandas as pd
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
-from bptorch.record import FitRecord, History
+from bptorch.ensembles.record import FitRecord, History
 
 
 class Board(Callback):

@@ -1,0 +1,47 @@
+"""What a model is given to learn from some rows: their sound cells, and how much each row counts."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.cells import Cell, code_cells, code_notes, emptied, outlier_cells, outlier_notes
+from bptorch.data.dataset import Dataset
+from bptorch.errors import InputError
+
+
+class CleanRows(NamedTuple):
+    inputs: pd.DataFrame
+    targets: pd.DataFrame  # NaN where a quantity is not to be learnt
+    weights: np.ndarray  # those above 0 have a mean of 1
+    notes: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset, rows: np.ndarray, guard: bool) -> Self:
+        """``guard`` keeps bad cells out. No other row informs any of it."""
+        inputs, targets, notes = dataset.inputs.iloc[rows], dataset.targets.iloc[rows], []
+        weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows].astype(float)
+        quantities, every = dataset.task == "regression", np.arange(len(rows))
+        if guard and dataset.window is None:
+            codes = code_cells(inputs, every) + (code_cells(targets, every) if quantities else [])
+            inputs, targets = emptied(inputs, codes), emptied(targets, codes)
+            wild = outlier_cells(inputs, targets if quantities else targets.iloc[:, :0], every, every)
+            weights[[cell.row for cell in wild if cell.column in inputs]] = 0
+            inputs, targets = emptied(inputs, wild), emptied(targets, wild)
+            notes = code_notes(codes, inputs.index) + outlier_notes(wild, inputs.index)
+        weights[targets.isna().all(axis=1).to_numpy()] = 0
+        if not weights.any():
+            raise InputError("The weight of every training row is zero, so there is nothing to learn from.")
+        weights /= weights.max()
+        if dataset.balanced:
+            totals = pd.Series(weights).groupby(targets.iloc[:, 0].to_numpy()).transform("sum")
+            weights /= totals.to_numpy().clip(1e-300)
+        if quantities and not weights.all():
+            targets = targets.mask(np.broadcast_to(weights[:, None] == 0, targets.shape))
+        return cls(inputs, targets, weights / weights[weights > 0].mean(), notes)
+
+
+def outliers_among(dataset: Dataset, judged: np.ndarray) -> list[Cell]:
+    """The wild cells of these rows, beside the training rows."""
+    targets = dataset.targets if dataset.task == "regression" else dataset.targets.iloc[:, :0]
+    return [] if dataset.window else outlier_cells(dataset.inputs, targets, dataset.rows("train"), judged)

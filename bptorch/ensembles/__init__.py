@@ -1,0 +1,1 @@
+"""Networks of one shape that train side by side. Nothing here needs Lightning."""

@@ -1,0 +1,64 @@
+"""The callback that keeps an ensemble's weights at several error goals, to draw how the fit improves."""
+
+from typing import Any
+
+import torch
+from lightning import Callback
+from torch import Tensor
+
+from bptorch.ensembles.ensemble import Ensemble
+from bptorch.ensembles.record import Snapshot
+from bptorch.model.part import Layer
+from bptorch.solvers.progress import Stop, stored
+
+
+class Milestones(Callback):
+    """Each milestone is the goal for a while. Once every member has stopped, those that reached it go on."""
+
+    def __init__(self, milestones: list[float]) -> None:
+        self.goals = sorted(milestones, reverse=True)
+
+    def attach(self, ensemble: Ensemble) -> None:
+        self.ensemble, progress = ensemble, ensemble.progress
+        self.final_goal, self.passed = progress.goal.clone(), torch.tensor(0)
+        self.weights = progress.kept.repeat(1 + len(self.goals), 1, 1)  # the first are the starting weights
+        self.epochs = torch.full_like(progress.epochs, -1).repeat(1 + len(self.goals), 1)
+        self.epochs[0] = 0
+        progress.goal.clamp_(min=self._milestone())
+
+    def tensors(self) -> dict[str, Tensor]:
+        return stored(self, "milestones.", "passed weights epochs")
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        ensemble, progress = self.ensemble, self.ensemble.progress
+        while self.passed < len(self.goals) and not progress.running.any():
+            error = ensemble.objective.train_sse(ensemble.network, progress.kept)
+            stopped = progress.stop == Stop.GOAL
+            reached = stopped & (error <= self._milestone() * (1 + 1e-4))
+            self.passed += 1
+            self.weights[self.passed, reached] = progress.kept[reached]
+            self.epochs[self.passed, reached] = progress.epochs[reached]
+            onward = stopped & (progress.goal > self.final_goal) & (error > self.final_goal)
+            progress.goal.copy_(self.final_goal.clamp(min=self._milestone()))
+            progress.revive(onward)
+
+    def on_train_end(self, *_: Any) -> None:
+        """Leave the snapshots of the model's first member. They are from before pruning."""
+        ensemble = self.ensemble
+        ensemble.snapshots = []
+        for member in ensemble.kept[:1]:
+            for goal, epochs, flat in zip([None, *self.goals], self.epochs, self.weights.cpu(), strict=True):
+                layers = [
+                    Layer(weight[member].numpy(), bias[member].numpy())
+                    for weight, bias in ensemble.network.layers(flat)
+                ]
+                if epochs[member] >= 0:
+                    ensemble.snapshots.append(
+                        Snapshot(goal, int(epochs[member]), ensemble.training_data.model([layers]))
+                    )
+
+    def _milestone(self) -> float:
+        if self.passed == len(self.goals):
+            return -1.0
+        copies = len(self.ensemble.objective.x) // len(self.ensemble.training_data.x)
+        return self.ensemble.training_data.scaled_sse(self.goals[self.passed]) * copies

@@ -1,0 +1,113 @@
+"""What a fit leaves behind. Nothing here needs torch."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bptorch.model.core import Model
+from bptorch.nn.sizing import weight_count
+
+
+class Member(NamedTuple):
+    hidden: list[int]  # after pruning
+    epochs: int
+    stop_reason: str
+    fold: int | None  # the fold it validated on
+    kept: bool  # whether it is in the model: a diverged member or a beaten restart is not
+    kept_epoch: int = 0  # the epoch that gave its weights; 0 for those that it started from
+    part: str = ""  # of a blend
+
+
+class Removal(NamedTuple):
+    """A pruned node. Positions count from 0; ``epoch`` is the member's own."""
+
+    member: int
+    layer: int
+    node: int
+    epoch: int
+    rule: str  # "dead zone", "F test" or "validation"
+
+
+class Trial(NamedTuple):
+    """One candidate of a size search or of a blend."""
+
+    name: str
+    hidden: list[int]
+    weights: int  # of one member
+    error: float  # out of fold, in ``Search.measure``; NaN if it diverged
+    outcome: str  # a few words: "chosen", "beaten", ...
+    chosen: bool
+    share: float | None = None  # in a blend
+
+    @classmethod
+    def of(cls, name: str, sizes: list[int], error: float, outcome: str, share: float | None = None) -> Self:
+        error = error if np.isfinite(error) else np.nan
+        return cls(name, sizes[1:-1], weight_count(sizes), error, outcome, outcome == "chosen", share)
+
+
+class Search(NamedTuple):
+    kind: str  # "size", "blend", or "auto" for the blend of ``solver=auto``
+    measure: str  # such as "validation RMSE"
+    trials: list[Trial]
+    verdict: str  # a sentence on why the winner won
+
+
+class Snapshot(NamedTuple):
+    """The best member on its way: before training, or on reaching one of ``stop.milestones``."""
+
+    goal: float | None  # on Σ(t - O)²; None before training
+    epoch: int
+    model: Model
+
+
+class History(NamedTuple):
+    """Curves against each member's own epochs, which are thinned out as they grow.
+
+    Every fit has ``error/train`` and ``error/validation`` (the mean of eq. 4 on scaled targets, or the
+    cross-entropy) and ``nodes``. A solver may add others, such as ``rate``. NaN marks no value.
+    """
+
+    epochs: np.ndarray  # (points, members)
+    curves: dict[str, np.ndarray]  # each (points, members)
+
+
+@dataclass(frozen=True, repr=False)
+class FitRecord:
+    model: Model
+    method: str  # the solver, back end and device, in words
+    start_hidden: list[int]  # before pruning
+    members: list[Member]
+    updates: int  # rows learnt from, over all epochs and members
+    history: History
+    validation: np.ndarray | None  # out-of-fold ``Model.values`` of the training rows; NaN where none
+    validation_error: float | None = None  # one figure to compare fits by, as a search does
+    removals: list[Removal] = field(default_factory=list)
+    search: Search | None = None
+    sensitivity: np.ndarray | None = None  # each input's, if a lasso or a prior held idle ones down
+    snapshots: list[Snapshot] = field(default_factory=list)
+    teacher: Model | None = None  # the blend that a distilled model imitates
+    notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
+
+    def __repr__(self) -> str:
+        return f"FitRecord of {len(self.members)} members: {self.method}; {self.last.epochs:,} epochs"
+
+    def stopped_by(self, reason: str) -> Self:
+        """With this as the reason of the member that stopped ``last``."""
+        members = list(self.members)
+        members[members.index(self.last)] = self.last._replace(stop_reason=reason)
+        return replace(self, members=members)
+
+    @property
+    def last(self) -> Member:
+        """The model's member that trained longest, whose epochs and stop reason stand for the fit."""
+        kept = [member for member in self.members if member.kept]
+        return max(kept, key=lambda member: (member.stop_reason == "interrupted", member.epochs))
+
+    @property
+    def starting_sizes(self) -> list[list[int]]:
+        """Each member's hidden layers before pruning. Those of a blend need not be alike."""
+        sizes = [list(member.hidden) for member in self.members]
+        for removal in self.removals:
+            sizes[removal.member][removal.layer] += 1
+        return sizes

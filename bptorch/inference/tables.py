@@ -1,0 +1,170 @@
+"""A model's predictions for the rows of a user's table."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+from warnings import warn
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.notes import unit_notes
+from bptorch.errors import InputError
+from bptorch.forecast.layouts import as_one_series, dated
+from bptorch.forecast.steps import coming
+from bptorch.forecast.timeline import find_timeline, with_missing_times
+from bptorch.forecast.windows import ALERTS, windows_of
+from bptorch.messages import counted, listing
+from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
+from bptorch.model.core import LEVEL, Model
+from bptorch.model.inputs import Input, suits
+from bptorch.tables.reading import read_table
+from bptorch.tables.table import Table
+
+
+class Predictions(NamedTuple):
+    frame: (
+        pd.DataFrame
+    )  # the table's rows as given, with their predictions and a warning for each doubtful one
+    notes: list[str]
+    cells: pd.DataFrame  # of the rows that the arrays have: a forecast's first rows are only history
+    inputs: pd.DataFrame  # of those rows, as the model reads them
+    values: np.ndarray
+    margins: np.ndarray | None
+
+
+def predict_table(
+    model: Model,
+    source: Any,
+    sheet: str | None = None,
+    range: str | None = None,
+    level: float | None = LEVEL,
+    **hints: str,
+) -> Predictions:
+    cells, inputs, notes = read_inputs(model, source, sheet, range, **hints)
+    numbers, scored, origins = model.read(inputs), model.at_horizon, np.arange(len(inputs))
+    values = scored.values(numbers)
+    margins = None if level is None else scored.margins(numbers, values, level)
+    if (window := model.window) and window.every_step:  # the coming steps are all from the last row's inputs
+        steps, (ahead, reach) = slice(-window.horizon, None), coming(model, numbers, level)
+        values[steps], origins[steps] = ahead, origins[-1]
+        if margins is not None:
+            margins[steps] = reach
+    warnings, warning_notes = row_warnings(model, inputs.iloc[origins], numbers[origins])
+    if window and window.known:
+        warnings[np.isnan(values[:, 0])] = f"no forecast: it needs {listing(window.known)} up to this time"
+    added = prediction_columns(model, values, margins, cells.columns, level)
+    added |= named_apart([(WARNING_COLUMN, warnings)], [*cells.columns, *added])
+    results = pd.DataFrame(added, index=inputs.index).reindex(np.arange(len(cells)))
+    frame = pd.concat([cells.reset_index(drop=True), results], axis=1).set_axis(cells.index)
+    return Predictions(frame, notes + warning_notes, cells.iloc[inputs.index], inputs, values, margins)
+
+
+def forecast(model: Model, series: Any, level: float | None) -> pd.DataFrame:
+    if not model.window:
+        raise InputError("This model is not a forecast. Use predict, or train with data.lags=auto.")
+    if not isinstance(series, str | PathLike | pd.DataFrame):
+        series, names = pd.DataFrame(series), model.window.series + model.window.known
+        if series.shape[1] != len(names):
+            raise InputError(f"This forecast needs a column for each of: {listing(names)}.")
+        series = series.set_axis(names, axis=1)
+    found = predict_table(model, series, level=level)
+    for note in found.notes:
+        if note.startswith(ALERTS):
+            warn(note, stacklevel=3)
+    frame = found.frame.reset_index(drop=True)
+    dates = dated(series).select_dtypes("datetime") if isinstance(series, pd.DataFrame) else ()
+    return frame.assign(
+        **{name: pd.to_datetime(frame[name], format="ISO8601") for name in dates if name in frame}
+    )
+
+
+def read_inputs(
+    model: Model,
+    source: str | Path | pd.DataFrame,
+    sheet: str | None = None,
+    range: str | None = None,
+    **hints: str,
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """A table's cells; the model's inputs, under the positions of their rows among those; and notes."""
+    window, items = model.window, {source_column(model, item.name): item for item in model.inputs}
+    targets = model.targets.names if window else []
+    items = {name: item for name, item in items.items() if not (window and name in window.calendar)}
+    names = list(dict.fromkeys([*targets, *items]))
+    if isinstance(source, pd.DataFrame):
+        table = Table.of(dated(source) if window else source, "the data frame")
+    else:
+        table = read_table(Path(source), sheet, range, expected=names, every_row=not window, **hints)
+    if window and window.every_step and not all(map(table.find, names)):
+        table = as_one_series(table)
+    table = (
+        _with_names(table, names) if model.named or all(map(table.find, names)) else _in_order(table, items)
+    )
+    read = {name: table.column(name).numbers() for name in targets}
+    read |= {
+        name: item.parse(table.column(name))
+        for name, item in items.items()
+        if name not in targets or item.features
+    }
+    numeric = [table.column(name) for name in names if read[name].dtype != object]
+    notes = table.notes + unit_notes(numeric, "and a percentage on the scale of the training table")
+    if window is None:
+        return table.cells(), pd.DataFrame(read, copy=False), notes
+    timeline = find_timeline(table, [*targets, *window.not_time], window.order_by)
+    timeline = with_missing_times(timeline) if window.every_step else timeline
+    windows = windows_of(timeline, {name: read[name] for name in targets}, window)
+    if windows.known < window.lags:
+        raise InputError(
+            f"Too few rows: the model forecasts from the last {counted(window.lags, 'value')} of "
+            f"{listing(targets)}, and {table.origin.label} has {windows.known}."
+        )
+    series = windows.in_time(read)
+    inputs = windows.inputs(windows.filled(series)).set_axis(windows.positions)
+    return windows.cells(table.cells()), inputs, [*notes, *timeline.notes, *windows.notes(series)]
+
+
+def _in_order(table: Table, items: dict[str, Input]) -> Table:
+    """For a model with no names: the table's only run of columns whose values lie in the inputs' ranges."""
+    count, width = len(items), len(table.columns)
+    starts = [
+        start
+        for start in range(width - count + 1)
+        if width == count or all(map(suits, items.values(), table.columns[start:]))
+    ]
+    if len(starts) != 1:
+        raise InputError(
+            f"The network has {counted(count, 'input')} and no names for them, and {table.origin.label} has "
+            f"{counted(width, 'column')}. Give just the inputs in order, or use data.range."
+        )
+    own = table.names[starts[0] : starts[0] + count]
+    names = dict(zip(own, items, strict=True))
+    columns = [
+        replace(one, name=names.get(one.name, one.name))
+        for one in table.columns
+        if one.name in names or one.name not in items
+    ]
+    note = f"The network's inputs were taken to be, in order: {listing(own, 20)}."
+    return replace(table, columns=columns, notes=[*table.notes, note])
+
+
+def _with_names(table: Table, names: list[str]) -> Table:
+    """The table, once it is sure to have one column for each name."""
+    label = table.origin.label
+    if not table.has_header and len(table.columns) == len(names):
+        return table if table.names == names else table.renamed(names)
+    found = {name: table.find(name) for name in names}
+    if missing := [name for name, column in found.items() if column is None]:
+        if not table.has_header:
+            raise InputError(
+                f"{label} has {counted(len(table.columns), 'column')} and no names for them. "
+                f"Add a row of names, or give just the model's inputs in this order: {listing(names, 60)}."
+            )
+        raise InputError(
+            f"The model needs {listing((repr(name) for name in missing), 60)}, which {label} lacks. "
+            f"Its columns are: {listing(table.names, 60)}."
+        )
+    for name, column in found.items():
+        if column and column.name in table.repeated and f"{name} (2)" not in names:
+            raise InputError(f"The model's input '{name}' stands more than once in {label}.")
+    return table

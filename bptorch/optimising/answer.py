@@ -1,0 +1,200 @@
+"""From a user's question to a table of settings, or to the reason why there is none."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError, suggestion
+from bptorch.messages import listing
+from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings
+from bptorch.model.constraints import unit_rows
+from bptorch.model.core import LEVEL, Model
+from bptorch.model.inputs import Input, NumberInput, UnusedInput
+from bptorch.optimising.expressions import Condition, Parser
+from bptorch.optimising.problem import Problem
+from bptorch.optimising.search import Search
+from bptorch.settings import check_count, check_number
+from bptorch.tables.dates import DAY_ZERO
+from bptorch.threads import one_blas_thread
+
+ALTERNATIVES = 4
+_SIGNS = {"maximise": -1, "maximize": -1, "minimise": 1, "minimize": 1}
+
+
+@np.errstate(all="ignore")
+def optimise(
+    model: Model,
+    where: str | Sequence[str] | None = None,
+    extrapolate: bool = False,
+    whole: str | Sequence[str] | None = None,
+    alternatives: int = ALTERNATIVES,
+    interval: float | None = LEVEL,
+    **goals: str | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """What ``Model.optimise`` returns; and what the model's file lacks for it."""
+    for key in goals.keys() - _SIGNS:
+        raise InputError(
+            f"optimise has no argument '{key}'.{suggestion(key, [*_SIGNS, 'where', 'extrapolate'])}"
+        )
+    check_count("alternatives", alternatives, 0, 20)
+    if interval is not None:
+        check_number("interval", interval, 0, 1)
+    if model.window:
+        raise InputError("A forecast's inputs are past values, so there is nothing to set. Use predict.")
+    given = [(key, str(text)) for key, text in goals.items() if text is not None]
+    conditions = [one for text in _texts(where) for one in Parser(model, "where", text).conditions()]
+    if len(given) > 1 or not (given or conditions):
+        raise InputError(
+            "Give one of maximise and minimise, or conditions in where. For example: "
+            f"maximise={(model.targets.classes or model.targets.names)[-1]}"
+        )
+    total = Parser(model, *given[0]).objective() if given else None
+    if whole is None:
+        counts = [i for i, item in enumerate(model.inputs) if item.features and getattr(item, "whole", False)]
+    else:
+        counts = [i for text in _texts(whole) for i in Parser(model, "whole", text).columns()]
+
+    posed = partial(Problem, model, whole=counts, extrapolate=extrapolate)
+    problem = posed(None if total is None else _SIGNS[given[0][0]] * total, conditions)
+    with one_blas_thread():  # its matrices are small
+        if (search := Search(problem)).run() is None:
+            search.run(_any_point(model, posed, conditions, extrapolate))
+        numbers = problem.numbers(search.with_alternatives(alternatives))
+    # Without the rounding errors of the way back from the search's own scale.
+    numbers = np.where(problem.whole | ~problem.numeric, numbers.round(), numbers)
+    for end in (problem.least, problem.most):
+        numbers = np.where(np.abs(numbers - end) < 1e-10 * problem.span, end, numbers)
+
+    frame = _table(model, numbers, interval, total)
+    frame.attrs["notes"] = [*_measured(model, total, given), *_scope(model, problem, extrapolate)]
+    return frame, _gaps(model, whole is None, extrapolate)
+
+
+def _texts(given: Any) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _any_point(model: Model, posed: Any, conditions: list[Condition], extrapolate: bool) -> np.ndarray:
+    """Takes the conditions one by one, those on inputs first, and names the first that cannot be met."""
+    conditions = sorted(conditions, key=lambda one: one.sums[:, len(model.inputs) : -1].any())
+    if (point := Search(posed(None, [])).run(any_will_do=True)) is None:
+        raise InputError(
+            "No setting was found where the training rows lie. Add whole=[] or extrapolate=true."
+        )
+    for count, one in enumerate(conditions):
+        problem = posed(None, conditions[: count + 1])
+        if (found := Search(problem).run(any_will_do=True)) is not None:
+            point = found
+            continue
+
+        def value(point: np.ndarray, problem: Problem = problem, weights: np.ndarray = one.sums[0]) -> float:
+            numbers = problem.numbers(point[None])
+            return float(np.r_[numbers[0], model.values(numbers)[0], 1] @ weights)
+
+        nearest = ""
+        if one.categories is None:
+            rises = value(point) < one.low or len(one.sums) > 1
+            side = one._replace(
+                sums=one.sums[:1], low=-np.inf if rises else one.low, high=one.high if rises else np.inf
+            )
+            towards = posed(one.sums[0] * (-1 if rises else 1), [*conditions[:count], side])
+            point = point if (found := Search(towards).run(point)) is None else found
+            inside = (problem.low <= point).all() and (point <= problem.high).all()
+            if inside and not problem.violation(problem.terms(point[None]))[0]:
+                continue
+            used = np.flatnonzero(one.sums[0])
+            dated = (
+                len(used) == 1
+                and used[0] < len(model.inputs)
+                and getattr(model.inputs[used[0]], "date", False)
+            )
+            reached = (
+                _cells(model.inputs[used[0]], np.array([value(point)]))[0] if dated else f"{value(point):.5g}"
+            )
+            nearest = f" The nearest that can be reached is {one.subject} = {reached}."
+        others = list(dict.fromkeys(other.text for other in conditions[:count] if other.text != one.text))
+        advice = (
+            " Give an input wider bounds in where." if extrapolate else " extrapolate=true searches further."
+        )
+        raise InputError(
+            f"The condition {one.text} cannot be met"
+            + (f" together with {listing(others)}" if others else "")
+            + (" within the inputs' ranges." if extrapolate else ", where the training rows lie.")
+            + nearest
+            + advice * (not posed(None, conditions[: count + 1], extrapolate=True).empty)
+        )
+    return point
+
+
+def _cells(item: Input, values: np.ndarray) -> Any:
+    if not isinstance(item, NumberInput):
+        return np.array(item.categories, object)[values.astype(int)]
+    if isinstance(item, UnusedInput) and item.unit is None:  # it was text, which the model did not keep
+        return values * np.nan
+    if item.date:
+        moments = pd.DatetimeIndex(DAY_ZERO + np.round(values * 86_400).astype("timedelta64[s]"))
+        return moments if (values % 1).any() else moments.date
+    return values.astype(np.int64) if item.whole and (values == values.round()).all() else values
+
+
+def _table(model: Model, numbers: np.ndarray, level: float | None, total: np.ndarray | None) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        {item.name: _cells(item, own) for item, own in zip(model.inputs, numbers.T, strict=True)}
+    )
+    values, warnings = model.values(numbers), row_warnings(model, frame, numbers)[0]
+    if model.limits:
+        past = model.limits.excess(unit_rows(model.inputs, numbers)).max(axis=1, initial=0) > 1e-6
+        warnings[past & (warnings == "")] = "the training rows had no such combination of inputs"
+    margins = None if level is None else model.margins(numbers, values, level)
+    added, others = (
+        prediction_columns(model, values, margins, frame.columns, level),
+        [(WARNING_COLUMN, warnings)],
+    )
+    if total is not None and (np.count_nonzero(total) > 1 or total.sum() != 1):
+        others.insert(0, ("objective", np.column_stack([numbers, values]) @ total[:-1] + total[-1]))
+    return pd.concat([frame, pd.DataFrame(added | named_apart(others, [*frame, *added]))], axis=1)
+
+
+def _measured(model: Model, total: np.ndarray | None, given: list[tuple[str, str]]) -> list[str]:
+    lines = []
+    for i, (low, high) in enumerate(model.targets.measured or []):
+        name, weight = model.targets.names[i], 0 if total is None else total[len(model.inputs) + i]
+        if weight:
+            best, other = (high, low) if weight * _SIGNS[given[0][0]] < 0 else (low, high)
+            lines.append(
+                f"The best {name} measured in the training rows is {best:.6g}; the worst is {other:.6g}."
+            )
+        else:
+            lines.append(f"In the training rows, {name} was measured from {low:.6g} to {high:.6g}.")
+    return lines
+
+
+def _scope(model: Model, problem: Problem, extrapolate: bool) -> list[str]:
+    lines = []
+    if extrapolate:
+        lines.append("Each input stayed in its training range, unless a condition gave it other bounds.")
+    elif model.limits or model.region:
+        lines.append("The search stayed where the training rows lie. extrapolate=true lets it leave.")
+    if (counts := np.flatnonzero(problem.whole)).size:
+        lines.append(
+            f"Kept to whole numbers: {listing(model.input_names[i] for i in counts)}. whole=[] frees them."
+        )
+    return lines
+
+
+def _gaps(model: Model, guesses_whole: bool, extrapolate: bool) -> list[str]:
+    """What a model of an older format, an imported one or one without validation rows cannot tell."""
+    numbers = [item for item in model.inputs if isinstance(item, NumberInput) and item.features]
+    quantities = model.task == "regression"
+    lacks = {
+        "where its training rows lie together, so each input only stays in its own range and a mixture "
+        "needs its total in where": not (model.limits or model.region or extrapolate),
+        "which inputs are whole numbers, so name any in whole": guesses_whole
+        and any(one.whole is None for one in numbers),
+        "the best value that was measured": quantities and model.targets.measured is None,
+        "its errors, so there are no intervals": quantities and model.residuals is None,
+    }
+    return [f"This model's file does not record {what}." for what, lacking in lacks.items() if lacking]

@@ -1,0 +1,270 @@
+"""Reading weighted sums and conditions. The text is parsed by this grammar, and never run as code.
+
+    conditions = condition {"," condition}
+    condition  = category ("=" | "!=") label | sum comparison sum {comparison sum}
+    sum        = product {("+" | "-") product}
+    product    = factor {("*" | "/") factor}
+    factor     = ("+" | "-") factor | number | name | "(" sum ")"
+
+A sum is a vector: a weight for each input, then for each output, and last a constant.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bptorch.errors import InputError, Limit, suggestion
+from bptorch.messages import listing
+from bptorch.model.core import Model
+from bptorch.model.inputs import NumberInput
+from bptorch.names import label
+
+Item = TypeVar("Item")
+_LENGTH, _DEPTH = Limit(20_000, "characters"), Limit(30, "brackets or signs inside one another")
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?"
+_COMPARISON = "<=|>=|==|!=|[<>=≤≥≠]"
+_UNIT = re.compile(r"\s*(?:\([^()]*\)|\[[^\[\]]*\])\Z")
+_STRICT = 1e-9  # of its bound, by which "<" stays below it
+
+
+class Condition(NamedTuple):
+    """Each of ``sums`` lies from ``low`` to ``high``, or an input is one of some categories."""
+
+    text: str
+    sums: np.ndarray  # (sums, inputs + outputs + 1)
+    low: float = -np.inf
+    high: float = np.inf
+    categories: np.ndarray | None = None  # whether each is allowed
+    subject: str = ""  # what the first sum stands for
+
+
+def _plain(text: object) -> str:
+    return unicodedata.normalize("NFKC", label(text)).replace("−", "-").strip()
+
+
+def _pattern(name: str) -> str:
+    """Spacing is free, and a name does not end inside a word."""
+    parts = re.findall(r"\w+|\S", name)
+    return (
+        r"\s*".join(map(re.escape, parts)) + r"(?!\w)" * bool(re.search(r"\w\Z", name)) if parts else "(?!)"
+    )
+
+
+class Parser:
+    """Names are matched against the model's own, the longest first, so they need no quoting."""
+
+    def __init__(self, model: Model, key: str, text: str) -> None:
+        _LENGTH.check(len(text), key)
+        self.model, self.key, self.text = model, key, _plain(text)
+        self.at, self.depth, self.after_comparison = 0, 0, False
+        self.inputs, classes = len(model.inputs), model.targets.classes
+        self.size = self.inputs + len(model.targets.scale) + 1
+        own = [(name, i) for i, name in enumerate(map(_plain, model.input_names))]
+        if classes is None:
+            forms, outputs = ["{}", "predicted_{}"], model.targets.names
+        else:
+            forms, outputs = ["probability_{}", "probability({})", "P({})", "{}"], classes
+            own.append((_plain(model.targets.names[0]), -1))
+        own += [(form.format(_plain(one)), i) for i, one in enumerate(outputs, self.inputs) for form in forms]
+        if classes:  # a class that is called 1 would be taken for every 1
+            own = [(name, i) for name, i in own if i < self.inputs or not re.fullmatch(f"-?{_NUMBER}", name)]
+        self.names = own + [(_UNIT.sub("", name), i) for name, i in own if _UNIT.search(name)]
+
+    def objective(self) -> np.ndarray:
+        labels = list(map(_plain, self.model.targets.classes or []))
+        if self.text in labels and self.text not in map(_plain, self.model.input_names):
+            return self._unit(self.inputs + labels.index(self.text))
+        if self._name(peek=True) == -1:
+            self._name()
+            if not self._take("==?"):
+                self._fail(
+                    f"Name one class, as in {self.key}={labels[-1]}. The classes are: {listing(labels)}"
+                )
+            total = self._unit(self.inputs + self._label(labels))
+        else:
+            total = self._sum()
+        self._end()
+        if not total[:-1].any():
+            self._fail("It names no input or target")
+        return total
+
+    def conditions(self) -> list[Condition]:
+        return [one._replace(text=text) for text, own in self._listed(self._condition) for one in own]
+
+    def columns(self) -> list[int]:
+        """The positions of the inputs in a list."""
+        used = [int(i) for _, total in self._listed(self._factor) for i in np.flatnonzero(total)]
+        return used if max(used, default=0) < self.inputs else self._fail("It takes the names of inputs")
+
+    def _listed(self, read: Callable[[], Item]) -> Iterator[tuple[str, Item]]:
+        """Items between commas, each with its text. Brackets around the list, and quotes, may be there."""
+        if self.text.endswith("]") and self._name(peek=True) is None and self._take(r"\["):
+            self.text = self.text[:-1]
+        while self._take(r"[,;\s]*") is not None and self.at < len(self.text):
+            quote = self._take("['\"]") if self._name(peek=True) is None else None
+            start, item = self.at, read()
+            yield self.text[start : self.at].strip(), item
+            if quote:
+                self._take(quote)
+            if self._take(r"[,;]|and\b") is None:
+                self._end()
+
+    def _condition(self) -> list[Condition]:
+        self.after_comparison, start = False, self.at
+        if (position := self._name(peek=True)) is not None and self._labels(position):
+            self._name()
+            return [self._choice(position)]
+        left, found = self._sum(), []
+        subject = self.text[start : self.at].strip()
+        while sign := self._take(_COMPARISON):
+            if sign in ("!=", "≠"):
+                self._fail("!= is for categories. Use < or > for a number")
+            self.after_comparison, start = True, self.at
+            right = self._sum()
+            found.append(self._compared(left, sign, right, subject, self.text[start : self.at].strip()))
+            left, subject = right, self.text[start : self.at].strip()
+        return found or self._fail(f"'{subject}' needs a comparison, such as >=45")
+
+    def _compared(self, left: np.ndarray, sign: str, right: np.ndarray, *texts: str) -> Condition:
+        below, above = sign[0] in "<≤", sign[0] in ">≥"
+        if not left[:-1].any():
+            left, right, below, above, texts = right, left, above, below, texts[::-1]
+        if right[:-1].any():
+            weights, bound, subject = left - right, 0.0, "{} - ({})".format(*texts)
+        else:
+            weights, bound, subject = left, float(right[-1]), texts[0]
+        if not weights[:-1].any():
+            self._fail("A condition names no input or target")
+        gap = _STRICT * (abs(bound) or 1) * (sign in "<>")
+        low, high = -np.inf if below else bound + gap, np.inf if above else bound - gap
+        return Condition("", weights[None], low, high, subject=subject)
+
+    def _choice(self, position: int) -> Condition:
+        labels = self._labels(position)
+        if (sign := self._take(_COMPARISON)) not in ("=", "==", "!=", "≠"):
+            self._fail(f"A category takes = or !=, with one of: {listing(labels)}")
+        chosen = [self._label(labels)]
+        while position >= 0 and self._take(r"\||or\b"):
+            chosen.append(self._label(labels))
+        if position >= 0:
+            allowed = np.isin(np.arange(len(labels)), chosen, invert=sign in ("!=", "≠"))
+            return Condition("", self._unit(position)[None], categories=allowed)
+        own, name = self._unit(self.inputs + chosen[0]), labels[chosen[0]]
+        if sign in ("!=", "≠"):
+            if len(labels) > 2:
+                self._fail(f"Name the class that you want, or give a bound such as P({name})<=0.1")
+            return Condition("", own[None], high=0.5 - _STRICT, subject=f"P({name})")
+        leads = [own - self._unit(self.inputs + other) for other in range(len(labels)) if other != chosen[0]]
+        return Condition("", np.array([own, *leads]), low=_STRICT, subject=f"P({name})")
+
+    def _labels(self, position: int) -> list[str]:
+        if position >= self.inputs:
+            return []
+        own = self.model.targets.classes if position < 0 else self.model.inputs[position].categories
+        return list(map(_plain, own or []))
+
+    def _label(self, labels: list[str]) -> int:
+        found = self._longest((text, k) for k, text in enumerate(labels))
+        if found is None:
+            word = re.split("[,;]", self.text[self.at :])[0].strip()
+            self._fail(f"No training row had '{word}'.{suggestion(word, labels)} They had: {listing(labels)}")
+        self.at = found[1]
+        return found[0]
+
+    def _sum(self) -> np.ndarray:
+        total = self._product()
+        while sign := self._take("[+-]"):
+            total = total + self._product() * (1 if sign == "+" else -1)
+        return total if np.isfinite(total).all() else self._fail("A number is too large, or is divided by 0")
+
+    @np.errstate(all="ignore")
+    def _product(self) -> np.ndarray:
+        total = self._factor()
+        while sign := self._take("[*×·/]"):
+            other = self._factor(factor=bool(total[:-1].any()))
+            if other[:-1].any() and sign == "/":
+                self._fail("It divides by a column. Write a/b <= 0.5 as a <= 0.5*b")
+            if other[:-1].any() and total[:-1].any():
+                self._fail("It multiplies two columns, and only weighted sums are allowed")
+            total = (
+                total / other[-1]
+                if sign == "/"
+                else other * total[-1]
+                if other[:-1].any()
+                else total * other[-1]
+            )
+        return total
+
+    def _factor(self, factor: bool = False) -> np.ndarray:
+        """A column may be named by a number, such as a wavelength. A ``factor`` or a bound is not."""
+        start, position = self.at, self._name()
+        end, self.at = self.at, start
+        date, number = self._take(_DATE), self._take(_NUMBER)
+        plain = factor or self.after_comparison or re.match(r"\s*[*×·]", self.text[self.at :])
+        if position is not None and (end > self.at or (end == self.at and not plain)):
+            self.at = end
+            if self._labels(position):
+                self._fail(f"'{self.text[start:end].strip()}' is a category, so it cannot be in a sum")
+            return self._unit(position)
+        if date:
+            return self._unit(-1) * NumberInput(self.key, date=True).read(pd.Series([date], name=self.key))[0]
+        if number:
+            return self._unit(-1) * float(number)
+        if not (sign := self._take(r"[+(-]")):
+            word = re.match(r"\s*([^-+*/<>=!,]*)", self.text[self.at :])[1].strip()  # type: ignore[index]
+            classes = map(_plain, self.model.targets.classes or [])
+            names = [*self.model.targets.names, *(f"P({one})" for one in classes), *self.model.input_names]
+            problem = (
+                f"The model has no '{word}'.{suggestion(word, names)}" if word else "Something is missing."
+            )
+            self._fail(f"{problem} The names are: {listing(names, 40)}")
+        self.depth += 1
+        _DEPTH.check(self.depth, self.key)
+        inner = self._sum() if sign == "(" else self._factor() * (1 if sign == "+" else -1)
+        self.depth -= 1
+        return inner if sign != "(" or self._take(r"\)") else self._fail("A bracket is not closed")
+
+    def _name(self, peek: bool = False) -> int | None:
+        """An input's or an output's position, or -1 for the target of classes."""
+        found = self._longest(self.names)
+        if found and not peek:
+            self.at = found[1]
+        return found[0] if found else None
+
+    def _longest(self, names: Iterable[tuple[str, int]]) -> tuple[int, int] | None:
+        """The position of the name that stands next, and where it ends. The right letter case wins a tie."""
+        rest = self.text[self.at :]
+        initial, matches = rest.lstrip(" '\"")[:1].casefold(), {}
+        for name, position in names:
+            if name.lstrip("'\"")[:1].casefold() == initial:
+                for exact, flags in ((False, re.I), (True, 0)):
+                    if match := re.match(rf"\s*(['\"]?){_pattern(name)}\1", rest, flags):
+                        matches[position, name] = (match.end(), exact)
+        if not matches:
+            return None
+        best = max(matches.values())
+        if len(tied := {position for (position, _), rank in matches.items() if rank == best}) > 1:
+            self._fail(f"'{rest[: best[0]].strip()}' fits several names. Write it in full")
+        return tied.pop(), self.at + best[0]
+
+    def _take(self, pattern: str) -> str | None:
+        if match := re.compile(rf"\s*({pattern})").match(self.text, self.at):
+            self.at = match.end()
+        return match[1] if match else None
+
+    def _unit(self, position: int) -> np.ndarray:
+        return np.eye(1, self.size, position % self.size)[0]
+
+    def _end(self) -> None:
+        if rest := self.text[self.at :].strip():
+            self._fail(
+                f"'{rest[:40]}' is left over. Write 2*x for twice x, and numbers with a point and no unit"
+            )
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise InputError(f"Cannot read {self.key}={self.text[:200]}: {problem}.")

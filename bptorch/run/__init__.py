@@ -1,0 +1,1 @@
+"""A run: its plan of jobs, their execution, and the folder of its results."""

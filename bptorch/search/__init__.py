@@ -1,1 +1,0 @@
-"""Choosing solvers, layer sizes and inputs by validation error."""
