@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bptorch.estimators import BPClassifier, BPRegressor
-    from bptorch.model.core import load
+    from bptorch.inference.model import load
     from bptorch.nn.manual_sgd import ManualSGD
     from bptorch.nn.mlp import MLP
     from bptorch.run.interface import train
@@ -20,7 +20,7 @@ _HOMES = {
     "BPClassifier": "estimators",
     "BPModule": "training.module",
     "BPRegressor": "estimators",
-    "load": "model.core",
+    "load": "inference.model",
     "MLP": "nn.mlp",
     "ManualSGD": "nn.manual_sgd",
     "Pruning": "training.callbacks.pruning",

@@ -28,6 +28,10 @@ class DivergenceError(InputError):
     """Training left no usable network."""
 
 
+class Cancelled(Exception):
+    """A run was ended by its ``cancel`` event."""
+
+
 class Limit(NamedTuple):
     most: int
     unit: str
@@ -61,7 +65,8 @@ def unknown_setting(key: str, keys: Collection[str]) -> InputError:
     whole = {one.replace(".", "_"): one for one in keys}
     close = [endings[one] for one in get_close_matches(name.casefold(), endings, cutoff=0.75)]
     close += [whole[one] for one in get_close_matches(key.casefold().replace(".", "_"), whole, cutoff=0.92)]
-    return InputError(f"There is no setting '{key}'." + (f" Did you mean {close[0]}?" if close else ""))
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return InputError("unknown_setting", "There is no setting '{key}'.{suggestion}", key=key, suggestion=hint)
 
 
 @contextmanager
@@ -71,4 +76,9 @@ def missing_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         command = f'python -m pip install -e ".[{extra}]"'
-        raise InputError(f"{feature} needs an extra. In the project's folder, run: {command}") from error
+        raise InputError(
+            "missing_extra",
+            "{feature} needs an extra. In the project's folder, run: {command}",
+            feature=feature,
+            command=command,
+        ) from error

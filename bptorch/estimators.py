@@ -14,15 +14,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bptorch.data.cells import names_cells
 from bptorch.data.dataset import Dataset
 from bptorch.data.groups import labelled_groups, replicates
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
+from bptorch.ensembles.context import Context
 from bptorch.errors import InputError
 from bptorch.fitting.fit import fit
-from bptorch.loading.warm_start import saved_start, with_warm_start
-from bptorch.model.core import LEVEL
+from bptorch.loading.warm_start import for_warm_start, saved_start
+from bptorch.messages import Message
 from bptorch.model.targets import Task
+from bptorch.model.uncertainty import LEVEL
 from bptorch.settings import (
     FitSettings,
     ModelSettings,
@@ -32,9 +33,8 @@ from bptorch.settings import (
     TrainerSettings,
     from_parameters,
 )
-from bptorch.solvers.registry import unused_settings
 from bptorch.tables.limits import CATEGORIES
-from bptorch.training.runner import Runner
+from bptorch.training.trainer import Plugins, TrainerLoop
 
 
 def _listed(given: Any) -> list[Any]:
@@ -46,7 +46,7 @@ def _groups(given: Any, inputs: pd.DataFrame) -> np.ndarray:
     return labelled_groups(pd.DataFrame(given))
 
 
-def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, list[Message]]:
     """With one spelling of each category; and notes."""
     inputs, notes = inputs.copy(deep=False), []
     for name, cells in inputs.select_dtypes(exclude=["number", "bool"]).items():
@@ -64,7 +64,7 @@ class _BPEstimator(BaseEstimator):
     are Lightning's. After ``fit``, ``model_`` is the model and ``record_`` tells how training went.
     A data frame may have text columns and empty cells.
 
-    With ``warm_start``, a further ``fit`` goes on from ``model_``.
+    With ``warm_start``, a further ``fit`` starts from ``model_``.
 
     ``fit`` takes a weight for each row, and ``groups``: labels of rows that validation must keep together.
     By default those are the rows with identical inputs.
@@ -114,10 +114,9 @@ class _BPEstimator(BaseEstimator):
     def _settings(self) -> FitSettings:
         seed = self.random_state
         if not isinstance(seed, Integral):
-            seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31 - 1)
+            seed = check_random_state(seed).randint(2**31 - 1)
         settings = from_parameters(self.get_params(deep=False) | {"seed": int(seed)})
-        if settings.trainer.processes > 1:
-            raise InputError("Several devices need the train command, which starts a process for each.")
+        settings.trainer.check_one_process()
         return settings
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
@@ -137,7 +136,9 @@ class _BPEstimator(BaseEstimator):
         for name, column in frame.select_dtypes(exclude=["number", "bool"]).items() if reset else ():
             if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
                 raise InputError(
-                    f"Column '{name}' holds dates or times. Turn it into numbers, or leave it out."
+                    "date_column",
+                    "Column '{name}' holds dates or times. Turn it into numbers, or leave it out.",
+                    name=name,
                 )
             CATEGORIES.check(column.nunique(), f"Column '{name}'")
         return frame
@@ -155,9 +156,7 @@ class _BPEstimator(BaseEstimator):
         names = ["y"] if values.shape[1] == 1 else [f"y{i}" for i in range(1, values.shape[1] + 1)]
         if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
             names = [str(name) for name in pd.DataFrame(y).columns]
-        for note in unused_settings(settings):
-            warnings.warn(note, stacklevel=3)
-        runner = Runner(_listed(self.callbacks), _listed(self.logger))
+        plugins = Plugins(_listed(self.callbacks), _listed(self.logger))
         targets = pd.DataFrame(values, columns=names).set_axis(inputs.index)
         inputs, notes = _respelt(inputs, targets)
         dataset = replace(
@@ -165,12 +164,14 @@ class _BPEstimator(BaseEstimator):
             groups=replicates(inputs) if groups is None else _groups(groups, inputs),
             weights=self._weights(sample_weight, values),
             balanced=getattr(self, "class_weight", None) == "balanced",
-            start=start,
         )
-        self.record_ = fit(with_warm_start(dataset), settings, select=self.select_inputs, runner=runner)
-        self.record_.notes[:0] = notes
-        for note in filter(names_cells, self.record_.notes):
-            warnings.warn(note, stacklevel=3)
+        dataset = for_warm_start(dataset, start) if start else dataset
+        context = Context(TrainerLoop(plugins, dataset, settings))
+        record = fit(dataset, settings, context, select=self.select_inputs, start=start)
+        self.record_ = replace(record, notes=notes + record.notes + plugins.notes(record))
+        for note in self.record_.notes:
+            if note.warning:
+                warnings.warn(note, stacklevel=3)
         self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
         if start and start.targets.classes:
             self.classes_ = np.array(start.targets.classes)
@@ -184,7 +185,11 @@ class _BPEstimator(BaseEstimator):
             return None
         weights = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
         if weights.shape != (len(y),) or (weights < 0).any():
-            raise InputError(f"sample_weight needs a number of 0 or more for each of the {len(y)} rows.")
+            raise InputError(
+                "bad_sample_weight",
+                "sample_weight needs a number of 0 or more for each of the {y_count} rows.",
+                y_count=len(y),
+            )
         return weights
 
     def _inputs(self, X: Any) -> pd.DataFrame:
@@ -208,7 +213,7 @@ class BPRegressor(RegressorMixin, _BPEstimator):
         return self.model_.predict(inputs)
 
     def predict_interval(self, X: Any, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds that hold this share of true values."""
+        """Lower and upper bounds that hold this fraction of true values."""
         inputs = self._inputs(X)
         return self.model_.predict_interval(inputs, level)
 
@@ -217,7 +222,8 @@ class BPRegressor(RegressorMixin, _BPEstimator):
         several = values.ndim > 1 and values.shape[1] > 1
         if np.isnan(values).all(axis=0).any() if several else np.isnan(values).any():
             raise InputError(
-                "Input y contains NaN. A target may have gaps only beside others, and needs some values."
+                "target_has_gaps",
+                "Input y contains NaN. A target may have gaps only beside others, and needs some values.",
             )
         return values
 
@@ -244,7 +250,7 @@ class BPClassifier(ClassifierMixin, _BPEstimator):
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
         if len(self.classes_) < 2:
-            raise InputError("y has only one class, so there is nothing to tell apart.")
+            raise InputError("one_class", "y has only one class, so there is nothing to tell apart.")
         return labels
 
     def _weights(self, given: Any, y: np.ndarray) -> np.ndarray | None:
@@ -252,7 +258,10 @@ class BPClassifier(ClassifierMixin, _BPEstimator):
         if self.class_weight in (None, "balanced"):
             return weights
         if not isinstance(self.class_weight, dict):
-            raise InputError("class_weight takes None, 'balanced', or a dictionary of each class's weight.")
+            raise InputError(
+                "bad_class_weight",
+                "class_weight takes None, 'balanced', or a dictionary of each class's weight.",
+            )
         return super()._weights(
             compute_sample_weight(self.class_weight, y[:, 0]) * (1 if weights is None else weights), y
         )

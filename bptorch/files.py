@@ -1,12 +1,15 @@
 """Writing a file whole or not at all, and the versioned safetensors files of models and checkpoints."""
 
 import json
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from types import UnionType
+from typing import Any, BinaryIO, NamedTuple, get_args, get_origin
 
 import numpy as np
 import safetensors
@@ -14,6 +17,7 @@ import safetensors.numpy
 
 from bptorch.errors import InputError
 
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 _WAITS = (0.02, 0.1, 0.3, 0.6)  # seconds; on Windows a scanner or a sync client may hold a file for a moment
 
 
@@ -32,7 +36,10 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             time.sleep(wait)
         draft.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        reason = error.strerror or str(error)
+        raise InputError(
+            "cannot_write", "Cannot write {path}: {reason}.", path=path, reason=reason
+        ) from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -46,6 +53,27 @@ def is_free(folder: Path) -> bool:
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_file(path) as file:
         file.write(content)
+
+
+def as_declared(kind: Any, value: Any) -> Any:
+    """A value from JSON as this type, which may be a dataclass. Raises a TypeError if it is another."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        for option in arguments:
+            with suppress(TypeError):
+                return as_declared(option, value)
+    elif origin is list and isinstance(value, list):
+        return [as_declared(arguments[0], item) for item in value]
+    elif origin is dict and isinstance(value, dict):
+        return {key: as_declared(arguments[1], item) for key, item in value.items()}
+    elif isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        types = {item.name: item.type for item in fields(kind)}
+        return kind(**{name: as_declared(types[name], item) for name, item in value.items()})
+    elif kind is float and type(value) in (int, float) and not math.isnan(value):
+        return float(value)
+    elif kind is Any or (kind is not float and type(value) is kind):
+        return value
+    raise TypeError(f"expected {kind}")
 
 
 class Format(NamedTuple):
@@ -72,11 +100,20 @@ class Format(NamedTuple):
             header = json.loads(source[8 : 8 + int.from_bytes(source[:8], "little")])
             description = json.loads(header["__metadata__"][self.key])
             version = int(description["format_version"])
+            if version < 1:
+                raise ValueError("there is no such version")
             if version <= len(self.migrations) + 1:
                 for migrate in self.migrations[version - 1 :]:
                     migrate(description, arrays)
                 yield description, arrays
                 return
-        except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"{name} is not a bptorch {self.noun}, or it is damaged.") from error
-        raise InputError(f"{name} has format version {version}; upgrade bptorch to open it.")
+        except (safetensors.SafetensorError, OSError, *_DAMAGE) as error:
+            raise InputError(
+                "damaged_file", "{name} is not a bptorch {noun}, or it is damaged.", name=name, noun=self.noun
+            ) from error
+        raise InputError(
+            "newer_format",
+            "{name} has format version {version}; upgrade bptorch to open it.",
+            name=name,
+            version=version,
+        )

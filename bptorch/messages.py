@@ -65,5 +65,5 @@ class Message(str):
         return message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {"overrides": self.overrides, "warning": self.warning}
-        return partial(Message, **options, **self.values), (self.kind, self.template)
+        again = partial(Message, overrides=self.overrides, warning=self.warning, **self.values)
+        return again, (self.kind, self.template)

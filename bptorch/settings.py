@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from bptorch.errors import InputError, suggestion, unknown_setting
 
@@ -30,19 +30,25 @@ PLAIN: dict[str, Any] = {
     **{"rate": 0.01, "momentum": 0.5, "batch_size": 1, "lasso": 0.0, "decay": 0.0},
 }
 Settings = TypeVar("Settings", bound="FitSettings")
-Group = TypeVar("Group", "ModelSettings", "SolverSettings")
 
 
-def decided(settings: Group, **choices: Any) -> Group:
-    """With a value for each ``auto`` that ``PLAIN`` has: from ``choices``, or else from there."""
-    own = {key: value for key, value in (PLAIN | choices).items() if getattr(settings, key, None) == "auto"}
-    return replace(settings, **own)
+def or_plain(value: Any, key: str) -> Any:
+    """The setting's value, or for ``auto`` that of a plain network."""
+    return PLAIN[key] if value == "auto" else value
 
 
 def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         names = [str(choice) for choice in choices]
-        raise InputError(f"{key}={value} is not one of {', '.join(names)}.{suggestion(str(value), names)}")
+        raise InputError(
+            "not_a_choice",
+            "{key}={value} is not one of {choices:60}.{suggestion}",
+            key=key,
+            value=str(value),
+            choices=names,
+            suggestion=suggestion(str(value), names),
+            overrides=[{key: choice} for choice in choices],
+        )
 
 
 def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequence[Any] = ()) -> None:
@@ -51,8 +57,9 @@ def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequ
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         span = f"of at least {low}" if high == 2**62 else f"from {low} to {high}"
-        others = "".join(f", or {'null' if word is None else word}" for word in words)
-        raise InputError(f"{key}={value} must be a whole number {span}{others}.")
+        _refuse_value(
+            key, value, [f"a whole number {span}", *("null" if word is None else word for word in words)]
+        )
 
 
 def check_number(
@@ -66,7 +73,17 @@ def check_number(
         span = f"{'at least' if ends[0] == '[' else 'above'} {low:g}"
         if high < math.inf:
             span += f" and {'at most' if ends[1] == ']' else 'below'} {high:g}"
-        raise InputError(f"{key}={value} must be a number {span}{', or auto' * auto}.")
+        _refuse_value(key, value, [f"a number {span}", "auto"] if auto else [f"a number {span}"])
+
+
+def _refuse_value(key: str, value: Any, allowed: list[str]) -> NoReturn:
+    raise InputError(
+        "out_of_range",
+        "{key}={value} must be {allowed}.",
+        key=key,
+        value=str(value),
+        allowed=", or ".join(allowed),
+    )
 
 
 def flattened(config: Any, prefix: str = "") -> dict[str, Any]:
@@ -91,11 +108,11 @@ class ModelSettings:
     blend: bool = True  # whether ``hidden=auto`` blends several kinds of ensemble
     depth: Any = "auto"  # the hidden layers of ``hidden=auto``
     ramps: Any = "auto"  # the most for one input
-    log: Any = "auto"  # whether skewed inputs and positive targets are learnt on a log scale
+    log: Any = "auto"  # whether skewed inputs and positive targets are modelled on a log scale
     linear: bool = True  # whether a blend may have a linear and a quadratic part
     distil_weights: int = 200  # the most that ``combine=distil`` gives its network
     scale: bool = True
-    guard: bool = True  # whether missing-value codes and wild cells are kept out of training
+    guard: bool = True  # whether missing-value codes and outliers are kept out of training
     calibrate: bool = True  # whether out-of-fold errors shape the probabilities and the intervals' widths
 
     def __post_init__(self) -> None:
@@ -104,7 +121,7 @@ class ModelSettings:
         else:
             self.hidden = list(self.hidden) if hasattr(self.hidden, "__iter__") else [self.hidden]
             if not self.hidden:
-                raise InputError("model.hidden needs at least one layer, such as [16].")
+                raise InputError("no_hidden_layer", "model.hidden needs at least one layer, such as [16].")
             for size in self.hidden:
                 check_count("model.hidden", size, 1)
             self.hidden = [int(size) for size in self.hidden]
@@ -146,13 +163,13 @@ class SolverSettings:
     tolerance: float = 1.5
     batch_size: Any = "auto"
     shuffle: bool = True
-    average: float = 0.9  # the old share in the running average of the epochs' weights
+    average: float = 0.9  # the weight of the old value in the running average of the epochs' weights
     lasso: Any = "auto"  # on each input's outgoing weights, times the root of the rows
     decay: Any = "auto"  # on all weights, times the rows
     backend: str = "auto"
     bayesian: bool = True  # whether Levenberg-Marquardt regularises
     relevance: bool = False  # whether ``lm`` has a prior, and ``direct`` a scale, for each input
-    jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that are learnt
+    jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that it trains on
     start: str = "random"
     network: str | None = None  # the one to start from, in a .mat file with several
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
@@ -173,14 +190,18 @@ class SolverSettings:
         check_choice("solver.backend", self.backend, ("auto", "torch", "matrix", "compiled", "fused"))
         check_number("solver.jitter", self.jitter, 0, 10, "[]")
         self.start = str(self.start)
-        if self.start != "random" and self.name in ("direct", "auto", *["iga"] * (self.start != "iga")):
+        if self.start != "random" and self.name not in ("bp", "lm", self.start):
             raise InputError(
-                f"solver.start={self.start} is for solver=bp and solver=lm, not solver={self.name}."
+                "start_for_other_solver",
+                "solver.start={start} is for solver=bp and solver=lm, not solver={self}.",
+                start=self.start,
+                self=self.name,
+                overrides=[{"solver": "bp"}, {"solver": "lm"}],
             )
 
     @property
     def saved_start(self) -> str | None:
-        """The path of the model to go on from."""
+        """The path of the model of a warm start."""
         return None if self.start in STARTS else self.start
 
 
@@ -221,6 +242,11 @@ class StopSettings:
         for milestone in self.milestones:
             check_number("stop.milestones", milestone, 0)
 
+    @property
+    def has_goal(self) -> bool:
+        """Whether an error in the target's own units is aimed at."""
+        return self.sse is not None or self.mse is not None or bool(self.milestones)
+
 
 @dataclass
 class TrainerSettings:
@@ -242,6 +268,14 @@ class TrainerSettings:
     @property
     def processes(self) -> int:
         return self.devices * self.num_nodes
+
+    def check_one_process(self) -> None:
+        if self.processes > 1:
+            raise InputError(
+                "several_devices",
+                "Several devices need the train command, which starts a process for each.",
+                overrides=[{"trainer.devices": 1, "trainer.num_nodes": 1}],
+            )
 
     @property
     def double(self) -> bool:

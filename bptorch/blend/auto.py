@@ -1,32 +1,23 @@
-"""What ``solver=auto`` adds to the default's recipes."""
+"""What ``solver=auto`` adds to the default's candidates. Each depends on how those before it have done."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bptorch.blend.assembly import Fitted
+from bptorch.blend.candidates import Candidate, TrainedPart, best_part
 from bptorch.blend.features import Coding
-from bptorch.blend.recipes import (
-    DEEP,
-    Recipe,
-    backprop,
-    best_networks,
-    is_shaped,
-    ramp_count,
-    relevance,
-    with_logs,
-)
+from bptorch.blend.recipes import DEEP, Design, backprop_candidate, ramp_count, with_logs
+from bptorch.ensembles.recipe import Choices, plain_hyperparameters
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.model.shaping import Shape
-from bptorch.nn.sizing import weight_count
+from bptorch.nn.sizing import hidden_sizes, weight_count
 from bptorch.settings import MOST_MEMBERS, FitSettings
 from bptorch.solvers.levenberg.solver import WEIGHTS
 
 _LARGE_TABLE = 2_000
-_LITTLE_NOISE = 0.1  # the share of the targets' variance that is left unexplained
+_LITTLE_NOISE = 0.1  # the fraction of the targets' variance that is left unexplained
 _PLAIN_UPDATES = 2_000_000  # of a member that learns row by row
 _DIRECT_NODES, _DIRECT_CELLS, _DIRECT_FEATURES, _DIRECT_RAMPED = (300, 800), 20_000_000, 200, 30
 # The work of one Levenberg-Marquardt part, in seconds of a present-day core by ``_epoch_work``.
@@ -39,80 +30,92 @@ _CLEAN_LM, _NOISY_LM = (1.0, 0.85), (0.4, 0.98)
 _SMOOTH = 1.03  # times the lowest validation error
 
 
-def further_recipes(rows: TrainingData, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
-    if is_shaped(rows, settings):
-        yield from _backprops(rows, settings, tried)
-        yield from _direct(rows, settings)
+def further_candidates(
+    data: TrainingData, settings: FitSettings, shaped: bool, trained: list[TrainedPart]
+) -> Iterator[Callable[[], Candidate]]:
+    """``trained`` grows as these are trained. Unless ``shaped``, they read the plain features.
+
+    Each is made by a call, so that one which is too large costs only itself.
+    """
+    if shaped:
+        for design in _backprop_designs(data, settings, trained):
+            yield partial(backprop_candidate, data, settings, design)
+        yield from _direct(data, settings)
     else:
-        epochs = max(_PLAIN_UPDATES // len(rows.x), 10)
-        yield Recipe("bp", None, _with(settings, "bp", "auto", epochs))
-        yield backprop(rows, settings, "bp in batches", None, DEEP, lasso=0.02, decay=0.02, seed=1, work=3)
-    yield from _levenbergs(rows, settings, tried)
+        epochs = max(_PLAIN_UPDATES // len(data.x), 10)
+        yield partial(Candidate.of, data, settings, "bp", _choices(data, settings, "bp", None, epochs))
+        batches = Design("bp in batches", None, DEEP, lasso=0.02, decay=0.02, seed=1, work=3)
+        yield partial(backprop_candidate, data, settings, batches)
+    yield from _levenbergs(data, settings, shaped, trained)
 
 
-def _with(
-    settings: FitSettings, solver: str, hidden: Any, epochs: int, init_scale: float = 1.0
-) -> FitSettings:
+def _choices(
+    data: TrainingData, settings: FitSettings, solver: str, hidden: list[int] | None, epochs: int
+) -> Choices:
     """A size that the user has given holds. The sizes are chosen here, so only a named rule prunes."""
-    model, prune = settings.model, settings.prune
-    hidden = hidden if model.hidden in ("auto", "search") else model.hidden
-    return replace(
-        settings,
-        model=replace(model, hidden=hidden, init_scale=init_scale * model.init_scale),
-        solver=replace(settings.solver, name=solver, relevance=solver != "bp"),
-        stop=replace(settings.stop, max_epochs=min(epochs, settings.stop.max_epochs)),
-        prune=replace(prune, name="none") if prune.name in ("auto", "both") or solver == "direct" else prune,
+    return Choices(
+        solver=solver,
+        hidden=hidden if settings.model.hidden in ("auto", "search") else None,
+        hyperparameters=replace(plain_hyperparameters(data, settings, solver), relevance=solver != "bp"),
+        validates=True,
+        max_epochs=epochs,
+        pruning="none" if settings.prune.name in ("auto", "both") or solver == "direct" else None,
     )
 
 
-def _is_clean(rows: TrainingData, tried: list[Fitted]) -> bool:
-    """A forecast's networks learn what is left, which is never clean."""
-    spread = rows.spreads[0] if len(rows.spreads) == 1 else 1
-    quantities = rows.coding.task == "regression" and not rows.coding.window
-    return quantities and (best_networks(rows, tried)[0] / spread) ** 2 < _LITTLE_NOISE
+def _has_little_noise(data: TrainingData, trained: list[TrainedPart]) -> bool:
+    """The residuals of another model are mostly noise."""
+    if data.classifies or data.dataset.residual:
+        return False
+    spread = data.spreads[0] if len(data.spreads) == 1 else 1
+    return bool((best_part(data, trained)[0] / spread) ** 2 < _LITTLE_NOISE)
 
 
-def _is_smooth(rows: TrainingData, tried: list[Fitted]) -> bool:
+def _is_smooth(data: TrainingData, trained: list[TrainedPart]) -> bool:
     """Whether networks without ramps have done about as well as any."""
-    plain = [one for one in tried if one.part.name in ("smooth", "wide")]
-    return best_networks(rows, plain)[0] <= _SMOOTH * best_networks(rows, tried)[0]
+    without_ramps = [result for result in trained if result.part.name in ("smooth", "wide")]
+    return best_part(data, without_ramps)[0] <= _SMOOTH * best_part(data, trained)[0]
 
 
-def _backprops(rows: TrainingData, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
-    large, ramps = len(rows.x) >= _LARGE_TABLE, ramp_count(rows, settings, 1.5 * len(rows.x) ** 0.4)
-    part = partial(backprop, rows, settings)
+def _backprop_designs(
+    data: TrainingData, settings: FitSettings, trained: list[TrainedPart]
+) -> Iterator[Design]:
+    large, ramps = len(data.x) >= _LARGE_TABLE, ramp_count(data, settings, 1.5 * len(data.x) ** 0.4)
     members = min(settings.model.members * (1 if large else 2), MOST_MEMBERS)
-    more = replace(settings, model=replace(settings.model, members=members))
-    steps = Coding(Shape(ramp_count(rows, settings, len(rows.x) ** 0.4), width=0.2, reach=4))
-    yield backprop(rows, more, "steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4)
-    focused = Coding(Shape(ramps, log=True, reach=4), log=True, relevance=relevance(rows, tried))
-    yield part("focused", focused, DEEP, lasso=0.03, decay=0.02, seed=5)
-    if large and _is_smooth(rows, tried):
-        wide = Coding(Shape(reach=8), gain=1.5, relevance=relevance(rows, tried))
-        yield part("wide", wide, [64, 48, 32], lasso=0.01, decay=0.05, seed=7, step=0.01, work=4)
+    steps = Coding(Shape(ramp_count(data, settings, len(data.x) ** 0.4), width=0.2, reach=4))
+    yield Design("steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4, members=members)
+    focused = Coding(Shape(ramps, log=True, reach=4), log=True, by_relevance=True)
+    yield Design("focused", focused, DEEP, lasso=0.03, decay=0.02, seed=5)
+    if large and _is_smooth(data, trained):
+        wide = Coding(Shape(reach=8), gain=1.5, by_relevance=True)
+        yield Design("wide", wide, (64, 48, 32), lasso=0.01, decay=0.05, seed=7, step=0.01, work=4)
     elif large:
-        fine = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2, relevance=relevance(rows, tried))
-        yield part(
-            "fine", fine, [64, 32, 32], lasso=0.01, decay=0.01, seed=6, step=0.01, init_scale=1, work=2.5
+        fine = Coding(Shape(ramps, width=0.5, reach=4), whiten=True, gain=2, by_relevance=True)
+        yield Design(
+            "fine", fine, (64, 32, 32), lasso=0.01, decay=0.01, seed=6, step=0.01, init_scale=1, work=2.5
         )
 
 
-def _direct(rows: TrainingData, settings: FitSettings) -> Iterator[Recipe]:
-    count, features = rows.x.shape
+def _direct(data: TrainingData, settings: FitSettings) -> Iterator[Callable[[], Candidate]]:
+    count, features = data.x.shape
     nodes = min(int(np.clip(count, *_DIRECT_NODES)), _DIRECT_CELLS // count)
     if features <= _DIRECT_FEATURES and nodes >= _DIRECT_NODES[0]:
         ramps = 3 if features <= _DIRECT_RAMPED and settings.model.ramps else 0
         coding = with_logs(Coding(Shape(ramps, 0.5, log=True, reach=4)), settings)
-        yield Recipe("direct solve", coding, _with(settings, "direct", [nodes], 1))
+        choices = _choices(data, settings, "direct", [nodes], 1)
+        yield partial(Candidate.of, data, settings, "direct solve", choices, coding)
 
 
-def _levenbergs(rows: TrainingData, settings: FitSettings, tried: list[Fitted]) -> Iterator[Recipe]:
+def _levenbergs(
+    data: TrainingData, settings: FitSettings, shaped: bool, trained: list[TrainedPart]
+) -> Iterator[Callable[[], Candidate]]:
     """One layer and, where that may pay, two: as wide as the rows and the work allow."""
-    (count, inputs), outputs, shaped = rows.x.shape, rows.t.shape[1], is_shaped(rows, settings)
-    clean, members = _is_clean(rows, tried), settings.model.members
+    (count, inputs), outputs = data.x.shape, data.t.shape[1]
+    clean, members = _has_little_noise(data, trained), settings.model.members
+    sizes_are_open = settings.model.hidden in ("auto", "search")
     work = min(max(_WORK_A_ROW * count, _LEAST_WORK), _MOST_WORK)
     large = shaped and count >= _LARGE_TABLE
-    if large and not (clean and _is_smooth(rows, tried)):
+    if large and not (clean and _is_smooth(data, trained)):
         return
     work *= _CLEAN_WORK if clean or not shaped else 1
     if settings.stop.time_budget:
@@ -123,21 +126,29 @@ def _levenbergs(rows: TrainingData, settings: FitSettings, tried: list[Fitted]) 
         cheap = _LM_EPOCHS * _epoch_work(sizes, count, members) <= work
         return cheap and weight_count(sizes) * _RESIDUALS_A_WEIGHT <= count * outputs
 
+    def candidate(name: str, hidden: list[int], epochs: int) -> Candidate:
+        choices = replace(_choices(data, settings, "lm", hidden, epochs), init_factor=len(hidden) ** 1.5)
+        coding = with_logs(Coding(), settings) if shaped else None
+        refit, discount = _CLEAN_LM if clean else _NOISY_LM
+        return replace(Candidate.of(data, settings, name, choices, coding), refit=refit, discount=discount)
+
     shapes = {"lm": max(filter(affordable, ([width] for width in range(2, 25))), default=[2])}
     deep = max(filter(affordable, ([width, 2 * width // 3] for width in range(6, 49))), default=None)
-    if deep and (clean or not shaped) and settings.model.hidden in ("auto", "search"):
+    if deep and (clean or not shaped) and sizes_are_open:
         shapes = {"deep lm": deep} if large else shapes | {"deep lm": deep}
     for name, hidden in shapes.items():
-        sizes = rows.layer_sizes(_with(settings, "lm", hidden, 1))
+        sizes = [
+            inputs,
+            *(hidden if sizes_are_open else hidden_sizes(settings.model, inputs, outputs)),
+            outputs,
+        ]
         epochs = min(int(work / _epoch_work(sizes, count, members)), 2 * _LM_EPOCHS)
         if (
             epochs >= _FEWEST_LM_EPOCHS
             and weight_count(sizes) <= WEIGHTS.most
             and sizes[-2] >= min(outputs, 8)
         ):
-            coding = with_logs(Coding(), settings) if shaped else None
-            own = _with(settings, "lm", hidden, epochs, len(hidden) ** 1.5)
-            yield Recipe(name, coding, own, *(_CLEAN_LM if clean else _NOISY_LM))
+            yield partial(candidate, name, hidden, epochs)
 
 
 def _epoch_work(sizes: list[int], rows: int, members: int) -> float:

@@ -20,7 +20,9 @@ def compare(config: DictConfig, words: list[str]) -> None:
 
     settings: TrainConfig = settings_of(config)
     if settings.trainer.processes > 1 or not settings.compare.hidden:
-        raise InputError("A comparison needs compare.hidden, and runs on one device.")
+        raise InputError(
+            "comparison_incomplete", "A comparison needs compare.hidden, and runs on one device."
+        )
     others = [word for word in words if not word.startswith(("experiment=", "out=", "compare."))]
     plans = {}
     for name in settings.compare.experiments:

@@ -8,8 +8,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 from bptorch.data.settings import check_reading
-from bptorch.model.core import LEVEL
-from bptorch.run.settings import RunSettings
+from bptorch.model.uncertainty import LEVEL
+from bptorch.run.study import RunSettings
 from bptorch.settings import check_number
 
 CONF = Path(str(files("bptorch.conf")))
@@ -63,6 +63,7 @@ class ExportConfig:
     model: str | None = None
     network: str | None = None
     format: str | None = None
+    interval: float | None = None
     out: str | None = None
     overwrite: bool = False
 

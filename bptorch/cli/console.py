@@ -111,18 +111,27 @@ def shell_line(words: list[str]) -> str:
 
 def required(key: str, value: str | None, example: str) -> str:
     if value is None:
-        raise InputError(f"{key} is missing. Add, for example, {key}={example}")
+        raise InputError(
+            "setting_missing", "{key} is missing. Add, for example, {key}={example}", key=key, example=example
+        )
     return value
 
 
 def output_file(path: Path, overwrite: bool, *inputs: str | Path) -> Path:
     """A path that a command may write: never one of its inputs, and an existing file only if asked."""
     if any(path.exists() and Path(given).exists() and path.samefile(given) for given in inputs):
-        raise InputError(f"out={path} is one of this command's inputs. Choose another name.")
+        raise InputError(
+            "out_is_input", "out={path} is one of this command's inputs. Choose another name.", path=path
+        )
     if path.is_dir():
-        raise InputError(f"out={path} is a folder. Give the name of a file.")
+        raise InputError("out_is_folder", "out={path} is a folder. Give the name of a file.", path=path)
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another out=, or add overwrite=true.")
+        raise InputError(
+            "out_exists",
+            "{path} exists. Choose another out=, or add overwrite=true.",
+            path=path,
+            overrides=[{"overwrite": True}],
+        )
     return path
 
 

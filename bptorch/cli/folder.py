@@ -17,12 +17,14 @@ from bptorch.cli.overrides import literal
 from bptorch.data.settings import PATH_SETTINGS
 from bptorch.errors import InputError
 from bptorch.files import is_free, write_atomically
+from bptorch.messages import Message
 from bptorch.settings import STARTS
 
 CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
+_EARLIER = "before_restart_"
 _FINISHED = Path("checkpoints", "finished")
-# What a run of version 1 did, before there were settings for it.
+# The migration of a run's settings from version 1: today's names for what it had no settings for.
 _VERSION_1 = {
     "data": {
         "group": "none",
@@ -39,7 +41,11 @@ _VERSION_1 = {
 
 
 def _taken(out: str | None) -> InputError:
-    return InputError(f"{out} already holds something, and a run never overwrites. Choose another out=.")
+    return InputError(
+        "folder_taken",
+        "{out} already holds something, and a run never overwrites. Choose another out=.",
+        out=out,
+    )
 
 
 def check_free(out: str | None) -> None:
@@ -50,7 +56,7 @@ def check_free(out: str | None) -> None:
 def claim(out: str | None, name: str) -> Path:
     """An empty folder that no other run has. Making its ``.hydra`` is what settles a race."""
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_" + re.sub(r"[^\w.-]+", "_", name)[:40].strip("._")
-    numbered = (Path("runs", stem + f"_{number}" * (number > 1)) for number in itertools.count(1))
+    numbered = (Path("runs", f"{stem}_{number}" if number > 1 else stem) for number in itertools.count(1))
     for folder in [Path(out)] if out else numbered:
         try:
             if is_free(folder):
@@ -59,11 +65,17 @@ def claim(out: str | None, name: str) -> Path:
         except FileExistsError as error:
             if not (folder / _HYDRA).is_dir():
                 raise InputError(
-                    f"Cannot make the folder {folder}: {error.filename} is in the way."
+                    "folder_blocked",
+                    "Cannot make the folder {folder}: {filename} is in the way.",
+                    folder=folder,
+                    filename=error.filename,
                 ) from error
         except OSError as error:
             raise InputError(
-                f"Cannot make the folder {folder}: {error.strerror}. Choose another with out=."
+                "cannot_make_folder",
+                "Cannot make the folder {folder}: {strerror}. Choose another with out=.",
+                folder=folder,
+                strerror=error.strerror,
             ) from error
     raise _taken(out)
 
@@ -103,10 +115,12 @@ def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Ite
 def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
     """The settings and the command of a run that can be resumed, and whether it is of version 1."""
     if not folder.is_dir():
-        raise InputError(f"There is no run at {folder}.")
+        raise InputError("no_run", "There is no run at {folder}.", folder=folder)
     if not (folder / CHECKPOINT).is_file():
         raise InputError(
-            f"{folder} has no checkpoint yet, so there is nothing to resume. Start the run again."
+            "no_checkpoint",
+            "{folder} has no checkpoint yet, so there is nothing to resume. Start the run again.",
+            folder=folder,
         )
     try:
         config = OmegaConf.merge(TrainConfig, saved := OmegaConf.load(folder / _HYDRA / "config.yaml"))
@@ -115,9 +129,24 @@ def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
             config.merge_with(_VERSION_1)
         command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
     except (OSError, ValueError, yaml.YAMLError) as error:
-        raise InputError(f"The settings in {folder / _HYDRA} are missing or damaged.") from error
+        raise InputError(
+            "damaged_settings", "The settings in {folder} are missing or damaged.", folder=folder / _HYDRA
+        ) from error
     assert isinstance(config, DictConfig)
     return config, command, first_version
+
+
+def begin_again(folder: Path) -> Message:
+    """For a run whose checkpoint is of no use: keep a copy of its files, and say so."""
+    kept = next(path for n in itertools.count(1) if not (path := folder / f"{_EARLIER}{n}").exists())
+    shutil.copytree(folder, kept, ignore=shutil.ignore_patterns(f"{_EARLIER}*"))
+    shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+    (folder / CHECKPOINT).unlink()
+    return Message(
+        "run_begins_again",
+        "The checkpoint is for other rows, columns, groups or networks than this version of bptorch takes, so the run begins again from its settings. Its earlier files are kept in {folder}.",
+        folder=kept,
+    )
 
 
 def is_finished(folder: Path) -> bool:

@@ -9,8 +9,9 @@ from bptorch.cli.config import OptimiseConfig
 from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.errors import InputError
+from bptorch.inference.model import load
 from bptorch.messages import counted, listing
-from bptorch.model.core import load, model_file
+from bptorch.model.file import model_file
 from bptorch.optimising.answer import optimise
 from bptorch.report.summary import aligned
 from bptorch.report.tables import Table
@@ -44,7 +45,9 @@ def main() -> None:
 def _optimise(words: list[str]) -> None:
     keys = [word.partition("=")[0] for word in words]
     for key in (key for key in keys if keys.count(key) > 1):
-        raise InputError(f"{key} is given twice. Join conditions in one list: where=[a>=1, b<=2]")
+        raise InputError(
+            "key_repeated", "{key} is given twice. Join conditions in one list: where=[a>=1, b<=2]", key=key
+        )
     config: OptimiseConfig = settings_of(composed("optimise", for_hydra(words, OptimiseConfig)))
     question = asdict(config)
     source = model_file(required("model", question.pop("model"), "RUN"))

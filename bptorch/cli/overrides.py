@@ -36,7 +36,7 @@ _OUTER_COMMA = re.compile(r",(?![^\[(]*[\])])")
 
 def literal(text: str) -> str:
     """Text in the form that OmegaConf reads back as it is, with no interpolation or missing value."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text) + " " * (text == "???")
+    return "??? " if text == "???" else re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def quoted(text: str) -> str:
@@ -60,12 +60,14 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
             result.append(_plugin_override(*match.groups("")))
             continue
         if not equals:
-            hint = (
-                f" Did you mean data.path={word}?"
-                if Path(word).suffix[1:].isalpha() and word not in keys
-                else ""
-            )
-            raise InputError(f"'{word}' is not of the form key=value.{hint}")
+            if Path(word).suffix[1:].isalpha() and word not in keys:
+                raise InputError(
+                    "file_without_key",
+                    "'{word}' is not of the form key=value. Did you mean data.path={word}?",
+                    word=word,
+                    overrides=[{"data.path": word}],
+                )
+            raise InputError("not_an_override", "'{word}' is not of the form key=value.", word=word)
         if key not in keys:
             raise unknown_setting(key, keys)
         values = _OUTER_COMMA.split(value) if sweep else [value]
@@ -73,7 +75,10 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
             value = ",".join(_text(key, one) for one in values)
         elif not sweep and _OUTER_COMMA.search(value):
             raise InputError(
-                f"{word}: write a list as [{value}], a decimal with a point, or add -m to sweep."
+                "bare_comma",
+                "{word}: write a list as [{value}], a decimal with a point, or add -m to sweep.",
+                word=word,
+                value=value,
             )
         elif key in groups and "(" not in value:
             for one in values:
@@ -107,7 +112,7 @@ def _plugin_override(sign: str, group: str, path: str, value: str) -> str:
     """An entry may be new or not, so no + is needed. Hydra checks the names of files."""
     if sign == "~" or value == "null":
         return f"++{group}{path}=null" if path else f"{group}=[]"
-    return f"{'++' * (bool(path) or value.startswith('{'))}{group}{path}={value}"
+    return f"++{group}{path}={value}" if path or value.startswith("{") else f"{group}={value}"
 
 
 def _whole(number: str) -> str:
@@ -123,6 +128,11 @@ def _text(key: str, value: str) -> str:
 
 def _check_option(group: str, option: str) -> None:
     if group == "data" and Path(option).suffix:
-        raise InputError(f"data= names a bundled table. For your own, write data.path={option}")
+        raise InputError(
+            "file_as_bundled_table",
+            "data= names a bundled table. For your own, write data.path={option}",
+            option=option,
+            overrides=[{"data.path": option}],
+        )
     if option != "null" or group not in ("experiment", "sweep"):
         check_choice(group, option, options(group))

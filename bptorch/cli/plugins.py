@@ -23,13 +23,22 @@ def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
     for name, entry in config[group].items():
         if entry is not None and not (isinstance(entry, DictConfig) and "_target_" in entry):
             raise InputError(
-                f"{group}.{name} needs a _target_. Add {group}.{name}._target_=CLASS, or {group}=FILE."
+                "plugin_without_target",
+                "{group}.{name} needs a _target_. Add {group}.{name}._target_=CLASS, or {group}=FILE.",
+                group=group,
+                name=name,
             )
         try:
             built += [] if entry is None else [instantiate(entry, _convert_="all")]
         except InstantiationException as error:
             reason = " ".join(str(error.__cause__ or error).splitlines()[:2])
-            raise InputError(f"Cannot make {group}.{name}: {reason}") from error
+            raise InputError(
+                "cannot_make_plugin",
+                "Cannot make {group}.{name}: {reason}",
+                group=group,
+                name=name,
+                reason=reason,
+            ) from error
     return built
 
 
@@ -39,7 +48,7 @@ def resumed_plugins(saved: DictConfig, given: DictConfig, group: str) -> dict[st
     """
     old, new = (cast(Any, OmegaConf.to_container(config))[group] for config in (saved, given))
     if not isinstance(old, dict):
-        raise InputError(f"The run's setting {group} is damaged.")
+        raise InputError("damaged_plugin", "The run's setting {group} is damaged.", group=group)
     files = (yaml.safe_load(path.read_bytes()) or {} for path in (CONF / group).glob("*.yaml"))
     ours = [entry for file in files for entry in file.values()]
     named = {value for key, value in _leaves(new) if key == "_target_"}
@@ -50,9 +59,14 @@ def resumed_plugins(saved: DictConfig, given: DictConfig, group: str) -> dict[st
             continue
         foreign = [value for key, value in leaves if key == "_target_" and value not in named]
         if foreign or any("${" in text.replace("${out}", "") for _, text in texts - set(_leaves(new))):
+            code = repr(foreign or entry)
             raise InputError(
-                f"{group}.{name} would run code that the run's folder names: {foreign or entry!r}. "
-                f"If you trust it, give its overrides again beside resume=. Or else add {group}.{name}=null."
+                "untrusted_plugin",
+                "{group}.{name} would run code that the run's folder names: {code}. If you trust it, "
+                "give its overrides again beside resume=. Or else add {group}.{name}=null.",
+                group=group,
+                name=name,
+                code=code,
             )
     return OmegaConf.to_container(OmegaConf.merge(old, new))  # type: ignore[return-value]
 

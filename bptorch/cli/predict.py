@@ -7,11 +7,12 @@ from bptorch.cli.config import PredictConfig
 from bptorch.cli.console import output_file, required, run_command
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.errors import InputError
+from bptorch.inference.model import load
 from bptorch.inference.tables import predict_table
 from bptorch.messages import counted
-from bptorch.model.core import load, model_file
+from bptorch.model.file import model_file
 from bptorch.model.seen_rows import SeenRows
-from bptorch.report.checking import learnt_lines, score_lines
+from bptorch.report.checking import score_lines, seen_lines
 from bptorch.report.text import printable
 from bptorch.tables.writing import write_table
 
@@ -54,6 +55,8 @@ def _predict(words: list[str]) -> None:
     )
     write_table(out, found.frame)
     lines = [*found.notes, *(scores := score_lines(model, found, config.interval))]
-    with suppress(InputError):  # the record of learnt rows is damaged, and the predictions do not need it
-        lines += learnt_lines(model, SeenRows.load(source), found) if scores else []
+    with suppress(
+        InputError
+    ):  # the record of the training rows is damaged, and the predictions do not need it
+        lines += seen_lines(model, SeenRows.load(source), found) if scores else []
     print(*map(printable, lines), f"Wrote {counted(len(found.frame), 'row')} to {out}", sep="\n")

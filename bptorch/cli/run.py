@@ -1,4 +1,4 @@
-"""One run: a dataset is fitted, and the results go into its folder, the model first."""
+"""One run of the command: its results go into its folder, the model first."""
 
 import signal
 import sys
@@ -8,105 +8,114 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-import numpy as np
+from lightning.pytorch.callbacks import ProgressBar
 from omegaconf import DictConfig
 
-from bptorch.cli.config import TrainConfig
+from bptorch.cancellation import Cancellation
+from bptorch.cli.bar import progress_bar
 from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command, shell_line
-from bptorch.cli.folder import CHECKPOINT, mark_finished, release
+from bptorch.cli.folder import CHECKPOINT, begin_again, mark_finished, release
 from bptorch.cli.plugins import build_plugins
-from bptorch.data.dataset import Dataset
-from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.checkpoints import Checkpoints, StaleCheckpoint
 from bptorch.errors import InputError
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.export.formats import export
+from bptorch.messages import counted, listing
 from bptorch.model.file import FILE_NAME
-from bptorch.report.outputs import write_results
-from bptorch.report.summary import summary
 from bptorch.report.text import printable
-from bptorch.run.jobs import Study
-from bptorch.training.callbacks.progress_bar import Bar
+from bptorch.run.execution import Execution, Session
+from bptorch.run.results import Run
+from bptorch.run.study import Study
 from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.processes import processes
-from bptorch.training.runner import Runner
+from bptorch.training.trainer import Plugins
+
+_RESULTS = ("report.html", "profiler.html", FILE_NAME, "metrics.json", "predictions.csv")
 
 
 @dataclass
-class Run:
+class Command:
     config: DictConfig
-    settings: TrainConfig
-    dataset: Dataset
-    command: str  # that repeats the run
+    study: Study
+    line: str  # that repeats the run
     again: list[str]  # the overrides that resuming it needs
     say: bool
 
     def carry_out(
         self, open_folder: Callable[[], AbstractContextManager[Path]], resumed: Path | None = None
     ) -> Evaluation:
-        checkpoints = Checkpoints(self.dataset.fingerprint)
+        """A ``resumed`` run goes on from its weights, unless today's rules differ from those that gave them."""
+        with processes(self.study.settings) as writes:
+            if not writes:
+                self._assist(resumed)
+            with open_folder() as folder:
+                try:
+                    return self._lead(folder, self._checkpoints(resumed))
+                except StaleCheckpoint:
+                    self._print(begin_again(folder))
+                    return self._lead(folder, self._checkpoints(None))
+
+    def _checkpoints(self, resumed: Path | None) -> Checkpoints:
+        checkpoints = Checkpoints(self.study.dataset)
         if resumed:
             checkpoints.read(resumed / CHECKPOINT)
-        with processes(self.settings) as writes:
-            if not writes:
-                self._assist(Runner(checkpoints=checkpoints))
-            with open_folder() as folder:
-                checkpoints.path = folder / CHECKPOINT
-                return self._lead(folder, checkpoints)
+        return checkpoints
 
     def _lead(self, folder: Path, checkpoints: Checkpoints) -> Evaluation:
-        settings, study = self.settings, Study(self.dataset, self.settings)
-        self._print(*map(printable, self.dataset.notes))
+        settings, checkpoints.path = self.study.settings, folder / CHECKPOINT
         callbacks, loggers = (build_plugins(self.config, group, folder) for group in ("callbacks", "logger"))
         board = Board(loggers)
-        runner = Runner(callbacks, loggers, [board, Bar()], checkpoints, folder)
         try:
-            with on_interruption(runner.interrupt):
-                fits = study.fits(runner, lambda model: model.save_run(folder))
-                checkpoints.write()
-            if fits.main.last.epochs:
-                evaluation = study.evaluation(fits)
-                write_results(folder, evaluation)
-            if runner.interrupted:
+            evaluation = self._train(Plugins(callbacks, loggers, [board], folder), checkpoints, folder)
+            run = Run(evaluation, settings, self.line)
+            run.write_scores(folder)
+            if run.record.last.stop_reason == "interrupted":
                 raise KeyboardInterrupt
-            usual = (
-                settings.solver.name == "bp" and fits.main.validation is not None and not self.dataset.start
-            )
-            self._print("", summary(evaluation, suggest_auto=usual))
+            self._print(repr(run))
             if settings.report.weights:
-                self._print("", export(evaluation.saved, "formula").decode("utf-8-sig"))
-            study.log(board, evaluation, self._report(folder, evaluation) if settings.report.page else {})
+                self._print("", export(run.model, "formula").decode("utf-8-sig"))
+            for failure in run.write_report(folder, board):
+                print(failure, file=sys.stderr)
         except KeyboardInterrupt:
             _leave_interrupted(folder, self.again)
         mark_finished(folder)
-        files = [
-            name
-            for name in ("report.html", "profiler.html", FILE_NAME, "metrics.json", "predictions.csv")
-            if (folder / name).exists()
-        ]
-        self._print("", f"Results in {folder}: {', '.join(files)}")
+        self._print(
+            "", f"Results in {folder}: {', '.join(name for name in _RESULTS if (folder / name).exists())}"
+        )
         if board.boards:
-            logs = str(folder if settings.out else folder.parent)
+            logs = str(folder if self.config.out else folder.parent)
             self._print(f"Curves:  {shell_line(['tensorboard', '--logdir', logs])}")
         return evaluation
 
-    def _assist(self, runner: Runner) -> NoReturn:
-        """A further process of DDP trains its share, and leaves messages and interruptions to the first."""
+    def _train(self, plugins: Plugins, checkpoints: Checkpoints, folder: Path) -> Evaluation:
+        dataset, cancellation = self.study.dataset, Cancellation()
+        subject = printable(f"{listing(dataset.targets, 3)} from {counted(dataset.inputs.shape[1], 'input')}")
+        has_bar = any(isinstance(callback, ProgressBar) for callback in plugins.callbacks)
+        with progress_bar(subject, hidden=has_bar) as show:
+            session = Session(plugins, checkpoints, cancellation, show, lambda model: model.save_run(folder))
+            execution = Execution(self.study, session)
+            with on_interruption(cancellation.interrupt):
+                fits = execution.fits()
+                cancellation.deferred = True
+                checkpoints.write()
+            if not fits.main.last.epochs:
+                raise KeyboardInterrupt
+            if cancellation.requested:
+                fits = fits._replace(main=fits.main.stopped_by("interrupted"))
+            return execution.combine(fits)
+
+    def _assist(self, resumed: Path | None) -> NoReturn:
+        """A further process of DDP trains its part, and leaves messages and interruptions to the first."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            Study(self.dataset, self.settings).fits(runner)
+            try:
+                Execution(self.study, Session(checkpoints=self._checkpoints(resumed))).fits()
+            except StaleCheckpoint:
+                Execution(self.study, Session()).fits()
         except (InputError, RuntimeError) as error:
             if not isinstance(error, InputError) and "by peer" not in str(error):
                 raise
         leave_now(0)
-
-    def _report(self, folder: Path, evaluation: Evaluation) -> dict[str, np.ndarray]:
-        from bptorch.report.page import Report  # matplotlib is slow to import
-
-        report = Report(evaluation, self.command, self.settings.report)
-        report.write(folder)
-        for failure in report.failures:
-            print(failure, file=sys.stderr)
-        return report.main_plots
 
     def _print(self, *lines: str) -> None:
         if self.say and lines:
@@ -118,7 +127,7 @@ def _leave_interrupted(folder: Path, again: list[str]) -> NoReturn:
     lines = [
         f"Interrupted. The best model so far is {model}."
         if model.exists()
-        else "Interrupted before anything was learnt."
+        else "Interrupted before anything was trained."
     ]
     if (folder / CHECKPOINT).exists():
         lines += ["To go on:", f"  {shell_command([f'resume={folder}', *again])}"]

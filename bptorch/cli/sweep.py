@@ -59,14 +59,16 @@ def job(config: DictConfig) -> float:
         _as_typed(override, config) for override in hydra.overrides.task if not override.startswith("sweep=")
     ]
     result: dict[str, Any] = {"run": str(folder), "number": hydra.job.num, "overrides": words, "error": None}
+    result["failed"] = False
     try:
         if settings_of(config).trainer.processes > 1 or config.compare.experiments:
-            raise InputError("A sweep's runs are single fits on one device each.")
+            raise InputError("sweep_of_several_devices", "A sweep's runs are single fits on one device each.")
         result["error"] = start(config, str(folder), words, say=False).fit.validation_error
         result["remark"] = "no validation rows" if result["error"] is None else ""
     except Exception as error:
         if not isinstance(error, FAULTS):
             traceback.print_exc()
+        result["failed"] = True
         result["remark"] = f"failed: {explained(error)}"
     write_atomically(folder / _RESULT, json.dumps(result).encode())
     print(f"{folder}: {result['remark'] or format(result['error'], '.4g')}")
@@ -92,8 +94,8 @@ def _rank(folder: Path, jobs: list[dict[str, Any]]) -> None:
     ]
     print("", *aligned(Table(["run", "validation error", "overrides", ""], rows, words=(2, 3))), sep="\n")
     write_atomically(folder / "sweep.json", json.dumps(jobs, indent=2).encode())
-    if all(job["remark"].startswith("failed") for job in jobs):
-        raise InputError("Every run of the sweep failed.")
+    if all(job["failed"] for job in jobs):
+        raise InputError("sweep_failed", "Every run of the sweep failed.")
     if jobs[0]["error"] is not None:
         print(f"\nBest on validation: {jobs[0]['run']}")
     print(f"Compare them:  tensorboard --logdir {folder}")

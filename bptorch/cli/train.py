@@ -51,7 +51,10 @@ def _train(words: list[str]) -> None:
     overrides = for_hydra(words, TrainConfig, sweeping)
     if any(word.startswith("resume=") for word in own):
         if sweeping or sum("=" in word and word[0] != "-" and not is_plugin_word(word) for word in own) > 1:
-            raise InputError("resume takes the run's own settings, so give no other override with it.")
+            raise InputError(
+                "resume_with_overrides",
+                "resume takes the run's own settings, so give no other override with it.",
+            )
         overrides.insert(0, "logger=[]")  # the run has its own
     original_argv = sys.argv
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code
 
 _FEWEST_ROWS = 10
 _LEAST_CODE = min(map(abs, MISSING_CODES))
-_ROWS_A_WILD_CELL, _MOST_WILD_CELLS = 50, 20
-_FEW_SLIPS, _SLIP_SHARE = 3, 0.06  # rows with a wild cell that mistakes can explain
-_JUMP = 4.0  # a wild value is at least this many times as far from the median as any other
+_ROWS_AN_OUTLIER, _MOST_OUTLIERS = 50, 20
+_FEW_SLIPS, _SLIP_FRACTION = 3, 0.06  # rows with an outlier that mistakes can explain
+_JUMP = 4.0  # an outlier is at least this many times as far from the median as any other
 _LOG_JUMP = 2.5
-_REMEDY = "To use every cell as it stands, set model.guard=false."
+_UNGUARDED = {"model.guard": False}
 
 
 class Cell(NamedTuple):
@@ -39,7 +39,7 @@ def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
 def outlier_cells(
     inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray
 ) -> list[Cell]:
-    """The cells of the ``judged`` rows that are wild beside the values of ``rows``.
+    """The cells of the ``judged`` rows that are outliers beside the values of ``rows``.
 
     A row that is extreme in an input and in a target too is taken to be real. So are many such rows.
     """
@@ -54,18 +54,18 @@ def outlier_cells(
             ]
     real = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
     found = [[cell for cell in cells if cell.row not in real] for cells in found]
-    most = max(_FEW_SLIPS, _SLIP_SHARE * len(judged))
+    most = max(_FEW_SLIPS, _SLIP_FRACTION * len(judged))
     return [cell for cells in found if len({cell.row for cell in cells}) <= most for cell in cells]
 
 
 def _reach(values: np.ndarray) -> tuple[float, float]:
-    """The median, and the distance from it past which a value is wild. A heavier tail reaches further."""
+    """The median, and the distance from it past which a value is an outlier. A heavier tail reaches further."""
     values = np.sort(values[~np.isnan(values)])
     if (count := len(values)) < _FEWEST_ROWS:
         return 0.0, np.inf
     middle = float(values[(count - 1) // 2] / 2 + values[count // 2] / 2)
     distances = np.sort(np.abs(values - middle))
-    most = min(max(1 + count // _ROWS_A_WILD_CELL, min(count // _FEWEST_ROWS, _FEW_SLIPS)), _MOST_WILD_CELLS)
+    most = min(max(1 + count // _ROWS_AN_OUTLIER, min(count // _FEWEST_ROWS, _FEW_SLIPS)), _MOST_OUTLIERS)
     if (usual := distances[3 * count // 4]) == 0:
         return middle, np.inf
     tail = distances[-most - 1 :]
@@ -86,24 +86,19 @@ def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
     return frame
 
 
-def code_notes(cells: list[Cell], index: pd.Index) -> list[str]:
-    return [f"Taken as codes for a missing value: {places(cells, index)}. {_REMEDY}"] if cells else []
-
-
-def outlier_notes(cells: list[Cell], index: pd.Index) -> list[str]:
-    return (
-        [f"Left out of training as wild, far from all other values: {places(cells, index)}. {_REMEDY}"]
-        if cells
-        else []
+def code_notes(cells: list[Cell], index: pd.Index) -> list[Message]:
+    template = "Taken as codes for a missing value: {cells:;}. To use every cell as it stands, set model.guard=false."
+    note = Message(
+        "missing_value_codes", template, cells=places(cells, index), overrides=[_UNGUARDED], warning=True
     )
+    return [note] if cells else []
 
 
-def names_cells(note: str) -> bool:
-    return note.endswith(_REMEDY)
+def outlier_notes(cells: list[Cell], index: pd.Index) -> list[Message]:
+    template = "Left out of training as outliers, far from all other values: {cells:;}. To use every cell as it stands, set model.guard=false."
+    note = Message("outliers", template, cells=places(cells, index), overrides=[_UNGUARDED], warning=True)
+    return [note] if cells else []
 
 
-def places(cells: list[Cell], index: pd.Index) -> str:
-    return listing(
-        (f"row {index[row]}, column '{column}' ({value:g})" for row, column, value in sorted(cells)),
-        separator="; ",
-    )
+def places(cells: list[Cell], index: pd.Index) -> list[str]:
+    return [f"row {index[row]}, column '{column}' ({value:g})" for row, column, value in sorted(cells)]

@@ -1,36 +1,25 @@
 """The columns that ``data.target``, ``data.inputs`` and ``data.drop`` name."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from bptorch.data.column_names import REMARKS_NAME
+from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.settings import NO_GROUP, DataSettings
 from bptorch.errors import InputError
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import Table
 
-_REMARKS = re.compile(r"remarks?|notes?|comments?|bemerkung(?:en)?|备注|備註|備考")
 
-
-@dataclass(frozen=True)
-class Choice:
-    targets: list[Column]
-    inputs: list[Column]  # those named, or else every column that is not a target or dropped
-    inputs_named: bool
-    dropped: list[str]
-    groups: list[Column]
-    weight: Column | None
-    known: list[Column]
-    guesses: bool  # as ``data.guess``
-
-
-def choose_columns(table: Table, settings: DataSettings) -> Choice:
-    own = table
+def choose_columns(table: Table, settings: DataSettings) -> Roles:
+    """The roles that the settings give. Any other column is an input, until a later rule leaves it out."""
+    target_table = table
     if settings.targets_apart:  # positions count in that table
-        own = replace(table, columns=[one for one in table.columns if one.name in table.outputs])
-    targets = named_columns(own, "data.target", settings.target)
+        target_table = replace(table, columns=[one for one in table.columns if one.name in table.outputs])
+    targets, target_reason = named_columns(target_table, "data.target", settings.target), Reason.NAMED
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)
     ungrouped = fold(settings.group) == NO_GROUP
@@ -38,40 +27,52 @@ def choose_columns(table: Table, settings: DataSettings) -> Choice:
     weights = named_columns(table, "data.weight", settings.weight)
     known = named_columns(table, "data.known", settings.known)
     if both := [name for name in known if name in (*targets, *dropped)]:
-        raise InputError(f"'{both[0]}' is in data.known, so it cannot be a target or be dropped.")
+        raise InputError(
+            "known_is_target",
+            "'{name}' is in data.known, so it cannot be a target or be dropped.",
+            name=both[0],
+        )
     if len(weights) > 1 or set(weights) & {*targets, *inputs}:
-        raise InputError("data.weight takes one column, which is neither a target nor an input.")
+        raise InputError(
+            "weight_has_other_role", "data.weight takes one column, which is neither a target nor an input."
+        )
     for key, names in (("data.target", targets), ("data.inputs", inputs)):
         if both := [name for name in names if name in dropped]:
-            raise InputError(f"'{both[0]}' is in both {key} and data.drop.")
+            raise InputError(
+                "named_and_dropped", "'{name}' is in both {key} and data.drop.", name=both[0], key=key
+            )
     if not targets:
         taken = dropped + known if settings.lags else dropped + inputs + groups + weights
         given = [
             one for one in map(table.column, table.outputs) if one.name not in taken and _may_be_target(one)
         ]
-        targets = [one.name for one in given if len(given) == 1 or not counts_rows(one)] or [
-            _default_target(table, taken)
-        ]
+        targets = [one.name for one in given if len(given) == 1 or not counts_rows(one)]
+        target_reason = Reason.GIVEN_APART if targets else Reason.LAST_COLUMN
+        targets = targets or [_default_target(table, taken)]
     elif not settings.lags and (both := [name for name in inputs if name in targets]):
-        raise InputError(f"'{both[0]}' is in both data.target and data.inputs: it would predict itself.")
-    columns = {column.name: column for column in table.columns}
-    others = inputs or [name for name in columns if name not in table.outputs]
-    rest = [columns[name] for name in others if name not in (*targets, *dropped, *weights, *known)]
-    weight = columns[weights[0]] if weights else None
-    return Choice(
-        [columns[name] for name in targets],
-        rest,
-        bool(inputs),
-        dropped,
-        [columns[name] for name in groups],
-        weight,
-        [columns[name] for name in known],
-        settings.guess,
+        raise InputError(
+            "target_is_input",
+            "'{name}' is in both data.target and data.inputs: it would predict itself.",
+            name=both[0],
+        )
+    return (
+        Roles(table, {}, bool(inputs), list(map(table.column, groups)), settings.guess)
+        .assigned(table.names, Role.UNUSED, Reason.NOT_NAMED)
+        .assigned(groups, Role.GROUP, Reason.NAMED)
+        .assigned(
+            inputs or [name for name in table.names if name not in table.outputs],
+            Role.INPUT,
+            Reason.NAMED if inputs else Reason.MEASUREMENT,
+        )
+        .assigned(dropped, Role.UNUSED, Reason.DROPPED)
+        .assigned(weights, Role.WEIGHT, Reason.NAMED)
+        .assigned(known, Role.KNOWN, Reason.NAMED)
+        .assigned(targets, Role.TARGET, target_reason)
     )
 
 
 def holds_remarks(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
-    return bool(_REMARKS.fullmatch(fold(column.name))) and column.kind(rows) == "text"
+    return bool(REMARKS_NAME.fullmatch(fold(column.name))) and column.kind(rows) == "text"
 
 
 def counts_rows(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
@@ -88,7 +89,9 @@ def _default_target(table: Table, taken: list[str]) -> str:
         if column.name not in taken and _may_be_target(column):
             return column.name
     raise InputError(
-        f"No column of {table.origin.label} is left with rows of values to predict. Set data.target."
+        "no_target",
+        "No column of {table} is left with rows of values to predict. Set data.target.",
+        table=table.origin.label,
     )
 
 
@@ -97,7 +100,12 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
     text = "" if value is None else str(value).strip()
     if found := table.find(text):
         if found.name in table.repeated:
-            raise InputError(f"{key}: several columns are named '{found.name}'. Give the position of one.")
+            raise InputError(
+                "name_repeated",
+                "{key}: several columns are named '{column}'. Give the position of one.",
+                key=key,
+                column=found.name,
+            )
         return [found.name]
     listed = text.startswith("[") and text.endswith("]")
     parts = (text[1:-1] if listed else text).split(",")
@@ -125,10 +133,17 @@ def _item(table: Table, key: str, item: str) -> list[str]:
             len(table.columns) if end == "end" else float(end) for end in (span[1], span[2] or span[1])
         )
         if not 1 <= first <= last <= len(table.columns):
-            raise InputError(f"{key}: there is no column {item}; they run from 1 to {len(table.columns)}.")
+            raise InputError(
+                "no_such_position",
+                "{key}: there is no column {item}; they run from 1 to {column_count}.",
+                key=key,
+                item=item,
+                column_count=len(table.columns),
+            )
         return table.names[int(first) - 1 : int(last)]
     try:
         parts = [name for name in table.names if re.fullmatch(rf"{re.escape(item)}\(\d+\)", name)]
         return parts or [table.column(item).name]
     except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+        cause = error.message
+        raise InputError(cause.kind, "{key}: " + cause.template, key=key, **cause.values) from None

@@ -1,4 +1,4 @@
-"""What a model is given to learn from some rows: their sound cells, and how much each row counts."""
+"""Some rows as a model or a baseline may train on them: their valid cells, and how much each row counts."""
 
 from typing import NamedTuple, Self
 
@@ -8,13 +8,14 @@ import pandas as pd
 from bptorch.data.cells import Cell, code_cells, code_notes, emptied, outlier_cells, outlier_notes
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
+from bptorch.messages import Message
 
 
 class CleanRows(NamedTuple):
     inputs: pd.DataFrame
     targets: pd.DataFrame  # NaN where a quantity is not to be learnt
     weights: np.ndarray  # those above 0 have a mean of 1
-    notes: list[str]
+    notes: list[Message]
 
     @classmethod
     def of(cls, dataset: Dataset, rows: np.ndarray, guard: bool) -> Self:
@@ -25,13 +26,16 @@ class CleanRows(NamedTuple):
         if guard and dataset.window is None:
             codes = code_cells(inputs, every) + (code_cells(targets, every) if quantities else [])
             inputs, targets = emptied(inputs, codes), emptied(targets, codes)
-            wild = outlier_cells(inputs, targets if quantities else targets.iloc[:, :0], every, every)
-            weights[[cell.row for cell in wild if cell.column in inputs]] = 0
-            inputs, targets = emptied(inputs, wild), emptied(targets, wild)
-            notes = code_notes(codes, inputs.index) + outlier_notes(wild, inputs.index)
+            outliers = outlier_cells(inputs, targets if quantities else targets.iloc[:, :0], every, every)
+            weights[[cell.row for cell in outliers if cell.column in inputs]] = 0
+            inputs, targets = emptied(inputs, outliers), emptied(targets, outliers)
+            notes = code_notes(codes, inputs.index) + outlier_notes(outliers, inputs.index)
         weights[targets.isna().all(axis=1).to_numpy()] = 0
         if not weights.any():
-            raise InputError("The weight of every training row is zero, so there is nothing to learn from.")
+            raise InputError(
+                "all_weights_zero",
+                "The weight of every training row is zero, so there is nothing to learn from.",
+            )
         weights /= weights.max()
         if dataset.balanced:
             totals = pd.Series(weights).groupby(targets.iloc[:, 0].to_numpy()).transform("sum")
@@ -42,6 +46,6 @@ class CleanRows(NamedTuple):
 
 
 def outliers_among(dataset: Dataset, judged: np.ndarray) -> list[Cell]:
-    """The wild cells of these rows, beside the training rows."""
+    """The outliers among the cells of these rows, beside the training rows."""
     targets = dataset.targets if dataset.task == "regression" else dataset.targets.iloc[:, :0]
     return [] if dataset.window else outlier_cells(dataset.inputs, targets, dataset.rows("train"), judged)

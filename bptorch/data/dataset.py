@@ -2,15 +2,33 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bptorch.model.core import Model
+from bptorch.data.roles import ColumnRole
+from bptorch.messages import Message
 from bptorch.model.targets import Task
 from bptorch.model.window import Window
+
+
+class Scoring(Enum):
+    """Where a run's score comes from."""
+
+    TEST_ROWS = "the test rows, if there are any"
+    CROSS_VALIDATION = "rounds that each hold some rows out"
+    LATEST_ROWS = "the latest rows, after which the saved model trains on them too"
+
+
+class Series(NamedTuple):
+    """What a forecast's rows were cut from. The frames have a row for each time, from the first."""
+
+    window: Window
+    filled: pd.DataFrame  # its columns, with no gaps
+    measured: pd.DataFrame  # its targets, with their gaps
 
 
 @dataclass(frozen=True)
@@ -27,29 +45,35 @@ class Dataset:
     inputs: pd.DataFrame  # floats, or text for categories; NaN where empty
     targets: pd.DataFrame  # floats, or one column of class labels; NaN in unlabelled rows
     split: np.ndarray  # "train", "test" or "unlabelled"
-    notes: list[str] = field(default_factory=list)  # what was read, filled and left out
-    window: Window | None = None
-    series: pd.DataFrame | None = None  # a forecast's columns at each time, from the first; gaps are filled
-    measured: pd.DataFrame | None = None  # its targets, with their gaps
+    notes: list[Message] = field(default_factory=list)  # what was read, filled and left out
+    roles: list[ColumnRole] = field(default_factory=list)  # of the table's columns
     dates: frozenset[str] = frozenset()  # the inputs that are dates, counted in days
     units: dict[str, str] = field(default_factory=dict)  # what was typed beside each input's numbers
     groups: np.ndarray | None = None  # rows with the same number stay on one side of every split
     times: np.ndarray | None = None  # each row's place in time, if folds are to be blocks of it
     weights: np.ndarray | None = None
     balanced: bool = False  # whether every class is to count as much as any other
-    cross_validated: bool = False  # whether the score comes from rounds that each hold some rows out
-    relearns: bool = False  # whether the saved model learns the test rows too, after they have scored it
-    whole: "Dataset | None" = None  # the rows for that, where they are not just these
+    scoring: Scoring = Scoring.TEST_ROWS
     joint: dict[str, dict[str, str]] | None = None  # as ``Targets`` has it
-    start: Model | None = None  # a saved model that is to go on learning
-    learnt: np.ndarray | None = None  # whether that may have learnt each row, or one of its group
+    seen: np.ndarray | None = None  # rows that an earlier fit may have trained on, so that they test nothing
+    series: Series | None = None
+    residual: bool = False  # whether the targets are only what another model has left unexplained
 
     @classmethod
-    def of(
-        cls, inputs: pd.DataFrame, targets: pd.DataFrame, task: Task, window: Window | None = None
-    ) -> Self:
+    def of(cls, inputs: pd.DataFrame, targets: pd.DataFrame, task: Task) -> Self:
         """Rows that are all training rows."""
-        return cls("data", task, inputs, inputs, targets, np.full(len(inputs), "train"), window=window)
+        return cls("data", task, inputs, inputs, targets, np.full(len(inputs), "train"))
+
+    @property
+    def window(self) -> Window | None:
+        return self.series.window if self.series else None
+
+    @cached_property
+    def table_fingerprint(self) -> str:
+        """Of the cells as they were read. No rule about roles, groups or splits changes it."""
+        digest = hashlib.sha256(repr(list(self.cells)).encode())
+        digest.update(pd.util.hash_pandas_object(self.cells, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -57,7 +81,7 @@ class Dataset:
         digest = hashlib.sha256(repr([self.task, *self.inputs, *self.targets]).encode())
         for part in (self.inputs, self.targets, pd.Series(self.split == "train")):
             digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-        for array in (self.groups, self.weights, self.times, self.learnt):
+        for array in (self.groups, self.weights, self.times, self.seen):
             digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
 
@@ -78,14 +102,14 @@ class Dataset:
 
     @property
     def new_rows(self) -> np.ndarray:
-        """The training rows that may be held out: all, unless the ``start`` has learnt some."""
-        return np.flatnonzero((self.split == "train") & (True if self.learnt is None else ~self.learnt))
+        """The training rows that may be held out: those that were not ``seen``."""
+        return np.flatnonzero((self.split == "train") & (True if self.seen is None else ~self.seen))
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """These rows' groups, numbered from 0."""
         return np.arange(len(rows)) if self.groups is None else pd.factorize(self.groups[rows])[0]
 
-    def learning(self, rows: np.ndarray) -> Self:
+    def training_on(self, rows: np.ndarray) -> Self:
         """With just these as its training rows."""
         split = np.where(self.split == "train", "test", self.split).astype("U10")
         split[rows] = "train"

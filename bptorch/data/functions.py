@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset
+from bptorch.data.roles import ColumnRole, Reason, Role
 
 # The targets of the MathWorks function-fitting example that the text follows, at x = -1, -0.9, ..., 1.
 _RIPPLE = (
@@ -20,7 +21,9 @@ def _dataset(name: str, train: pd.DataFrame, other: pd.DataFrame | None = None) 
     cells.index += 1
     split = np.where(cells.iloc[:, -1].isna(), "unlabelled", "test")
     split[: len(train)] = "train"
-    return Dataset(name, "regression", cells, cells.iloc[:, :-1], cells.iloc[:, -1:], split)
+    roles = [ColumnRole(column, Role.INPUT, Reason.MEASUREMENT) for column in cells.columns[:-1]]
+    roles.append(ColumnRole(cells.columns[-1], Role.TARGET, Reason.LAST_COLUMN))
+    return Dataset(name, "regression", cells, cells.iloc[:, :-1], cells.iloc[:, -1:], split, roles=roles)
 
 
 def _xor() -> Dataset:

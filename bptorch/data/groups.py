@@ -1,20 +1,15 @@
 """Rows that must stay on one side of every split, because each would give the others away."""
 
 import math
-import re
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bptorch.data.column_names import REPEAT_NAME
 from bptorch.names import fold
 
-# A column that only counts the repeats does not tell them apart.
-REPEAT_NAME = re.compile(
-    r"(?:rep|repl|replicate|replication|repeat|repetition|trial|wiederholung|平行样?|重复)"
-    r"(?:[ _.-]?(?:no|nr|number|#|id|号))?\.?"
-)
 _FEWEST_SETTINGS = 5
 # A grid of settings is small if it has under so many, or so few levels a side that were measured so often.
 _SMALL_GRID, _MOST_LEVELS, _MANY_REPEATS = 12, 30, 10

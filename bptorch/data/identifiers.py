@@ -6,35 +6,33 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice
-from bptorch.data.groups import REPEAT_NAME
-from bptorch.data.screening import DESIGN_LEVELS, ID_NAME, spaced
+from bptorch.data.column_names import ID_NAME, PERSON_WORD, REPEAT_NAME, SPECIMEN_NAME, spaced
+from bptorch.data.roles import Reason, Role, Roles
+from bptorch.data.screening import DESIGN_LEVELS
 from bptorch.names import category_key, fold
 from bptorch.tables.column import Column
 
-_PERSON = "subject|patient|participant|volunteer|animal|donor"
-_SPECIMEN_NAME = re.compile(
-    rf"(?:sample|specimen|{_PERSON})(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
-)
 _FEWEST_IDS, _FEWEST_PEOPLE = 5, 3  # fewer distinct values may be a category
 _MOST_REPEATS = 6
 _REPEAT_MARK = r"[-_ /]\d\Z|(?<=\d)[-_ /]?[a-f]\Z"  # as in S01-2 and S01b
 
 
 def group_labels(
-    choice: Choice, columns: Sequence[Column], rows: np.ndarray, automatic: bool
-) -> tuple[pd.DataFrame, list[str]]:
-    """These rows' labels that make the groups, and the names of the columns that are therefore no inputs."""
-    ids = _repeating_ids(choice, columns, rows) if automatic else choice.groups
-    if automatic and {one.name for one in choice.inputs} <= {one.name for one in ids}:
+    roles: Roles, columns: Sequence[Column], rows: np.ndarray, automatic: bool
+) -> tuple[pd.DataFrame, Roles]:
+    """These rows' labels that make the groups; and the roles, in which such columns are no inputs."""
+    ids = _repeating_ids(roles, columns, rows) if automatic else roles.named_groups
+    if automatic and {one.name for one in roles.inputs} <= {one.name for one in ids}:
         ids = []  # with nothing else to predict from, it is a category
     labels = pd.DataFrame({one.name: _labels(one, rows) for one in (ids[:1] if automatic else ids)})
     if not automatic and (len(ids) != 1 or not _only_labels(ids[0], rows)):
         ids = []
-    if automatic or choice.groups:
+    if automatic or roles.named_groups:
         ids = ids + [one for one in columns if _counts_repeats(one, rows)]
-    names = [one.name for one in ids]
-    return labels, [] if choice.inputs_named else [one.name for one in choice.inputs if one.name in names]
+    names = [] if roles.inputs_named else [one.name for one in ids]
+    return labels, roles.assigned(
+        [name for name in roles.names(Role.INPUT) if name in names], Role.GROUP, Reason.GROUP_LABEL
+    )
 
 
 def _labels(column: Column, rows: np.ndarray) -> pd.Series:
@@ -55,19 +53,19 @@ def _counts_repeats(column: Column, rows: np.ndarray) -> bool:
     return bool(named) and column.words_of(rows).nunique() <= _MOST_REPEATS and _only_labels(column, rows)
 
 
-def _repeating_ids(choice: Choice, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
+def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
     """Columns that are named as an ID and repeat: that which makes the groups, then any finer ones.
 
     Of a site and its patients, the site makes them. Of operators and patients who cross, the patients do.
     """
-    found, taken = [], [one.name for one in (*choice.targets, *choice.inputs * choice.inputs_named)]
+    found, taken = [], [one.name for one in (*roles.targets, *(roles.inputs if roles.inputs_named else []))]
     for column in columns:
         name = spaced(column.name)
-        if column.name not in taken and (ID_NAME.fullmatch(name) or _SPECIMEN_NAME.fullmatch(name)):
+        if column.name not in taken and (ID_NAME.fullmatch(name) or SPECIMEN_NAME.fullmatch(name)):
             words, text = _labels(column, rows), column.kind(rows) == "text"
             counts, fewest = words.value_counts(), DESIGN_LEVELS + 1
             coded = all(len(word) == 1 or re.search(r"\d", word) for word in counts.index)
-            if coded and re.match(_PERSON, name):
+            if coded and re.match(PERSON_WORD, name):
                 fewest = _FEWEST_PEOPLE
             elif text and (coded or ID_NAME.fullmatch(name)):
                 fewest = _FEWEST_IDS

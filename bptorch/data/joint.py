@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice
+from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.names import category_key
 from bptorch.tables.column import Column
 from bptorch.tables.table import Table, distinct_names
@@ -19,30 +19,34 @@ _MARKED = 0.9  # the share of rows that such columns mark, at least: the others 
 
 
 def joined_targets(
-    sources: Sources, choice: Choice, settings: DataSettings, numbered: bool
-) -> tuple[Sources, Choice, Joint]:
+    sources: Sources, roles: Roles, settings: DataSettings, numbered: bool
+) -> tuple[Sources, Roles, Joint]:
     """With such a class as a further column, and the target. ``numbered`` ignores the columns' names."""
-    table, names, joint = sources.main, [one.name for one in choice.targets], Joint()
+    table, names, joint = sources.main, [one.name for one in roles.targets], Joint()
     if not settings.guess or settings.lags is not None:
-        return sources, choice, joint
-    run = _one_hot_run(table, choice) if len(names) == 1 and not (settings.target and settings.inputs) else []
+        return sources, roles, joint
+    run = _one_hot_run(table, roles) if len(names) == 1 and not (settings.target and settings.inputs) else []
     if run:
-        choice = replace(choice, inputs=[one for one in choice.inputs if one.name not in run])
         if settings.target is not None or settings.task == "regression":
-            others = listing(one for one in run if one != names[0])
-            note = f"Left out, as they give the one-hot '{names[0]}' away: {others}."
-            return _noted(sources, note), choice, joint
+            return (
+                sources,
+                roles.assigned([name for name in run if name != names[0]], Role.UNUSED, Reason.ONE_HOT),
+                joint,
+            )
         names = run
     columns = list(map(table.column, names))
     if len(names) == 1 or settings.task == "regression":
-        return sources, choice, joint
-    if levels := _levels(choice.targets[0]) if run else _one_hot_levels(columns):
+        return sources, roles, joint
+    if levels := _levels(roles.targets[0]) if run else _one_hot_levels(columns):
         numbered |= not all(one.named for one in columns)
         classes = np.array([*(range(1, len(names) + 1) if numbered else names), None], object)
         labels = [classes[_hot_places(one, names, levels)] for one in sources.tables]
-        name, note = (
-            "class",
-            f"Read the one-hot columns {listing(names)} as one class. data.task=regression keeps them apart.",
+        name = "class"
+        note = Message(
+            "one_hot_class",
+            "Read the one-hot columns {names} as one class. data.task=regression keeps them apart.",
+            names=list(names),
+            overrides=[{"data.task": "regression"}],
         )
     elif settings.task == "classification" or all(one.kind() == "text" for one in columns):
         words = [
@@ -54,9 +58,10 @@ def joined_targets(
             name: dict(zip(labels[0][known := pd.notna(labels[0])], own[known], strict=True))
             for name, own in words[0].items()
         }
-        name, note = " & ".join(names), f"Each combination of {listing(names)} is one class."
+        name = " & ".join(names)
+        note = Message("joint_class", "Each combination of {names} is one class.", names=list(names))
     else:
-        return sources, choice, joint
+        return sources, roles, joint
     name = distinct_names([*table.names, name])[-1]
     tables = [
         replace(
@@ -68,17 +73,9 @@ def joined_targets(
         )
         for one, own in zip(sources.tables, labels, strict=True)
     ]
-    return (
-        _noted(replace(sources, tables=tables), note),
-        replace(choice, targets=[tables[0].columns[-1]]),
-        joint,
-    )
-
-
-def _noted(sources: Sources, note: str) -> Sources:
-    return replace(
-        sources, tables=[replace(sources.main, notes=[*sources.main.notes, note]), *sources.tables[1:]]
-    )
+    tables[0] = replace(tables[0], notes=[*table.notes, note])
+    roles = replace(roles, table=tables[0]).assigned(names, Role.UNUSED, Reason.COMBINED)
+    return replace(sources, tables=tables), roles.assigned([name], Role.TARGET, Reason.COMBINED), joint
 
 
 def _marks(column: Column) -> np.ndarray:
@@ -101,10 +98,10 @@ def _one_hot_levels(columns: list[Column]) -> list[float]:
     return levels if len(levels) == 2 and ((values == levels[1]).sum(axis=1) == 1).all() else []
 
 
-def _one_hot_run(table: Table, choice: Choice) -> list[str]:
+def _one_hot_run(table: Table, roles: Roles) -> list[str]:
     """The target with its neighbours among the default inputs, if together they are one-hot."""
-    target, inputs = choice.targets[0], {one.name for one in choice.inputs}
-    free = set(table.names) - inputs - set(choice.dropped) if choice.inputs_named else inputs
+    target, inputs = roles.targets[0], {one.name for one in roles.inputs}
+    free = set(table.names) - inputs - set(roles.names(Reason.DROPPED)) if roles.inputs_named else inputs
     if len(levels := _levels(target)) != 2:
         return []
     at, numbers = table.names.index(target.name), _marks(target)
@@ -132,7 +129,9 @@ def _hot_places(table: Table, names: list[str], levels: list[float]) -> np.ndarr
     if (wrong := ~empty & (hot.sum(axis=1) != 1)).any():
         raise table.column(names[0]).fault(
             int(wrong.argmax()),
-            "begins one-hot columns that do not mark one class. Correct the row, or add data.guess=false.",
+            "not_one_hot",
+            "{place}: {cell} begins one-hot columns that do not mark one class. Correct the row, or add data.guess=false.",
+            overrides=[{"data.guess": False}],
         )
     return np.where(empty, -1, hot.argmax(axis=1))
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from bptorch.errors import InputError
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.names import category_key, label
 
-_FEWEST_ROWS, _LEAST_SHARE = 3, 0.1  # of a spelling that is common among those like it
+_FEWEST_ROWS, _LEAST_FREQUENCY = 3, 0.1  # of a spelling that is common among those like it
 _SIGNIFICANCE = 0.02
 _PLAIN_WORDS = frozenset("yes no y n on off ok bad low mid top hot old new red wet dry ja oui non".split())  # noqa: SIM905
 _LONGEST_SYMBOL = 3
@@ -27,7 +26,7 @@ def spellings_of(cells: pd.Series, targets: pd.DataFrame | None, policy: str) ->
         alike.setdefault(category_key(text), []).append(text)
     found: dict[str, str] = {}
     for key, group in alike.items():
-        least = max(_FEWEST_ROWS, _LEAST_SHARE * sum(counts[text] for text in group)) if group[1:] else 0
+        least = max(_FEWEST_ROWS, _LEAST_FREQUENCY * sum(counts[text] for text in group)) if group[1:] else 0
         common = {
             _cased(text): text for text in reversed(group) if counts[text] >= least or policy == "distinct"
         }
@@ -48,14 +47,31 @@ def respelt(cells: pd.Series, spellings: dict[str, str]) -> np.ndarray:
     return np.array([*found, None], object)[codes]
 
 
-def spelling_notes(name: str, spellings: dict[str, str]) -> list[str]:
+def spelling_notes(name: str, spellings: dict[str, str]) -> list[Message]:
     merges = [f"'{text}' as '{category}'" for text, category in spellings.items() if text != category]
     keys = pd.Series({category: category_key(category) for category in spellings.values()}, dtype=object)
     apart = [f"'{category}'" for category in keys.index[keys.duplicated(keep=False)]]
-    notes = [
-        f"In '{name}', read {listing(merges, 40)}. data.labels=distinct keeps letter cases apart."
-    ] * bool(merges)
-    return notes + [f"In '{name}', these are separate categories: {listing(apart, 40)}."] * bool(apart)
+    notes = []
+    if merges:
+        notes.append(
+            Message(
+                "spellings_merged",
+                "In '{name}', read {merges:40}. data.labels=distinct keeps letter cases apart.",
+                name=name,
+                merges=list(merges),
+                overrides=[{"data.labels": "distinct"}],
+            )
+        )
+    if apart:
+        notes.append(
+            Message(
+                "spellings_distinct",
+                "In '{name}', these are separate categories: {apart:40}.",
+                name=name,
+                apart=list(apart),
+            )
+        )
+    return notes
 
 
 def _cased(text: str) -> str:
@@ -70,25 +86,27 @@ def _differ(texts: pd.Series, targets: pd.DataFrame | None, spellings: list[str]
         )
         if plain and len(_cased(spellings[0])) > _LONGEST_SYMBOL:
             return False
+        quoted = " and ".join(map(repr, spellings))
         raise InputError(
-            f"The target '{texts.name}' holds {' and '.join(map(repr, spellings))}, which could be one class "
-            "or several. Add data.labels=merge or data.labels=distinct."
+            "class_spellings_unclear",
+            "The target '{texts}' holds {quoted}, which could be one class or several. Add "
+            "data.labels=merge or data.labels=distinct.",
+            texts=texts.name,
+            quoted=quoted,
+            overrides=[{"data.labels": "merge"}, {"data.labels": "distinct"}],
         )
-    chances = [_chance(texts.where(texts.isin(spellings)), target) for _, target in targets.items()]
-    return min(chances) * len(chances) < _SIGNIFICANCE
+    p_values = [_p_value(texts.where(texts.isin(spellings)), target) for _, target in targets.items()]
+    return min(p_values) * len(p_values) < _SIGNIFICANCE
 
 
-def _chance(texts: pd.Series, target: pd.Series) -> float:
-    """That the target would differ so much between the texts, if they were all one category."""
+def _p_value(texts: pd.Series, target: pd.Series) -> float:
+    """The probability that the target would differ so much between the texts, if they were all one category."""
     rows = texts.notna().to_numpy() & target.notna().to_numpy()
     codes, values = pd.factorize(texts[rows])[0], target[rows]
     if len(set(codes)) < 2 or values.nunique() < 2:
         return 1.0
-    if pd.api.types.is_float_dtype(values):  # Kruskal and Wallis's test
-        ranks = values.rank()
-        between = np.square(ranks.groupby(codes).transform("mean") - ranks.mean()).sum()
-        return float(chdtrc(codes.max(), between / ranks.var()))
-    table = pd.crosstab(codes, values.to_numpy()).to_numpy()
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    return float(chdtrc(freedom, (np.square(table - expected) / expected).sum()))
+    from scipy.stats import chi2_contingency, kruskal  # slow to import
+
+    if pd.api.types.is_float_dtype(values):
+        return float(kruskal(*(group for _, group in values.groupby(codes))).pvalue)
+    return float(chi2_contingency(pd.crosstab(codes, values.to_numpy()), correction=False).pvalue)

@@ -1,16 +1,17 @@
-"""Inputs that give the target away, such as a scaled copy of it."""
+"""Target leakage: an input that is worked out from the target, such as a scaled copy of it."""
 
 import numpy as np
 import pandas as pd
 
+from bptorch.messages import Message
 from bptorch.model.targets import Task
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 5_000
-_LIKENESS = 0.9995
+_CORRELATION = 0.9995
 
 
-def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task) -> list[str]:
-    """A note for each input that alone settles a target in these rows. The input stays: it may be genuine."""
+def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task) -> list[Message]:
+    """A note for each input that alone determines a target in these rows. The input stays: it may be genuine."""
     if inputs.shape[1] < 2:
         return []
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
@@ -18,10 +19,18 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
     if task == "regression":
         inputs = inputs.drop(columns=_unlike(inputs.select_dtypes("number"), targets))
     return [
-        f"'{name}' alone gives '{target}' away. If it is worked out from the target, use data.drop."
+        Message(
+            "target_leakage",
+            "'{name}' alone determines '{target}', which may be target leakage. If it is worked "
+            "out from the target, use data.drop.",
+            name=name,
+            target=target,
+            overrides=[{"data.drop": name}],
+            warning=True,
+        )
         for name, column in inputs.items()
         for target, values in targets.items()
-        if _settles(column, values, task)
+        if _determines(column, values, task)
     ]
 
 
@@ -34,11 +43,13 @@ def _unlike(numbers: pd.DataFrame, targets: pd.DataFrame) -> pd.Index:
         return values / np.linalg.norm(values, axis=0)
 
     with np.errstate(all="ignore"):
-        likeness = [units(x).T @ units(y) for x, y in ((numbers, targets), (numbers.rank(), targets.rank()))]
-    return numbers.columns[(np.abs(likeness) < _LIKENESS - 0.01).all(axis=(0, 2))]
+        correlations = [
+            units(x).T @ units(y) for x, y in ((numbers, targets), (numbers.rank(), targets.rank()))
+        ]
+    return numbers.columns[(np.abs(correlations) < _CORRELATION - 0.01).all(axis=(0, 2))]
 
 
-def _settles(column: pd.Series, target: pd.Series, task: Task) -> bool:
+def _determines(column: pd.Series, target: pd.Series, task: Task) -> bool:
     both = column.notna() & target.notna()
     column, target = column[both], target[both]
     if len(column) < _FEWEST_ROWS or column.nunique() < 2 or target.nunique() < 2:
@@ -46,7 +57,7 @@ def _settles(column: pd.Series, target: pd.Series, task: Task) -> bool:
     numeric = pd.api.types.is_numeric_dtype(column)
     if numeric and task == "regression":
         pairs = [(column / column.abs().max(), target / target.abs().max()), (column.rank(), target.rank())]
-        return any(abs(one.corr(other)) > _LIKENESS for one, other in pairs)
+        return any(abs(one.corr(other)) > _CORRELATION for one, other in pairs)
     if column.nunique() <= len(column) / 4:
         return bool((target.groupby(column).nunique() == 1).all())
     if not numeric:

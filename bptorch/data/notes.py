@@ -5,19 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.model.inputs import MISSING_CODES
 from bptorch.tables.column import Column
 
 
-def unit_notes(columns: Sequence[Column], percent: str = "5% being 0.05") -> list[str]:
+def unit_notes(columns: Sequence[Column], as_in_training: bool = False) -> list[Message]:
     units = [
-        one.name + f" ({unit})" * (f"({unit})" not in one.name) for one in columns if (unit := one.unit())
+        column.name if f"({unit})" in column.name else f"{column.name} ({unit})"
+        for column in columns
+        if (unit := column.unit())
     ]
-    return [f"Read as numbers without their unit, {percent}: {listing(units)}."] if units else []
+    if not units:
+        return []
+    if as_in_training:
+        return [
+            Message(
+                "units_as_in_training",
+                "Read as numbers without their unit, and a percentage on the scale of the training table: {names}.",
+                names=units,
+            )
+        ]
+    return [Message("units", "Read as numbers without their unit, 5% being 0.05: {names}.", names=units)]
 
 
-def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[str]:
+def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[Message]:
     """Which inputs are categories, and what will be filled. ``rows`` are the training rows."""
     known = {name: set(column[rows]) - {None} for name, column in values.items() if column.dtype == object}
     gaps = [f"{name} ({count:,})" for name, column in values.items() if (count := pd.isna(column).sum())]
@@ -29,10 +41,21 @@ def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[str]:
         for name, column in values.items()
         if name not in known and (lowest := pd.Series(column).min()) <= -999 and lowest in MISSING_CODES
     ]
-    notes = (
-        ("Read as categories: {}.", [f"{name} ({len(words)})" for name, words in known.items()]),
-        ("Missing cells are filled with the training rows' average: {}.", gaps),
-        ("Categories that no training row has count as missing: {}.", unseen),
-        ("Read as a number: {}. If it stands for a missing value, empty those cells.", coded),
-    )
-    return [sentence.format(listing(items)) for sentence, items in notes if items]
+    categories = [f"{name} ({len(words)})" for name, words in known.items()]
+    notes = [
+        Message("categories", "Read as categories: {items}.", items=categories),
+        Message(
+            "gaps_filled", "Missing cells are filled with the training rows' average: {items}.", items=gaps
+        ),
+        Message(
+            "unseen_categories",
+            "Categories that no training row has count as missing: {items}.",
+            items=unseen,
+        ),
+        Message(
+            "code_as_number",
+            "Read as a number: {items}. If it stands for a missing value, empty those cells.",
+            items=coded,
+        ),
+    ]
+    return [note for note in notes if note.values["items"]]

@@ -5,45 +5,51 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import Dataset, Scoring
 from bptorch.data.drift import drifts, wander
 from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
-from bptorch.data.settings import TEST_FRACTION, DataSettings
+from bptorch.data.settings import NO_GROUP, TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
 from bptorch.errors import InputError
-from bptorch.loading.warm_start import with_warm_start
-from bptorch.messages import counted, listing
+from bptorch.messages import Message
 
 SMALL_TABLE = 200  # rows, a group counting once
 _ROUNDS, _SLOW_ROUNDS = 10, 5
 _FEW_ROWS = 20  # up to so many are left out one at a time
 _FEWEST_TIMES = 12  # with fewer distinct dates, the rows of one date may be split
 _LOOKED_AT = 10_000  # rows, to see whether settings repeat
+_TOO_FEW = Message("no_test_rows", "There are too few rows to hold any out for a test.")
 
 
-def arrange(
-    dataset: Dataset, labels: pd.DataFrame, dates: pd.Series | None, settings: DataSettings, seed: int
+def with_structure(
+    dataset: Dataset, labels: pd.DataFrame, dates: pd.Series | None, settings: DataSettings
 ) -> Dataset:
-    """The dataset with its groups, its order in time and, unless the user chose them, its test rows.
+    """The dataset with its groups and its order in time.
 
     For each training row, ``labels`` name its group and ``dates`` says when it was measured.
     """
-    dataset = _grouped(dataset, labels, settings)
-    dataset = with_warm_start(_dated(dataset, dates, settings))
+    return _dated(_grouped(dataset, labels, settings), dates, settings)
+
+
+def with_scoring(dataset: Dataset, settings: DataSettings, seed: int) -> Dataset:
+    """The dataset with test rows or cross-validation, unless the user has chosen the test rows."""
     if len(dataset.rows("test")) or settings.test_fraction == 0 or not len(dataset.new_rows):
         return dataset
     count, latest = dataset.groups_of(dataset.new_rows).max() + 1, dataset.times is not None
     if settings.test_fraction == "auto" and count < SMALL_TABLE and not latest:
         if usual_rounds(dataset, seed):
-            return replace(dataset, cross_validated=True)
-        return _noted(dataset, "There are too few rows to hold any out for a test.")
-    split, test = dataset.split.copy(), hold_out(dataset, settings.held_out_share, seed)
+            return replace(dataset, scoring=Scoring.CROSS_VALIDATION)
+        return _noted(dataset, _TOO_FEW)
+    split, test = dataset.split.copy(), hold_out(dataset, settings.held_out_fraction, seed)
     if not len(test):
-        return _noted(dataset, "There are too few rows to hold any out for a test.")
+        return _noted(dataset, _TOO_FEW)
     split[test] = "test"
     if latest:
-        dataset = _noted(dataset, f"The test rows are the latest {len(test):,}.")
-    return replace(dataset, split=split, relearns=latest)
+        dataset = _noted(
+            dataset,
+            Message("latest_test_rows", "The test rows are the latest {test_count:,}.", test_count=len(test)),
+        )
+    return replace(dataset, split=split, scoring=Scoring.LATEST_ROWS if latest else Scoring.TEST_ROWS)
 
 
 def usual_rounds(dataset: Dataset, seed: int, slow: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -53,33 +59,56 @@ def usual_rounds(dataset: Dataset, seed: int, slow: bool = False) -> list[tuple[
     return rounds or cross_validation(dataset, _FEW_ROWS if few else _ROUNDS, seed, exactly=False)
 
 
-def _noted(dataset: Dataset, note: str) -> Dataset:
+def _noted(dataset: Dataset, note: Message) -> Dataset:
     return replace(dataset, notes=[*dataset.notes, note])
 
 
 def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> Dataset:
     rows = dataset.rows("train")
     found = replicates(dataset.inputs.iloc[rows]) if settings.group is None else None
-    kinds = [] if found is None else ["replicates (rows with identical inputs)"]
+    kind, template = (
+        "replicates_grouped",
+        "Kept replicates (rows with identical inputs) together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+    )
     if not labels.empty:
         named = labelled_groups(labels)
         if not named.any():
-            raise InputError(f"data.group: all rows agree in {listing(labels)}, so none can be held out.")
+            raise InputError(
+                "single_group",
+                "data.group: all rows agree in {labels}, so none can be held out.",
+                labels=list(labels),
+                overrides=[{"data.group": NO_GROUP}],
+            )
         found = named if found is None else joined_groups(named, found)
-        kinds = [f"rows with the same {listing(labels)}", *kinds[: found is not named]]
+        kind, template = (
+            "labels_grouped",
+            "Kept rows with the same {names} together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+        )
+        if found is not named:
+            kind, template = (
+                "labels_and_replicates_grouped",
+                "Kept rows with the same {names} and replicates (rows with identical inputs) together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+            )
     if found is None:
         distinct = (
             len(rows) if settings.group else shared_values(dataset.inputs.iloc[rows[:_LOOKED_AT]]).max() + 1
         )
         if distinct <= min(len(rows), _LOOKED_AT) / 2:
-            note = "The inputs have few distinct values, so the score is for new rows with those same values."
+            note = Message(
+                "few_distinct_rows",
+                "The inputs have few distinct values, so the score is for new rows with those same values.",
+            )
             return _noted(dataset, note)
         return dataset
     groups = -1 - np.arange(len(dataset.split))
     groups[rows] = found
-    note = (
-        f"Kept {' and '.join(kinds)} together in every split: {len(rows):,} rows in "
-        f"{counted(found.max() + 1, 'group')}. data.group=none splits them."
+    note = Message(
+        kind,
+        template,
+        names=list(labels),
+        rows=len(rows),
+        groups=found.max() + 1,
+        overrides=[{"data.group": NO_GROUP}],
     )
     return _noted(replace(dataset, groups=groups), note)
 
@@ -91,8 +120,9 @@ def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) ->
     own, groups = pd.Series(rows) if dates is None else dates, dataset.groups_of(rows)
     ranks = own.rank(method="min" if own.nunique() >= _FEWEST_TIMES else "first")
     times[rows] = ranks.groupby(groups).transform("max")
-    by = "the order of the file" if dates is None else f"'{dates.name}'"
-    note = f"Validation uses blocks of time, by {by}."
+    note = Message("blocks_of_file", "Validation uses blocks of time, by the order of the file.")
+    if dates is not None:
+        note = Message("blocks_of_time", "Validation uses blocks of time, by '{column}'.", column=dates.name)
     if settings.split == "auto":
         firsts = rows[np.unique(groups, return_index=True)[1]]
         firsts = firsts[np.argsort(times[firsts], kind="stable")]
@@ -102,8 +132,11 @@ def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) ->
             return dataset  # a curve against time, whose new rows will lie between these
         if not drifts(inputs, dataset.targets.iloc[early], dataset.task == "classification"):
             return dataset
-        note = (
-            f"Rows that are neighbours by {by} resemble each other, so a random split would score too well. "
-            "Validation uses blocks of time; data.split=random mixes the rows."
+        note = Message(
+            "drift",
+            "Rows that are neighbours by '{name}' resemble each other, so a random split would "
+            "score too well. Validation uses blocks of time; data.split=random mixes the rows.",
+            name=name,
+            overrides=[{"data.split": "random"}],
         )
     return _noted(replace(dataset, times=times), note)

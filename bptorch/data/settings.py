@@ -20,7 +20,9 @@ def check_reading(samples: str, encoding: str) -> None:
         "".encode("ascii" if encoding == "auto" else encoding)
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"data.encoding={encoding} is not an encoding such as utf-8, gbk or cp1254."
+            "unknown_encoding",
+            "data.encoding={encoding} is not an encoding such as utf-8, gbk or cp1254.",
+            encoding=encoding,
         ) from error
 
 
@@ -75,7 +77,7 @@ class DataSettings:
         check_count("data.horizon", self.horizon, 1)
 
     @property
-    def held_out_share(self) -> float:
+    def held_out_fraction(self) -> float:
         return TEST_FRACTION if self.test_fraction == "auto" else self.test_fraction
 
     @property
@@ -92,21 +94,45 @@ class DataSettings:
             "data.test_fraction": self.test_fraction not in (0, TEST_FRACTION, "auto"),
         }
         if len(given := [key for key, value in ways.items() if value]) > 1:
-            raise InputError(f"{' and '.join(given)} each choose the test rows. Give one of them.")
+            first, second = given[:2]
+            raise InputError(
+                "test_rows_twice",
+                "{first} and {second} each choose the test rows. Give one of them.",
+                first=first,
+                second=second,
+            )
         if self.path is None:
-            keys = ["sheet", "range", *["test_sheet", "test_range"] * (not self.test_path)]
-            for key in keys + ["target_sheet"] * (not self.target_path):
+            keys = ["sheet", "range"]
+            keys += [] if self.test_path else ["test_sheet", "test_range"]
+            keys += [] if self.target_path else ["target_sheet"]
+            for key in keys:
                 if getattr(self, key) is not None:
-                    raise InputError(f"data.{key} needs a file: set data.path.")
+                    raise InputError("setting_needs_file", "data.{key} needs a file: set data.path.", key=key)
         for key in ("group", "weight", "class_weight") if self.lags else ():
             if getattr(self, key) not in (None, NO_GROUP):
-                raise InputError(f"data.{key} is for tables of samples, so it cannot go with data.lags.")
+                raise InputError(
+                    "setting_not_for_forecast",
+                    "data.{key} is for tables of samples, so it cannot go with data.lags.",
+                    key=key,
+                    overrides=[{f"data.{key}": None}],
+                )
         for key in ("horizon", "season", "known") if self.lags is None else ():
             if getattr(self, key) != getattr(DataSettings, key):
-                raise InputError(f"data.{key} is for forecasts: set data.lags=auto too.")
+                raise InputError(
+                    "setting_needs_lags",
+                    "data.{key} is for forecasts: set data.lags=auto too.",
+                    key=key,
+                    overrides=[{"data.lags": "auto"}],
+                )
         if not self.every_step and (self.lags == "auto" or self.season != "auto" or self.known):
             raise InputError(
-                "data.every_step=false needs a number for data.lags, and no season or known column."
+                "last_step_needs_lags",
+                "data.every_step=false needs a number for data.lags, and no season or known column.",
+                overrides=[{"data.every_step": True}],
             )
         if self.lags is not None and self.task == "classification":
-            raise InputError("data.lags forecasts numbers, so it cannot go with data.task=classification.")
+            raise InputError(
+                "forecast_of_classes",
+                "data.lags forecasts numbers, so it cannot go with data.task=classification.",
+                overrides=[{"data.task": "regression"}],
+            )

@@ -11,7 +11,7 @@ from bptorch.data.bundled import bundled_table
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
-from bptorch.messages import counted, listing
+from bptorch.messages import Message
 from bptorch.tables.arrays import listed
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
@@ -32,7 +32,7 @@ class Sources:
         return self.tables[0]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         return [note for table in self.tables for note in table.notes]
 
     @property
@@ -54,7 +54,7 @@ class Sources:
 
     def categories(
         self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
-    ) -> tuple[np.ndarray, list[str]]:
+    ) -> tuple[np.ndarray, list[Message]]:
         """Each cell's category, and notes. The training ``rows``, which ``target`` has, decide."""
         spellings = spellings_of(column.words_of(rows), target, policy)
         words = np.concatenate([part.words(spellings) for part in self.parts(column)])
@@ -62,7 +62,7 @@ class Sources:
 
     def values(
         self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
-    ) -> tuple[np.ndarray, list[str]]:
+    ) -> tuple[np.ndarray, list[Message]]:
         """An input's floats or ``categories``."""
         if column.kind(rows) != "text":
             return self.numbers(column, dates=True), []
@@ -104,16 +104,29 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
     test = read(test_path, sheet, settings.test_range, expected=table.names)
     same_file = settings.path and Path(test_path).expanduser().samefile(Path(settings.path).expanduser())
     if same_file and test.origin.label == table.origin.label and _overlap(table, test):
-        raise InputError(f"The test rows and the training rows are both {table.origin.label}, and overlap.")
+        raise InputError(
+            "test_rows_overlap",
+            "The test rows and the training rows are both {table}, and overlap.",
+            table=table.origin.label,
+        )
     if not (test.has_header and table.has_header):
         if len(test.columns) != len(table.columns):
             raise InputError(
-                f"{test.origin.label} has {counted(len(test.columns), 'column')} and {table.origin.label} "
-                f"has {len(table.columns)}, and there are no names to match them by."
+                "test_columns_differ",
+                "{table} has {columns:#column} and {other_table} has {column_count}, and there are "
+                "no names to match them by.",
+                table=test.origin.label,
+                columns=len(test.columns),
+                other_table=table.origin.label,
+                column_count=len(table.columns),
             )
         places = [[name.partition("(")[2] for name in one.names] for one in (table, test)]
         if places[0] != places[1] and sorted(places[0]) == sorted(places[1]):
-            raise InputError(f"Give the test arrays in the order of the columns: {listing(table.names)}.")
+            raise InputError(
+                "test_arrays_order",
+                "Give the test arrays in the order of the columns: {names}.",
+                names=list(table.names),
+            )
         test = test if test.names == table.names else test.renamed(table.names)
     return Sources(name, [table, test])
 
@@ -143,19 +156,40 @@ def _beside(table: Table, targets: Table) -> Table:
     labels = table.origin.label, targets.origin.label
     if len(table) != len(targets):
         raise InputError(
-            f"{labels[0]} has {counted(len(table), 'sample')} and {labels[1]} has {len(targets):,}. Give "
-            "each sample a target, or NA for none. If the samples are columns, add data.samples=columns."
+            "target_count_differs",
+            "{label} has {samples:#sample} and {other_label} has {target_count:,}. Give each "
+            "sample a target, or NA for none. If the samples are columns, add "
+            "data.samples=columns.",
+            label=labels[0],
+            samples=len(table),
+            other_label=labels[1],
+            target_count=len(targets),
         )
     steps = [np.diff(one.origin.rows) for one in (table, targets)]
     if all((one > 1).any() for one in steps) and (steps[0] != steps[1]).any():
-        raise InputError(f"{labels[0]} and {labels[1]} have empty rows in different places. Make them match.")
+        raise InputError(
+            "empty_rows_differ",
+            "{label} and {other_label} have empty rows in different places. Make them match.",
+            label=labels[0],
+            other_label=labels[1],
+        )
     own = []
     for place, column in enumerate(targets.columns, start=1):
         if not (shared := (column.named and table.find(column.name)) or _same_ids(table, column)):
             own.append(column if column.named else replace(column, name=f"target {place}"))
         elif (differs := shared.texts() != column.texts()).any():
-            raise column.fault(int(differs.argmax()), f"differs from {labels[0]}. Put both in one order.")
+            raise column.fault(
+                int(differs.argmax()),
+                "order_differs",
+                "{place}: {cell} differs from {label}. Put both in one order.",
+                label=labels[0],
+            )
     if not own:
-        raise InputError(f"{labels[1]} has no column that {labels[0]} lacks, so it holds no targets.")
+        raise InputError(
+            "no_target_column",
+            "{label} has no column that {other_label} lacks, so it holds no targets.",
+            label=labels[1],
+            other_label=labels[0],
+        )
     notes = [*table.notes, *targets.notes]
     return replace(table, columns=table.columns + own, notes=notes, outputs=[one.name for one in own])

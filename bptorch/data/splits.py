@@ -7,7 +7,6 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
-from bptorch.messages import listing
 
 FEWEST_TRAINING_ROWS = 4
 _FEWEST_GROUPS = 3  # for folds inside a fit; with fewer, the groups are split
@@ -51,7 +50,10 @@ def fixed_split(labelled: Sequence[np.ndarray], last: int | None) -> np.ndarray:
     split = np.where(np.concatenate(labelled), "train", "unlabelled")
     if len(labelled) > 1:
         if not labelled[1].any():
-            raise InputError("No test row has a value for the target. To predict such rows, use predict.")
+            raise InputError(
+                "no_test_targets",
+                "No test row has a value for the target. To predict such rows, use predict.",
+            )
         split[len(labelled[0]) + np.flatnonzero(labelled[1])] = "test"
     elif last is not None:
         split[np.flatnonzero(labelled[0])[-last:]] = "test"
@@ -61,9 +63,18 @@ def fixed_split(labelled: Sequence[np.ndarray], last: int | None) -> np.ndarray:
 def check_enough(split: np.ndarray, label: str, targets: Sequence[str], advice: str = "") -> None:
     train, test = (split == "train").sum(), (split == "test").sum()
     if train < FEWEST_TRAINING_ROWS:
+        template = "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves {train}. {advice}"
+        if test:
+            template = "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves {train} beside {test} test rows. {advice}"
         raise InputError(
-            f"Too few rows: training needs {FEWEST_TRAINING_ROWS} with a value for '{listing(targets)}', and "
-            f"{label} leaves {train}{f' beside {test} test rows' if test else ''}. {advice}".strip()
+            "too_few_rows",
+            template,
+            fewest=FEWEST_TRAINING_ROWS,
+            targets=list(targets),
+            table=label,
+            train=train,
+            test=test,
+            advice=advice,
         )
 
 
@@ -79,7 +90,7 @@ def draw_test_rows(
     classes: np.ndarray | None = None,
     fewest: int = FEWEST_TRAINING_ROWS,
 ) -> np.ndarray:
-    """A mask of random test rows. Each class gives its share of them, and keeps a row for training."""
+    """A mask of random test rows. Each class gives its proportion of them, and keeps a row for training."""
     codes = np.zeros(rows, dtype=np.int64) if classes is None else np.asarray(classes)
     order = np.random.default_rng([seed, 0]).permutation(rows)
     shuffled = codes[order]
@@ -94,7 +105,7 @@ def draw_test_rows(
 
 
 def hold_out(dataset: Dataset, fraction: float, seed: int) -> np.ndarray:
-    """This share of the training rows: the latest, or else whole groups at random."""
+    """This fraction of the training rows: the latest, or else whole groups at random."""
     rows = dataset.new_rows
     if dataset.times is not None:
         times, count = dataset.times[rows], held_out_count(len(rows), fraction)
@@ -131,10 +142,17 @@ def cross_validation(
         rounds = [(np.setdiff1d(dataset.rows("train"), held), held) for held in helds]
     enough = all(len(fit) >= FEWEST_TRAINING_ROWS for fit, _ in rounds)
     if exactly and (len(rounds) < folds or not enough):
-        groups = "" if dataset.groups is None else f" in {dataset.groups_of(rows).max(initial=-1) + 1} groups"
+        template = "{rows} training rows are too few for data.cross_validate={folds}: each round needs {fewest} rows to train on and one to score."
+        if dataset.groups is not None:
+            template = "{rows} training rows in {groups} groups are too few for data.cross_validate={folds}: each round needs {fewest} rows to train on and one to score."
         raise InputError(
-            f"{len(rows)} training rows{groups} are too few for data.cross_validate={folds}: "
-            f"each round needs {FEWEST_TRAINING_ROWS} rows to train on and one to score."
+            "too_few_rows_for_rounds",
+            template,
+            rows=len(rows),
+            groups=dataset.groups_of(rows).max(initial=-1) + 1,
+            folds=folds,
+            fewest=FEWEST_TRAINING_ROWS,
+            overrides=[{"data.cross_validate": None}],
         )
     return rounds if enough else []
 

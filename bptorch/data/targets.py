@@ -1,15 +1,15 @@
 """The task, and the targets' values or class labels."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from bptorch.data.column_names import CLASS_NAME
 from bptorch.data.sources import Sources
 from bptorch.data.splits import FEWEST_TRAINING_ROWS
 from bptorch.errors import InputError
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.model.targets import Task
 from bptorch.names import fold
 from bptorch.tables.column import Column
@@ -17,10 +17,6 @@ from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP
 
 _MOST_GRADES, _ROWS_A_GRADE = 20, 3
-_CLASS_NAME = re.compile(
-    r"(?:.*[ _.-])?(?:class(?:es|e)?|klasse|clase|kelas|labels?|category|species|type|digit|letter)"
-    r"(?:[ _.-]?(?:id|no|code))?|.*(?:类别|类型|种类|分类|标签)"
-)
 
 
 def labelled_rows(targets: Sequence[Column], partial: bool) -> np.ndarray:
@@ -33,9 +29,17 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses
     column = targets[0]
     for one in targets:
         if one.kind(rows) == "date":
-            raise InputError(f"The target '{one.name}' holds dates. Name another with data.target.")
+            raise InputError(
+                "target_is_date",
+                "The target '{column}' holds dates. Name another with data.target.",
+                column=one.name,
+            )
     if len(targets) > 1 and asked == "classification":
-        raise InputError("With data.guess=false, classes need one target column.")
+        raise InputError(
+            "classes_need_one_target",
+            "With data.guess=false, classes need one target column.",
+            overrides=[{"data.guess": True}],
+        )
     if len(targets) > 1 or asked == "regression":
         return "regression"
     if asked == "classification" or column.kind(rows) == "text":
@@ -44,20 +48,27 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses
     if len(values) == 2:
         return "classification"
     whole = (values % 1 == 0).all()
-    if guesses and whole and len(values) <= len(rows) / 2 and _CLASS_NAME.fullmatch(fold(column.name)):
+    if guesses and whole and len(values) <= len(rows) / 2 and CLASS_NAME.fullmatch(fold(column.name)):
         return "classification"
     if whole and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
+        count, low, high = len(values), values[0], values[-1]
         raise InputError(
-            f"The target '{column.name}' holds {len(values)} whole numbers from {values[0]:g} to "
-            f"{values[-1]:g}, which could be classes or a quantity. "
-            "Add data.task=classification or data.task=regression."
+            "task_unclear",
+            "The target '{column}' holds {count} whole numbers from {low:g} to {high:g}, which "
+            "could be classes or a quantity. Add data.task=classification or "
+            "data.task=regression.",
+            column=column.name,
+            count=count,
+            low=low,
+            high=high,
+            overrides=[{"data.task": "classification"}, {"data.task": "regression"}],
         )
     return "regression"
 
 
 def class_labels(
     sources: Sources, first: Column, rows: np.ndarray, policy: str
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[Message]]:
     """A target's labels as plain str, int or float, NaN where missing; and notes.
 
     The training ``rows`` decide the labels' type and spelling.
@@ -74,7 +85,11 @@ def class_labels(
     if count == len(rows):
         example = str(labels[codes[rows[0]]])[:80]
         raise InputError(
-            f"The target '{first.name}' is a new class in every row, such as '{example}'. {advice}"
+            "class_in_every_row",
+            "The target '{column}' is a new class in every row, such as '{example}'. Name "
+            "another column with data.target, or set data.task=regression if it holds quantities.",
+            column=first.name,
+            example=example,
         )
     return np.array([*labels, np.nan], dtype=object)[codes], notes
 
@@ -84,18 +99,16 @@ def check_varies(targets: pd.DataFrame, rows: np.ndarray) -> None:
         if column.nunique() < 2:
             value = next(iter(column.dropna()), "empty")
             raise InputError(
-                f"The target '{name}' is {value} in every training row, so there is nothing to learn. "
-                "Name another with data.target, or choose other test rows."
+                "constant_target",
+                "The target '{name}' is {value} in every training row, so there is nothing to learn. "
+                "Name another with data.target, or choose other test rows.",
+                name=name,
+                value=value,
             )
 
 
-def learnable(targets: pd.DataFrame, rows: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
-    """Several targets without those that these rows can teach nothing about; and a note on them."""
+def idle_targets(targets: pd.DataFrame, rows: np.ndarray) -> list[str]:
+    """Those of several targets that these rows can teach nothing about, unless that is all of them."""
     known = targets.iloc[rows]
     idle = known.columns[(known.nunique() < 2) | (known.count() < FEWEST_TRAINING_ROWS)]
-    if len(idle) in (0, targets.shape[1]):
-        return targets, []
-    note = (
-        f"Set aside targets that never change or have under {FEWEST_TRAINING_ROWS} values: {listing(idle)}."
-    )
-    return targets.drop(columns=idle), [note]
+    return list(idle) if len(idle) < targets.shape[1] else []

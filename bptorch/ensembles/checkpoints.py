@@ -1,27 +1,30 @@
 """The command's checkpoint file: the tensors of every stage so far, as safetensors."""
 
 import logging
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bptorch.data.dataset import Dataset
 from bptorch.ensembles.ensemble import cloned, copy_state
+from bptorch.ensembles.stages import Stage
 from bptorch.errors import InputError
 from bptorch.files import Format, write_atomically
 
 _SECONDS_APART = 2.0
-_SHARE_OF_TIME = 0.02  # that writing may take
-_RESULT = "result"
+_FRACTION_OF_TIME = 0.02  # that writing may take
+_RESULT, _RECIPE = "result", "recipe"
+_START = "progress.ceiling"  # follows from the error of the starting weights, so from the rows and features
 
 
 def _from_version_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Version 1 had one callback a stage, so it always pruned in a stage of its own."""
-    description["migrated"] = True
     for key in sorted(arrays, key=lambda key: "pruning/" in key):
         stage, name = key.rsplit("/", 1)
         name = name.replace("callback.", "pruning." if stage.endswith("pruning") else "milestones.")
@@ -33,74 +36,110 @@ def _from_version_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) 
         arrays[f"{stage}/{name}"] = arrays.pop(key)
 
 
-CHECKPOINT_FORMAT = Format("checkpoint", "bptorch-checkpoint", [_from_version_1])
+def _from_version_2(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Version 2 had no fingerprint of the table itself, and none of a stage's recipe."""
+    description["table"] = None
+
+
+CHECKPOINT_FORMAT = Format("checkpoint", "bptorch-checkpoint", [_from_version_1, _from_version_2])
+
+
+class StaleCheckpoint(Exception):
+    """Today's rules give the run other rows, columns, groups or recipes, so its weights are of no use."""
 
 
 class Checkpoints:
-    """``fingerprint`` identifies the data. Until ``path`` is set, states are only kept in memory."""
+    """Jobs in several threads may share it. Until ``path`` is set, states are only kept in memory."""
 
-    def __init__(self, fingerprint: str) -> None:
-        self.description: dict[str, Any] = {"data": fingerprint, "migrated": False}
+    def __init__(self, dataset: Dataset) -> None:
+        self.description = {"data": dataset.fingerprint, "table": dataset.table_fingerprint}
         self.path: Path | None = None
         self.stages: dict[str, dict[str, Tensor]] = {}
-        self._due, self._has_failed = time.monotonic() + _SECONDS_APART, False
+        self._due = time.monotonic() + _SECONDS_APART
+        self._has_failed = False
+        self._lock = threading.RLock()
 
     def read(self, path: Path) -> None:
         with CHECKPOINT_FORMAT.unpacked(path) as (description, arrays):
-            fingerprint, self.description["migrated"] = description["data"], description["migrated"]
+            data, table = description["data"], description["table"]
             for key, array in arrays.items():
                 stage, name = key.rsplit("/", 1)
                 self.stages.setdefault(stage, {})[name] = torch.from_numpy(array)
-        if fingerprint != self.description["data"]:
-            raise InputError(
-                "The data has changed since this run began, so it cannot be resumed. Start a new run."
-            )
+        if data == self.description["data"]:
+            return
+        if table in (None, self.description["table"]):
+            raise StaleCheckpoint
+        raise InputError(
+            "data_changed",
+            "The data has changed since this run began, so it cannot be resumed. Start a new run.",
+        )
 
-    def note(self, stage: str, state: dict[str, Tensor]) -> None:
-        """Remember a stage's state between two blocks, and write the file when that is due."""
-        self.stages[stage] = cloned(state)
-        if time.monotonic() >= self._due:
-            self.write()
-
-    def restore(self, stage: str, state: dict[str, Tensor]) -> None:
-        """Copy what is known of this stage, if anything, into its live tensors."""
-        try:
-            copy_state(self.stages.get(stage, {}), state)
-        except InputError:
-            if not self.description["migrated"]:
-                raise
-            # Version 1 gave weights to a column that was constant in a round of cross-validation.
-            logging.getLogger("bptorch").warning(
-                f"The stage '{stage}' begins again, as its networks have changed."
-            )
-
-    def conclude(self, prefix: str, files: Sequence[bytes]) -> None:
-        """Keep what a finished fit gave, in place of its stages, which are many times as large."""
-        self.stages = {stage: state for stage, state in self.stages.items() if not stage.startswith(prefix)}
-        arrays = {str(i): torch.frombuffer(bytearray(one), dtype=torch.uint8) for i, one in enumerate(files)}
-        self.note(prefix + _RESULT, arrays)
-
-    def concluded(self, prefix: str) -> list[bytes]:
-        """What ``conclude`` was given, or nothing."""
-        return [one.numpy().tobytes() for _, one in sorted(self.stages.get(prefix + _RESULT, {}).items())]
+    def note(self, key: str, state: dict[str, Tensor], in_place_of: str | None = None) -> None:
+        """Remember a state, and write the file when that is due. ``in_place_of`` is a prefix of keys."""
+        with self._lock:
+            if in_place_of:
+                self.stages = {
+                    old: kept for old, kept in self.stages.items() if not old.startswith(in_place_of)
+                }
+            self.stages[key] = state
+            if time.monotonic() >= self._due:
+                self.write()
 
     def write(self) -> None:
         """A write that fails is tried again at the next one."""
         if self.path is None:
             return
-        started = time.monotonic()
-        arrays = {
-            f"{stage}/{key}": one.numpy()
-            for stage, state in self.stages.items()
-            for key, one in state.items()
-        }
+        with self._lock:
+            started = time.monotonic()
+            arrays = {
+                f"{stage}/{key}": tensor.numpy()
+                for stage, state in self.stages.items()
+                for key, tensor in state.items()
+            }
+            try:
+                write_atomically(self.path, CHECKPOINT_FORMAT.pack(self.description, arrays))
+            except InputError as error:
+                if not self._has_failed:
+                    logging.getLogger("bptorch").warning(
+                        f"Warning: {error} Training goes on, but may not be resumable."
+                    )
+                self._has_failed = True
+            ended = time.monotonic()
+            self._due = ended + max(_SECONDS_APART, (ended - started) / _FRACTION_OF_TIME)
+
+
+class JobCheckpoint(NamedTuple):
+    """One fit's part of the file: the stages whose keys begin with ``prefix``."""
+
+    file: Checkpoints
+    prefix: str = ""
+
+    def note(self, stage: Stage) -> None:
+        self.file.note(self.prefix + stage.name, cloned(stage.tensors()) | {_RECIPE: stage.recipe_digest})
+
+    def restore(self, stage: Stage) -> None:
+        """Copy what is known of this stage, if anything, into its live tensors."""
+        if not (saved := dict(self.file.stages.get(self.prefix + stage.name, {}))):
+            return
+        live = stage.tensors()
+        if not torch.equal(saved.pop(_RECIPE, stage.recipe_digest), stage.recipe_digest):
+            raise StaleCheckpoint
+        start = live[_START].to("cpu", copy=True)
         try:
-            write_atomically(self.path, CHECKPOINT_FORMAT.pack(self.description, arrays))
+            copy_state(saved, live)
         except InputError as error:
-            if not self._has_failed:
-                logging.getLogger("bptorch").warning(
-                    f"Warning: {error} Training goes on, but may not be resumable."
-                )
-            self._has_failed = True
-        ended = time.monotonic()
-        self._due = ended + max(_SECONDS_APART, (ended - started) / _SHARE_OF_TIME)
+            raise StaleCheckpoint from error
+        if not torch.allclose(live[_START].cpu(), start, rtol=1e-5, equal_nan=True):
+            raise StaleCheckpoint
+
+    def conclude(self, files: Sequence[bytes]) -> None:
+        """Keep what a finished fit gave, in place of its stages, which are many times as large."""
+        arrays = {
+            str(i): torch.frombuffer(bytearray(file), dtype=torch.uint8) for i, file in enumerate(files)
+        }
+        self.file.note(self.prefix + _RESULT, arrays, in_place_of=self.prefix)
+
+    def concluded(self) -> list[bytes]:
+        """What ``conclude`` was given, or nothing."""
+        arrays = self.file.stages.get(self.prefix + _RESULT, {})
+        return [arrays[key].numpy().tobytes() for key in sorted(arrays)]

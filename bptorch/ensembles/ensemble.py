@@ -1,47 +1,40 @@
 """Networks of one shape that train side by side, with their rows, their solver and their history."""
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bptorch.blend.features import coded_as_set
 from bptorch.ensembles.history import Recorder
+from bptorch.ensembles.recipe import Recipe
 from bptorch.ensembles.record import Removal, Snapshot
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError
+from bptorch.messages import Message
 from bptorch.model.part import Layer
 from bptorch.nn.mlp import MLP
-from bptorch.settings import FitSettings, decided
-from bptorch.solvers.backprop.batching import small_batches
+from bptorch.sampling import sample
 from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
-from bptorch.solvers.registry import batches_by_default, choose_solver, cpu_threads, solvers_of
-from bptorch.training.process_state import library_threads
+from bptorch.solvers.torch_threads import library_threads
 
+MAIN = "training"  # the name of the ensemble whose curves are the run's own
 BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
 _FIRST_BLOCK = 256  # epochs, at most
 _ROWS_FOR_THREADS = 20_000
-_TREND_SCALE = 0.5  # of the starting weights, where the networks only correct a linear trend
-
-
-def needs_folds(training_data: TrainingData, settings: FitSettings) -> bool:
-    wanted = settings.stop.patience is not None or settings.prune.name != "none"
-    exact = solvers_of(settings)[0].needs_every_row(training_data.layer_sizes(settings), len(training_data.x))
-    return wanted and training_data.can_validate and not exact
+_SCALE_ROWS = 10_000  # that show the size of the features
 
 
 def copy_state(saved: dict[str, Tensor], live: dict[str, Tensor]) -> None:
     """Copy saved tensors into the live ones of the same keys."""
     if any(key not in live or tensor.shape != live[key].shape for key, tensor in saved.items()):
-        raise InputError("The checkpoint does not fit these settings, so it cannot be resumed.")
+        raise InputError(
+            "checkpoint_misfit", "The checkpoint does not fit these settings, so it cannot be resumed."
+        )
     for key, tensor in saved.items():
         live[key].detach().copy_(tensor)
 
@@ -51,86 +44,53 @@ def cloned(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 class Ensemble:
-    """Every ``auto`` of the settings is decided here, by the job's size."""
+    """Built by a recipe. ``name`` tells it from the other ensembles of its fit."""
 
-    def __init__(
-        self, training_data: TrainingData, settings: FitSettings, validates: bool | None = None
-    ) -> None:
-        asked, batches = settings.solver, {}
-        if batches_by_default(settings):
-            batches = small_batches(asked, len(training_data.x), settings.model.activation)
-        settings = replace(settings, model=decided(settings.model), solver=decided(asked, **batches))
-        self.training_data = training_data = coded_as_set(training_data, settings)
-        self.settings = settings
-        model, stop, trainer = settings.model, settings.stop, settings.trainer
-        sizes = training_data.layer_sizes(settings)
-        learnt = training_data.jittered(settings.solver.jitter, settings.seed)
-        solver, self.device = choose_solver(settings, sizes, training_data.coding.output, len(learnt.x))
-        solver.check_size(settings, sizes, len(learnt.x))
-        dtype = torch.float64 if trainer.double or solver.double else torch.float32
-        coding = training_data.coding
-        self.network = network = MLP(
-            sizes,
-            model.activation,
-            coding.output,
-            members=model.members,
-            init=model.init,
-            init_scale=model.init_scale * (_TREND_SCALE if coding.window else 1),
-            seed=settings.seed,
-            dtype=dtype,
-        )
-        if model.init == "normalised":
-            network.weights[0].detach().div_(
-                float(np.sqrt(np.square(learnt.x[:: 1 + len(learnt.x) // 10_000]).mean()))
-            )
-        if coding.window:  # start as the trend: what a random start adds would show beyond the training range
-            network.weights[-1].detach().zero_()
-        validates = needs_folds(training_data, settings) if validates is None else validates
-        objective = learnt.objective(model.members, validates, dtype)
-
-        goal = torch.full((model.members,), -1.0, dtype=torch.float64)
+    def __init__(self, data: TrainingData, recipe: Recipe, name: str = MAIN) -> None:
+        self.data, self.recipe, self.name = data, recipe, name
+        rows, stop = data.jittered(recipe.jitter, recipe.seed), recipe.stop
+        self.network = network = _starting_network(recipe, rows.x)
+        objective = rows.objective(recipe.members, recipe.validates, recipe.dtype)
+        goal = torch.full((recipe.members,), -1.0, dtype=torch.float64)
         if stop.sse is not None:
-            goal = goal.clamp(min=learnt.scaled_sse(stop.sse))
+            goal = goal.clamp(min=rows.scaled_sse(stop.sse))
         if stop.mse is not None:
-            values = objective.train_counts.double() * sizes[-1]
-            goal = goal.clamp(min=training_data.scaled_sse(stop.mse) * values)
+            values = objective.train_counts.double() * recipe.sizes[-1]
+            goal = goal.clamp(min=data.scaled_sse(stop.mse) * values)
         rule = StopRule(
-            max_epochs=int(solver.max_epochs(settings)),
+            max_epochs=stop.max_epochs,
             early=stop.patience is not None,
             min_gain=float(stop.min_gain),
-            min_fall=1e-4 if coding.task == "classification" else 1e-7,
-            average=float(settings.solver.average if "solver.average" in solver.uses else 0),
+            min_fall=1e-4 if data.classifies else 1e-7,
+            average=float(recipe.hyperparameters.average if "solver.average" in recipe.solver.uses else 0),
         )
-        usual = stop.patience in ("auto", None)
-        self.patience = solver.patience(asked, len(learnt.x)) if usual else int(stop.patience)
-        threads = cpu_threads(settings) if self.device.type == "cpu" else 1
-        with library_threads(threads if len(learnt.x) >= _ROWS_FOR_THREADS else 1):  # for the first errors
-            self.progress = progress = Progress(
-                network, objective, rule, self.patience if rule.early else NEVER, goal
-            )
+        with library_threads(
+            recipe.threads if len(rows.x) >= _ROWS_FOR_THREADS else 1
+        ):  # for the first errors
+            self.progress = progress = Progress(network, objective, rule, stop.patience or NEVER, goal)
             progress.has_goal |= bool(stop.milestones)
-            progress.pooled = stop.pooled and validates and model.members > 1 and not progress.has_goal
-            self.objective = objective.to(self.device)
-            parts = network.to(self.device), self.objective, progress.to(self.device)
-            self.solver = over_processes(solver(*parts, settings.solver, settings.seed, threads))
-        self.recorder = Recorder([*self.solver.curves, "nodes"], model.members, rule.max_epochs)
+            progress.pooled = (
+                stop.pooled and recipe.validates and recipe.members > 1 and not progress.has_goal
+            )
+            self.objective = objective.to(recipe.device)
+            parts = network.to(recipe.device), self.objective, progress.to(recipe.device)
+            solver = recipe.solver(*parts, recipe.hyperparameters, recipe.seed, recipe.threads)
+            self.solver = over_processes(solver)
+        self.recorder = Recorder([*self.solver.curves, "nodes"], recipe.members, rule.max_epochs)
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
         self.kept_epoch = torch.zeros_like(progress.epochs)  # each member's, that gave its kept weights
-        self.until = math.inf  # the value of ``elapsed`` at which this stage ends
-        self.halts: Callable[[], bool] = bool  # whether further work must be left undone; by default, no
-        self.stages: list[str] = []  # the names of those that it has been through
         self.removals: list[Removal] = []
         self.snapshots: list[Snapshot] = []
-        self.notes: list[str] = []
-        self.refitted: Self | None = None  # the same members, after further training on all rows
-        self._block = min(self.solver.first_block, _FIRST_BLOCK, max(_BLOCK_VALUES // model.members, 1))
+        self.notes: list[Message] = []
+        self.refitted: Ensemble | None = None  # the same members, after further training on all rows
+        self._block = min(self.solver.first_block, _FIRST_BLOCK, max(_BLOCK_VALUES // recipe.members, 1))
 
     def train(self, step: Callable[..., np.ndarray], epochs: int | None = None) -> None:
         """One ``step`` of the optimiser: so many epochs, or else as many as take ``BLOCK_SECONDS``."""
         before, started = self.progress.epochs.numpy(force=True).copy(), time.perf_counter()
         errors = self.progress.kept_error.numpy(force=True).copy()
         with self.threads():
-            curves = step(epochs=int(min(epochs or self._block, self.until - int(self.elapsed))))
+            curves = step(epochs=epochs or self._block)
         pace = (time.perf_counter() - started) / len(curves)
         longest = min(BLOCK_SECONDS / (pace + 1e-9), 16 * self._block, _BLOCK_VALUES / len(before))
         self._block = max(1, int(longest))
@@ -158,7 +118,7 @@ class Ensemble:
 
     @property
     def idle(self) -> bool:
-        return bool(not self.progress.running.any() or self.elapsed >= self.until)
+        return not self.progress.running.any()
 
     @property
     def nodes(self) -> np.ndarray:
@@ -172,7 +132,7 @@ class Ensemble:
     @property
     def kept(self) -> list[int]:
         """The members that go into the model."""
-        if not (healthy := self.healthy) or self.settings.model.combine != "best":
+        if not (healthy := self.healthy) or not self.recipe.keeps_best:
             return healthy
         return [healthy[int(self.objective.train_error(self.network, self.progress.kept)[healthy].argmin())]]
 
@@ -182,12 +142,12 @@ class Ensemble:
 
     def out_of_fold(self) -> np.ndarray:
         folds = self.objective.member_fold[self.healthy].tolist()
-        return self.training_data.out_of_fold(self.layers(self.healthy), folds)
+        return self.data.out_of_fold(self.layers(self.healthy), folds)
 
     def validation_error(self) -> float:
-        """Infinite if a member diverged, as its fold would go unjudged."""
+        """Infinite if a member diverged, as its fold would have no values."""
         whole = len(self.healthy) == self.network.members
-        return self.training_data.error(self.out_of_fold()) if whole else np.inf
+        return self.data.error(self.out_of_fold()) if whole else np.inf
 
     def continue_from(self, members: Tensor, flat: Tensor, target_error: Tensor | None = None) -> Tensor:
         """Set these members going from other weights, and return the watched error of those.
@@ -204,3 +164,21 @@ class Ensemble:
         if target_error is None or progress.running.any():  # only running members need the solver's state
             self.solver.restart(members)
         return error
+
+
+def _starting_network(recipe: Recipe, x: np.ndarray) -> MLP:
+    network = MLP(
+        recipe.sizes,
+        recipe.activation,
+        recipe.output,
+        members=recipe.members,
+        init=recipe.init,
+        init_scale=recipe.init_scale,
+        seed=recipe.seed,
+        dtype=recipe.dtype,
+    )
+    if recipe.init == "normalised":
+        network.weights[0].detach().div_(float(np.sqrt(np.square(sample(x, _SCALE_ROWS)).mean())))
+    if recipe.zero_output:
+        network.weights[-1].detach().zero_()
+    return network

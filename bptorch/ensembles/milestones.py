@@ -1,9 +1,6 @@
-"""The callback that keeps an ensemble's weights at several error goals, to draw how the fit improves."""
-
-from typing import Any
+"""Keeping an ensemble's weights at several error goals, to draw how the fit improves."""
 
 import torch
-from lightning import Callback
 from torch import Tensor
 
 from bptorch.ensembles.ensemble import Ensemble
@@ -12,13 +9,11 @@ from bptorch.model.part import Layer
 from bptorch.solvers.progress import Stop, stored
 
 
-class Milestones(Callback):
+class Milestones:
     """Each milestone is the goal for a while. Once every member has stopped, those that reached it go on."""
 
-    def __init__(self, milestones: list[float]) -> None:
-        self.goals = sorted(milestones, reverse=True)
-
-    def attach(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.goals = sorted(ensemble.recipe.stop.milestones, reverse=True)
         self.ensemble, progress = ensemble, ensemble.progress
         self.final_goal, self.passed = progress.goal.clone(), torch.tensor(0)
         self.weights = progress.kept.repeat(1 + len(self.goals), 1, 1)  # the first are the starting weights
@@ -29,7 +24,7 @@ class Milestones(Callback):
     def tensors(self) -> dict[str, Tensor]:
         return stored(self, "milestones.", "passed weights epochs")
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    def after_block(self) -> None:
         ensemble, progress = self.ensemble, self.ensemble.progress
         while self.passed < len(self.goals) and not progress.running.any():
             error = ensemble.objective.train_sse(ensemble.network, progress.kept)
@@ -42,7 +37,7 @@ class Milestones(Callback):
             progress.goal.copy_(self.final_goal.clamp(min=self._milestone()))
             progress.revive(onward)
 
-    def on_train_end(self, *_: Any) -> None:
+    def finish(self) -> None:
         """Leave the snapshots of the model's first member. They are from before pruning."""
         ensemble = self.ensemble
         ensemble.snapshots = []
@@ -54,11 +49,11 @@ class Milestones(Callback):
                 ]
                 if epochs[member] >= 0:
                     ensemble.snapshots.append(
-                        Snapshot(goal, int(epochs[member]), ensemble.training_data.model([layers]))
+                        Snapshot(goal, int(epochs[member]), ensemble.data.model([layers]))
                     )
 
     def _milestone(self) -> float:
         if self.passed == len(self.goals):
             return -1.0
-        copies = len(self.ensemble.objective.x) // len(self.ensemble.training_data.x)
-        return self.ensemble.training_data.scaled_sse(self.goals[self.passed]) * copies
+        copies = len(self.ensemble.objective.x) // len(self.ensemble.data.x)
+        return self.ensemble.data.scaled_sse(self.goals[self.passed]) * copies

@@ -9,8 +9,22 @@ from scipy.special import fdtrc
 from bptorch.model.part import Layer
 
 _JITTER = 1e-10  # keeps a Gram matrix invertible when nodes are exact copies
-_REFIT_RIDGE = 1e-5  # without it, survivors that are nearly alike would get huge opposite weights
+_REFIT_RIDGE = 1e-5
 _SHORTLIST = 3  # nodes of an earlier layer that are really tried, each at the cost of a forward pass
+
+
+def without_nodes(
+    layer: Layer, gram: np.ndarray, means: np.ndarray, kept: np.ndarray, gone: np.ndarray, ridge: float
+) -> Layer:
+    """The layer that reads only the ``kept`` nodes, with the others replaced by their regression on those.
+
+    ``gram`` and ``means`` are of the nodes' outputs. Without the ``ridge``, survivors that are nearly alike
+    would get huge opposite weights.
+    """
+    weight, bias = layer
+    slopes = np.linalg.solve(gram[kept][:, kept] + ridge * np.eye(len(kept)), gram[kept][:, gone])
+    replaced = Layer(weight[:, gone], bias).after(slopes, means[gone] - means[kept] @ slopes)
+    return Layer(weight[:, kept] + replaced.weight, replaced.bias)
 
 
 class Verdict(NamedTuple):
@@ -96,13 +110,10 @@ class Thinning:
 
     def _refitted(self, depth: int, node: int) -> Layer:
         """The next layer, once least squares has passed this node's work to the survivors and the bias."""
-        gram, (weight, bias) = self.grams[depth], self.layers[depth + 1]
-        rest, means = np.arange(len(gram)) != node, self.signals[depth + 1].mean(axis=0)
-        ridge = _REFIT_RIDGE * len(self.t) * np.eye(len(gram) - 1)
-        slopes = np.linalg.solve(gram[rest][:, rest] + ridge, gram[rest, node])
-        return Layer(
-            weight[:, rest] + np.outer(weight[:, node], slopes),
-            bias + weight[:, node] * (means[node] - means[rest] @ slopes),
+        gram, means = self.grams[depth], self.signals[depth + 1].mean(axis=0)
+        rest = np.flatnonzero(np.arange(len(gram)) != node)
+        return without_nodes(
+            self.layers[depth + 1], gram, means, rest, np.array([node]), _REFIT_RIDGE * len(self.t)
         )
 
     def _own_work(self, depth: int) -> np.ndarray:

@@ -1,11 +1,13 @@
 """What a fit leaves behind. Nothing here needs torch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
+from bptorch.messages import Message
 from bptorch.nn.sizing import weight_count
 
 
@@ -38,7 +40,7 @@ class Trial(NamedTuple):
     error: float  # out of fold, in ``Search.measure``; NaN if it diverged
     outcome: str  # a few words: "chosen", "beaten", ...
     chosen: bool
-    share: float | None = None  # in a blend
+    share: float | None = None  # its stacking weight in a blend
 
     @classmethod
     def of(cls, name: str, sizes: list[int], error: float, outcome: str, share: float | None = None) -> Self:
@@ -50,7 +52,7 @@ class Search(NamedTuple):
     kind: str  # "size", "blend", or "auto" for the blend of ``solver=auto``
     measure: str  # such as "validation RMSE"
     trials: list[Trial]
-    verdict: str  # a sentence on why the winner won
+    verdict: str  # sentences on why the winner won
 
 
 class Snapshot(NamedTuple):
@@ -78,7 +80,7 @@ class FitRecord:
     method: str  # the solver, back end and device, in words
     start_hidden: list[int]  # before pruning
     members: list[Member]
-    updates: int  # rows learnt from, over all epochs and members
+    updates: int  # rows trained on, over all epochs and members
     history: History
     validation: np.ndarray | None  # out-of-fold ``Model.values`` of the training rows; NaN where none
     validation_error: float | None = None  # one figure to compare fits by, as a search does
@@ -86,11 +88,17 @@ class FitRecord:
     search: Search | None = None
     sensitivity: np.ndarray | None = None  # each input's, if a lasso or a prior held idle ones down
     snapshots: list[Snapshot] = field(default_factory=list)
+    unseen_rows: int = (
+        0  # training rows that only served to validate: no network of the model trained on them
+    )
     teacher: Model | None = None  # the blend that a distilled model imitates
-    notes: list[str] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
+    notes: list[Message] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
 
     def __repr__(self) -> str:
         return f"FitRecord of {len(self.members)} members: {self.method}; {self.last.epochs:,} epochs"
+
+    def with_notes(self, notes: Iterable[Message]) -> Self:
+        return replace(self, notes=list(dict.fromkeys([*self.notes, *notes])))
 
     def stopped_by(self, reason: str) -> Self:
         """With this as the reason of the member that stopped ``last``."""

@@ -5,11 +5,12 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
+from bptorch.ensembles.nodes import without_nodes
 from bptorch.model.graph import SLOPES
 from bptorch.model.part import Layer
 
 _PROBES = 512
-_RIDGE = 1e-7  # without it, survivors that are nearly alike would get huge opposite weights
+_RIDGE = 1e-7
 
 
 def probes(x: np.ndarray) -> np.ndarray:
@@ -49,13 +50,8 @@ def without_redundant(
         losses = np.square(np.triu(factor)[:rank]).sum(axis=1)[::-1].cumsum()
         count = max(int((losses > allowed / (len(layers) - 1)).sum()), 1)
         kept, gone = np.sort(order[:count] - 1), np.sort(order[count:] - 1)
-        shares = np.linalg.solve(gram[kept][:, kept] + _RIDGE * np.eye(count), gram[kept][:, gone])
-        (weight, bias), (own_weight, own_bias) = thinned[depth + 1], thinned[depth]
-        thinned[depth + 1] = Layer(
-            weight[:, kept] + weight[:, gone] @ shares.T,
-            bias + weight[:, gone] @ (means[gone] - means[kept] @ shares),
-        )
-        thinned[depth] = Layer(own_weight[kept], own_bias[kept])
+        thinned[depth + 1] = without_nodes(thinned[depth + 1], gram, means, kept, gone, _RIDGE)
+        thinned[depth] = Layer(thinned[depth].weight[kept], thinned[depth].bias[kept])
         removed.insert(0, gone)
         (slopes,) = SLOPES[activation](slopes, signals[depth + 1], None)
     return thinned, removed

@@ -1,59 +1,65 @@
-"""The stages that one ensemble goes through."""
+"""A stage: one ensemble that trains until it has stopped. A fit is a fixed sequence of stages."""
 
-from dataclasses import replace
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from bptorch.ensembles.ensemble import Ensemble, copy_state
+from bptorch.ensembles.ensemble import Ensemble
 from bptorch.ensembles.milestones import Milestones
-from bptorch.ensembles.training_data import TrainingData
-from bptorch.settings import FitSettings
-from bptorch.training.callbacks.pruning import Pruning
-from bptorch.training.runner import MAIN, Runner
+from bptorch.ensembles.pruner import Pruner
 
 
-def train(training_data: TrainingData, settings: FitSettings, runner: Runner, stage: str = MAIN) -> Ensemble:
-    """The main stage also prunes. Any other is a candidate, which needs folds to be judged by."""
-    ensemble = Ensemble(training_data, settings, None if stage == MAIN else True)
-    if settings.solver.start == "iga" and "solver.start" in ensemble.solver.uses:
-        own = replace(settings, solver=replace(settings.solver, name="iga"))
-        runner.run(
-            immune := Ensemble(training_data, own, ensemble.objective.validates), f"{stage}, immune start"
-        )
-        ensemble.continue_from(ensemble.progress.running, immune.progress.kept.to(ensemble.progress.kept))
-    milestones = [Milestones(settings.stop.milestones)] if settings.stop.milestones else []
-    runner.run(ensemble, stage, [*milestones, *(pruning(settings) if stage == MAIN else [])])
-    return ensemble
+@dataclass(frozen=True)
+class Stage:
+    name: str  # its key in a checkpoint
+    ensemble: Ensemble
+    milestones: Milestones | None = None
+    pruner: Pruner | None = None
+
+    @property
+    def hooks(self) -> list[Milestones | Pruner]:
+        """What acts between two blocks, in order. Each may set stopped members going again."""
+        return [hook for hook in (self.milestones, self.pruner) if hook]
+
+    @cached_property
+    def recipe_digest(self) -> Tensor:
+        """Of what steers the training, and not of where it runs."""
+        recipe = self.ensemble.recipe
+        text = repr([recipe.solver_name, recipe.hyperparameters, recipe.stop, recipe.prune, recipe.jitter])
+        return torch.tensor(list(hashlib.sha256(text.encode()).digest()), dtype=torch.uint8)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Every live tensor that the rest of the stage depends on."""
+        tensors = self.ensemble.state()
+        for hook in self.hooks:
+            tensors |= hook.tensors()
+        return tensors
+
+    @property
+    def fraction_done(self) -> float:
+        """A guess, as early stopping may come at any time."""
+        progress = self.ensemble.progress
+        stopped = 1 - float(progress.running.numpy(force=True).mean())
+        return min(max(stopped, int(self.ensemble.elapsed) / progress.rule.max_epochs), 1.0)
 
 
-def prune(ensemble: Ensemble, runner: Runner, stage: str = "pruning") -> None:
-    """For a candidate that was chosen."""
-    if (callbacks := pruning(ensemble.settings)) and not runner.halts():
-        runner.run(ensemble, stage, callbacks)
+# Trains a stage block by block, and then finishes its hooks. After each block it asks whether to go on.
+Loop = Callable[[Stage, Callable[[], bool]], None]
 
 
-def refit(ensemble: Ensemble, share: float, runner: Runner) -> None:
-    """Let the members learn their validation rows too, for this share of the epochs up to the best.
-
-    Their out-of-fold values stay those from before.
-    """
-    if runner.halts():
-        return
-    progress, settings = ensemble.progress, ensemble.settings
-    history = ensemble.recorder.history()
-    best = np.nan_to_num(history.curves["error/validation"], nan=np.inf).mean(axis=1).argmin()
-    epochs = max(1, round(share * np.nanmax(history.epochs[best])))
-    stop = replace(settings.stop, max_epochs=epochs, patience=None)
-    whole = Ensemble(ensemble.training_data, replace(settings, stop=stop), validates=False)
-    whole.network.mask.copy_(ensemble.network.mask)
-    copy_state(ensemble.solver.state(), whole.solver.state())
-    whole.continue_from(whole.progress.running, progress.kept)
-    runner.run(whole, f"{ensemble.stages[0].removeprefix(runner.prefix)}, all rows")
-    if len(whole.healthy) == whole.network.members:
-        ensemble.refitted = whole
-
-
-def pruning(settings: FitSettings) -> list[Pruning]:
-    own = settings.prune
-    options = {"width": own.width, "significance": own.significance, "tolerance": own.tolerance}
-    return [] if own.name == "none" else [Pruning(own.name, **options)]
+def plain_loop(stage: Stage, proceeds: Callable[[], bool]) -> None:
+    """The same steps that a Trainer makes, for a fit that no callback or logger watches."""
+    ensemble = stage.ensemble
+    while True:
+        if not ensemble.idle:
+            ensemble.train(ensemble.solver.optimiser.step, ensemble.recipe.epochs_per_step)
+        for hook in stage.hooks:
+            hook.after_block()
+        if not proceeds():
+            break
+    for hook in stage.hooks:
+        hook.finish()

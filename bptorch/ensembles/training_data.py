@@ -12,17 +12,16 @@ from bptorch.data.cleaning import CleanRows
 from bptorch.data.dataset import Dataset
 from bptorch.data.splits import folds_of
 from bptorch.errors import InputError
-from bptorch.forecast.corrections import Corrections, corrections
-from bptorch.model.constraints import LinearConstraints
-from bptorch.model.core import SMALLEST_SCORE, Model
-from bptorch.model.inputs import encode_rows, fit_inputs, read_rows, widened
-from bptorch.model.operations import FUNCTIONS
+from bptorch.inference.model import Model
+from bptorch.messages import Message
+from bptorch.model.inputs import encode_rows, fit_inputs, widened
 from bptorch.model.part import Layer, Part
-from bptorch.model.seen_rows import SeenRows
+from bptorch.model.predictor import as_probabilities
+from bptorch.model.schema import Schema
 from bptorch.model.targets import Targets, Task
-from bptorch.settings import FitSettings
+from bptorch.settings import FitSettings, ModelSettings
 from bptorch.solvers.objective import NO_FOLD, Objective
-from bptorch.solvers.registry import solvers_of
+from bptorch.solvers.registry import solver_class, solvers_of
 
 FOLDS = 8
 _TIME_BLOCKS = 4  # shorter ones lie so near their neighbours that their errors flatter
@@ -35,121 +34,87 @@ def jitter_copies(rows: int) -> int:
     return min(max(_JITTERED_ROWS // rows, 2), 32)
 
 
-def output_function(task: Task, settings: FitSettings) -> str:
-    output, possible = settings.model.output, solvers_of(settings)[0].outputs
-    if output == "auto":
-        return "softmax" if task == "classification" and "softmax" in possible else "linear"
-    if output == "softmax" and task == "regression":
-        raise InputError("model.output=softmax is for classes, and this target is a quantity.")
-    if output not in possible:
-        raise InputError(
-            f"solver={settings.solver.name} needs a {' or '.join(possible)} output layer, not {output}."
-        )
-    return output
-
-
-def _ranges(targets: pd.DataFrame) -> list[list[float]]:
-    return targets.astype(float).agg(["min", "max"]).fillna(0).T.to_numpy().tolist()
-
-
-def _summarised(coding: Model, start: Model | None, numbers: np.ndarray, cells: pd.DataFrame) -> Model:
-    """With where the rows lie, and which they are. Those that a ``start`` has learnt still count."""
-    inputs = coding.inputs
-    learnt = start.learnt if start else SeenRows.empty(inputs)  # unknown rows must not pass for new ones
-    coding = replace(coding, learnt=learnt and learnt.with_rows(inputs, cells))
-    if start and start.region:
-        features = encode_rows([item.features for item in inputs], numbers[:: 1 + len(numbers) // 5_000])
-        coding = replace(coding, region=start.region.widened(features))
-    if start and start.limits:
-        return replace(coding, limits=start.limits.widened(start.inputs, inputs, numbers))
-    return replace(coding, limits=LinearConstraints.fit(inputs, numbers))
-
-
 @dataclass(frozen=True)
 class TrainingData:
     dataset: Dataset
-    numbers: np.ndarray  # (rows, inputs), as ``Model.read`` gives them
+    schema: Schema
+    part: Part  # with its features and results, and no members yet
+    numbers: np.ndarray  # (rows, inputs), as ``Schema.read`` gives them
     truth: np.ndarray  # (rows, outputs): the targets in their own units; NaN if unknown; one-hot for classes
-    coding: Model  # with no networks yet
     x: np.ndarray  # (rows, features)
     t: np.ndarray  # (rows, outputs)
     folds: np.ndarray  # (rows,)
     groups: np.ndarray  # (rows,)
     weights: np.ndarray  # (rows,)
-    notes: list[str]
-    learnt: int = 0  # the rows that a start has learnt before
+    notes: list[Message]
+    seen_count: int = 0  # rows that an earlier fit has trained on
     centres: np.ndarray | None = None  # x is the features less these,
     gains: np.ndarray | None = None  # times these: (features,), or (features, features)
 
     @classmethod
-    def of(cls, dataset: Dataset, settings: FitSettings) -> Self:
-        if dataset.window and not isinstance(dataset, Corrections):
-            dataset = corrections(dataset, settings)
-        rows, task, window = dataset.rows("train"), dataset.task, dataset.window
-        output, scale, guard = output_function(task, settings), settings.model.scale, settings.model.guard
-        inputs, targets, weights, notes = CleanRows.of(dataset, rows, guard)
-        coded = fit_inputs(inputs, scale, dataset.dates, dataset.units, codes=guard and not window)
-        if start := dataset.start:
-            coded = [widened(item, inputs[item.name]) for item in start.inputs]
-        if not any(item.features for item in coded):
-            raise InputError("No input changes in the training rows, so there is nothing to learn from.")
-        double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
-        numbers = read_rows(coded, inputs)
-        x = encode_rows([item.features for item in coded], numbers, np.float64 if double else np.float32)
-        classes = None
-        if task == "classification":
-            scaling = start.targets if start else Targets.of_classes(targets.iloc[:, 0], output)
-            if dataset.joint and not start:
-                joint = {
-                    name: {one: own[one] for one in scaling.classes or []}
-                    for name, own in dataset.joint.items()
-                }
-                scaling = replace(scaling, joint=joint)
-            truth = scaling.values(targets)
-            classes = truth.argmax(axis=1)
-        else:
-            truth = targets.to_numpy(dtype=float)
-            scaling = Targets.of_numbers(targets, output, scale)
-            units = [dataset.units.get(name, "") for name in scaling.names]
-            if start:
-                earlier = pd.DataFrame(
-                    np.reshape(start.targets.measured or [], (len(units), -1)).T, columns=targets.columns
-                )
-                scaling = replace(start.targets, measured=_ranges(pd.concat([targets, earlier])))
-            else:
-                scaling = replace(scaling, units=units, measured=None if window else _ranges(targets))
-        coding = replace(Model.plain(coded, scaling, [], settings.model.activation, output), window=window)
-        if window is None:
-            coding = _summarised(
-                coding, start, numbers if weights.all() else numbers[weights > 0], dataset.inputs.iloc[rows]
+    def of(cls, dataset: Dataset, settings: FitSettings, schema: Schema | None = None) -> Self:
+        """The dataset's training rows. The columns' scaling is fitted to them, unless a ``schema`` has it."""
+        rows = dataset.rows("train")
+        output = _output_function(dataset.task, settings)
+        clean = CleanRows.of(dataset, rows, settings.model.guard)
+        schema = _widened(schema, clean) if schema else _fitted_schema(dataset, clean, output, settings.model)
+        if not any(schema.features):
+            raise InputError(
+                "no_varying_input",
+                "No input changes in the training rows, so there is nothing to learn from.",
             )
-        # Rows that the start has learnt lie in a fold of their own, which no member validates on.
+        double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
+        numbers, truth = schema.read(clean.inputs), schema.targets.values(clean.targets)
+        x = encode_rows(schema.features, numbers, np.float64 if double else np.float32)
+
+        # Rows that were seen before lie in a fold of their own, which no member validates on.
         new, folds = np.isin(rows, dataset.new_rows), np.zeros(len(rows), np.int64)
         if new.any():
-            most = FOLDS if dataset.times is None else _TIME_BLOCKS
-            folds[new] = folds_of(
-                dataset, rows[new], most, settings.seed, None if classes is None else classes[new]
-            )
+            most = FOLDS if dataset.times is None or dataset.residual else _TIME_BLOCKS
+            classes = truth[new].argmax(axis=1) if dataset.task == "classification" else None
+            folds[new] = folds_of(dataset, rows[new], most, settings.seed, classes)
             folds[~new] = folds.max() + 1
-        t, groups = scaling.encode(truth).astype(x.dtype), dataset.groups_of(rows)
-        return cls(dataset, numbers, truth, coding, x, t, folds, groups, weights, notes, int((~new).sum()))
+        return cls(
+            dataset=dataset,
+            schema=schema,
+            part=Part([], settings.model.activation, output, schema.features, schema.targets.steps),
+            numbers=numbers,
+            truth=truth,
+            x=x,
+            t=schema.targets.encode(truth).astype(x.dtype),
+            folds=folds,
+            groups=dataset.groups_of(rows),
+            weights=clean.weights,
+            notes=clean.notes,
+            seen_count=int((~new).sum()),
+        )
+
+    @property
+    def classifies(self) -> bool:
+        return self.schema.targets.classes is not None
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The inputs as the table has them, outliers included."""
+        return self.dataset.inputs.iloc[self.dataset.rows("train")]
+
+    @property
+    def weighted_numbers(self) -> np.ndarray:
+        """The ``numbers`` of the rows that count."""
+        return self.numbers if self.weights.all() else self.numbers[self.weights > 0]
 
     @property
     def can_validate(self) -> bool:
-        return len(self.x) - self.learnt >= FEWEST_ROWS_FOR_FOLDS
+        return len(self.x) - self.seen_count >= FEWEST_ROWS_FOR_FOLDS
 
     @property
     def fold_count(self) -> int:
         """Those that can be validated on."""
-        return int(self.folds.max()) + 1 - bool(self.learnt)
-
-    def layer_sizes(self, settings: FitSettings) -> list[int]:
-        (rows, inputs), outputs = self.x.shape, self.t.shape[1]
-        return [inputs, *solvers_of(settings)[0].hidden_sizes(settings.model, inputs, outputs, rows), outputs]
+        return int(self.folds.max()) + 1 - bool(self.seen_count)
 
     def scaled_sse(self, sse: float) -> float:
         """A Σ(t - O)² as the objective measures it: over jitter's copies, and safe from overflow."""
-        unit = max(self.coding.targets.scale)
+        unit = max(self.schema.targets.scale)
         return sse / unit / unit * (len(self.x) // len(self.truth))
 
     def jittered(self, spread: float, seed: int) -> Self:
@@ -165,7 +130,7 @@ class TrainingData:
 
     def objective(self, members: int, validates: bool, dtype: torch.dtype) -> Objective:
         numbers = torch.arange(members)
-        units = np.array(self.coding.targets.scale) / max(self.coding.targets.scale)
+        units = np.array(self.schema.targets.scale) / max(self.schema.targets.scale)
         x, t, scale, weights = (
             torch.from_numpy(np.ascontiguousarray(array)).to(dtype)
             for array in (self.x, self.t, units, self.weights)
@@ -174,44 +139,44 @@ class TrainingData:
         return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members, weights)
 
     def model(self, members: list[list[Layer]]) -> Model:
-        return replace(self.coding, parts=[self.part(members)])
+        return Model.of_parts(self.schema, [self.part_with(members)])
 
-    def part(self, members: list[list[Layer]]) -> Part:
+    def part_with(self, members: list[list[Layer]]) -> Part:
         """From members that read ``x`` to those that read the features themselves."""
-
-        def unfolded(weight: np.ndarray, bias: np.ndarray) -> Layer:
-            if (gains := self.gains) is None:
-                return Layer(weight, bias)
-            weight = (weight * gains if gains.ndim == 1 else weight @ gains.T).astype(weight.dtype)
-            return Layer(weight, (bias - weight @ self.centres).astype(bias.dtype))
-
-        members = [[unfolded(*first), *rest] for first, *rest in members]
-        return replace(self.coding.parts[0], members=members)
+        if self.gains is None or self.centres is None:
+            return replace(self.part, members=members)
+        folded = []
+        for first, *rest in members:
+            # The bias makes up for the weights as they are stored, with their rounding.
+            scaled = first.after(self.gains).astype(first.weight.dtype)
+            centred = scaled.after(np.ones(len(self.centres)), -self.centres)
+            folded.append([centred.astype(first.weight.dtype), *rest])
+        return replace(self.part, members=folded)
 
     def out_of_fold(self, members: list[list[Layer]], folds: list[int]) -> np.ndarray:
-        """Each row's values from the members that did not learn it, or NaN."""
+        """Each row's values from the members that did not train on it, or NaN."""
         values = np.full(self.truth.shape, np.nan)
         for fold in set(folds):
             rows = np.flatnonzero(self.folds == fold)
-            judges = [member for member, own in zip(members, folds, strict=True) if own == fold]
-            part = replace(self.coding.parts[0], members=judges)
-            for some in np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS)):
-                values[some] = part.values(self.x[some].astype(float))
-        if self.coding.task == "classification":
-            values = FUNCTIONS["normalise"](values.clip(SMALLEST_SCORE, 1))
-        return values
+            blind = [member for member, held_out in zip(members, folds, strict=True) if held_out == fold]
+            part = replace(self.part, members=blind)
+            for chunk in np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS)):
+                values[chunk] = part.values(self.x[chunk].astype(float))
+        return as_probabilities(values) if self.classifies else values
 
     @property
     def measure(self) -> str:
         """The name of what ``error`` gives."""
-        if self.coding.task == "classification":
+        if self.classifies:
             return "validation RMSE of the class probabilities"
-        return "validation RMSE" + ", each target in units of its spread" * (self.truth.shape[1] > 1)
+        if self.truth.shape[1] > 1:
+            return "validation RMSE, each target in units of its spread"
+        return "validation RMSE"
 
     @cached_property
     def spreads(self) -> np.ndarray:
         """What the targets' errors are divided by, so that they can be added."""
-        if self.coding.task == "classification":
+        if self.classifies:
             return np.ones(1)
         return np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
 
@@ -224,3 +189,54 @@ class TrainingData:
             return np.inf
         error = np.sqrt(np.nansum(weights * np.square(misses)) / weights.sum())
         return float(error * (scale[0] if len(scale) == 1 else 1))
+
+
+def _output_function(task: Task, settings: FitSettings) -> str:
+    output, possible = settings.model.output, solver_class(settings).outputs
+    if output == "auto":
+        return "softmax" if task == "classification" and "softmax" in possible else "linear"
+    if output == "softmax" and task == "regression":
+        raise InputError(
+            "softmax_for_quantity",
+            "model.output=softmax is for classes, and this target is a quantity.",
+            overrides=[{"model.output": "auto"}],
+        )
+    if output not in possible:
+        raise InputError(
+            "output_for_other_solver",
+            "solver={solver} needs a {possible} output layer, not {output}.",
+            solver=settings.solver.name,
+            possible=" or ".join(possible),
+            output=output,
+            overrides=[{"model.output": "auto"}],
+        )
+    return output
+
+
+def _fitted_schema(dataset: Dataset, clean: CleanRows, output: str, settings: ModelSettings) -> Schema:
+    inputs = fit_inputs(clean.inputs, settings.scale, dataset.dates, dataset.units, codes=settings.guard)
+    if dataset.task == "regression":
+        targets = Targets.of_numbers(clean.targets, output, settings.scale)
+        units = [dataset.units.get(name, "") for name in targets.names]
+        return Schema(inputs, replace(targets, units=units, measured=_ranges(clean.targets)))
+    targets = Targets.of_classes(clean.targets.iloc[:, 0], output)
+    joint = {
+        name: {label: labels[label] for label in targets.classes or []}
+        for name, labels in (dataset.joint or {}).items()
+    }
+    return Schema(inputs, replace(targets, joint=joint or None))
+
+
+def _widened(schema: Schema, clean: CleanRows) -> Schema:
+    """The same scaling, with ranges that hold these rows too."""
+    targets = schema.targets
+    if targets.classes is None:
+        earlier = np.reshape(targets.measured or [], (len(targets.names), -1)).T
+        both = pd.concat([clean.targets, pd.DataFrame(earlier, columns=clean.targets.columns)])
+        targets = replace(targets, measured=_ranges(both))
+    return Schema([widened(item, clean.inputs[item.name]) for item in schema.inputs], targets)
+
+
+def _ranges(targets: pd.DataFrame) -> list[list[float]]:
+    values = targets.to_numpy(float)
+    return np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)]).T.tolist()

@@ -1,31 +1,24 @@
-"""A fit, judged on its dataset."""
+"""A fit, scored on its dataset."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bptorch.data.cells import Cell
 from bptorch.data.cleaning import outliers_among
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import Dataset, Scoring
 from bptorch.ensembles.record import FitRecord
-from bptorch.evaluation.baselines import baseline_values
+from bptorch.evaluation.held_out import HeldOut, other_answers
 from bptorch.evaluation.scorer import Comparison, Scorer
 from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_spread
 from bptorch.evaluation.steps import step_scores
 from bptorch.forecast.steps import coming
-from bptorch.model.core import LEVEL, Model
-
-
-class Round(NamedTuple):
-    """A model, the rows that it learnt from, and rows that informed nothing in it."""
-
-    rows: np.ndarray
-    held: np.ndarray
-    model: Model
-    teacher: Model | None = None  # the blend that it was distilled from
+from bptorch.inference.model import Model
+from bptorch.messages import Message
+from bptorch.model.uncertainty import LEVEL
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,8 @@ class Evaluation:
 
     dataset: Dataset
     fit: FitRecord  # with a forecast at its last step alone
-    saved: Model  # the fit's model, unless it then learnt the test rows too
+    saved: Model  # the fit's model, unless it then trained on the test rows too
+    unseen_rows: int  # as in its ``FitRecord``
     seed: int
     classes: list[Any] | None  # the model's, then any that only test rows have
     fitted: np.ndarray  # ``Model.values``, with a column for each of ``classes``
@@ -47,18 +41,26 @@ class Evaluation:
     actual: np.ndarray
     predicted: np.ndarray
     held: np.ndarray  # the rows of the test score
-    wild: list[Cell]
+    outliers: list[Cell]
     scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
     baselines: dict[str, Scores | None]  # on the rows of the test score
-    baselines_without_wild: dict[str, Scores | None]  # empty if none of those rows is wild
+    baselines_without_outliers: dict[str, Scores | None]  # empty if none of those rows has an outlier
     comparisons: list[Comparison]  # that the network did not win
     intervals: Scores | None
     cross_validation: Scores | None
     steps: list[Scores]  # of a forecast
 
     @property
+    def notes(self) -> list[Message]:
+        return [*self.dataset.notes, *self.fit.notes]
+
+    @property
     def kind(self) -> str:
-        return "cross_validation" if self.dataset.cross_validated and len(self.held) else "test_rows"
+        return (
+            "cross_validation"
+            if self.dataset.scoring is Scoring.CROSS_VALIDATION and len(self.held)
+            else "test_rows"
+        )
 
     @property
     def held_out(self) -> str:
@@ -75,93 +77,71 @@ class Evaluation:
         return np.where(np.isin(np.arange(len(self.values)), self.held), self.kind, self.dataset.split)
 
     def rows(self, split: str) -> np.ndarray:
-        """Those to draw: a wild row would squeeze all others into a corner."""
-        return self.sound(np.flatnonzero(self.split == split))
+        """Those to draw: an outlier would squeeze all others into a corner."""
+        return self.valid(np.flatnonzero(self.split == split))
 
-    def sound(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these rows that have no wild cell."""
-        return rows[~np.isin(rows, [cell.row for cell in self.wild])]
-
-
-class _HeldOut:
-    """What the rounds' models, and baselines that learn the same rows, say of the rows that they held out."""
-
-    def __init__(
-        self,
-        scorer: Scorer,
-        rounds: Sequence[Round],
-        answers: Iterable[tuple[np.ndarray, np.ndarray]],
-        seed: int,
-        guard: bool,
-        rivals: bool,
-    ) -> None:
-        """``answers`` are each round's ``Scorer.predict`` of those rows."""
-        self.rounds, self.rows = rounds, np.concatenate([one.held for one in rounds])
-        self.values, self.margins = map(np.concatenate, zip(*answers, strict=True))
-        each = [
-            baseline_values(scorer.dataset, *one[:2], scorer.classes, seed, guard, rivals) for one in rounds
-        ]
-        for one, found in zip(rounds, each, strict=True):
-            found |= {"blend": scorer.predict(one.teacher, one.held)[0]} if one.teacher else {}
-        names = [name for name in each[0] if all(name in one for one in each)]
-        self.baselines = {name: np.concatenate([one[name] for one in each]) for name in names}
+    def valid(self, rows: np.ndarray) -> np.ndarray:
+        """Those of these rows that have no outlier."""
+        return rows[~np.isin(rows, [cell.row for cell in self.outliers])]
 
 
-@np.errstate(all="ignore")  # a wild test row may overflow; its scores then become None
+@np.errstate(all="ignore")  # an outlier among the test rows may overflow; its scores then become None
 def evaluate(
     dataset: Dataset,
     fit: FitRecord,
     seed: int,
-    rounds: Sequence[Round] = (),
-    saved: Model | None = None,
+    rounds: Sequence[HeldOut] = (),
+    final: tuple[Dataset, FitRecord] | None = None,
     guard: bool = True,
     rivals: bool = True,
 ) -> Evaluation:
-    """``rounds`` are those of a cross-validation. Without ``rivals``, the only learnt baseline is linear."""
+    """Combine a run's fits into its scores.
+
+    Args:
+        dataset: The run's rows.
+        fit: That of its training rows.
+        seed: For samples of rows.
+        rounds: Those of a cross-validation.
+        final: The rows and the fit of the saved model, if that has trained on the test rows too.
+        guard: Whether outliers are set apart.
+        rivals: Without them, the only trained baseline is linear.
+    """
     scorer, train, test = Scorer(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
     fitted, margins = scorer.predict(fit.model, np.arange(len(dataset.split)))
-    values, pooled = fitted.copy(), dataset.cross_validated and len(rounds) > 0
-    answers = (scorer.predict(one.model, one.held) for one in rounds)
-    crossed = _HeldOut(scorer, rounds, answers, seed, guard, rivals and pooled) if len(rounds) else None
-    tested = (
-        _HeldOut(
-            scorer,
-            [Round(train, test, fit.model, fit.teacher)],
-            [(fitted[test], margins[test])],
-            seed,
-            guard,
-            rivals,
-        )
-        if len(test)
-        else None
-    )
+    values, pooled = fitted.copy(), dataset.scoring is Scoring.CROSS_VALIDATION and len(rounds) > 0
+    crossed = HeldOut.joined(rounds) if rounds else None
+    tested = None
+    if len(test):
+        others = other_answers(scorer, train, test, fit.teacher, seed, guard, rivals)
+        tested = HeldOut(test, fitted[test], margins[test], others)
+    latest, saved = final or (dataset, fit)
     scored = crossed if pooled else tested
     held = scored.rows if scored else test
     if scored:
         values[held], margins[held] = scored.values, scored.margins
     if dataset.window and dataset.window.every_step:  # the last rows are the coming steps
-        final, last = saved or fit.model, (dataset.whole or dataset).inputs.iloc[-1:]
-        ahead, reach = coming(final, final.read(last), LEVEL)
+        ahead, reach = coming(saved.model, saved.model.read(latest.inputs.iloc[-1:]), LEVEL)
         values[-len(ahead) :], margins[-len(ahead) :] = ahead, np.nan if reach is None else reach
-    elif saved and len(new := dataset.rows("unlabelled")):
-        values[new], margins[new] = scorer.predict(saved, new)
+    elif final and len(new := dataset.rows("unlabelled")):
+        values[new], margins[new] = scorer.predict(saved.model, new)
 
-    wild = outliers_among(dataset, train) + outliers_among(dataset, test) if guard else []
-    sound, learnt = (~np.isin(rows, [cell.row for cell in wild]) for rows in (held, train))
-    scores = {"train": scorer.score(train[learnt], fitted[train[learnt]]), "validation": None}
+    outliers = outliers_among(dataset, train) + outliers_among(dataset, test) if guard else []
+    valid, valid_train = (~np.isin(rows, [cell.row for cell in outliers]) for rows in (held, train))
+    scores = {"train": scorer.score(train[valid_train], fitted[train[valid_train]]), "validation": None}
     if fit.validation is not None:
-        known = learnt & ~np.isnan(fit.validation).any(axis=1)
+        known = valid_train & ~np.isnan(fit.validation).any(axis=1)
         scores["validation"] = scorer.score(train[known], scorer.aligned(fit.model, fit.validation[known]))
     scores["test"] = scorer.score(held, values[held], uncertainty=True)
-    if not sound.all():
-        scores["test_without_wild"] = scorer.score(held[sound], values[held[sound]], uncertainty=True)
+    if not valid.all():
+        scores["test_without_wild"] = scorer.score(held[valid], values[held[valid]], uncertainty=True)
     baselines = scored.baselines if scored else {}
     naive = ["last_value", "last_season"][: 1 + (dataset.window.season > 1)] if dataset.window else []
     plain = ["linear", *naive, "majority" if scorer.classes else "mean"]
     return Evaluation(
         dataset=dataset,
         fit=replace(fit, model=fit.model.at_horizon),
-        saved=saved or fit.model,
+        saved=saved.model,
+        unseen_rows=saved.unseen_rows,
         seed=seed,
         classes=scorer.classes,
         fitted=fitted,
@@ -170,18 +150,18 @@ def evaluate(
         actual=scorer.actual,
         predicted=values.argmax(axis=1) if scorer.classes else values,
         held=held,
-        wild=wild,
+        outliers=outliers,
         scores=scores,
         baselines=_baseline_scores(scorer, baselines, held, slice(None)) or dict.fromkeys(plain),
-        baselines_without_wild={} if sound.all() else _baseline_scores(scorer, baselines, held, sound),
+        baselines_without_outliers={} if valid.all() else _baseline_scores(scorer, baselines, held, valid),
         comparisons=[
             comparison
             for name, other in baselines.items()
             if name != plain[-1]
-            for comparison in scorer.comparisons(name, held[sound], values[held[sound]], other[sound])
+            for comparison in scorer.comparisons(name, held[valid], values[held[valid]], other[valid])
         ],
-        intervals=_intervals(scorer, train[learnt], held, values, margins),
-        cross_validation=_cross_validation(scorer, crossed) if crossed else None,
+        intervals=_intervals(scorer, train[valid_train], held, values, margins),
+        cross_validation=_cross_validation(scorer, crossed, rounds) if crossed else None,
         steps=step_scores(dataset, fit.model, test)
         if dataset.window and dataset.window.every_step and len(test)
         else [],
@@ -213,10 +193,10 @@ def _intervals(
     }
 
 
-def _cross_validation(scorer: Scorer, crossed: _HeldOut) -> Scores:
+def _cross_validation(scorer: Scorer, crossed: HeldOut, rounds: Sequence[HeldOut]) -> Scores:
     """``mean`` pools the rows: a mean of the rounds' RMSEs is too low, and of single rows it is the MAE."""
     measure = "rmse" if scorer.classes is None else "accuracy"
-    cuts = np.cumsum([len(one.held) for one in crossed.rounds])[:-1]
+    cuts = np.cumsum([len(held.rows) for held in rounds])[:-1]
 
     def gathered(whole: Any, each: list[Any]) -> Scores:
         group = mean_and_spread([one[measure] for one in each])
@@ -235,4 +215,4 @@ def _cross_validation(scorer: Scorer, crossed: _HeldOut) -> Scores:
         )
         for values in (crossed.values, crossed.baselines["linear"])
     )
-    return {"rounds": len(crossed.rounds), "measure": measure, **network, "linear": linear}
+    return {"rounds": len(rounds), "measure": measure, **network, "linear": linear}

@@ -8,7 +8,7 @@ import pandas as pd
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.probe import Probe
 from bptorch.evaluation.scores import mean, root_mean_square
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.model.inputs import NumberInput
 from bptorch.sampling import sample
 
@@ -46,7 +46,7 @@ def importance(evaluation: Evaluation) -> Importance:
     most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), fewest, 2000))
     split = "test" if len(dataset.rows("test")) >= _FEWEST_TEST_ROWS else "train"
     rows, train = (
-        sample(evaluation.sound(dataset.rows(name)), most, evaluation.seed) for name in (split, "train")
+        sample(evaluation.valid(dataset.rows(name)), most, evaluation.seed) for name in (split, "train")
     )
     miv = _mean_impact(model, dataset.inputs.iloc[train])
     return Importance(_permutation(evaluation, rows), miv, split, len(rows), len(train))
@@ -85,7 +85,7 @@ def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
 def responses(evaluation: Evaluation, positions: np.ndarray) -> list[Response]:
     """The partial dependence on each of these inputs, across its training range."""
     dataset, model = evaluation.dataset, evaluation.fit.model
-    rows = sample(evaluation.sound(dataset.rows("train")), _RESPONSE_ROWS, evaluation.seed)
+    rows = sample(evaluation.valid(dataset.rows("train")), _RESPONSE_ROWS, evaluation.seed)
     probe, found = Probe(model, dataset.inputs.iloc[rows]), []
     settings: Any
     for position in positions:

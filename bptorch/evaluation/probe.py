@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.model.graph import slopes_of
 from bptorch.model.inputs import Feature, encode
 from bptorch.model.operations import evaluate
@@ -34,14 +34,14 @@ class Probe:
         self.model, self.rows, operations = model, model.read(frame), model.operations
         values, self._entries = evaluate(operations, {0: self.rows}, keep=True), list[_Entry]()
         self._usual = values[-1]
-        self._unused: dict[int, None] = {}  # the operations before those sums
-        ends = [i for i, one in enumerate(operations) if one.symbol.startswith("z")]
+        spans = model.predictor.computation.feature_spans
+        self._unused = {i: None for span in spans for i in span}  # the operations before those sums
+        ends = [span[-1] for span in spans]
         for part, end in zip(model.parts, ends, strict=True):
             sums = {i: values[i] for i, one in enumerate(operations) if one.sources == (end,)}
             self._entries.append(
                 _Entry(part.features, np.cumsum([0, *map(len, part.features)]), end, values[end], sums)
             )
-            self._unused |= {i: None for i in range(end + 1) if operations[i].part == operations[end].part}
         self._slight: set[int] = set()
         held = self._usual.size * sum(operations[end].width for end in ends)
         if exact is not None and exact < len(model.inputs) and held <= _MOST_SLOPES:

@@ -15,7 +15,7 @@ from bptorch.evaluation.scores import (
     root_mean_square,
     standard_error,
 )
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 
 _CHUNK_CELLS = 1_000_000
 _TIME_BLOCKS = 8  # errors that are near in time are alike, so a block of them counts as one
@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, dataset: Dataset, model: Model) -> None:
+    def __init__(self, dataset: Dataset, model: CoreModel) -> None:
         self.dataset, self.names = dataset, model.targets.names
         self.classes: list[Any] | None = None
         if model.targets.classes is None:
@@ -42,7 +42,7 @@ class Scorer:
             self.classes = list(dict.fromkeys([*model.targets.classes, *labels.dropna().unique().tolist()]))
             self.actual = self._positions(labels)
 
-    def predict(self, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, model: CoreModel, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``aligned`` values, and their intervals' margins or NaN."""
         values, margins, model = [], [], model.at_horizon
         for some in np.array_split(rows, 1 + len(rows) * len(model.inputs) // _CHUNK_CELLS):
@@ -52,7 +52,7 @@ class Scorer:
             margins.append(np.full((len(some), len(self.names), 2), np.nan) if found is None else found)
         return np.concatenate(values), np.concatenate(margins)
 
-    def aligned(self, model: Model, values: np.ndarray) -> np.ndarray:
+    def aligned(self, model: CoreModel, values: np.ndarray) -> np.ndarray:
         """A model's values with a column for each of ``classes``, of which it may know only some."""
         if self.classes is None:
             return values

@@ -5,7 +5,8 @@ import numpy as np
 from bptorch.data.dataset import Dataset
 from bptorch.evaluation.scores import Scores, beyond, finite, regression_scores
 from bptorch.forecast.steps import actual_steps, by_step, naive_steps
-from bptorch.model.core import LEVEL, Model
+from bptorch.inference.model import Model
+from bptorch.model.uncertainty import LEVEL
 
 
 def step_scores(dataset: Dataset, model: Model, rows: np.ndarray) -> list[Scores]:

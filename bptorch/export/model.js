@@ -1,5 +1,5 @@
 "use strict";
-// The model's arithmetic: model/operations.py, Model.margins and the reading of a cell, in JavaScript.
+// The model's arithmetic: model/operations.py and the reading of a cell, in JavaScript.
 
 const model = JSON.parse(document.getElementById("model").textContent, (key, value) => {
   const packed = value?.f4 ?? value?.f8;
@@ -44,6 +44,7 @@ const VECTORS = {
   sum: (y, xs) => y.forEach((_, j) => (y[j] = xs.reduce((total, x) => total + x[j], 0))),
   join: (y, xs) => xs.reduce((start, x) => (y.set(x, start), start + x.length), 0),
   normalise: (y, [x]) => (y.set(x), normalise(y)),
+  smallest: (y, [x]) => (y[0] = Math.min(...x)),
   softmax(y, [x]) {
     const top = Math.max(...x);
     x.forEach((value, j) => (y[j] = Math.exp(value - top)));
@@ -69,42 +70,17 @@ function compiled(operations) {
 
 // A row has a number for each input: NaN if it is empty, and a category's position.
 const valuesOf = compiled(model.operations);
-const featuresOf = compiled(model.features);
+const squaredDistanceOf = model.distance && compiled(model.distance);
+const allBoundsOf = model.interval && compiled(model.interval.operations);
 
 // From the training rows. Above 1 is far.
-function distanceOf(features) {
-  if (!model.region) return 0;
-  const { mean, scale, axes, gains, centres, far } = model.region, width = features.length;
-  const scaled = features.map((value, k) => (value - mean[k]) / scale[k]), evened = scaled.slice();
-  gains.forEach((gain, axis) => {
-    const length = gain * dot(axes, axis * width, scaled);
-    for (let k = 0; k < width; k++) evened[k] += length * axes[axis * width + k];
-  });
-  let nearest = Infinity;
-  for (let start = 0; start < centres.length; start += width) {
-    let square = 0;
-    for (let k = 0; k < width; k++) square += (evened[k] - centres[start + k]) ** 2;
-    nearest = Math.min(nearest, square);
-  }
-  return Math.sqrt(nearest) / far[0];
-}
+const distanceOf = (row) => (squaredDistanceOf ? Math.sqrt(squaredDistanceOf(row)[0]) : 0);
 
 // The lower and the upper bound of one target, or NaNs.
 function boundsOf(row, values, target) {
-  if (!model.interval) return [NaN, NaN];
-  const value = values[target], relative = model.relative.includes(target);
-  let size = model.interval.usual[target];
-  if (model.spread && model.region) {
-    const { variables, low, high, slopes, curvatures } = model.spread, features = featuresOf(row);
-    const count = variables.length / values.length;
-    for (let k = target * count; k < (target + 1) * count; k++) {
-      const own = features[variables[k]] ?? (relative ? Math.log(value) : value);
-      const scaled = (2 * (clip(own, low[k], high[k]) - low[k])) / (high[k] - low[k] || 1) - 1;
-      size *= Math.exp(scaled * slopes[k] + scaled * scaled * curvatures[k]);
-    }
-    size *= Math.sqrt(1 + model.interval.sparse * distanceOf(features) ** 2);
-  }
-  return [-1, 1].map((sign) => (relative ? value * Math.exp(sign * Math.min(size, 50)) : value + sign * size));
+  if (!allBoundsOf) return [NaN, NaN];
+  const bounds = allBoundsOf([...row, ...values]);
+  return [bounds[target], bounds[values.length + target]];
 }
 
 // The limit of the training rows that this row passes most clearly, or -1.
@@ -141,7 +117,7 @@ function warningOf(row) {
     const [total, low, high] = [sum(positions.map((i) => row[i])), ...ends].map((x) => +x.toPrecision(5));
     return `The total of ${names} is ${total}. The training rows had ${low === high ? low : `${low} to ${high}`}.`;
   }
-  return distanceOf(featuresOf(row)) > 1 ? "Far from all training rows, though each value is in range." : "";
+  return distanceOf(row) > 1 ? "Far from all training rows, though each value is in range." : "";
 }
 
 const DAY = 86400000, DAY_ZERO = Date.UTC(1899, 11, 30);

@@ -1,12 +1,40 @@
 """What every format says about a model."""
 
 import math
+from typing import NamedTuple, Self
 
-from bptorch.model.core import Model
+import numpy as np
+
+from bptorch.model.core import CoreModel, no_interval
+from bptorch.model.graph import Graph
 from bptorch.model.inputs import Input, NumberInput
+from bptorch.model.operations import Operation
 
 
-def output_names(model: Model) -> list[str]:
+class Outline(NamedTuple):
+    """What a file computes: a model's values and, with an ``interval``, their lower and upper bounds."""
+
+    model: CoreModel
+    operations: list[Operation]
+    outputs: list[str]  # a name for each of the last operation's values
+    interval: float | None = None
+
+    @classmethod
+    def of(cls, model: CoreModel, interval: float | None = None) -> Self:
+        names = output_names(model)
+        if interval is None:
+            return cls(model, model.operations, names)
+        half_widths = model.uncertainty.half_widths(interval)
+        if half_widths is None or np.isnan(half_widths).any():
+            raise no_interval(interval)
+        graph = Graph.after(model.operations)
+        values = graph.last
+        graph.add("join", [values, model.add_bounds(graph, values, half_widths)])
+        bounds = [f"{side}_{100 * interval:g}_{name}" for side in ("lower", "upper") for name in names]
+        return cls(model, graph.operations, names + bounds, interval)
+
+
+def output_names(model: CoreModel) -> list[str]:
     """What each of ``model.values``' columns stands for: a target or a class."""
     classes = model.targets.classes
     if model.window and len(steps := model.window.steps) > 1:
@@ -32,8 +60,9 @@ def describe(item: Input) -> str:
     return f"{quoted(item.name)}: one of {', '.join(map(quoted, item.categories))}"
 
 
-def summary(model: Model) -> list[str]:
+def summary(outline: Outline) -> list[str]:
     """Sentences on what kind of model this is. They hold none of the user's text."""
+    model = outline.model
     count = len(model.members)
     networks = "One back-propagation network" if count == 1 else f"The average of {count} networks"
     if len(model.parts) > 1:
@@ -41,6 +70,9 @@ def summary(model: Model) -> list[str]:
     lines = [f"{networks} with {model.activation} hidden nodes and {model.output} outputs, from bptorch."]
     if window := model.window:
         lines.append(f"A forecast {window.horizon} step(s) ahead from the last {window.lags} value(s).")
-        lines += ["The last step comes first, and then the steps from 1."] * (len(window.steps) > 1)
+        if len(window.steps) > 1:
+            lines.append("The last step comes first, and then the steps from 1.")
         lines.append("Fill any gap in the series first: here an empty value counts as the training average.")
+    if outline.interval:
+        lines.append(f"The lower and upper bounds should hold {100 * outline.interval:g}% of true values.")
     return lines

@@ -130,7 +130,7 @@ function* map() {
     for (let k = 0; k < size * size; k++) {
       const row = moved([across, along(model.inputs[across], (k % size) / (size - 1))], [up, along(model.inputs[up], 1 - Math.floor(k / size) / (size - 1))]);
       values.push(valuesOf(row)[target]);
-      odd.push(+(brokenLimit(row) >= 0 || distanceOf(featuresOf(row)) > 1));
+      odd.push(+(brokenLimit(row) >= 0 || distanceOf(row) > 1));
       yield;
     }
     yield* drawMap(size, values, odd);

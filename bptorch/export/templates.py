@@ -7,8 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from bptorch.export.outline import summary
-from bptorch.model.core import Model
+from bptorch.export.outline import Outline, summary
 
 
 def listed(numbers: Iterable[str], indent: int) -> str:
@@ -23,12 +22,12 @@ def source(name: str) -> str:
     return (files("bptorch.export") / name).read_text(encoding="utf-8")
 
 
-def render(template: str, model: Model, **values: Any) -> bytes:
+def render(template: str, outline: Outline, **values: Any) -> bytes:
     environment = Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
     return (
         environment.from_string(source(template))
-        .render(model=model, summary=summary(model), **values)
+        .render(summary=summary(outline), **outline._asdict(), **values)
         .encode()
     )

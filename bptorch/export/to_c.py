@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 
-from bptorch.export.outline import describe, output_names, quoted
+from bptorch.export.outline import Outline, describe, quoted
 from bptorch.export.templates import listed, render
-from bptorch.model.core import Model
 from bptorch.model.operations import Operation, last_uses
 
 # Value j of an operation, from its source x and its constants a and b. The rest are in the template.
@@ -29,8 +28,9 @@ _VALUES = {
 _TYPES = {"float32": "float", "float64": "double"}
 
 
-def write(model: Model) -> bytes:
-    starts = _starts(model.operations)
+def write(outline: Outline) -> bytes:
+    model = outline.model
+    starts = _starts(outline.operations)
 
     def value(i: int, operation: Operation) -> str:
         xs = [f"v[{starts[source]} + j]" for source in operation.sources]
@@ -40,13 +40,12 @@ def write(model: Model) -> bytes:
 
     return render(
         "model.c.jinja",
-        model,
+        outline,
         starts=starts,
-        size=max(start + one.width for start, one in zip(starts, model.operations, strict=True)),
+        size=max(start + one.width for start, one in zip(starts, outline.operations, strict=True)),
         texts=[item for item in model.inputs if item.categories],
-        outputs=output_names(model),
         input_notes=[_comment(describe(item)) for item in model.inputs],
-        output_notes=[_comment(quoted(name)) for name in output_names(model)],
+        output_notes=[_comment(quoted(name)) for name in outline.outputs],
         value=value,
         string=_string,
         array=_array,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bptorch.export.outline import decimals, describe, output_names, quoted, summary
-from bptorch.model.core import Model
+from bptorch.export.outline import Outline, decimals, describe, output_names, quoted, summary
+from bptorch.model.core import CoreModel
 from bptorch.model.operations import Operation
 
 _WIDTH = 100
@@ -26,9 +26,10 @@ _NOTES = {
 }
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
     """An operation with a symbol gets equations; any other is written out where it is used."""
-    operations, lines, part = model.operations, [*summary(model), "", *_legend(model)], ""
+    model = outline.model
+    operations, lines, part = model.operations, [*summary(outline), "", *_legend(model)], ""
     lines += ["", *dict.fromkeys(note for one in operations for note in _NOTES.get(one.kind, []))]
     values = [_symbols("x", len(model.inputs))]
     for operation in operations[1:]:
@@ -48,7 +49,7 @@ def write(model: Model) -> bytes:
     return "".join(f"{line}\n" for line in lines + _weight_tables(model)).encode()
 
 
-def _weight_tables(model: Model) -> list[str]:
+def _weight_tables(model: CoreModel) -> list[str]:
     """For one small network: a table for each layer, with a row for each node."""
     if len(model.parts) > 1 or len(model.members) > 1 or model.weight_count > _MOST_TABLED:
         return []
@@ -69,7 +70,7 @@ def _weight_tables(model: Model) -> list[str]:
     return lines
 
 
-def _legend(model: Model) -> list[str]:
+def _legend(model: CoreModel) -> list[str]:
     lines = ["INPUTS", *(f"x{i} is {describe(item)}" for i, item in enumerate(model.inputs, 1))]
     lines += ["", "OUTPUTS"]
     meaning = "y{} is {}"
@@ -79,7 +80,9 @@ def _legend(model: Model) -> list[str]:
     return lines + [meaning.format(j, quoted(name)) for j, name in enumerate(output_names(model), 1)]
 
 
-def _expressions(model: Model, operation: Operation, sources: list[list[str]], lines: list[str]) -> list[str]:
+def _expressions(
+    model: CoreModel, operation: Operation, sources: list[list[str]], lines: list[str]
+) -> list[str]:
     """The operation's values as text. Equations that they need first are added to ``lines``."""
     x, constants, stem = sources[0], operation.constants, operation.symbol.rstrip("_")
     if operation.kind == "softmax":
@@ -96,9 +99,9 @@ def _expressions(model: Model, operation: Operation, sources: list[list[str]], l
     if operation.kind == "take":
         return [x[position] for position in constants[0]]
 
-    def indicator(x: str, position: float, share: float) -> str:
+    def indicator(x: str, position: float, frequency: float) -> str:
         category = model.inputs[int(x[1:]) - 1].categories[int(position)]
-        return f"equals({x}, {quoted(category)}) - {_rounded(1, share)}*known({x})"
+        return f"equals({x}, {quoted(category)}) - {_rounded(1, frequency)}*known({x})"
 
     functions: dict[str, Callable[..., str]] = {
         "fill": lambda x, value: f"fill({x}, {value})",

@@ -9,20 +9,25 @@ from typing import Any
 import numpy as np
 
 from bptorch.errors import Limit
-from bptorch.export.outline import output_names
+from bptorch.export.outline import Outline, output_names
 from bptorch.export.templates import render, source
-from bptorch.model.core import LEVEL, Model
-from bptorch.model.inputs import Input, NumberInput, feature_operations
-from bptorch.model.noise import SPARSE
+from bptorch.model.core import CoreModel
+from bptorch.model.inputs import Input, NumberInput
 from bptorch.model.operations import Operation
+from bptorch.model.uncertainty import LEVEL
 from bptorch.tables.spellings import GAPS
 
 WEIGHTS = Limit(3_000_000, "weights")
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
+    model, level = outline.model, outline.interval or LEVEL
     WEIGHTS.check(model.weight_count, "The model is too large for a page: it", "Try model.combine=distil.")
-    limits, usual = model.limits, model.usual_errors(LEVEL)
+    limits, bounds, distance = (
+        model.domain.constraints,
+        model.interval_operations(level),
+        model.distance_operations(),
+    )
     data = {
         "inputs": list(map(_input, model.inputs)),
         "targets": model.targets.names,
@@ -30,18 +35,16 @@ def write(model: Model) -> bytes:
         "classes": model.task == "classification",
         "measured": model.targets.measured,
         "operations": _operations(model.operations),
-        "features": _operations(feature_operations([item.features for item in model.inputs])),
-        "interval": None if usual is None else {"level": LEVEL, "usual": _packed(usual), "sparse": SPARSE},
-        "relative": model.relative,
+        "distance": distance and _operations(distance),
+        "interval": bounds and {"level": level, "operations": _operations(bounds)},
+        "limits": limits and {key: _packed(array) for key, array in limits._asdict().items()},
         "gaps": sorted(GAPS),
         "about": [_about(model, limit) for limit in range(len(limits.low))] if limits else [],
         "mixture": limits.mixture(model.inputs) if limits else ([], 0),
     }
-    for name, part in (("spread", model.spread), ("region", model.region), ("limits", limits)):
-        data[name] = part and {key: _packed(array) for key, array in part._asdict().items()}
     script = source("model.js") + source("profiler.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return render("model.html.jinja", model, data=data, script=script, digest=digest)
+    return render("model.html.jinja", outline, data=data, script=script, digest=digest)
 
 
 def _input(item: Input) -> dict[str, Any]:
@@ -50,9 +53,9 @@ def _input(item: Input) -> dict[str, Any]:
     )
 
 
-def _about(model: Model, limit: int) -> list[Any]:
-    assert model.limits
-    positions, *ends = model.limits.summed(model.inputs, limit)
+def _about(model: CoreModel, limit: int) -> list[Any]:
+    assert model.domain.constraints
+    positions, *ends = model.domain.constraints.summed(model.inputs, limit)
     return [positions, *(ends if np.isfinite(ends).all() else [])]
 
 

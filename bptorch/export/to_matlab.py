@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from bptorch.export.outline import describe, output_names, quoted
+from bptorch.export.outline import Outline, describe, quoted
 from bptorch.export.templates import render
-from bptorch.model.core import Model
 from bptorch.model.operations import Operation
 from bptorch.tables.spellings import GAPS
 
@@ -25,22 +24,24 @@ _FUNCTIONS = {
     "sum": "{sum}",
     "take": "{x}(a + 1, :)",
     "join": "[{all}]",
+    "smallest": "min({x}, [], 1)",
     "dense": "a * {x} + b",
-    "softmax": "shares(exp({x} - max({x}, [], 1)))",
-    "normalise": "shares({x})",
+    "softmax": "normalise(exp({x} - max({x}, [], 1)))",
+    "normalise": "normalise({x})",
 }
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
+    model = outline.model
     classes = model.targets.classes or []
     numeric = all(isinstance(label, int | float) for label in classes)
     return render(
         "model.m.jinja",
-        model,
+        outline,
         input_notes=list(map(describe, model.inputs)),
-        output_notes=list(map(quoted, output_names(model))),
-        outputs=_texts(output_names(model)),
-        labels=_matrix(np.array(classes, float)) if numeric else _texts(output_names(model)),
+        output_notes=list(map(quoted, outline.outputs)),
+        output_texts=_texts(outline.outputs),
+        labels=_matrix(np.array(classes, float)) if numeric else _texts(outline.outputs),
         gaps=_texts(sorted(GAPS)),
         texts=_texts,
         matrix=_matrix,

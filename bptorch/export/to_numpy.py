@@ -7,19 +7,19 @@ from dataclasses import asdict
 import numpy as np
 
 from bptorch import names
-from bptorch.export.outline import output_names
+from bptorch.export.outline import Outline, output_names
 from bptorch.export.templates import listed, render
 from bptorch.model import operations
-from bptorch.model.core import Model
 from bptorch.tables.spellings import GAPS
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
+    model = outline.model
     return render(
         "model.py.jinja",
-        model,
+        outline,
         inputs=[{"kind": item.kind, **asdict(item)} for item in model.inputs],
-        outputs=output_names(model),
+        targets=output_names(model),
         gaps=sorted(GAPS),
         included=[re.sub(r'(?s)\A""".*?"""\s*', "", inspect.getsource(one)) for one in (names, operations)],
         literal=repr,

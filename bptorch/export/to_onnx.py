@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from bptorch.errors import missing_extra
-from bptorch.export.outline import describe, output_names, summary
-from bptorch.model.core import Model
+from bptorch.export.outline import Outline, describe, summary
 
 with missing_extra("onnx", "format=onnx"):
     from onnx import TensorProto, helper, numpy_helper
@@ -20,8 +19,8 @@ _OPSET, _ML_OPSET = 17, 2
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "fill": lambda op, x, value: op("Where", op("IsNaN", x), value, x),
     "empty": lambda op, x: op("Cast", op("IsNaN", x), to=TensorProto.DOUBLE),
-    "indicator": lambda op, x, position, share: op(
-        "Where", op("Less", x, 0.0), 0.0, op("Where", op("Equal", x, position), 1 - share, -share)
+    "indicator": lambda op, x, position, frequency: op(
+        "Where", op("Less", x, 0.0), 0.0, op("Where", op("Equal", x, position), 1 - frequency, -frequency)
     ),
     "standardise": lambda op, x, centre, scale: op("Div", op("Sub", x, centre), scale),
     "rescale": lambda op, x, scale, centre: op("Add", op("Mul", x, scale), centre),
@@ -35,6 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "sum": lambda op, *xs: op("Sum", *xs),
     "take": lambda op, x, positions: op("Gather", x, positions, axis=1),
     "join": lambda op, *xs: op("Concat", *xs, axis=1),
+    "smallest": lambda op, x: op("ReduceMin", x, axes=[1]),
     "dense": lambda op, x, weight, bias: op("Gemm", x, weight.astype(float), bias.astype(float), transB=1),
     "softmax": lambda op, x: op("Softmax", x),
     "normalise": lambda op, x: op("Div", x, op("ReduceSum", x, [1])),
@@ -70,16 +70,17 @@ class _Graph:
         return self.constants[-1].name
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
+    model = outline.model
     graph = _Graph()
     numbers, texts = ([one for one in model.inputs if bool(one.categories) == text] for text in (False, True))
     blocks = [graph.input("numbers", TensorProto.DOUBLE, len(numbers))] if numbers else []
     joined = graph.apply("Concat", *blocks, *_positions(graph, texts), axis=1)
     order = np.argsort(np.argsort([bool(item.categories) for item in model.inputs], kind="stable"))
     values = [graph.apply("Gather", joined, order, axis=1)]
-    for kind, sources, constants, *_ in model.operations[1:]:
+    for kind, sources, constants, *_ in outline.operations[1:]:
         values.append(_FUNCTIONS[kind](graph.apply, *(values[source] for source in sources), *constants))
-    _answers(graph, model, values[-1])
+    _answers(graph, outline, values[-1])
 
     opsets = [helper.make_opsetid("", _OPSET)]
     if texts:
@@ -89,14 +90,14 @@ def write(model: Model) -> bytes:
         ir_version=_IR_VERSION,
         opset_imports=opsets,
         producer_name="bptorch",
-        doc_string="\n".join([*summary(model), *map(describe, model.inputs)]),
+        doc_string="\n".join([*summary(outline), *map(describe, model.inputs)]),
     )
     columns = {
         "numbers": [item.name for item in numbers],
         "texts": [item.name for item in texts],
         "categories": [item.categories for item in texts],
         "targets": model.targets.names,
-        "outputs": output_names(model),
+        "outputs": outline.outputs,
         "classes": model.targets.classes,
     }
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in columns.items()})
@@ -127,8 +128,9 @@ def _positions(graph: _Graph, items: list[Any]) -> list[str]:
     return [graph.apply("Cast", joined, to=TensorProto.DOUBLE)]
 
 
-def _answers(graph: _Graph, model: Model, values: str) -> None:
-    width = model.operations[-1].width
+def _answers(graph: _Graph, outline: Outline, values: str) -> None:
+    model = outline.model
+    width = outline.operations[-1].width
     if model.targets.classes is None:
         graph.output("values", values, TensorProto.DOUBLE, width)
         return

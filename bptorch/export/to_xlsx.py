@@ -11,10 +11,9 @@ from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.properties import PageSetupProperties
 
-from bptorch.export.outline import decimals, output_names, summary
+from bptorch.export.outline import Outline, decimals, summary
 from bptorch.export.sheet import Formula, Sheet, solid
 from bptorch.export.workings import Workings, add_workings
-from bptorch.model.core import Model
 from bptorch.model.inputs import CategoryInput, NumberInput
 
 _TOP = 6  # the first row of inputs, and of results beside them
@@ -25,18 +24,19 @@ _BOX = Border(*[Side("thin", color="BFBFBF")] * 4)
 _BOLD = Font(name="Calibri", size=11, bold=True)
 
 
-def write(model: Model) -> bytes:
+def write(outline: Outline) -> bytes:
+    model = outline.model
     book = Workbook()
     book.remove(book.active)
     categories = [c for item in model.inputs for c in item.categories]
-    results = [*model.targets.names, *output_names(model)]
+    results = [*model.targets.names, *outline.outputs]
     widths = [_width(model.input_names), _width(categories), 18, 18, 26, 3, _width(results), _width(results)]
     sheet = Sheet(book, "Predict", widths)
     rows = range(_TOP, _TOP + len(model.inputs))
-    workings = add_workings(book, model, [f"Predict!B{row}" for row in rows])
+    workings = add_workings(book, outline, [f"Predict!B{row}" for row in rows])
 
     sheet.add("Type the inputs in the yellow cells")[0].font = Font(name="Calibri", size=14, bold=True)
-    sheet.add(" ".join(summary(model)))
+    sheet.add(" ".join(summary(outline)))
     sheet.add("An empty input counts as the training average. If no result shows, enable editing.")
     sheet.add()
     sheet.heading("Input", "Value", "Trained from", "Trained to", "Check", None, "Prediction", "Value")
@@ -45,7 +45,7 @@ def write(model: Model) -> bytes:
         for cell in cells:
             cell.alignment, cell.border = _LEFT, _BOX
         cells[0].alignment, cells[1].fill = _WRAPPED, solid("FFF2CC")
-    _results(sheet, model, workings.results, checks=f"E{rows[0]}:E{rows[-1]}")
+    _results(sheet, outline, workings.results, checks=f"E{rows[0]}:E{rows[-1]}")
 
     page = sheet.cells
     page.cell(_TOP - 1, _NAME - 1).style = "Normal"
@@ -83,9 +83,9 @@ def _text(sheet: Sheet, item: CategoryInput, workings: Workings, position: int) 
     )
 
 
-def _results(sheet: Sheet, model: Model, results: list[str], checks: str) -> None:
+def _results(sheet: Sheet, outline: Outline, results: list[str], checks: str) -> None:
     """The results, beside the inputs so that they are in sight however many inputs there are."""
-    names = output_names(model)
+    model, names = outline.model, outline.outputs
     lines = [
         (name, Formula(cell), _number_format(scale))
         for name, cell, scale in zip(names, results, cycle(model.targets.scale), strict=False)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from openpyxl import Workbook
 
 from bptorch.errors import InputError
-from bptorch.export.outline import output_names
+from bptorch.export.outline import Outline
 from bptorch.export.sheet import Formula, Sheet, span
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 from bptorch.model.inputs import CategoryInput
 
 _COLUMNS = 16_384  # in an Excel worksheet
@@ -32,6 +32,7 @@ _FORMULAS = {
     "sum": "SUM({across})",
     "take": "{x}",
     "join": "{x}",
+    "smallest": "MIN({xs})",
     "dense": "{a}+SUMPRODUCT({above},{across})",
     "softmax": "EXP({x}-MAX({xs}))/SUMPRODUCT(EXP({xs}-MAX({xs})))",
     "normalise": "{x}/SUM({xs})",
@@ -39,7 +40,7 @@ _FORMULAS = {
 _HEADINGS = {  # an operation's name, and those of its constants
     "take": ["pick values"],
     "fill": ["fill empty cells", "If empty"],
-    "indicator": ["mark a category", "Position", "Share"],
+    "indicator": ["mark a category", "Position", "Frequency"],
     "standardise": ["subtract, then divide", "Subtract", "Divide by"],
     "rescale": ["multiply, then add", "Multiply by", "Add"],
     "clip": ["keep within limits", "Lowest", "Highest"],
@@ -57,21 +58,26 @@ class Workings(NamedTuple):
     results: list[str]  # the cell of each target value or class probability
 
 
-def add_workings(book: Workbook, model: Model, typed: list[str]) -> Workings:
+def add_workings(book: Workbook, outline: Outline, typed: list[str]) -> Workings:
     """Add the sheets, given the cell in which each input is typed."""
-    widest = max(len(model.members), *(one.width for one in model.operations))
+    model = outline.model
+    widest = max(len(model.members), *(one.width for one in outline.operations))
     if widest > _COLUMNS - 8:
-        raise InputError(f"This model needs {widest} columns, too many for a worksheet. Use another format.")
+        raise InputError(
+            "too_wide_for_sheet",
+            "This model needs {widest} columns, too many for a worksheet. Use another format.",
+            widest=widest,
+        )
     categories, inputs = _inputs(Sheet(book, "Inputs", [30, 14, 22, 10, 10]), model, typed)
-    values = _operations(Sheet(book, "Working", [36, 14, 14, 14]), model, inputs)
+    values = _operations(Sheet(book, "Working", [36, 14, 14, 14]), outline, inputs)
     outputs = Sheet(book, "Outputs", [30, 14])
     outputs.heading("Output", "Result")
-    for name, cell in zip(output_names(model), values, strict=True):
+    for name, cell in zip(outline.outputs, values, strict=True):
         outputs.add(name, Formula(f"Working!{cell}"))
     return Workings(categories, inputs, [f"Outputs!B{row}" for row in range(2, outputs.row)])
 
 
-def _inputs(sheet: Sheet, model: Model, typed: list[str]) -> tuple[dict[int, str], list[str]]:
+def _inputs(sheet: Sheet, model: CoreModel, typed: list[str]) -> tuple[dict[int, str], list[str]]:
     sheet.heading("Input", "Value", "Category", "Position", "Match")
     categories, values = {}, []
     for i, (item, cell) in enumerate(zip(model.inputs, typed, strict=True)):
@@ -90,11 +96,11 @@ def _inputs(sheet: Sheet, model: Model, typed: list[str]) -> tuple[dict[int, str
     return categories, values
 
 
-def _operations(sheet: Sheet, model: Model, inputs: list[str]) -> list[str]:
+def _operations(sheet: Sheet, outline: Outline, inputs: list[str]) -> list[str]:
     """Returns the cells of the last operation's values."""
     sheet.add("Each block is one step. In a layer, each node's weights stand below the values that enter it.")
     values = [inputs]
-    for kind, sources, constants, width, symbol, part in model.operations[1:]:
+    for kind, sources, constants, width, symbol, part in outline.operations[1:]:
         x, columns = (
             [cell for source in sources for cell in values[source]],
             [one.tolist() for one in constants],

@@ -1,81 +1,94 @@
-"""One fit, from training rows to a model. The command and the estimators both call this."""
+"""One fit, from training rows to a model. A run's jobs and the estimators all call this."""
 
-from dataclasses import replace
+from functools import partial
 
 import torch
 
-from bptorch.blend.assembly import Fitted, assemble, finished
-from bptorch.blend.recipes import for_forecast, is_shaped
-from bptorch.blend.training import blend
+from bptorch.blend.assembly import assemble_one
+from bptorch.blend.training import train_blend
 from bptorch.data.dataset import Dataset
-from bptorch.ensembles.ensemble import needs_folds
+from bptorch.ensembles.context import Context
 from bptorch.ensembles.record import FitRecord
-from bptorch.ensembles.stages import prune, train
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError
-from bptorch.fitting.distil import distil, teacher_settings
+from bptorch.fitting.distil import distil
+from bptorch.fitting.forecast import fit_forecast
+from bptorch.fitting.interface import Fit
+from bptorch.fitting.plan import FitPlan, Method, plan_fit
 from bptorch.fitting.selection import select_inputs
 from bptorch.fitting.sizes import search_size
 from bptorch.fitting.warm_start import warm_start
+from bptorch.model.core import CoreModel
 from bptorch.settings import FitSettings
 from bptorch.solvers.registry import unused_settings
-from bptorch.training.process_state import one_numpy_thread
-from bptorch.training.runner import Runner
+from bptorch.solvers.torch_threads import one_numpy_thread
 
 
 def fit(
-    dataset: Dataset, settings: FitSettings, *, select: bool = False, runner: Runner | None = None
+    dataset: Dataset,
+    settings: FitSettings,
+    context: Context | None = None,
+    *,
+    select: bool = False,
+    start: CoreModel | None = None,
 ) -> FitRecord:
-    """Learn the dataset's training rows. ``select`` turns input selection on."""
-    runner, notes = runner or Runner(), unused_settings(settings)
-    distils, budget = settings.model.combine == "distil", settings.stop.time_budget
-    runner.begin(budget and budget / (1 + distils))
+    """Train on the dataset's training rows.
+
+    Args:
+        dataset: The rows. One with a ``series`` gives a forecast.
+        settings: The user's.
+        context: By default, there is no Trainer and no checkpoint.
+        select: Whether inputs that others explain may be dropped.
+        start: The model of a warm start.
+    """
+    if start and select:
+        raise InputError(
+            "selection_with_start",
+            "A saved model keeps its inputs, so data.select_inputs cannot go with it.",
+            overrides=[{"data.select_inputs": False}],
+        )
+    method: Fit = partial(warm_start, start) if start else _fit_selected if select else _fit_rows
+    if settings.model.combine == "distil":
+        method = partial(distil, method)
+    if dataset.series:
+        method = partial(fit_forecast, method)
+    context = (context or Context()).timed(settings.stop.time_budget)
     try:
         with one_numpy_thread():  # its matrices are small, and its idle threads would slow the solvers'
-            rows = TrainingData.of(dataset, settings)
-            record = _train(rows, teacher_settings(settings) if distils else settings, select, runner, notes)
-            if distils:
-                runner.begin(budget and budget / 2)
-                record = distil(record, rows, settings, runner)
-            record = finished(record, rows.dataset)
+            record = method(dataset, settings, context)
     except torch.OutOfMemoryError as error:
         raise InputError(
-            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, "
-            "or set trainer.accelerator=cpu."
+            "gpu_out_of_memory",
+            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, or set trainer.accelerator=cpu.",
+            overrides=[{"trainer.accelerator": "cpu"}],
         ) from error
-    if runner.cut_short:  # the fit says so, even if the ensemble that it keeps had finished
-        record = record.stopped_by(runner.cut_short.name.lower())
-    return record
+    if reason := context.cut_short:  # the fit says so, even if the ensemble that it keeps had finished
+        record = record.stopped_by(reason.name.lower())
+    return record.with_notes(unused_settings(settings))
 
 
-def _train(
-    rows: TrainingData, settings: FitSettings, select: bool, runner: Runner, notes: list[str]
-) -> FitRecord:
-    if start := rows.dataset.start:
-        if select:
-            raise InputError("A saved model keeps its inputs, so data.select_inputs cannot go with it.")
-        return warm_start(start, rows, settings, runner, notes)
-    auto, sizes = settings.solver.name == "auto", settings.model.hidden == "search"
-    if (auto or sizes) and not rows.can_validate:
-        notes.append("There are too few rows to compare candidates, so the usual network was trained.")
-        auto = sizes = False
-    plain = (
-        replace(settings, solver=replace(settings.solver, name="bp"))
-        if settings.solver.name == "auto"
-        else settings
-    )
+def _fit_rows(dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
+    data = TrainingData.of(dataset, settings)
+    return _carry_out(plan_fit(data, settings), data, settings, context)
 
-    chosen, search = None, None
-    if select:
-        dataset, chosen = select_inputs(rows, plain, runner, notes)
-        if chosen and runner.halts():
-            return assemble([Fitted.of(chosen)], None, notes)
-        rows = TrainingData.of(dataset, settings)
-    if auto or is_shaped(rows, settings):
-        return blend(rows, settings, runner, notes)
-    if sizes:
-        chosen, search = search_size(rows, settings, runner)
-    elif not (chosen and needs_folds(rows, settings)):
-        return assemble([Fitted.of(train(rows, for_forecast(rows, plain), runner))], None, notes)
-    prune(chosen, runner)
-    return assemble([Fitted.of(chosen)], search, notes)
+
+def _carry_out(plan: FitPlan, data: TrainingData, settings: FitSettings, context: Context) -> FitRecord:
+    if plan.method is Method.BLEND:
+        record = train_blend(data, settings, context, plan.candidates, plan.polynomials)
+    elif plan.method is Method.SIZE_SEARCH:
+        record = search_size(data, settings, context, plan.candidates)
+    else:
+        context.train(ensemble := plan.candidates[0].ensemble(data))
+        record = assemble_one(ensemble, settings)
+    return record.with_notes(plan.notes)
+
+
+def _fit_selected(dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
+    """The ensemble that has won the selection is the model, unless the plan asks for another kind."""
+    dataset, winner, notes = select_inputs(TrainingData.of(dataset, settings), settings, context)
+    data = TrainingData.of(dataset, settings)
+    plan = plan_fit(data, settings)
+    if winner and (context.halts() or (plan.method is Method.PLAIN and plan.candidates[0].recipe.validates)):
+        context.prune(winner)
+        return assemble_one(winner, settings).with_notes(notes)
+    return _carry_out(plan, data, settings, context).with_notes(notes)

@@ -1,34 +1,40 @@
 """``model.hidden=search``: train each size that the textbook rules allow, and choose on validation error."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from bptorch.blend.assembly import assemble_one
+from bptorch.blend.candidates import Candidate, within_limits
+from bptorch.ensembles.context import Context
 from bptorch.ensembles.ensemble import Ensemble
-from bptorch.ensembles.record import Search, Trial
-from bptorch.ensembles.stages import train
+from bptorch.ensembles.recipe import Choices
+from bptorch.ensembles.record import FitRecord, Search, Trial
 from bptorch.ensembles.training_data import TrainingData
-from bptorch.errors import TooLargeError
 from bptorch.nn.sizing import SIZE_TIE, search_sizes
 from bptorch.settings import FitSettings
-from bptorch.training.runner import Runner
+
+
+def size_candidates(data: TrainingData, settings: FitSettings) -> list[Candidate]:
+    makers = (
+        partial(Candidate.of, data, settings, f"{size} nodes", Choices(hidden=[size], validates=True))
+        for size in search_sizes(data.x.shape[1], data.t.shape[1])
+    )
+    return list(within_limits(makers))
 
 
 def search_size(
-    training_data: TrainingData, settings: FitSettings, runner: Runner
-) -> tuple[Ensemble, Search]:
-    inputs, outputs = training_data.x.shape[1], training_data.t.shape[1]
+    data: TrainingData, settings: FitSettings, context: Context, candidates: Sequence[Candidate]
+) -> FitRecord:
+    inputs, outputs = data.x.shape[1], data.t.shape[1]
     tried: dict[int, Ensemble] = {}
-    refused: list[int] = []
-    for size in search_sizes(inputs, outputs):
-        if tried and runner.halts():
+    context.meter.expect(len(candidates) + 1)
+    for candidate in candidates:
+        if tried and context.halts():
             break
-        sized = replace(settings, model=replace(settings.model, hidden=[size]))
-        try:
-            tried[size] = train(training_data, sized, runner, f"{size} nodes")
-        except TooLargeError:
-            if not tried:
-                raise
-            refused.append(size)
-    errors = {size: one.validation_error() for size, one in tried.items()}
+        context.train(ensemble := candidate.ensemble(data), prunes=False)
+        tried[candidate.recipe.sizes[1]] = ensemble
+    errors = {size: ensemble.validation_error() for size, ensemble in tried.items()}
     best = min(errors, key=errors.__getitem__)
     chosen = min(size for size, error in errors.items() if error <= errors[best] * (1 + SIZE_TIE))
     outcomes = {best: "lowest error", chosen: "chosen"}
@@ -39,6 +45,9 @@ def search_size(
     verdict = f"{chosen} nodes had the lowest validation error."
     if chosen != best:
         verdict = f"{chosen} nodes is the smallest size within {SIZE_TIE:.0%} of the lowest validation error."
-    if refused:
+    if refused := search_sizes(inputs, outputs)[len(candidates) :]:
         verdict += f" Too large for this solver: {', '.join(map(str, refused))} nodes."
-    return tried[chosen], Search("size", training_data.measure, trials, verdict)
+    context.prune(tried[chosen])
+    return replace(
+        assemble_one(tried[chosen], settings), search=Search("size", data.measure, trials, verdict)
+    )

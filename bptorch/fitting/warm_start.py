@@ -1,86 +1,113 @@
-"""``solver.start=RUN``: each part of a saved model goes on learning, with its own features and its share."""
+"""``solver.start=RUN``: a warm start. Each part of a saved model keeps its features and its weight."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from bptorch.blend.assembly import Fitted, assemble
+from bptorch.blend.assembly import assemble
+from bptorch.blend.candidates import TrainedPart
 from bptorch.blend.features import ENERGY
-from bptorch.blend.polynomials import polynomial
-from bptorch.blend.recipes import backprop
-from bptorch.ensembles.ensemble import Ensemble
+from bptorch.blend.polynomials import fit_polynomial
+from bptorch.blend.recipes import Design, backprop_choices
+from bptorch.data.dataset import Dataset
+from bptorch.ensembles.context import Context
+from bptorch.ensembles.ensemble import MAIN, Ensemble
+from bptorch.ensembles.recipe import Choices, resolve
 from bptorch.ensembles.record import FitRecord
-from bptorch.ensembles.stages import pruning
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError, TooLargeError
-from bptorch.messages import counted, listing
-from bptorch.model.core import Model
+from bptorch.messages import Message
+from bptorch.model.constraints import LinearConstraints
+from bptorch.model.core import CoreModel
+from bptorch.model.domain import Domain
 from bptorch.model.graph import Steps
 from bptorch.model.inputs import encode_rows
 from bptorch.model.part import Layer, Part
+from bptorch.sampling import sample
 from bptorch.settings import FitSettings, ModelSettings, StopSettings
-from bptorch.training.runner import MAIN, Runner
 
 _ROWS_TO_CALIBRATE = 30  # new ones; with fewer, the start's intervals are the better guess
-_BRIEF, _BRIEF_LM = 0.3, 10  # with no rows to stop by: a share of the usual epochs, and those of lm
+_BRIEF, _BRIEF_LM = 0.3, 10  # with no rows to stop by: a fraction of the usual epochs, and those of lm
 _PENALTY = 0.02  # the lasso and the decay of a blend's networks
 _FIXED = ("hidden", "activation", "output", "members", "depth", "ramps", "log", "init", "scale")
+_DOMAIN_ROWS = 5_000  # that widen the applicability domain
 
 
-def warm_start(
-    start: Model, rows: TrainingData, settings: FitSettings, runner: Runner, notes: list[str]
-) -> FitRecord:
+def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
+    """The dataset has the model's columns in its order, as ``for_warm_start`` makes sure."""
     if settings.solver.name not in ("bp", "lm"):
         raise InputError(
-            f"A saved model goes on with solver=bp or solver=lm, not solver={settings.solver.name}."
+            "start_for_other_solver",
+            "A warm start takes solver=bp or solver=lm, not solver={solver}.",
+            solver=settings.solver.name,
+            overrides=[{"solver": "bp"}, {"solver": "lm"}],
         )
-    new, fitted = len(rows.x) - rows.learnt, list[Fitted]()
-    for number, part in enumerate(_of_one_depth(list(map(_of_one_function, start.parts))), start=1):
-        own, members = _recoded(rows, part)
-        if not part.networks:
-            one = polynomial(own, part.name, False, part.activation == "square", part.members[0])
-            fitted.append(one if fitted[0].validation is not None else one._replace(validation=None))
-            continue
-        try:
-            ensemble = Ensemble(own, _settings(own, part, settings, new >= _ROWS_TO_CALIBRATE))
-        except TooLargeError as error:
-            raise InputError(
-                f"The saved model is too large for solver={settings.solver.name}. Use solver=bp."
-            ) from error
-        for index, layers in enumerate(members):
-            for mask, layer in zip(ensemble.network.masks, layers, strict=False):
-                mask[index, len(layer.bias) :] = 0
-            ensemble.network.put_member(index, layers)
-        ensemble.continue_from(ensemble.progress.running, ensemble.network.flatten())
-        runner.run(ensemble, f"part {number}" if fitted else MAIN, pruning(ensemble.settings))
-        fitted.append(Fitted.of(ensemble, part.name))
+    start = start.renamed(list(dataset.inputs), list(dataset.targets))
+    data = TrainingData.of(dataset, settings, start.schema)
+    has_new_rows = len(data.x) - data.seen_count >= _ROWS_TO_CALIBRATE
+    calibrates = settings.model.calibrate and has_new_rows
+    parts = list(_of_one_depth(list(map(_of_one_function, start.parts))))
+    context.meter.expect(sum(bool(part.networks) for part in parts))
+    trained: list[TrainedPart] = []
+    for number, part in enumerate(parts, start=1):
+        recoded, members = _recoded(data, part)
+        if part.networks:
+            ensemble = _ensemble(recoded, part, members, settings, f"part {number}" if trained else MAIN)
+            context.train(ensemble)
+            trained.append(TrainedPart.of(ensemble, calibrates, part.name))
+        else:
+            result = fit_polynomial(recoded, part.name, False, part.activation == "square", part.members[0])
+            trained.append(result if trained[0].validation is not None else result._replace(validation=None))
 
-    record = assemble(fitted, notes=[*notes, *_notes(start, rows, settings)], relative=start.relative)
-    model = record.model
-    if new < _ROWS_TO_CALIBRATE and start.residuals is not None:
-        model = replace(model, residuals=start.residuals, spread=start.spread)
-    return replace(record, model=model, method=f"{record.method}, from a saved model")
+    record = assemble(
+        trained,
+        replace(settings, model=replace(settings.model, calibrate=calibrates)),
+        relative=start.uncertainty.relative,
+        domain=_widened_domain(start, data),
+    )
+    if not has_new_rows and start.uncertainty.residuals is not None:
+        record = replace(record, model=replace(record.model, uncertainty=start.uncertainty))
+    record = replace(record, method=f"{record.method}, from a saved model")
+    return record.with_notes(_notes(start, data, settings))
+
+
+def _widened_domain(start: CoreModel, data: TrainingData) -> Domain:
+    """The rows that the start has trained on still count."""
+    clusters, constraints, seen = start.domain
+    inputs, numbers = data.schema.inputs, data.weighted_numbers
+    if clusters:
+        clusters = clusters.widened(encode_rows(data.schema.features, sample(numbers, _DOMAIN_ROWS)))
+    if constraints:
+        constraints = constraints.widened(start.inputs, inputs, numbers)
+    # Without a record of its rows, none is begun: the unknown ones would pass for new.
+    return Domain(
+        clusters,
+        constraints or LinearConstraints.fit(inputs, numbers),
+        seen and seen.with_rows(inputs, data.cells),
+    )
 
 
 def _of_one_function(part: Part) -> Part:
     """An imported network with tanh in every hidden layer, and the same outputs."""
     if others := set(part.functions) - {"tanh", "sigmoid", "linear"}:
-        raise InputError(f"bptorch trains tanh and sigmoid nodes, and this network has {listing(others)}.")
+        raise InputError(
+            "start_has_other_nodes",
+            "bptorch trains tanh and sigmoid nodes, and this network has {others}.",
+            others=list(others),
+        )
     if not part.functions:
         return part
     layers = [part.members[0][0]]
-    for function, (weight, bias) in zip(part.functions, part.members[0][1:], strict=True):
+    for function, layer in zip(part.functions, part.members[0][1:], strict=True):
         below = layers.pop()
         if function == "linear":
-            layers.append(Layer(weight @ below.weight, bias + weight @ below.bias))
+            layers.append(layer.after(below.weight.T, below.bias))
         elif function == "sigmoid":  # which is (1 + tanh(x / 2)) / 2
-            layers += [
-                Layer(below.weight / 2, below.bias / 2),
-                Layer(weight / 2, bias + weight.sum(axis=1) / 2),
-            ]
+            halves = np.full(len(below.bias), 0.5)
+            layers += [Layer(below.weight / 2, below.bias / 2), layer.after(halves, halves)]
         else:
-            layers += [below, Layer(weight, bias)]
+            layers += [below, layer]
     return replace(part, members=[layers], functions=[])
 
 
@@ -92,22 +119,20 @@ def _of_one_depth(parts: list[Part]) -> Iterator[Part]:
             yield replace(part, members=members, share=part.share * len(members) / len(part.members))
 
 
-def _recoded(rows: TrainingData, part: Part) -> tuple[TrainingData, list[list[Layer]]]:
+def _recoded(data: TrainingData, part: Part) -> tuple[TrainingData, list[list[Layer]]]:
     """The rows as the part sees them; for networks centred and turned down, with the members to match."""
-    x = encode_rows(part.features, rows.numbers, rows.x.dtype)
-    t, results = zip(*map(_outputs, rows.truth.T, part.results), strict=True)
-    coding = replace(rows.coding, parts=[replace(part, members=[], results=list(results))])
-    rows = replace(rows, x=x, t=np.column_stack(t).astype(x.dtype), coding=coding)
+    x = encode_rows(part.features, data.numbers, data.x.dtype)
+    t, results = zip(*map(_outputs, data.truth.T, part.results), strict=True)
+    data = replace(
+        data, x=x, t=np.column_stack(t).astype(x.dtype), part=replace(part, members=[], results=list(results))
+    )
     if not part.networks:
-        return rows, part.members
+        return data, part.members
     centres, spreads = x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float)
     gains = 1 / spreads.clip(1) / np.sqrt(max(np.square(spreads.clip(max=1)).sum() / ENERGY, 1))
     x -= centres
     x *= gains
-    members = [
-        [Layer(weight / gains, bias + weight @ centres), *rest] for (weight, bias), *rest in part.members
-    ]
-    return replace(rows, centres=centres, gains=gains), members
+    return replace(data, centres=centres, gains=gains), part.after(1 / gains, centres).members
 
 
 @np.errstate(all="ignore")
@@ -128,44 +153,77 @@ def _outputs(values: np.ndarray, steps: Steps) -> tuple[np.ndarray, Steps]:
     return values, widened
 
 
-def _settings(rows: TrainingData, part: Part, settings: FitSettings, calibrates: bool) -> FitSettings:
-    hidden = np.max([[len(layer.bias) for layer in member[:-1]] for member in part.members], axis=0).tolist()
+def _ensemble(
+    data: TrainingData, part: Part, members: list[list[Layer]], settings: FitSettings, name: str
+) -> Ensemble:
+    """As wide as its widest member, with the others' spare nodes masked."""
+    hidden = np.max([[len(layer.bias) for layer in member[:-1]] for member in members], axis=0).tolist()
     if not hidden:
-        raise InputError("The model to go on from has no hidden layer. Train a new one.")
-    model = ModelSettings(
-        hidden,
-        activation=part.activation,
-        members=len(part.members),
-        calibrate=settings.model.calibrate and calibrates,
+        raise InputError(
+            "start_without_hidden_layer", "The model of the warm start has no hidden layer. Train a new one."
+        )
+    settings = replace(
+        settings, model=ModelSettings(hidden, activation=part.activation, members=len(members))
     )
-    prune = replace(settings.prune, name="none") if settings.prune.name == "auto" else settings.prune
-    own, stop, epochs = replace(settings, model=model, prune=prune), settings.stop, _BRIEF_LM
+    choices, brief_epochs = Choices(), _BRIEF_LM
     if settings.solver.name == "bp":
-        penalty = _PENALTY * bool(part.name)
-        own = backprop(rows, own, part.name, None, hidden, lasso=penalty, decay=penalty).settings
-        epochs = max(min(round(_BRIEF * own.stop.max_epochs), 2 * len(rows.x)), 1)
+        penalty = _PENALTY if part.name else 0.0
+        choices = backprop_choices(data, settings, Design(part.name, None, hidden, penalty, penalty))
+        brief_epochs = max(min(round(_BRIEF * (choices.max_epochs or 0)), 2 * len(data.x)), 1)
+    choices = replace(choices, validates=None, pruning="none" if settings.prune.name == "auto" else None)
+    stop = settings.stop
     if stop.max_epochs != StopSettings.max_epochs or stop.sse is not None or stop.mse is not None:
-        return replace(own, stop=replace(own.stop, max_epochs=stop.max_epochs))
-    return (
-        own if rows.can_validate else replace(own, stop=replace(own.stop, max_epochs=epochs, patience=None))
-    )
+        choices = replace(choices, max_epochs=None)
+    elif not data.can_validate:
+        settings = replace(settings, stop=replace(stop, patience=None))
+        choices = replace(choices, max_epochs=brief_epochs)
+    try:
+        ensemble = Ensemble(data, resolve(data, settings, choices, data.x.shape[1]), name)
+    except TooLargeError as error:
+        raise InputError(
+            "start_too_large",
+            "The saved model is too large for solver={solver}. Use solver=bp.",
+            solver=settings.solver.name,
+            overrides=[{"solver": "bp"}],
+        ) from error
+    for index, layers in enumerate(members):
+        for mask, layer in zip(ensemble.network.masks, layers, strict=False):
+            mask[index, len(layer.bias) :] = 0
+        ensemble.network.put_member(index, layers)
+    ensemble.continue_from(ensemble.progress.running, ensemble.network.flatten())
+    return ensemble
 
 
-def _notes(start: Model, rows: TrainingData, settings: FitSettings) -> Iterator[str]:
-    if fixed := [
+def _notes(start: CoreModel, data: TrainingData, settings: FitSettings) -> Iterator[Message]:
+    if keys := [
         f"model.{key}" for key in _FIXED if getattr(settings.model, key) != getattr(ModelSettings, key)
     ]:
-        yield f"The saved model keeps its networks, so these are not used: {listing(fixed)}."
-    if start.learnt and not rows.learnt:
-        yield "All rows are new to the saved model. Add its earlier rows, or it will forget some of them."
-    if not rows.can_validate:
-        yield f"With {counted(len(rows.x) - rows.learnt, 'new row')}, none was held out for early stopping."
-    cells = rows.dataset.inputs.iloc[rows.dataset.rows("train")]
+        yield Message(
+            "start_keeps_networks",
+            "The saved model keeps its networks, so these are not used: {keys}.",
+            keys=list(keys),
+        )
+    if start.domain.seen and not data.seen_count:
+        yield Message(
+            "start_may_forget",
+            "All rows are new to the saved model. Add its earlier rows, or it will forget some of them.",
+        )
+    if not data.can_validate:
+        yield Message(
+            "no_early_stopping",
+            "With {new_rows:#new row}, none was held out for early stopping.",
+            new_rows=len(data.x) - data.seen_count,
+        )
+    cells = data.cells
     unusable = [
         item.name
-        for item, values in zip(start.inputs, rows.numbers.T, strict=True)
+        for item, values in zip(start.inputs, data.numbers.T, strict=True)
         if (item.categories and item.unfamiliar(values).any())
         or (not item.features and cells[item.name].nunique() > 1)
     ]
     if unusable:
-        yield f"The saved model cannot learn the new values of {listing(unusable)}. A new run can."
+        yield Message(
+            "start_lacks_values",
+            "The saved model cannot learn the new values of {unusable}. A new run can.",
+            unusable=list(unusable),
+        )

@@ -14,13 +14,16 @@ _TIMES_FOR_RAMPS, _RAMPS = 300, 4
 _CLEARLY = 1.0  # the gain in log likelihood for which a target goes on a log scale
 
 
-class Coding:
+class LagCoding:
     """From the first ``end`` times alone."""
 
     def __init__(self, dataset: Dataset, end: int, log: bool | str) -> None:
-        assert dataset.window and dataset.series is not None and dataset.measured is not None
-        self.window, self.end, self.targets = dataset.window, end, list(dataset.targets)
-        series, lags = dataset.series.iloc[:end], {one: name for name, (one, _) in self.window.inputs.items()}
+        assert dataset.series
+        self.window, self.end, self.targets = dataset.series.window, end, list(dataset.targets)
+        series, lags = (
+            dataset.series.filled.iloc[:end],
+            {one: name for name, (one, _) in self.window.inputs.items()},
+        )
         self.items = {
             one: fit_input(series[one], date=name in dataset.dates, unit=dataset.units.get(name, ""))
             for one, name in lags.items()
@@ -32,7 +35,7 @@ class Coding:
                 self.own[one] = [
                     feature for feature, _ in shaped(self.items[one], self.numbers[one], Shape(_RAMPS))
                 ]
-        self.levels = dataset.measured.to_numpy(float, copy=True)[:end]
+        self.levels = dataset.series.measured.to_numpy(float, copy=True)[:end]
         self.levels[self.levels != series[self.targets].to_numpy(float)] = np.nan  # wild values
         self.structurals: dict[str, Structural] = {}
         self.logs = np.array([self._takes_log(name, log) for name in self.targets])

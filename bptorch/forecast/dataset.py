@@ -6,38 +6,39 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import Dataset, Scoring, Series
 from bptorch.data.notes import reading_notes, unit_notes
+from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
 from bptorch.data.sources import Sources
 from bptorch.data.splits import FEWEST_TRAINING_ROWS, check_enough, held_out_count
 from bptorch.data.targets import check_varies
-from bptorch.errors import InputError, Limit
+from bptorch.errors import InputError
 from bptorch.forecast.seasons import calendar_of, season_of, usual_lags
 from bptorch.forecast.timeline import Timeline, check_follows, find_timeline, time_columns, with_missing_times
 from bptorch.forecast.windows import Windows, windows_of
-from bptorch.messages import counted, listing
-from bptorch.model.window import Window
+from bptorch.messages import Message
+from bptorch.model.window import HORIZON, STEPS, Window
 from bptorch.tables.limits import CELLS, COLUMNS
 
-STEPS = Limit(400, "steps")
 
-
-def forecast_dataset(sources: Sources, choice: Choice, settings: DataSettings) -> Dataset:
-    """Once it has its score, a forecast learns the whole series, which chooses its own season and lags."""
-    dataset = _dataset(sources, choice, settings, tests=True)
+def forecast_datasets(
+    sources: Sources, roles: Roles, settings: DataSettings
+) -> tuple[Dataset, Dataset | None]:
+    """That for the score; and that of the saved model, whose whole series chooses its season and lags."""
+    dataset = _dataset(sources, roles, settings, tests=True)
     if not (settings.every_step and len(dataset.rows("test"))):
-        return dataset
-    whole = _dataset(sources, choice, settings, tests=False)
-    return replace(dataset, relearns=True, whole=whole, notes=whole.notes)
+        return dataset, None
+    whole = _dataset(sources, roles, settings, tests=False)
+    return replace(dataset, scoring=Scoring.LATEST_ROWS, notes=whole.notes), whole
 
 
-def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bool) -> Dataset:
-    columns = {column.name: sources.numbers(column) for column in choice.targets}
+def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool) -> Dataset:
+    known = roles.columns(Role.KNOWN)
+    columns = {column.name: sources.numbers(column) for column in roles.targets}
     names, label, horizon = list(columns), sources.main.origin.label, settings.horizon
-    timeline = _joined_timeline(sources, names + choice.dropped)
+    timeline = _joined_timeline(sources, names + roles.names(Reason.DROPPED))
     if settings.every_step:
         timeline = _from_first_value(with_missing_times(timeline), columns.values())
     auto = settings.lags == "auto"
@@ -46,7 +47,7 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
     _check_size(
         window,
         windows.known,
-        len(names) + len(choice.inputs) * choice.inputs_named + len(choice.known),
+        len(names) + len(roles.inputs) * roles.inputs_named + len(known),
         label,
     )
 
@@ -66,16 +67,20 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
         window = replace(window, lags=usual_lags(end, window.season, horizon), calendar=calendar_of(times))
     past = np.sort(timeline.order[: max(end - horizon * (not settings.every_step), 1)])
     past = past[past >= 0]
-    others, left_out = screen_inputs(choice, past, "merge") if choice.inputs_named else ([], [])
-    columns |= {
-        column.name: sources.values(column, past, None, "merge")[0] for column in others + choice.known
-    }
+    if roles.inputs_named:
+        roles = screen_inputs(roles, past, "merge")[0]
+    else:
+        roles = roles.assigned(roles.names(Role.INPUT), Role.UNUSED, Reason.NOT_IN_FORECAST)
+    clocks = [name for name in timeline.order_by if name in roles.names(Role.UNUSED)]
+    roles = roles.assigned(clocks, Role.TIME, Reason.ORDER)
+    others = roles.inputs
+    columns |= {column.name: sources.values(column, past, None, "merge")[0] for column in others + known}
     order_by = list(timeline.order_by)
     window = replace(
         window,
         series=names + [one.name for one in others],
-        known=[one.name for one in choice.known],
-        events=[one.name for one in choice.known if _marks_events(columns[one.name][past])],
+        known=[one.name for one in known],
+        events=[one.name for one in known if _marks_events(columns[one.name][past])],
         order_by=order_by,
         not_time=[one.name for one in time_columns(sources.main) if one.name not in order_by],
     )
@@ -87,13 +92,7 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
     targets = measured.iloc[windows.positions].set_axis(cells.index)
     labelled = targets.notna().all(axis=1).to_numpy()
     split = np.where(np.isin(windows.positions, test), "test", np.where(labelled, "train", "unlabelled"))
-    if not choice.inputs_named and (
-        unused := [one.name for one in choice.inputs if one.name not in order_by]
-    ):
-        left_out.append(
-            f"Other columns are used only if data.inputs or data.known names them: {listing(unused)}."
-        )
-    dates = {one.name for one in others + choice.known if one.kind(past) == "date"}
+    dates = {one.name for one in others + known if one.kind(past) == "date"}
     dataset = Dataset(
         name=sources.name,
         task="regression",
@@ -105,10 +104,8 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
             *sources.notes,
             *timeline.notes,
             *_plan(window, names),
-            *left_out,
-            *unit_notes(
-                [one for one in choice.targets + others + choice.known if columns[one.name].dtype != object]
-            ),
+            *roles.notes(),
+            *unit_notes([one for one in roles.targets + others + known if columns[one.name].dtype != object]),
             *(
                 []
                 if settings.every_step
@@ -118,18 +115,17 @@ def _dataset(sources: Sources, choice: Choice, settings: DataSettings, tests: bo
             ),
             *windows.notes(given),
         ],
-        window=window,
+        roles=roles.listed(),
         units={
             name: sources.main.column(one).unit()
             for name, (one, _) in window.inputs.items()
             if one in columns
         }
-        | {one.name: one.unit() for one in choice.targets},
-        series=series,
-        measured=measured,
+        | {one.name: one.unit() for one in roles.targets},
+        series=Series(window, series, measured),
         dates=frozenset(name for name, (one, _) in window.inputs.items() if one in dates),
     )
-    check_enough(dataset.learning(dataset.fit_rows).split, label, names, _spent(window))
+    check_enough(dataset.training_on(dataset.fit_rows).split, label, names, _history_note(window))
     check_varies(targets, dataset.fit_rows)
     return dataset
 
@@ -159,48 +155,76 @@ def _test_times(
     times = windows.positions[measured.notna().all(axis=1).to_numpy()[windows.positions]]
     if len(sources.tables) > 1:
         if not len(times := times[windows.timeline.order[times] >= len(sources.main)]):
-            raise InputError("No test row has a value for the target. To predict such rows, use predict.")
+            raise InputError(
+                "no_test_targets",
+                "No test row has a value for the target. To predict such rows, use predict.",
+            )
         return times
     spare = FEWEST_TRAINING_ROWS + (settings.horizon - 1) * settings.every_step
     return times[
         len(times)
         - (
             min(settings.test_last or 0, len(times))
-            or held_out_count(len(times), settings.held_out_share, spare)
+            or held_out_count(len(times), settings.held_out_fraction, spare)
         ) :
     ]
 
 
-def _spent(window: Window) -> str:
-    history = counted(window.lags + window.horizon - 1, "row")
-    return f"data.lags={window.lags} and data.horizon={window.horizon} use {history} as history."
+def _history_note(window: Window) -> Message:
+    history = window.lags + window.horizon - 1
+    return Message(
+        "history_used",
+        "data.lags={lags} and data.horizon={horizon} use {rows:#row} as history.",
+        lags=window.lags,
+        horizon=window.horizon,
+        rows=history,
+    )
 
 
 def _check_size(window: Window, rows: int, columns: int, label: str) -> None:
     if window.lags + window.horizon > rows:
-        raise InputError(f"Too few rows: {label} has {rows}, and {_spent(window)}")
+        raise InputError(
+            "series_too_short",
+            "Too few rows: {table} has {rows}. {history_note}",
+            table=label,
+            rows=rows,
+            history_note=_history_note(window),
+        )
     width = window.lags * columns + window.horizon * (len(window.known) + len(window.calendar))
     COLUMNS.check(width, "The table of lags", "Lower data.lags.")
     CELLS.check(width * rows, "The table of lags", "Lower data.lags, or use fewer of the oldest rows.")
+    HORIZON.check(window.horizon, "The forecast", "Lower data.horizon.")
     if window.every_step:
         STEPS.check(window.horizon, "The forecast", "Lower data.horizon, or set data.every_step=false.")
 
 
-def _plan(window: Window, targets: list[str]) -> list[str]:
-    ahead = f"1 to {window.horizon} steps" if len(window.steps) > 1 else counted(window.horizon, "step")
-    history, lags = window.lags + window.horizon - 1, counted(window.lags, "value")
-    notes = [
-        f"Forecasting {listing(targets)} {ahead} ahead from the last {lags} of {listing(window.series)}."
-    ]
-    if window.known or window.calendar:
-        notes.append(f"Known for the time that is forecast: {listing(window.known + window.calendar)}.")
-    if window.every_step:
-        notes.append(
-            f"A season has {window.season} steps; data.season changes that."
-            if window.season > 1
-            else "No season was found; data.season gives one."
+def _plan(window: Window, targets: list[str]) -> list[Message]:
+    kind, template = (
+        "forecasting_one_step",
+        "Forecasting {targets} {horizon:#step} ahead from the last {lags:#value} of {series}.",
+    )
+    if len(window.steps) > 1:
+        kind, template = (
+            "forecasting_steps",
+            "Forecasting {targets} 1 to {horizon} steps ahead from the last {lags:#value} of {series}.",
         )
-    return [*notes, f"The first {counted(history, 'row')} only serve{'s' * (history == 1)} as history."]
+    notes = [
+        Message(
+            kind, template, targets=targets, horizon=window.horizon, lags=window.lags, series=window.series
+        )
+    ]
+    if known := window.known + window.calendar:
+        notes.append(
+            Message("known_columns", "Known for the time that is forecast: {known}.", known=list(known))
+        )
+    if window.every_step and window.season > 1:
+        notes.append(
+            Message("season", "A season has {season} steps; data.season changes that.", season=window.season)
+        )
+    elif window.every_step:
+        notes.append(Message("no_season", "No season was found; data.season gives one."))
+    history = window.lags + window.horizon - 1
+    return [*notes, Message("history_rows", "The first {rows:#row} can only serve as history.", rows=history)]
 
 
 def _joined_timeline(sources: Sources, excluded: list[str]) -> Timeline:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.messages import counted
+from bptorch.messages import Message
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.table import Table
@@ -67,5 +67,10 @@ def as_one_series(table: Table) -> Table:
     dates = [f"{year:.0f}-{month:02}" for year in rows for month in across]
     frame = pd.DataFrame({"month": dates, _VALUE: values.ravel()}).sort_values("month", ignore_index=True)
     series = Table.of(frame.loc[: frame[_VALUE].last_valid_index()], table.origin.label)
-    note = f"Read the years by months as one series, '{_VALUE}', of {counted(len(series), 'step')}."
+    note = Message(
+        "years_by_months",
+        "Read the years by months as one series, '{value}', of {steps:#step}.",
+        value=_VALUE,
+        steps=len(series),
+    )
     return replace(series, notes=[*table.notes, note])

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bptorch.forecast.calendars import first_week
+from bptorch.model.window import CALENDAR
 
-CALENDAR = {"calendar hour": "%H", "calendar weekday": "%w", "calendar month": "%m"}
 _DAY, _YEAR = np.timedelta64(1, "D"), np.timedelta64(31_557_600, "s")
 _LONGEST_SEASON, _LONGEST_SOUGHT = 400, 200
 

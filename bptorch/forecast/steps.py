@@ -4,10 +4,12 @@ import numpy as np
 
 from bptorch.data.dataset import Dataset
 from bptorch.forecast.linear import windows
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 
 
-def by_step(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.ndarray, np.ndarray | None]:
+def by_step(
+    model: CoreModel, numbers: np.ndarray, level: float | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Values, (rows, steps, targets), from the first step on; and their margins."""
     assert model.window
     values, order = model.values(numbers), np.argsort(model.window.steps)
@@ -18,7 +20,9 @@ def by_step(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.
     return values.reshape(shape)[:, order], None if margins is None else margins.reshape(*shape, 2)[:, order]
 
 
-def coming(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.ndarray, np.ndarray | None]:
+def coming(
+    model: CoreModel, numbers: np.ndarray, level: float | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """``by_step`` for the last row alone. A step is NaN if a known value up to its time is missing."""
     assert model.window
     values, margins = by_step(model, numbers[-1:], level)
@@ -32,21 +36,24 @@ def coming(model: Model, numbers: np.ndarray, level: float | None) -> tuple[np.n
 
 def actual_steps(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """(rows, steps, targets), from each row's origin."""
-    assert dataset.window and dataset.measured is not None
+    assert dataset.series
     return windows(
-        dataset.measured.to_numpy(float), rows + dataset.window.lags, dataset.window.horizon
+        dataset.series.measured.to_numpy(float),
+        rows + dataset.series.window.lags,
+        dataset.series.window.horizon,
     ).swapaxes(1, 2)
 
 
 def naive_steps(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
     """The same for the latest value, and for the latest at the same time of the season."""
-    assert dataset.window and dataset.series is not None and dataset.measured is not None
-    window, steps = dataset.window, np.arange(dataset.window.horizon)
+    assert dataset.series
+    window = dataset.series.window
+    steps = np.arange(window.horizon)
     origins = rows[:, None] + window.lags
-    found = {"last_value": dataset.measured.ffill().to_numpy(float)[origins - 1 + 0 * steps]}
+    found = {"last_value": dataset.series.measured.ffill().to_numpy(float)[origins - 1 + 0 * steps]}
     if window.season > 1:
         times = origins - window.season + steps % window.season
-        found["last_season"] = dataset.series[list(dataset.targets)].to_numpy(float)[
+        found["last_season"] = dataset.series.filled[list(dataset.targets)].to_numpy(float)[
             np.where(times < 0, origins - 1, times)
         ]
     return found

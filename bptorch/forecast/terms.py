@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bptorch.forecast.coding import Coding
+from bptorch.forecast.coding import LagCoding
 from bptorch.forecast.linear import Linear
 from bptorch.model.part import Layer
 
@@ -18,7 +18,7 @@ class Terms:
     A target's lags count from its latest level, so that a series which grows stays familiar.
     """
 
-    def __init__(self, coding: Coding, linears: list[Linear]) -> None:
+    def __init__(self, coding: LagCoding, linears: list[Linear]) -> None:
         self.coding, window = coding, coding.window
         self.width = sum(map(len, coding.features))
         self.read = self.width - window.horizon * sum(len(coding.own[one]) for one in window.calendar)

@@ -8,28 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bptorch.data.column_names import TIME_NAMES
 from bptorch.data.screening import holds_date_numbers
 from bptorch.errors import InputError
 from bptorch.forecast.calendars import as_months, commonest_step, even_times, frequency_of, working_times
+from bptorch.messages import Message
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.dates import DAY_ZERO
 from bptorch.tables.table import Table
 
-# Names of numbers that tell the time, the longest unit first.
-_UNITS = [
-    re.compile(rf"(?:{names})(?: ?[(\[（/].*)?")
-    for names in (
-        "year|yr|jahr|année|año|年份?|年度",
-        "quarter|month|week|季度|月份?|周",
-        "day|日|天",
-        "hour|hr|小?时",
-        "minute|time|t|period|step|时间",
-    )
-]
-_UNEVEN = "are uneven; each row counts as one step."
 _MOST_MISSING = 0.15  # with more, the times are just uneven
-_WRITE_ISO = "Write dates as 2024-01-31."
 
 
 @dataclass(frozen=True)
@@ -37,7 +26,7 @@ class Timeline:
     order: np.ndarray  # the table's rows, oldest first; -1 for a time that it lacks
     column: Column | None = None  # the one column that tells the time
     times: np.ndarray | None = None  # its moments or numbers, oldest first
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     order_by: tuple[str, ...] = ()  # the names of all columns that the order comes from
 
 
@@ -49,7 +38,7 @@ def time_columns(table: Table) -> list[Column]:
         for one in table.columns
         if one.kind() == "date" or (one.kind() == "number" and holds_date_numbers(one))
     ]
-    named = [one for unit in _UNITS for one in numbers if unit.fullmatch(fold(one.name))]
+    named = [one for unit in TIME_NAMES for one in numbers if unit.fullmatch(fold(one.name))]
     return sorted(dates, key=_is_clock) + named
 
 
@@ -59,7 +48,8 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     columns = [one for one in time_columns(table) if fold(one.name) not in excluded]
     columns.sort(key=lambda one: fold(one.name) not in preferred)
     as_given = Timeline(
-        np.arange(len(table)), notes=("With no dates to go by, the first row is taken as the oldest.",)
+        np.arange(len(table)),
+        notes=(Message("no_dates", "With no dates to go by, the first row is taken as the oldest."),),
     )
     if not columns:
         return as_given
@@ -68,7 +58,7 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     keys = [_times(first)]
     # Hours, months and times of day come round again, and "t" may be a temperature: they order only
     # a table in which they never turn back.
-    cyclic = _is_clock(first) if dates else not _UNITS[0].fullmatch(fold(first.name))
+    cyclic = _is_clock(first) if dates else not TIME_NAMES[0].fullmatch(fold(first.name))
     if cyclic and (first.name == "T" or not (_direction(keys[0]) and pd.Index(keys[0]).is_unique)):
         return as_given
     while finer and pd.MultiIndex.from_arrays(keys).has_duplicates:
@@ -80,17 +70,27 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
             return Timeline(as_given.order, order_by=names)
         raise first.fault(
             int(repeats.argmax()),
-            f"stands more than once, and a forecast needs one row for each time. {_file_order(first)}",
+            "repeated_time",
+            "{place}: {cell} stands more than once, and a forecast needs one row for each time. To take the rows in the order of the file, set data.drop={column}.",
+            overrides=[{"data.drop": first.name}],
         )
     order = np.lexsort(keys[::-1])
     notes = (
-        [f"The rows were put in order by '{first.name}', oldest first."] if (np.diff(order) < 0).any() else []
+        [Message("rows_sorted", "The rows were put in order by '{column}', oldest first.", column=first.name)]
+        if (np.diff(order) < 0).any()
+        else []
     )
     if len(keys) > 1:
         months = None if dates or cyclic or len(keys) > 2 else as_months(keys[0], keys[1], names[1])
         return Timeline(order, None, None if months is None else months[order], tuple(notes), names)
     if _unevenness(keys[0]) > 1.5 and frequency_of(keys[0][order]) is None:
-        notes.append(f"The steps of '{first.name}' {_UNEVEN}")
+        notes.append(
+            Message(
+                "uneven_steps",
+                "The steps of '{column}' are uneven; each row counts as one step.",
+                column=first.name,
+            )
+        )
     return Timeline(order, first, keys[0][order], tuple(notes), names)
 
 
@@ -102,7 +102,11 @@ def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> p
 
     def tells_time(column: Column) -> bool:
         """Hours come round again, and "t" may be a temperature: such a number must rise through the table."""
-        if column.kind() == "date" or holds_date_numbers(column) or _UNITS[0].fullmatch(fold(column.name)):
+        if (
+            column.kind() == "date"
+            or holds_date_numbers(column)
+            or TIME_NAMES[0].fullmatch(fold(column.name))
+        ):
             return True
         numbers = pd.Series(column.rough_numbers()[rows]).dropna()
         return column.name != "T" and numbers.is_monotonic_increasing and numbers.nunique() > len(rows) / 2
@@ -133,9 +137,15 @@ def with_missing_times(timeline: Timeline) -> Timeline:
         return timeline
     order = np.full(len(every), -1)
     order[pd.Index(every).get_indexer(times, "nearest")] = timeline.order
-    notes = [note for note in timeline.notes if _UNEVEN not in note]
+    notes = [note for note in timeline.notes if note.kind != "uneven_steps"]
     if missing:
-        notes.append(f"{missing:,} of the series' times have no row, and count as gaps.")
+        notes.append(
+            Message(
+                "missing_times",
+                "{missing:,} of the series' times have no row, and count as gaps.",
+                missing=missing,
+            )
+        )
     return replace(timeline, order=order, times=every, notes=tuple(notes))
 
 
@@ -183,12 +193,10 @@ def check_follows(earlier: Timeline, later: Timeline, label: str) -> None:
         return
     if later.times[0] <= earlier.times[-1]:
         raise InputError(
-            f"The test rows of a forecast must follow the training rows, and those of {label} do not."
+            "test_rows_not_later",
+            "The test rows of a forecast must follow the training rows, and those of {table} do not.",
+            table=label,
         )
-
-
-def _file_order(column: Column) -> str:
-    return f"To take the rows in the order of the file, set data.drop={column.name}."
 
 
 def _is_clock(column: Column) -> bool:
@@ -208,7 +216,12 @@ def _disorder(times: np.ndarray) -> tuple[bool, float]:
 def _times(column: Column) -> np.ndarray:
     readings = _readings(column)
     if (missing := pd.isna(readings[0])).any():
-        raise column.fault(int(missing.argmax()), f"gives no time for its row. {_file_order(column)}")
+        raise column.fault(
+            int(missing.argmax()),
+            "no_time",
+            "{place}: {cell} gives no time for its row. To take the rows in the order of the file, set data.drop={column}.",
+            overrides=[{"data.drop": column.name}],
+        )
     readings.sort(key=_disorder)
     best = readings[0]
     for other in readings[1:]:
@@ -216,7 +229,9 @@ def _times(column: Column) -> np.ndarray:
         rival = as_orderly and _unevenness(other) < 2 * _unevenness(best)
         if rival and not np.array_equal(np.argsort(best), np.argsort(other)):
             raise column.fault(
-                int((best != other).argmax()), f"could have its day or its month first. {_WRITE_ISO}"
+                int((best != other).argmax()),
+                "date_order_unclear",
+                "{place}: {cell} could have its day or its month first. Write dates as 2024-01-31.",
             )
     return best
 

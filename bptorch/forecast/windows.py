@@ -8,14 +8,11 @@ import pandas as pd
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 from bptorch.forecast.calendars import year_and_part
-from bptorch.forecast.seasons import CALENDAR
 from bptorch.forecast.timeline import Timeline, later_times, written
-from bptorch.messages import counted, listing
-from bptorch.model.window import Window
+from bptorch.messages import Message
+from bptorch.model.window import CALENDAR, Window
 
-# How the notes begin that must not be missed.
-ALERTS = ("The later values of", "There is no forecast from step", "Wild values count as gaps")
-_WILD, _RECENT, _FEWEST = 4, 60, 12  # times the largest change among so many earlier steps
+_JUMP, _RECENT, _FEWEST = 4, 60, 12  # times the largest change among so many earlier steps
 _NO_EVENT = "(none)"
 
 
@@ -47,10 +44,10 @@ class Windows:
             frame[name] = frame[name].mask(empty, _NO_EVENT if frame[name].dtype == object else 0.0)
         return frame
 
-    def _wild(self, series: pd.DataFrame) -> pd.DataFrame:
+    def _outliers(self, series: pd.DataFrame) -> pd.DataFrame:
         """Jumps far beyond any of late. Only earlier values decide, so a new level counts from its second."""
         changes, season = series[self.targets].ffill().diff().abs(), self.window.season
-        limits = _WILD * changes.rolling(max(_RECENT, season + 1), max(_FEWEST, season + 1)).max().shift()
+        limits = _JUMP * changes.rolling(max(_RECENT, season + 1), max(_FEWEST, season + 1)).max().shift()
         steady = series[self.targets].rolling(2).count() == 2
         for name in self.window.known:  # a change there may explain the jump
             steady &= (series[name] == series[name].shift()).to_numpy()[:, None]
@@ -60,7 +57,7 @@ class Windows:
         """``in_time``'s frame with the calendar, and with no gap up to the last value."""
         if not self.window.every_step:
             return series
-        series = series.assign(**dict(series[self.targets].mask(self._wild(series)).items()))
+        series = series.assign(**dict(series[self.targets].mask(self._outliers(series)).items()))
         for name, values in series.iloc[: self.known].items():
             series.loc[: self.known - 1, name] = _from_earlier(values, self.window.season)
         for name in self.window.calendar:
@@ -90,29 +87,65 @@ class Windows:
                 longer.loc[added, name] = part
         return longer.set_axis(np.where(added, cells.index.max() + added.cumsum(), cells.index[order]))
 
-    def notes(self, series: pd.DataFrame) -> list[str]:
+    def notes(self, series: pd.DataFrame) -> list[Message]:
         """Of ``in_time``'s frame."""
         window, coming = self.window, series.iloc[self.known :]
-        notes = [f"The forecast runs {counted(window.horizon, 'step')} past the last known value."]
+        notes = [
+            Message(
+                "forecast_length",
+                "The forecast runs {steps:#step} past the last known value.",
+                steps=window.horizon,
+            )
+        ]
         if (beyond := len(self.timeline.order) - self.known - window.horizon) > 0:
             notes.append(
-                f"It does not reach the last {counted(beyond, 'row')}: that needs a longer data.horizon."
+                Message(
+                    "rows_past_horizon",
+                    "It does not reach the last {rows:#row}: that needs a longer data.horizon.",
+                    rows=beyond,
+                    overrides=[{"data.horizon": window.horizon + beyond}],
+                )
             )
         if unused := [name for name in window.series if coming[name].notna().any()]:
-            notes.append(f"{ALERTS[0]} {listing(unused)} are not used. To use them, train with data.known.")
+            notes.append(
+                Message(
+                    "later_values_unused",
+                    "The later values of {unused} are not used. To use them, train with data.known.",
+                    unused=list(unused),
+                    warning=True,
+                )
+            )
         if window.every_step and (
             gaps := [
                 f"{name} ({count:,})" for name, count in series[: self.known].isna().sum().items() if count
             ]
         ):
-            notes.append(f"Gaps are filled from earlier values: {listing(gaps)}.")
-        if window.every_step and len(wild := series[self.targets].where(self._wild(series)).stack().dropna()):
-            values = listing(f"{name} = {value:g}" for (_, name), value in wild.items())
-            notes.append(f"{ALERTS[2]}: {values}. A new level counts from its second value.")
+            notes.append(
+                Message("series_gaps_filled", "Gaps are filled from earlier values: {gaps}.", gaps=list(gaps))
+            )
+        if window.every_step and len(
+            outliers := series[self.targets].where(self._outliers(series)).stack().dropna()
+        ):
+            values = [f"{name} = {value:g}" for (_, name), value in outliers.items()]
+            notes.append(
+                Message(
+                    "series_outliers",
+                    "Outliers count as gaps: {values}. A new level counts from its second value.",
+                    values=list(values),
+                    warning=True,
+                )
+            )
         if lacking := [name for name in window.known if coming[name].isna().any()]:
             step = int(coming[lacking].isna().any(axis=1).argmax()) + 1
             notes.append(
-                f"{ALERTS[1]} {step} on, as it needs {listing(lacking)}. Add rows with those values."
+                Message(
+                    "known_values_missing",
+                    "There is no forecast from step {step} on, as it needs {lacking}. Add rows with "
+                    "those values.",
+                    step=step,
+                    lacking=list(lacking),
+                    warning=True,
+                )
             )
         return notes
 
@@ -120,7 +153,10 @@ class Windows:
         times = self.timeline.times
         later = None if times is None else later_times(self.timeline, max(count - len(times), 0))
         if times is None or later is None or (self.window.calendar and times.dtype.kind != "M"):
-            raise InputError("This forecast uses the calendar, so the series needs a column of dates.")
+            raise InputError(
+                "calendar_needs_dates",
+                "This forecast uses the calendar, so the series needs a column of dates.",
+            )
         return np.append(times, later)[:count]
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from bptorch.errors import InputError
 from bptorch.messages import listing
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 from bptorch.model.inputs import Input, NumberInput, UnusedInput
 from bptorch.model.operations import FUNCTIONS
 from bptorch.model.part import CLIPPED, Layer, Part
+from bptorch.model.schema import Schema
 from bptorch.model.targets import Targets
 from bptorch.model.window import Window
 from bptorch.tables.matfile import Network, Unreadable, variables
@@ -31,38 +32,60 @@ class _Unsupported(Exception):
     """Its text completes "The network is ..."."""
 
 
-def matlab_model(path: Path, name: str | None) -> Model:
+def matlab_model(path: Path, name: str | None) -> CoreModel:
     """The network of that name, or else the file's only one that can be used."""
     found = variables(path)
     networks = {key: one.fields for key, one in found.items() if isinstance(one, Network)}
     if not networks:
         closed = any(isinstance(one, Unreadable) and "network" in one.kind.lower() for one in found.values())
-        advice = " Save a shallow network with save('net.mat', 'net', '-v7')." * closed
+        held = list(found) or ["nothing"]
+        advice = "Save a shallow network with save('net.mat', 'net', '-v7')." if closed else ""
         raise InputError(
-            f"{path.name} holds no network that can be read, but: {listing(found) or 'nothing'}.{advice}"
+            "no_network",
+            "{file} holds no network that can be read, but: {held}. {advice}",
+            file=path.name,
+            held=list(held),
+            advice=advice,
         )
     if name is not None:
         if not (
             own := [key for key in networks if key == name]
             or [key for key in networks if key.startswith((f"{name}.", f"{name}{{"))]
         ):
-            raise InputError(f"{path.name} has no network '{name}'. It has: {listing(networks, 20)}.")
+            raise InputError(
+                "no_such_network",
+                "{file} has no network '{name}'. It has: {networks:20}.",
+                file=path.name,
+                name=name,
+                networks=list(networks),
+                overrides=[{"network": key} for key in networks],
+            )
         networks = {key: networks[key] for key in own}
-    models, refusals = {}, []
+    models, refusals = {}, {}
     for key, fields in networks.items():
         try:
             models[key] = _model(fields)
         except _Unsupported as error:
-            refusals.append(f"'{key}' in {path.name} is {error}")
+            refusals[key] = str(error)
         except (AttributeError, LookupError, TypeError, ValueError):
-            refusals.append(f"'{key}' in {path.name} is a damaged network, or one that was never trained")
+            refusals[key] = "a damaged network, or one that was never trained"
     if len(models) > 1:
         raise InputError(
-            f"{path.name} holds several networks: {listing(models, 20)}. Choose one with network=NAME."
+            "several_networks",
+            "{file} holds several networks: {models:20}. Choose one with network=NAME.",
+            file=path.name,
+            models=list(models),
+            overrides=[{"network": key} for key in models],
         )
     if not models:
+        key, description = next(iter(refusals.items()))
         raise InputError(
-            f"{refusals[0]}. bptorch opens those of newff, feedforwardnet, fitnet, patternnet and narnet."
+            "unsupported_network",
+            "'{key}' in {file} is {description}. bptorch opens those of newff, feedforwardnet, "
+            "fitnet, patternnet and narnet.",
+            key=key,
+            file=path.name,
+            description=description,
         )
     return models.popitem()[1]
 
@@ -82,7 +105,7 @@ def _numbers(owner: Any, field: str) -> np.ndarray:
     return np.asarray(getattr(owner, field), float).ravel()
 
 
-def _model(net: Any) -> Model:
+def _model(net: Any) -> CoreModel:
     transfers, delays = _structure(net)
     source, sink = _cells(net, "inputs")[0], _cells(net, "outputs")[-1]
     weights = [net.IW[0, 0], *(net.LW[i + 1, i] for i in range(len(transfers) - 1))]
@@ -116,7 +139,8 @@ def _model(net: Any) -> Model:
     )
     centres, scales = (np.array([getattr(item, key) for item in inputs]) for key in ("centre", "scale"))
     used = [bool(item.features) for item in inputs]
-    layers[0] = Layer((weight * scales)[:, used], bias + weight @ centres)
+    first = Layer(weight, bias).after(scales, centres)
+    layers[0] = Layer(first.weight[:, used], first.bias)
 
     *hidden, last = (_TRANSFERS.get(one, one) for one in transfers)
     output = "linear" if last in CLIPPED else last
@@ -132,7 +156,7 @@ def _model(net: Any) -> Model:
     part = Part(
         [layers], activation, output, [item.features for item in inputs], results, functions=functions
     )
-    model = Model(inputs, targets, [part], window=window, named=False)
+    model = CoreModel.of_parts(Schema(inputs, targets, window, named=False), [part])
     if not np.isfinite(model.values(np.full((1, len(inputs)), np.nan))).all():
         raise ValueError("the parts do not fit together")
     return model
@@ -211,16 +235,15 @@ def _steps(end: Any) -> list[Step]:
 
 def _before(layer: Layer, steps: list[Step]) -> Layer:
     """The first layer on the raw inputs."""
-    weight, bias = layer
     for step in reversed(steps):
         if isinstance(step, np.ndarray):
-            weight = weight @ step
+            layer = layer.after(step.T)
             continue
         kept, gain, offset, values = step
-        wider = np.zeros((len(weight), len(values)))
-        wider[:, kept] = weight * gain
-        weight, bias = wider, bias + weight @ offset
-    return Layer(weight, bias)
+        scaled = layer.after(gain, offset)
+        layer = Layer(np.zeros((len(layer.weight), len(values))), scaled.bias)
+        layer.weight[:, kept] = scaled.weight
+    return layer
 
 
 def _after(layer: Layer, output: str, steps: list[Step]) -> tuple[Layer, np.ndarray, np.ndarray]:

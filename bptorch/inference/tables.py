@@ -14,20 +14,19 @@ from bptorch.errors import InputError
 from bptorch.forecast.layouts import as_one_series, dated
 from bptorch.forecast.steps import coming
 from bptorch.forecast.timeline import find_timeline, with_missing_times
-from bptorch.forecast.windows import ALERTS, windows_of
-from bptorch.messages import counted, listing
+from bptorch.forecast.windows import windows_of
+from bptorch.messages import Message, listing
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
-from bptorch.model.core import LEVEL, Model
+from bptorch.model.core import CoreModel
 from bptorch.model.inputs import Input, suits
+from bptorch.model.uncertainty import LEVEL
 from bptorch.tables.reading import read_table
 from bptorch.tables.table import Table
 
 
 class Predictions(NamedTuple):
-    frame: (
-        pd.DataFrame
-    )  # the table's rows as given, with their predictions and a warning for each doubtful one
-    notes: list[str]
+    frame: pd.DataFrame  # the table's rows as given, with their predictions and warnings
+    notes: list[Message]
     cells: pd.DataFrame  # of the rows that the arrays have: a forecast's first rows are only history
     inputs: pd.DataFrame  # of those rows, as the model reads them
     values: np.ndarray
@@ -35,7 +34,7 @@ class Predictions(NamedTuple):
 
 
 def predict_table(
-    model: Model,
+    model: CoreModel,
     source: Any,
     sheet: str | None = None,
     range: str | None = None,
@@ -61,17 +60,23 @@ def predict_table(
     return Predictions(frame, notes + warning_notes, cells.iloc[inputs.index], inputs, values, margins)
 
 
-def forecast(model: Model, series: Any, level: float | None) -> pd.DataFrame:
+def forecast(model: CoreModel, series: Any, level: float | None) -> pd.DataFrame:
     if not model.window:
-        raise InputError("This model is not a forecast. Use predict, or train with data.lags=auto.")
+        raise InputError(
+            "not_a_forecast", "This model is not a forecast. Use predict, or train with data.lags=auto."
+        )
     if not isinstance(series, str | PathLike | pd.DataFrame):
         series, names = pd.DataFrame(series), model.window.series + model.window.known
         if series.shape[1] != len(names):
-            raise InputError(f"This forecast needs a column for each of: {listing(names)}.")
+            raise InputError(
+                "series_columns_missing",
+                "This forecast needs a column for each of: {names}.",
+                names=list(names),
+            )
         series = series.set_axis(names, axis=1)
     found = predict_table(model, series, level=level)
     for note in found.notes:
-        if note.startswith(ALERTS):
+        if note.warning:
             warn(note, stacklevel=3)
     frame = found.frame.reset_index(drop=True)
     dates = dated(series).select_dtypes("datetime") if isinstance(series, pd.DataFrame) else ()
@@ -81,12 +86,12 @@ def forecast(model: Model, series: Any, level: float | None) -> pd.DataFrame:
 
 
 def read_inputs(
-    model: Model,
+    model: CoreModel,
     source: str | Path | pd.DataFrame,
     sheet: str | None = None,
     range: str | None = None,
     **hints: str,
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, pd.DataFrame, list[Message]]:
     """A table's cells; the model's inputs, under the positions of their rows among those; and notes."""
     window, items = model.window, {source_column(model, item.name): item for item in model.inputs}
     targets = model.targets.names if window else []
@@ -99,7 +104,9 @@ def read_inputs(
     if window and window.every_step and not all(map(table.find, names)):
         table = as_one_series(table)
     table = (
-        _with_names(table, names) if model.named or all(map(table.find, names)) else _in_order(table, items)
+        _with_names(table, names)
+        if model.schema.named or all(map(table.find, names))
+        else _in_order(table, items)
     )
     read = {name: table.column(name).numbers() for name in targets}
     read |= {
@@ -108,7 +115,7 @@ def read_inputs(
         if name not in targets or item.features
     }
     numeric = [table.column(name) for name in names if read[name].dtype != object]
-    notes = table.notes + unit_notes(numeric, "and a percentage on the scale of the training table")
+    notes = table.notes + unit_notes(numeric, as_in_training=True)
     if window is None:
         return table.cells(), pd.DataFrame(read, copy=False), notes
     timeline = find_timeline(table, [*targets, *window.not_time], window.order_by)
@@ -116,8 +123,13 @@ def read_inputs(
     windows = windows_of(timeline, {name: read[name] for name in targets}, window)
     if windows.known < window.lags:
         raise InputError(
-            f"Too few rows: the model forecasts from the last {counted(window.lags, 'value')} of "
-            f"{listing(targets)}, and {table.origin.label} has {windows.known}."
+            "too_few_lags",
+            "Too few rows: the model forecasts from the last {values:#value} of {targets}, and "
+            "{table} has {known}.",
+            values=window.lags,
+            targets=list(targets),
+            table=table.origin.label,
+            known=windows.known,
         )
     series = windows.in_time(read)
     inputs = windows.inputs(windows.filled(series)).set_axis(windows.positions)
@@ -134,8 +146,12 @@ def _in_order(table: Table, items: dict[str, Input]) -> Table:
     ]
     if len(starts) != 1:
         raise InputError(
-            f"The network has {counted(count, 'input')} and no names for them, and {table.origin.label} has "
-            f"{counted(width, 'column')}. Give just the inputs in order, or use data.range."
+            "unnamed_inputs_unclear",
+            "The network has {inputs:#input} and no names for them, and {table} has "
+            "{columns:#column}. Give just the inputs in order, or use data.range.",
+            inputs=count,
+            table=table.origin.label,
+            columns=width,
         )
     own = table.names[starts[0] : starts[0] + count]
     names = dict(zip(own, items, strict=True))
@@ -144,7 +160,9 @@ def _in_order(table: Table, items: dict[str, Input]) -> Table:
         for one in table.columns
         if one.name in names or one.name not in items
     ]
-    note = f"The network's inputs were taken to be, in order: {listing(own, 20)}."
+    note = Message(
+        "inputs_in_order", "The network's inputs were taken to be, in order: {own:20}.", own=list(own)
+    )
     return replace(table, columns=columns, notes=[*table.notes, note])
 
 
@@ -157,14 +175,26 @@ def _with_names(table: Table, names: list[str]) -> Table:
     if missing := [name for name, column in found.items() if column is None]:
         if not table.has_header:
             raise InputError(
-                f"{label} has {counted(len(table.columns), 'column')} and no names for them. "
-                f"Add a row of names, or give just the model's inputs in this order: {listing(names, 60)}."
+                "header_missing",
+                "{table} has {columns:#column} and no names for them. Add a row of names, or give "
+                "just the model's inputs in this order: {names:60}.",
+                table=label,
+                columns=len(table.columns),
+                names=list(names),
             )
         raise InputError(
-            f"The model needs {listing((repr(name) for name in missing), 60)}, which {label} lacks. "
-            f"Its columns are: {listing(table.names, 60)}."
+            "inputs_missing",
+            "The model needs {names:60}, which {table} lacks. Its columns are: {other_names:60}.",
+            names=[repr(name) for name in missing],
+            table=label,
+            other_names=list(table.names),
         )
     for name, column in found.items():
         if column and column.name in table.repeated and f"{name} (2)" not in names:
-            raise InputError(f"The model's input '{name}' stands more than once in {label}.")
+            raise InputError(
+                "input_repeated_in_table",
+                "The model's input '{name}' stands more than once in {table}.",
+                name=name,
+                table=label,
+            )
     return table

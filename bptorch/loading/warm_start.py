@@ -1,22 +1,25 @@
-"""Rows for a saved model to go on learning from. Those that it has learnt before can test nothing."""
+"""The rows of a warm start. Those that the saved model has trained on can test nothing."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bptorch.data.choosing import Choice
 from bptorch.data.dataset import Dataset
+from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
 from bptorch.data.splits import check_enough
 from bptorch.errors import InputError
-from bptorch.messages import counted, listing
-from bptorch.model.core import Model, load, model_file
+from bptorch.inference.model import Model, load
+from bptorch.messages import Message
+from bptorch.model.core import CoreModel
+from bptorch.model.file import model_file
 from bptorch.model.inputs import CategoryInput, suits
 from bptorch.model.seen_rows import SeenRows
 from bptorch.names import label
 from bptorch.settings import SolverSettings
+from bptorch.tables.column import Column
 from bptorch.tables.table import Table
 
 
@@ -24,103 +27,159 @@ def saved_start(settings: SolverSettings) -> Model | None:
     if not (path := settings.saved_start):
         return None
     try:
-        return replace(load(path, settings.network), learnt=SeenRows.load(model_file(path)))
+        start = load(path, settings.network)
+        return replace(start, domain=start.domain._replace(seen=SeenRows.load(model_file(path))))
     except InputError as error:
-        raise InputError(f"solver.start takes random, iga, or a saved model. {error}") from error
+        raise InputError(
+            "unusable_start",
+            "solver.start takes random, iga, or a saved model. {error}",
+            error=error,
+            overrides=[{"solver.start": "random"}],
+        ) from error
 
 
-def settings_for(start: Model, table: Table, settings: DataSettings) -> DataSettings:
+def settings_for(start: CoreModel, table: Table, settings: DataSettings) -> DataSettings:
     if start.window or settings.lags is not None:
-        raise InputError("A forecast learns its whole series anew, so it takes no saved solver.start.")
+        raise InputError(
+            "warm_start_of_forecast",
+            "A forecast fits its whole series anew, so it takes no saved solver.start.",
+            overrides=[{"solver.start": "random"}],
+        )
     count, target = len(start.targets.names), settings.target
     if target is None and all(map(table.find, start.targets.names)):
         target = f"[{','.join(start.targets.names)}]"
-    elif target is None and not (start.named or table.outputs) and 1 < count < len(table.columns):
+    elif target is None and not (start.schema.named or table.outputs) and 1 < count < len(table.columns):
         target = f"{len(table.columns) - count + 1}:end"
     return replace(settings, task=start.task, target=target)
 
 
-def columns_for(start: Model, table: Table, choice: Choice, settings: DataSettings) -> tuple[Model, Choice]:
+def columns_for(
+    start: CoreModel, table: Table, roles: Roles, settings: DataSettings
+) -> tuple[CoreModel, Roles]:
     """The model's own columns, and the model under the table's spelling of their names."""
-    if not start.named and not all(map(table.find, start.input_names)):
-        inputs = choice.inputs
+    if not start.schema.named and not all(map(table.find, start.input_names)):
+        inputs = roles.inputs
         if len(inputs) > len(start.inputs):
-            inputs = screen_inputs(choice, np.arange(len(table)), settings.labels)[0]
-        if (len(inputs), len(choice.targets)) != (len(start.inputs), len(start.targets.names)):
+            inputs = screen_inputs(roles, np.arange(len(table)), settings.labels)[0].inputs
+        if (len(inputs), len(roles.targets)) != (len(start.inputs), len(start.targets.names)):
             raise InputError(
-                f"The network has {counted(len(start.inputs), 'input')} and "
-                f"{counted(len(start.targets.names), 'target')}, but the table has {len(inputs)} and "
-                f"{len(choice.targets)}. Name them, in the network's order, with data.inputs and data.target."
+                "start_has_other_columns",
+                "The network has {inputs:#input} and {targets:#target}, but the table has "
+                "{input_count} and {target_count}. Name them, in the network's order, with "
+                "data.inputs and data.target.",
+                inputs=len(start.inputs),
+                targets=len(start.targets.names),
+                input_count=len(inputs),
+                target_count=len(roles.targets),
             )
         for item, column in zip(start.inputs, inputs, strict=True):
-            if not (choice.inputs_named or suits(item, column)):
+            if not (roles.inputs_named or suits(item, column)):
                 raise InputError(
-                    f"'{column.name}' lies outside the range of the network's input {item.name}. "
-                    "Name the columns, in the network's order, with data.inputs and data.target."
+                    "start_input_out_of_range",
+                    "'{column}' lies outside the range of the network's input {other_column}. Name the "
+                    "columns, in the network's order, with data.inputs and data.target.",
+                    column=column.name,
+                    other_column=item.name,
                 )
-        start = start.renamed([one.name for one in inputs], [one.name for one in choice.targets])
-        choice = replace(choice, inputs=inputs)
+        start = start.renamed([one.name for one in inputs], [one.name for one in roles.targets])
+        roles = _only(roles, Role.INPUT, inputs)
     if missing := [name for name in (*start.input_names, *start.targets.names) if not table.find(name)]:
         raise InputError(
-            f"The model of solver.start needs {listing(missing)}, which {table.origin.label} lacks."
+            "start_columns_missing",
+            "The model of solver.start needs {missing}, which {table} lacks.",
+            missing=list(missing),
+            table=table.origin.label,
         )
     inputs, targets = (list(map(table.column, names)) for names in (start.input_names, start.targets.names))
-    for key, given, own in (("target", choice.targets, targets), ("inputs", choice.inputs, inputs)):
+    for key, given, own in (("target", roles.targets, targets), ("inputs", roles.inputs, inputs)):
         if getattr(settings, key) and {one.name for one in given} != {one.name for one in own}:
-            names = listing(one.name for one in own)
-            raise InputError(f"The model of solver.start keeps its own {key}: {names}. Leave data.{key} out.")
-    if dropped := [one.name for one in inputs + targets if one.name in choice.dropped]:
-        raise InputError(f"The model of solver.start needs {listing(dropped)}, so data.drop cannot have it.")
+            raise InputError(
+                "start_keeps_columns",
+                "The model of solver.start keeps its own {key}: {names}. Leave data.{key} out.",
+                key=key,
+                names=[one.name for one in own],
+                overrides=[{f"data.{key}": None}],
+            )
+    if dropped := [one.name for one in inputs + targets if one.name in roles.names(Reason.DROPPED)]:
+        raise InputError(
+            "start_columns_dropped",
+            "The model of solver.start needs {dropped}, so data.drop cannot have it.",
+            dropped=list(dropped),
+        )
     start = start.renamed([one.name for one in inputs], [one.name for one in targets])
-    return start, replace(choice, targets=targets, inputs=inputs, inputs_named=True)
+    roles = _only(_only(roles, Role.TARGET, targets), Role.INPUT, inputs)
+    return start, replace(roles, inputs_named=True)
 
 
-def with_warm_start(dataset: Dataset) -> Dataset:
-    """With the classes of its ``start``, and with the rows that this has learnt kept out of the test."""
-    if (start := dataset.start) is None:
-        return dataset
+def _only(roles: Roles, role: Role, columns: list[Column]) -> Roles:
+    without = roles.assigned(roles.names(role), Role.UNUSED, Reason.NOT_NAMED)
+    return without.assigned([column.name for column in columns], role, Reason.START_MODEL)
+
+
+def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
+    """With the classes of ``start``, and with the rows that it has trained on kept out of the test."""
     if (
         list(dataset.inputs) != start.input_names
         or dataset.task != start.task
         or dataset.targets.shape[1] != len(start.targets.names)
     ):
         raise InputError(
-            f"The model to go on from is for the {start.task} of {listing(start.targets.names)} from "
-            f"{listing(start.input_names)}. It needs rows with values of just those."
+            "start_for_other_task",
+            "The model of the warm start is for the {task} of {names} from {input_names}. It "
+            "needs rows with values of just those.",
+            task=start.task,
+            names=list(start.targets.names),
+            input_names=list(start.input_names),
         )
     start = start.renamed(start.input_names, list(dataset.targets))
     labelled, split = dataset.split != "unlabelled", dataset.split
     check_enough(split, dataset.name, start.targets.names, "Add the model's earlier rows.")
-    if start.learnt is None:
-        learnt = split == "train"
-        note = (
-            "Only a run's own folder records which rows its model has learnt, so none is held out. If some "
-            "rows are sure to be new to it, name them with data.test_path or data.test_last."
-        )
+    if start.domain.seen is None:
+        seen = split == "train"
+        notes = [
+            Message(
+                "start_rows_unknown",
+                "Only a run's own folder records which rows its model has trained on, so none is held out. If some rows are sure to be new to it, name them with data.test_path or data.test_last.",
+            )
+        ]
     else:
-        learnt = labelled & start.learnt.has(start.inputs, dataset.inputs)
+        seen = labelled & start.domain.seen.has(start.inputs, dataset.inputs)
         if dataset.groups is not None:
-            learnt = np.isin(dataset.groups, dataset.groups[learnt])
-        note = (
-            f"The saved model has learnt {learnt.sum():,} of these rows, or their replicates. Only the other "
-            f"{counted((labelled & ~learnt).sum(), 'row')} can be held out for a score."
-        )
-        if moved := (learnt & (split == "test")).sum():
-            note += f" So {moved:,} of your test rows became training rows."
+            seen = np.isin(dataset.groups, dataset.groups[seen])
+        notes = [
+            Message(
+                "start_rows_seen",
+                "The saved model has trained on {count:,} of these rows, or their replicates. Only "
+                "the other {rows:#row} can be held out for a score.",
+                count=seen.sum(),
+                rows=(labelled & ~seen).sum(),
+            )
+        ]
+        if moved := (seen & (split == "test")).sum():
+            notes.append(
+                Message(
+                    "test_rows_seen",
+                    "So {moved:,} of your test rows became training rows.",
+                    moved=moved,
+                    warning=True,
+                )
+            )
     targets = (
         dataset.targets if start.targets.classes is None else _in_classes(dataset, start.targets.classes)
     )
-    split = np.where(learnt, "train", split).astype("U10")
-    return replace(
-        dataset, start=start, targets=targets, split=split, learnt=learnt, notes=[*dataset.notes, note]
-    )
+    split = np.where(seen, "train", split).astype("U10")
+    return replace(dataset, targets=targets, split=split, seen=seen, notes=[*dataset.notes, *notes])
 
 
 def _in_classes(dataset: Dataset, classes: list[object]) -> pd.DataFrame:
     labels = dataset.targets.iloc[:, 0]
     positions = CategoryInput("", list(map(label, classes)), []).read(labels.astype(object))
     if (positions < 0).any():
-        unknown = listing(labels[positions < 0].unique())
-        raise InputError(f"The model to go on from has no output for the class {unknown}. Train a new one.")
+        unknown = labels[positions < 0].unique()
+        raise InputError(
+            "start_lacks_class",
+            "The model of the warm start has no output for the class {unknown}. Train a new one.",
+            unknown=list(unknown),
+        )
     own = np.array([*classes, np.nan], object)[np.nan_to_num(positions, nan=-1).astype(int)]
     return pd.DataFrame({labels.name: own}, labels.index, dtype=object)

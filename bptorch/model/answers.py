@@ -5,15 +5,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from bptorch.messages import counted, listing
-from bptorch.model.core import LEVEL, Model
+from bptorch.messages import Message
+from bptorch.model.core import CoreModel
+from bptorch.model.uncertainty import LEVEL
 from bptorch.names import fold
 
 WARNING_COLUMN = "warning"
 
 
 def prediction_columns(
-    model: Model,
+    model: CoreModel,
     values: np.ndarray,
     margins: np.ndarray | None,
     taken: Iterable[str],
@@ -52,12 +53,14 @@ def named_apart(wanted: Sequence[tuple[str, np.ndarray]], taken: Iterable[str]) 
     return columns
 
 
-def source_column(model: Model, name: str) -> str:
+def source_column(model: CoreModel, name: str) -> str:
     """The table's column that an input comes from."""
     return model.window.inputs[name][0] if model.window else name
 
 
-def row_warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def row_warnings(
+    model: CoreModel, inputs: pd.DataFrame, numbers: np.ndarray
+) -> tuple[np.ndarray, list[Message]]:
     """Each row's warning, and a note for each kind of warning. A column's lags warn as that column."""
     outside: dict[str, np.ndarray] = {}
     filled: dict[str, np.ndarray] = {}
@@ -77,10 +80,25 @@ def row_warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tup
             unseen.setdefault(f"'{inputs[item.name].iloc[row]}' in {name}", []).append(row)
     warnings = np.full(len(inputs), "", dtype=object)
     notes = []
-    for problem, found in (
-        ("outside the training range", {name: np.flatnonzero(mask) for name, mask in outside.items()}),
-        ("missing, filled with the average", {name: np.flatnonzero(mask) for name, mask in filled.items()}),
-        ("unseen category, taken as missing", unseen),
+    for problem, kind, template, found in (
+        (
+            "outside the training range",
+            "outside_range",
+            "Outside the training range, in {rows:#row}: {names}.",
+            {name: np.flatnonzero(mask) for name, mask in outside.items()},
+        ),
+        (
+            "missing, filled with the average",
+            "cells_filled",
+            "Missing, filled with the average, in {rows:#row}: {names}.",
+            {name: np.flatnonzero(mask) for name, mask in filled.items()},
+        ),
+        (
+            "unseen category, taken as missing",
+            "category_as_missing",
+            "Unseen category, taken as missing, in {rows:#row}: {names}.",
+            unseen,
+        ),
     ):
         said = np.zeros(len(inputs), dtype=bool)
         for name, rows in found.items():
@@ -90,11 +108,15 @@ def row_warnings(model: Model, inputs: pd.DataFrame, numbers: np.ndarray) -> tup
             warnings[rows] += lead.astype(object) + name
             said[rows] = True
         if said.any():
-            named = listing(name for name, rows in found.items() if len(rows))
-            notes.append(f"{problem.capitalize()}, in {counted(said.sum(), 'row')}: {named}.")
+            names = [name for name, rows in found.items() if len(rows)]
+            notes.append(Message(kind, template, rows=said.sum(), names=names))
     if (far := (warnings == "") & (model.distances(numbers) > 1)).any():
         warnings[far] = "far from all training rows, though each value is in range"
         notes.append(
-            f"Far from all training rows, though each value is in range: {counted(far.sum(), 'row')}."
+            Message(
+                "far_rows",
+                "Far from all training rows, though each value is in range: {rows:#row}.",
+                rows=far.sum(),
+            )
         )
     return warnings, notes

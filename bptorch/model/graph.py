@@ -1,29 +1,47 @@
 """Building a list of operations, and differentiating it."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bptorch.model.operations import Operation, evaluate
+from bptorch.threads import by_chunks
 
 Steps = list[tuple[Any, ...]]  # operations on one value, each a kind and its constants
+_FEW_ROWS = 16  # that need no care for memory
+_CHUNK_VALUES = 2**19  # of the widest operation at once
 
 
 class Graph:
     """Operations are known by their positions. ``part`` heads those that are added next."""
 
     def __init__(self, inputs: int) -> None:
-        self.operations, self.part = [Operation("row", (), (), inputs, "x")], "Scaling"
+        self.operations = [Operation("row", (), (), inputs, "x")]
+        self.part = "Scaling"
+
+    @classmethod
+    def after(cls, operations: Sequence[Operation]) -> Self:
+        """To add further operations to these."""
+        graph = cls(0)
+        graph.operations = list(operations)
+        return graph
+
+    def width(self, operation: int) -> int:
+        return self.operations[operation].width
+
+    @property
+    def last(self) -> int:
+        return len(self.operations) - 1
 
     def add(self, kind: str, sources: int | Sequence[int], *constants: Any, symbol: str = "") -> int:
         sources = (sources,) if isinstance(sources, int) else tuple(sources)
         widths = [self.operations[source].width for source in sources]
-        width = len(constants[0]) if constants else sum(widths) if kind == "join" else widths[0]
+        width = len(constants[0]) if constants else {"join": sum(widths), "smallest": 1}.get(kind, widths[0])
         self.operations.append(
             Operation(kind, sources, tuple(map(np.asarray, constants)), width, symbol, self.part)
         )
-        return len(self.operations) - 1
+        return self.last
 
     def each(self, source: int, wanted: Sequence[tuple[int, Steps]], symbol: str = "") -> int:
         """Values that each come from one position of ``source``. Those with like steps share operations."""
@@ -42,7 +60,23 @@ class Graph:
             places = [value[0] for group in groups.values() for value in group]
             self.add("take", self.add("join", blocks), np.argsort(places))
         self.operations[-1] = self.operations[-1]._replace(symbol=symbol)
-        return len(self.operations) - 1
+        return self.last
+
+
+def computed(build: Callable[..., object], *arrays: np.ndarray) -> np.ndarray:
+    """The values of the last operation that ``build`` adds, given a graph and a position for each array."""
+    graph = Graph.after([Operation("row", (), (), array.shape[-1]) for array in arrays])
+    build(graph, *range(len(arrays)))
+    return evaluate(graph.operations, dict(enumerate(arrays)))[-1]
+
+
+def evaluate_rows(operations: Sequence[Operation], rows: np.ndarray) -> np.ndarray:
+    """The last operation's values for any number of rows, in bounded memory."""
+    if len(rows) <= _FEW_ROWS:
+        return evaluate(operations, {0: rows}, keep=True)[-1]
+    length = max(256, _CHUNK_VALUES // max(operation.width for operation in operations))
+    chunks = np.split(rows, range(length, len(rows), length))
+    return by_chunks(lambda chunk: evaluate(operations, {0: chunk})[-1], chunks)
 
 
 def _scatter(g: np.ndarray, y: np.ndarray, x: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
@@ -66,6 +100,7 @@ SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
     "tanh": lambda g, y, x: [g * (1 - y * y)],
     "sigmoid": lambda g, y, x: [g * y * (1 - y)],
     "sum": lambda g, y, *xs: [g] * len(xs),
+    "smallest": lambda g, y, x: [g * (x == y)],
     "take": _scatter,
     "join": lambda g, y, *xs: np.split(g, np.cumsum([x.shape[-1] for x in xs[:-1]], dtype=int), axis=-1),
     "dense": lambda g, y, x, weight, bias: [g @ weight],

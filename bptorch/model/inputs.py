@@ -90,7 +90,9 @@ class NumberInput:
         kind = column.kind()
         if kind == "date" and self.date is False and self.low < _FIRST_DAY_COUNT:
             raise column.fault(
-                int(pd.notna(column.words()).argmax()), "is a date, but the model needs a number."
+                int(pd.notna(column.words()).argmax()),
+                "date_for_number",
+                "{place}: {cell} is a date, but the model needs a number.",
             )
         if kind == "text" and {self.low, self.high} <= {0, 1}:
             words = pd.Series(column.words(), dtype=object).str.lower()

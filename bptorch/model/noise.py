@@ -1,12 +1,13 @@
-"""How the size of the errors varies from row to row, which sets the width of each row's interval."""
+"""The noise model: how the size of the errors varies from row to row."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from bptorch.model.graph import Graph
+
 _MOST_VARIABLES, _ROWS_A_VARIABLE = 3, 25
 _FALSE_ALARM = 0.02  # the chance that noise of one size is taken to vary
-SPARSE = 3.0  # an interval is √(1 + this) times as wide at the distance that counts as far
 _ITERATIONS = 12
 
 
@@ -25,7 +26,7 @@ class NoiseModel(NamedTuple):
     @classmethod
     def fit(cls, features: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Self:
         """From out-of-fold ``values`` and the sizes of their ``errors``; NaN where there is none."""
-        spread = cls(
+        noise = cls(
             np.zeros((errors.shape[1], _MOST_VARIABLES), np.int64),
             *np.zeros((4, errors.shape[1], _MOST_VARIABLES)),
         )
@@ -34,30 +35,31 @@ class NoiseModel(NamedTuple):
                 continue
             variables = np.column_stack([features[known], values[known, target]])
             low, high = np.quantile(variables, [0.01, 0.99], axis=0)
-            chosen, weights = _gamma_regression(
-                _scaled(variables, low, high), (sizes[known] / cap).clip(1e-3, 1)
-            )
-            for array, entries in zip(spread, (chosen, low[chosen], high[chosen], *weights), strict=True):
+            middle, half = _middle_and_half(low, high)
+            scaled = (variables.clip(low, high) - middle) / half
+            chosen, weights = _gamma_regression(scaled, (sizes[known] / cap).clip(1e-3, 1))
+            for array, entries in zip(noise, (chosen, low[chosen], high[chosen], *weights), strict=True):
                 array[target, : len(chosen)] = entries
-        return spread
+        return noise
 
-    def factors(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """(rows, targets): what each row's interval is multiplied by."""
-        own = features[:, self.variables.clip(max=features.shape[1] - 1)]
-        scaled = _scaled(
-            np.where(self.variables < features.shape[1], own, values[..., None]), self.low, self.high
-        )
-        return np.exp((scaled * self.slopes + np.square(scaled) * self.curvatures).sum(axis=-1))
+    def add_terms(self, graph: Graph, features: int, values: int) -> list[int]:
+        """Operations whose sum is the logarithm of each target's factor on the errors' size."""
+        width, zeros = graph.width(features), np.zeros(len(self.variables))
+        pool, terms = graph.add("join", [features, values]), []
+        for variables, low, high, slopes, curvatures in zip(*(array.T for array in self), strict=True):
+            if slopes.any() or curvatures.any():
+                positions = np.where(variables < width, variables, width + np.arange(len(variables)))
+                clipped = graph.add("clip", graph.add("take", pool, positions), low, high)
+                scaled = graph.add("standardise", clipped, *_middle_and_half(low, high))
+                terms.append(graph.add("rescale", scaled, slopes, zeros))
+                terms.append(graph.add("rescale", graph.add("square", scaled), curvatures, zeros))
+        return terms
 
 
-def sparseness(distances: np.ndarray) -> np.ndarray:
-    """(rows, 1): the same for a row's distance from the training rows."""
-    return np.sqrt(1 + SPARSE * np.square(distances))[:, None]
-
-
-def _scaled(variables: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Into -1 to 1."""
-    return 2 * (variables.clip(low, high) - low) / np.where(high > low, high - low, 1) - 1
+def _middle_and_half(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scaling of a range into -1 to 1."""
+    half = np.where(high > low, high - low, 1) / 2
+    return low + half, half
 
 
 def _gamma_regression(variables: np.ndarray, sizes: np.ndarray) -> tuple[list[int], np.ndarray]:

@@ -38,7 +38,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # Value by value. A category is its position, and is NaN or negative if it is empty or unknown.
     "fill": lambda x, value: np.where(np.isnan(x), value, x),
     "empty": lambda x: np.isnan(x) * 1.0,
-    "indicator": lambda x, position, share: np.where(x >= 0, (x == position) - share, 0.0),
+    "indicator": lambda x, position, frequency: np.where(x >= 0, (x == position) - frequency, 0.0),
     "standardise": lambda x, centre, scale: (x - centre) / scale,
     "rescale": lambda x, scale, centre: x * scale + centre,
     "clip": np.clip,
@@ -52,6 +52,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # On a whole vector.
     "take": lambda x, positions: x[..., positions],
     "join": lambda *xs: np.concatenate(xs, axis=-1),
+    "smallest": lambda x: x.min(axis=-1, keepdims=True),
     "dense": lambda x, weight, bias: x @ weight.T + bias,
     "softmax": lambda x: _normalise(np.exp(x - x.max(axis=-1, keepdims=True))),
     "normalise": _normalise,

@@ -1,7 +1,7 @@
 """One part of a model: members that read the same features, and whose outputs are averaged."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,17 @@ class Layer(NamedTuple):
     def outputs(self, function: str, signal: np.ndarray) -> np.ndarray:
         return FUNCTIONS[function](FUNCTIONS["dense"](signal, *self))
 
+    def after(self, gains: np.ndarray, shift: np.ndarray | None = None) -> "Layer":
+        """Fold a scaling in: the layer that gives for z what this one gives for ``z · gains + shift``.
+
+        ``gains`` is a factor for each input, or a matrix of (z's values, inputs).
+        """
+        weight = self.weight * gains if gains.ndim == 1 else self.weight @ gains.T
+        return Layer(weight, self.bias if shift is None else self.bias + self.weight @ shift)
+
+    def astype(self, dtype: Any) -> "Layer":
+        return Layer(self.weight.astype(dtype), self.bias.astype(dtype))
+
 
 @dataclass(frozen=True)
 class Part:
@@ -31,7 +42,7 @@ class Part:
     features: list[list[Feature]] = field(repr=False)  # for each input
     results: list[Steps] = field(repr=False)  # from each mean output to its value
     name: str = ""
-    share: float = 1.0  # in the blend
+    share: float = 1.0  # its stacking weight in the blend
     functions: list[str] = field(default_factory=list)  # each hidden layer's, if an import has others
 
     @property
@@ -44,8 +55,12 @@ class Part:
 
     @property
     def logs(self) -> list[int]:
-        """The targets that it learnt on a log scale."""
+        """The targets that it models on a log scale."""
         return [target for target, steps in enumerate(self.results) if steps[-1] == ("exp",)]
+
+    def after(self, gains: np.ndarray, shift: np.ndarray | None = None) -> Self:
+        """With a scaling folded into each member's first layer; see ``Layer.after``."""
+        return replace(self, members=[[first.after(gains, shift), *rest] for first, *rest in self.members])
 
     def values(self, features: np.ndarray) -> np.ndarray:
         graph = Graph(features.shape[1])

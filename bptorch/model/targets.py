@@ -56,6 +56,10 @@ class Targets:
         return (codes[:, None] == np.arange(len(self.classes))).astype(float)
 
     @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @property
     def steps(self) -> list[Steps]:
         """From each output to its value."""
         return [[("rescale", scale, centre)] for scale, centre in zip(self.scale, self.centre, strict=True)]

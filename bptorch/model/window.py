@@ -3,6 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from bptorch.errors import Limit
+
+STEPS = Limit(400, "steps")  # of a forecast of every step
+HORIZON = Limit(1_000_000, "steps")  # of one of the last step alone
+CALENDAR = {"calendar hour": "%H", "calendar weekday": "%w", "calendar month": "%m"}
+
 
 @dataclass(frozen=True)
 class Window:
@@ -18,6 +24,12 @@ class Window:
     known: list[str] = field(default_factory=list)  # whose values are inputs up to t
     calendar: list[str] = field(default_factory=list)  # the same, for the forecast times alone
     events: list[str] = field(default_factory=list)  # known columns in which an empty cell means none
+
+    @property
+    def width(self) -> int:
+        """The number of ``inputs``."""
+        past = self.lags * (len(self.series) + len(self.known))
+        return past + self.horizon * (len(self.known) + len(self.calendar))
 
     @cached_property
     def inputs(self) -> dict[str, tuple[str, int]]:

@@ -63,7 +63,9 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         if len(sizes) < 2:
-            raise InputError("sizes needs at least the inputs and the outputs, such as [8, 17, 1].")
+            raise InputError(
+                "too_few_sizes", "sizes needs at least the inputs and the outputs, such as [8, 17, 1]."
+            )
         for size in sizes:
             check_count("sizes", size, 1)
         check_count("members", members, 1)

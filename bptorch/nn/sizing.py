@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from bptorch.settings import ModelSettings, decided
+from bptorch.settings import ModelSettings, or_plain
 
 FEWEST_AUTO, MOST_AUTO = 8, 64
 SIZE_TIE = 0.01  # validation errors this close count as a tie, which the smaller network wins
@@ -35,4 +35,6 @@ def hidden_sizes(settings: ModelSettings, inputs: int, outputs: int) -> list[int
         return [square_root_rule(inputs, outputs, settings.sqrt_constant)]
     if settings.hidden == "kolmogorov":
         return [kolmogorov_rule(inputs)]
-    return [min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)] * decided(settings).depth
+    return [min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)] * or_plain(
+        settings.depth, "depth"
+    )

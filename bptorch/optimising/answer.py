@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, suggestion
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings
 from bptorch.model.constraints import unit_rows
-from bptorch.model.core import LEVEL, Model
+from bptorch.model.core import CoreModel
 from bptorch.model.inputs import Input, NumberInput, UnusedInput
+from bptorch.model.uncertainty import LEVEL
 from bptorch.optimising.expressions import Condition, Parser
 from bptorch.optimising.problem import Problem
 from bptorch.optimising.search import Search
@@ -26,30 +27,38 @@ _SIGNS = {"maximise": -1, "maximize": -1, "minimise": 1, "minimize": 1}
 
 @np.errstate(all="ignore")
 def optimise(
-    model: Model,
+    model: CoreModel,
     where: str | Sequence[str] | None = None,
     extrapolate: bool = False,
     whole: str | Sequence[str] | None = None,
     alternatives: int = ALTERNATIVES,
     interval: float | None = LEVEL,
     **goals: str | None,
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Message]]:
     """What ``Model.optimise`` returns; and what the model's file lacks for it."""
     for key in goals.keys() - _SIGNS:
         raise InputError(
-            f"optimise has no argument '{key}'.{suggestion(key, [*_SIGNS, 'where', 'extrapolate'])}"
+            "unknown_argument",
+            "optimise has no argument '{key}'.{suggestion}",
+            key=key,
+            suggestion=suggestion(key, [*_SIGNS, "where", "extrapolate"]),
         )
     check_count("alternatives", alternatives, 0, 20)
     if interval is not None:
         check_number("interval", interval, 0, 1)
     if model.window:
-        raise InputError("A forecast's inputs are past values, so there is nothing to set. Use predict.")
+        raise InputError(
+            "optimising_forecast",
+            "A forecast's inputs are past values, so there is nothing to set. Use predict.",
+        )
     given = [(key, str(text)) for key, text in goals.items() if text is not None]
     conditions = [one for text in _texts(where) for one in Parser(model, "where", text).conditions()]
     if len(given) > 1 or not (given or conditions):
+        example = (model.targets.classes or model.targets.names)[-1]
         raise InputError(
-            "Give one of maximise and minimise, or conditions in where. For example: "
-            f"maximise={(model.targets.classes or model.targets.names)[-1]}"
+            "no_objective",
+            "Give one of maximise and minimise, or conditions in where. For example: maximise={example}",
+            example=example,
         )
     total = Parser(model, *given[0]).objective() if given else None
     if whole is None:
@@ -77,12 +86,14 @@ def _texts(given: Any) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else list(map(str, given))
 
 
-def _any_point(model: Model, posed: Any, conditions: list[Condition], extrapolate: bool) -> np.ndarray:
+def _any_point(model: CoreModel, posed: Any, conditions: list[Condition], extrapolate: bool) -> np.ndarray:
     """Takes the conditions one by one, those on inputs first, and names the first that cannot be met."""
     conditions = sorted(conditions, key=lambda one: one.sums[:, len(model.inputs) : -1].any())
     if (point := Search(posed(None, [])).run(any_will_do=True)) is None:
         raise InputError(
-            "No setting was found where the training rows lie. Add whole=[] or extrapolate=true."
+            "no_feasible_point",
+            "No setting was found where the training rows lie. Add whole=[] or extrapolate=true.",
+            overrides=[{"whole": []}, {"extrapolate": True}],
         )
     for count, one in enumerate(conditions):
         problem = posed(None, conditions[: count + 1])
@@ -114,19 +125,45 @@ def _any_point(model: Model, posed: Any, conditions: list[Condition], extrapolat
             reached = (
                 _cells(model.inputs[used[0]], np.array([value(point)]))[0] if dated else f"{value(point):.5g}"
             )
-            nearest = f" The nearest that can be reached is {one.subject} = {reached}."
+            nearest = f"The nearest that can be reached is {one.subject} = {reached}."
         others = list(dict.fromkeys(other.text for other in conditions[:count] if other.text != one.text))
-        advice = (
-            " Give an input wider bounds in where." if extrapolate else " extrapolate=true searches further."
-        )
-        raise InputError(
-            f"The condition {one.text} cannot be met"
-            + (f" together with {listing(others)}" if others else "")
-            + (" within the inputs' ranges." if extrapolate else ", where the training rows lie.")
-            + nearest
-            + advice * (not posed(None, conditions[: count + 1], extrapolate=True).empty)
+        raise _unmet(
+            one.text,
+            others,
+            extrapolate,
+            nearest,
+            not posed(None, conditions[: count + 1], extrapolate=True).empty,
         )
     return point
+
+
+def _unmet(condition: str, others: list[str], extrapolate: bool, nearest: str, can_widen: bool) -> InputError:
+    template = {
+        (False, False): "The condition {condition} cannot be met, where the training rows lie. {advice}",
+        (False, True): "The condition {condition} cannot be met within the inputs' ranges. {advice}",
+        (
+            True,
+            False,
+        ): "The condition {condition} cannot be met together with {others}, where the training rows lie. {advice}",
+        (
+            True,
+            True,
+        ): "The condition {condition} cannot be met together with {others} within the inputs' ranges. {advice}",
+    }[bool(others), extrapolate]
+    advice = [nearest] if nearest else []
+    if can_widen:
+        advice.append(
+            "Give an input wider bounds in where." if extrapolate else "extrapolate=true searches further."
+        )
+    overrides = [{"extrapolate": True}] if can_widen and not extrapolate else []
+    return InputError(
+        "condition_unmet",
+        template,
+        condition=condition,
+        others=others,
+        advice=" ".join(advice),
+        overrides=overrides,
+    )
 
 
 def _cells(item: Input, values: np.ndarray) -> Any:
@@ -140,13 +177,15 @@ def _cells(item: Input, values: np.ndarray) -> Any:
     return values.astype(np.int64) if item.whole and (values == values.round()).all() else values
 
 
-def _table(model: Model, numbers: np.ndarray, level: float | None, total: np.ndarray | None) -> pd.DataFrame:
+def _table(
+    model: CoreModel, numbers: np.ndarray, level: float | None, total: np.ndarray | None
+) -> pd.DataFrame:
     frame = pd.DataFrame(
         {item.name: _cells(item, own) for item, own in zip(model.inputs, numbers.T, strict=True)}
     )
     values, warnings = model.values(numbers), row_warnings(model, frame, numbers)[0]
-    if model.limits:
-        past = model.limits.excess(unit_rows(model.inputs, numbers)).max(axis=1, initial=0) > 1e-6
+    if model.domain.constraints:
+        past = model.domain.constraints.excess(unit_rows(model.inputs, numbers)).max(axis=1, initial=0) > 1e-6
         warnings[past & (warnings == "")] = "the training rows had no such combination of inputs"
     margins = None if level is None else model.margins(numbers, values, level)
     added, others = (
@@ -158,43 +197,92 @@ def _table(model: Model, numbers: np.ndarray, level: float | None, total: np.nda
     return pd.concat([frame, pd.DataFrame(added | named_apart(others, [*frame, *added]))], axis=1)
 
 
-def _measured(model: Model, total: np.ndarray | None, given: list[tuple[str, str]]) -> list[str]:
+def _measured(model: CoreModel, total: np.ndarray | None, given: list[tuple[str, str]]) -> list[Message]:
     lines = []
     for i, (low, high) in enumerate(model.targets.measured or []):
         name, weight = model.targets.names[i], 0 if total is None else total[len(model.inputs) + i]
         if weight:
             best, other = (high, low) if weight * _SIGNS[given[0][0]] < 0 else (low, high)
             lines.append(
-                f"The best {name} measured in the training rows is {best:.6g}; the worst is {other:.6g}."
+                Message(
+                    "best_measured",
+                    "The best {name} measured in the training rows is {best:.6g}; the worst is {other:.6g}.",
+                    name=name,
+                    best=best,
+                    other=other,
+                )
             )
         else:
-            lines.append(f"In the training rows, {name} was measured from {low:.6g} to {high:.6g}.")
+            lines.append(
+                Message(
+                    "measured_range",
+                    "In the training rows, {name} was measured from {low:.6g} to {high:.6g}.",
+                    name=name,
+                    low=low,
+                    high=high,
+                )
+            )
     return lines
 
 
-def _scope(model: Model, problem: Problem, extrapolate: bool) -> list[str]:
+def _scope(model: CoreModel, problem: Problem, extrapolate: bool) -> list[Message]:
     lines = []
     if extrapolate:
-        lines.append("Each input stayed in its training range, unless a condition gave it other bounds.")
-    elif model.limits or model.region:
-        lines.append("The search stayed where the training rows lie. extrapolate=true lets it leave.")
+        lines.append(
+            Message(
+                "search_extrapolated",
+                "Each input stayed in its training range, unless a condition gave it other bounds.",
+            )
+        )
+    elif model.domain.constraints or model.domain.clusters:
+        lines.append(
+            Message(
+                "search_within_domain",
+                "The search stayed where the training rows lie. extrapolate=true lets it leave.",
+                overrides=[{"extrapolate": True}],
+            )
+        )
     if (counts := np.flatnonzero(problem.whole)).size:
         lines.append(
-            f"Kept to whole numbers: {listing(model.input_names[i] for i in counts)}. whole=[] frees them."
+            Message(
+                "whole_numbers",
+                "Kept to whole numbers: {names}. whole=[] frees them.",
+                names=[model.input_names[i] for i in counts],
+                overrides=[{"whole": []}],
+            )
         )
     return lines
 
 
-def _gaps(model: Model, guesses_whole: bool, extrapolate: bool) -> list[str]:
+def _gaps(model: CoreModel, guesses_whole: bool, extrapolate: bool) -> list[Message]:
     """What a model of an older format, an imported one or one without validation rows cannot tell."""
     numbers = [item for item in model.inputs if isinstance(item, NumberInput) and item.features]
     quantities = model.task == "regression"
-    lacks = {
-        "where its training rows lie together, so each input only stays in its own range and a mixture "
-        "needs its total in where": not (model.limits or model.region or extrapolate),
-        "which inputs are whole numbers, so name any in whole": guesses_whole
-        and any(one.whole is None for one in numbers),
-        "the best value that was measured": quantities and model.targets.measured is None,
-        "its errors, so there are no intervals": quantities and model.residuals is None,
-    }
-    return [f"This model's file does not record {what}." for what, lacking in lacks.items() if lacking]
+    gaps = []
+    if not (model.domain.constraints or model.domain.clusters or extrapolate):
+        gaps.append(
+            Message(
+                "no_domain",
+                "This model's file does not record where its training rows lie together, so each input only stays in its own range and a mixture needs its total in where.",
+            )
+        )
+    if guesses_whole and any(item.whole is None for item in numbers):
+        gaps.append(
+            Message(
+                "no_whole_numbers",
+                "This model's file does not record which inputs are whole numbers, so name any in whole.",
+            )
+        )
+    if quantities and model.targets.measured is None:
+        gaps.append(
+            Message(
+                "no_measured_range", "This model's file does not record the best value that was measured."
+            )
+        )
+    if quantities and model.uncertainty.residuals is None:
+        gaps.append(
+            Message(
+                "no_residuals", "This model's file does not record its errors, so there are no intervals."
+            )
+        )
+    return gaps

@@ -12,14 +12,13 @@ A sum is a vector: a weight for each input, then for each output, and last a con
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, Limit, suggestion
-from bptorch.messages import listing
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 from bptorch.model.inputs import NumberInput
 from bptorch.names import label
 
@@ -58,7 +57,7 @@ def _pattern(name: str) -> str:
 class Parser:
     """Names are matched against the model's own, the longest first, so they need no quoting."""
 
-    def __init__(self, model: Model, key: str, text: str) -> None:
+    def __init__(self, model: CoreModel, key: str, text: str) -> None:
         _LENGTH.check(len(text), key)
         self.model, self.key, self.text = model, key, _plain(text)
         self.at, self.depth, self.after_comparison = 0, 0, False
@@ -83,14 +82,18 @@ class Parser:
             self._name()
             if not self._take("==?"):
                 self._fail(
-                    f"Name one class, as in {self.key}={labels[-1]}. The classes are: {listing(labels)}"
+                    "class_not_named",
+                    "Name one class, as in {key}={labels}. The classes are: {other_labels}.",
+                    key=self.key,
+                    labels=labels[-1],
+                    other_labels=list(labels),
                 )
             total = self._unit(self.inputs + self._label(labels))
         else:
             total = self._sum()
         self._end()
         if not total[:-1].any():
-            self._fail("It names no input or target")
+            self._fail("objective_is_empty", "It names no input or target.")
         return total
 
     def conditions(self) -> list[Condition]:
@@ -99,7 +102,11 @@ class Parser:
     def columns(self) -> list[int]:
         """The positions of the inputs in a list."""
         used = [int(i) for _, total in self._listed(self._factor) for i in np.flatnonzero(total)]
-        return used if max(used, default=0) < self.inputs else self._fail("It takes the names of inputs")
+        return (
+            used
+            if max(used, default=0) < self.inputs
+            else self._fail("not_an_input", "It takes the names of inputs.")
+        )
 
     def _listed(self, read: Callable[[], Item]) -> Iterator[tuple[str, Item]]:
         """Items between commas, each with its text. Brackets around the list, and quotes, may be there."""
@@ -123,12 +130,14 @@ class Parser:
         subject = self.text[start : self.at].strip()
         while sign := self._take(_COMPARISON):
             if sign in ("!=", "≠"):
-                self._fail("!= is for categories. Use < or > for a number")
+                self._fail("unequal_number", "!= is for categories. Use < or > for a number.")
             self.after_comparison, start = True, self.at
             right = self._sum()
             found.append(self._compared(left, sign, right, subject, self.text[start : self.at].strip()))
             left, subject = right, self.text[start : self.at].strip()
-        return found or self._fail(f"'{subject}' needs a comparison, such as >=45")
+        return found or self._fail(
+            "no_comparison", "'{subject}' needs a comparison, such as >=45.", subject=subject
+        )
 
     def _compared(self, left: np.ndarray, sign: str, right: np.ndarray, *texts: str) -> Condition:
         below, above = sign[0] in "<≤", sign[0] in ">≥"
@@ -139,7 +148,7 @@ class Parser:
         else:
             weights, bound, subject = left, float(right[-1]), texts[0]
         if not weights[:-1].any():
-            self._fail("A condition names no input or target")
+            self._fail("condition_is_empty", "A condition names no input or target.")
         gap = _STRICT * (abs(bound) or 1) * (sign in "<>")
         low, high = -np.inf if below else bound + gap, np.inf if above else bound - gap
         return Condition("", weights[None], low, high, subject=subject)
@@ -147,7 +156,9 @@ class Parser:
     def _choice(self, position: int) -> Condition:
         labels = self._labels(position)
         if (sign := self._take(_COMPARISON)) not in ("=", "==", "!=", "≠"):
-            self._fail(f"A category takes = or !=, with one of: {listing(labels)}")
+            self._fail(
+                "category_compared", "A category takes = or !=, with one of: {labels}.", labels=list(labels)
+            )
         chosen = [self._label(labels)]
         while position >= 0 and self._take(r"\||or\b"):
             chosen.append(self._label(labels))
@@ -157,7 +168,11 @@ class Parser:
         own, name = self._unit(self.inputs + chosen[0]), labels[chosen[0]]
         if sign in ("!=", "≠"):
             if len(labels) > 2:
-                self._fail(f"Name the class that you want, or give a bound such as P({name})<=0.1")
+                self._fail(
+                    "class_excluded",
+                    "Name the class that you want, or give a bound such as P({name})<=0.1.",
+                    name=name,
+                )
             return Condition("", own[None], high=0.5 - _STRICT, subject=f"P({name})")
         leads = [own - self._unit(self.inputs + other) for other in range(len(labels)) if other != chosen[0]]
         return Condition("", np.array([own, *leads]), low=_STRICT, subject=f"P({name})")
@@ -172,7 +187,13 @@ class Parser:
         found = self._longest((text, k) for k, text in enumerate(labels))
         if found is None:
             word = re.split("[,;]", self.text[self.at :])[0].strip()
-            self._fail(f"No training row had '{word}'.{suggestion(word, labels)} They had: {listing(labels)}")
+            self._fail(
+                "unknown_category",
+                "No training row had '{word}'.{suggestion} They had: {labels}.",
+                word=word,
+                suggestion=suggestion(word, labels),
+                labels=list(labels),
+            )
         self.at = found[1]
         return found[0]
 
@@ -180,7 +201,11 @@ class Parser:
         total = self._product()
         while sign := self._take("[+-]"):
             total = total + self._product() * (1 if sign == "+" else -1)
-        return total if np.isfinite(total).all() else self._fail("A number is too large, or is divided by 0")
+        return (
+            total
+            if np.isfinite(total).all()
+            else self._fail("number_too_large", "A number is too large, or is divided by 0.")
+        )
 
     @np.errstate(all="ignore")
     def _product(self) -> np.ndarray:
@@ -188,9 +213,11 @@ class Parser:
         while sign := self._take("[*×·/]"):
             other = self._factor(factor=bool(total[:-1].any()))
             if other[:-1].any() and sign == "/":
-                self._fail("It divides by a column. Write a/b <= 0.5 as a <= 0.5*b")
+                self._fail("division_by_column", "It divides by a column. Write a/b <= 0.5 as a <= 0.5*b.")
             if other[:-1].any() and total[:-1].any():
-                self._fail("It multiplies two columns, and only weighted sums are allowed")
+                self._fail(
+                    "product_of_columns", "It multiplies two columns, and only weighted sums are allowed."
+                )
             total = (
                 total / other[-1]
                 if sign == "/"
@@ -209,7 +236,11 @@ class Parser:
         if position is not None and (end > self.at or (end == self.at and not plain)):
             self.at = end
             if self._labels(position):
-                self._fail(f"'{self.text[start:end].strip()}' is a category, so it cannot be in a sum")
+                self._fail(
+                    "category_in_sum",
+                    "'{strip}' is a category, so it cannot be in a sum.",
+                    strip=self.text[start:end].strip(),
+                )
             return self._unit(position)
         if date:
             return self._unit(-1) * NumberInput(self.key, date=True).read(pd.Series([date], name=self.key))[0]
@@ -219,15 +250,24 @@ class Parser:
             word = re.match(r"\s*([^-+*/<>=!,]*)", self.text[self.at :])[1].strip()  # type: ignore[index]
             classes = map(_plain, self.model.targets.classes or [])
             names = [*self.model.targets.names, *(f"P({one})" for one in classes), *self.model.input_names]
-            problem = (
-                f"The model has no '{word}'.{suggestion(word, names)}" if word else "Something is missing."
-            )
-            self._fail(f"{problem} The names are: {listing(names, 40)}")
+            if word:
+                self._fail(
+                    "unknown_name",
+                    "The model has no '{word}'.{suggestion} The names are: {names:40}.",
+                    word=word,
+                    suggestion=suggestion(word, names),
+                    names=list(names),
+                )
+            self._fail("term_missing", "Something is missing. The names are: {names:40}.", names=list(names))
         self.depth += 1
         _DEPTH.check(self.depth, self.key)
         inner = self._sum() if sign == "(" else self._factor() * (1 if sign == "+" else -1)
         self.depth -= 1
-        return inner if sign != "(" or self._take(r"\)") else self._fail("A bracket is not closed")
+        return (
+            inner
+            if sign != "(" or self._take(r"\)")
+            else self._fail("open_bracket", "A bracket is not closed.")
+        )
 
     def _name(self, peek: bool = False) -> int | None:
         """An input's or an output's position, or -1 for the target of classes."""
@@ -249,7 +289,11 @@ class Parser:
             return None
         best = max(matches.values())
         if len(tied := {position for (position, _), rank in matches.items() if rank == best}) > 1:
-            self._fail(f"'{rest[: best[0]].strip()}' fits several names. Write it in full")
+            self._fail(
+                "name_ambiguous",
+                "'{strip}' fits several names. Write it in full.",
+                strip=rest[: best[0]].strip(),
+            )
         return tied.pop(), self.at + best[0]
 
     def _take(self, pattern: str) -> str | None:
@@ -263,8 +307,11 @@ class Parser:
     def _end(self) -> None:
         if rest := self.text[self.at :].strip():
             self._fail(
-                f"'{rest[:40]}' is left over. Write 2*x for twice x, and numbers with a point and no unit"
+                "text_left_over",
+                "'{rest}' is left over. Write 2*x for twice x, and numbers with a point and no unit.",
+                rest=rest[:40],
             )
 
-    def _fail(self, problem: str) -> NoReturn:
-        raise InputError(f"Cannot read {self.key}={self.text[:200]}: {problem}.")
+    def _fail(self, kind: str, template: str, /, **values: Any) -> NoReturn:
+        whole = "Cannot read {key}={text}: " + template
+        raise InputError(kind, whole, **{"key": self.key, "text": self.text[:200], **values})

@@ -8,7 +8,7 @@ import numpy as np
 from bptorch.errors import Limit
 from bptorch.model.clusters import NEAR
 from bptorch.model.constraints import owners
-from bptorch.model.core import Model
+from bptorch.model.core import CoreModel
 from bptorch.model.graph import gradient
 from bptorch.model.inputs import NumberInput, encode_rows
 from bptorch.optimising.expressions import Condition
@@ -41,7 +41,7 @@ class Problem:
 
     def __init__(
         self,
-        model: Model,
+        model: CoreModel,
         objective: np.ndarray | None,
         conditions: Sequence[Condition],
         whole: Sequence[int],
@@ -69,11 +69,11 @@ class Problem:
         self._gain = np.array([self.span[i] / getattr(inputs[i], "scale", 1) for i in self.owner])
         self.width = len(self.owner) + len(model.targets.scale) + 1
         rows = [self._scaled(weights, one.low, one.high) for one in rest for weights in one.sums]
-        if model.limits and not extrapolate:
-            weights = np.zeros((len(model.limits.low), self.width))
-            weights[:, model.limits.columns] = model.limits.weights
-            rows += zip(weights, model.limits.low, model.limits.high, strict=True)
-        if model.region and not extrapolate:
+        if model.domain.constraints and not extrapolate:
+            weights = np.zeros((len(model.domain.constraints.low), self.width))
+            weights[:, model.domain.constraints.columns] = model.domain.constraints.weights
+            rows += zip(weights, model.domain.constraints.low, model.domain.constraints.high, strict=True)
+        if model.domain.clusters and not extrapolate:
             rows.append((np.eye(1, self.width, self.width - 1)[0], -np.inf, NEAR))
         self.rows = Rows(
             np.reshape([row[0] for row in rows], (len(rows), self.width)),
@@ -162,8 +162,8 @@ class Problem:
         """Points in the thick of the training rows."""
         mean = [getattr(item, "fill", 0.0) for item in self.model.inputs]
         points = self.points(np.array([mean]))
-        if self.model.region:
-            units = (self.model.region.middles - self._shift) / self._gain
+        if self.model.domain.clusters:
+            units = (self.model.domain.clusters.middles - self._shift) / self._gain
             points = points.repeat(len(units), axis=0)
             for i in np.unique(self.owner):
                 own = units[:, self.owner == i]
@@ -171,6 +171,6 @@ class Problem:
         return points
 
     def _distances(self, units: np.ndarray) -> np.ndarray:
-        if self.model.region:
-            return self.model.region.distances(self._shift + units * self._gain)
+        if self.model.domain.clusters:
+            return self.model.domain.clusters.distances(self._shift + units * self._gain)
         return np.sqrt(np.square(units - 0.5).mean(axis=1))

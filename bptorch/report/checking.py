@@ -6,9 +6,9 @@ import pandas as pd
 from bptorch.data.cells import outlier_cells, places
 from bptorch.errors import InputError
 from bptorch.evaluation.scores import beyond, class_scores, regression_scores, root_mean_square
+from bptorch.inference.model import Model
 from bptorch.inference.tables import Predictions
-from bptorch.messages import counted
-from bptorch.model.core import Model
+from bptorch.messages import counted, listing
 from bptorch.model.inputs import CategoryInput, is_missing_code
 from bptorch.model.seen_rows import SeenRows
 from bptorch.names import fold, label
@@ -18,7 +18,7 @@ from bptorch.tables.column import Column
 from bptorch.tables.units import in_unit
 
 _MOST_LOOKED_UP = 2_000
-_LEARNT_SHARE = 0.1  # well above those that pass for learnt by chance
+_SEEN_FRACTION = 0.1  # well above those that pass for seen by chance
 
 
 @np.errstate(all="ignore")
@@ -45,22 +45,26 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
                     inside = (beyond(actual - values[:, target], margins[:, target]) <= 0)[known].mean()
                     figures += f"; the {100 * (level or 0):g}% interval holds {percent(inside)}"
                 measured, at = pd.DataFrame({name: actual}), np.flatnonzero(known)
-                if wild := outlier_cells(measured.iloc[:, :0], measured, at, at):
-                    misses = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in wild])]
+                if outliers := outlier_cells(measured.iloc[:, :0], measured, at, at):
+                    misses = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in outliers])]
                     rmse = number(root_mean_square(misses))
-                    figures += f". Without the wild {places(wild, cells.index)}, RMSE {rmse}"
-            notes += [f"Scores for {name} on {counted(rows, 'row')}: {figures}."] * bool(rows)
+                    named = listing(places(outliers, cells.index), separator="; ")
+                    figures += f". Without the outliers in {named}, RMSE {rmse}"
+            if rows:
+                notes.append(f"Scores for {name} on {counted(rows, 'row')}: {figures}.")
         except InputError as error:
             notes.append(f"No scores for {name}. {error}")
     return notes
 
 
-def learnt_lines(model: Model, learnt: SeenRows | None, predictions: Predictions) -> list[str]:
-    """A warning if the scores are partly those of rows that the model has learnt."""
+def seen_lines(model: Model, seen: SeenRows | None, predictions: Predictions) -> list[str]:
+    """A warning if the scores are partly those of rows that the model has trained on."""
     inputs = predictions.inputs.iloc[sample(np.arange(len(predictions.inputs)), _MOST_LOOKED_UP, 0)]
-    if learnt is None or (share := learnt.has(model.inputs, inputs).mean()) < _LEARNT_SHARE:
+    if seen is None or (fraction := seen.has(model.inputs, inputs).mean()) < _SEEN_FRACTION:
         return []
-    return [f"This is not a test score: about {share:.0%} of the rows have inputs that the model has learnt."]
+    return [
+        f"This is not a test score: about {fraction:.0%} of the rows have inputs that the model has trained on."
+    ]
 
 
 def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -> np.ndarray:

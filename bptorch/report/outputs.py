@@ -14,10 +14,11 @@ from bptorch.model.answers import named_apart, prediction_columns
 from bptorch.tables.writing import write_csv
 
 
-def write_results(folder: str | Path, evaluation: Evaluation) -> None:
-    text = json.dumps(metrics(evaluation), indent=2, ensure_ascii=False, allow_nan=False)
-    write_atomically(Path(folder) / "metrics.json", f"{text}\n".encode(errors="backslashreplace"))
-    write_csv(Path(folder) / "predictions.csv", predictions(evaluation))
+def write_results(folder: Path, scores: dict[str, Any], rows: pd.DataFrame) -> None:
+    """From ``metrics`` and ``predictions``."""
+    text = json.dumps(scores, indent=2, ensure_ascii=False, allow_nan=False)
+    write_atomically(folder / "metrics.json", f"{text}\n".encode(errors="backslashreplace"))
+    write_csv(folder / "predictions.csv", rows)
 
 
 def metrics(evaluation: Evaluation) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "inputs": model.input_names,
             "targets": model.targets.names,
             "classes": model.targets.classes,
+            "columns": dataset.roles,
             "evaluation": evaluation.kind,
             "rows": {split: len(dataset.rows(split)) for split in ("train", "test", "unlabelled")},
             "seed": evaluation.seed,
@@ -40,11 +42,11 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "updates": fit.updates,
             **evaluation.scores,
             "baselines": evaluation.baselines,
-            "baselines_without_wild": evaluation.baselines_without_wild or None,
+            "baselines_without_wild": evaluation.baselines_without_outliers or None,
             "intervals": evaluation.intervals,
             "cross_validation": evaluation.cross_validation,
             "steps": evaluation.steps or None,
-            "notes": [*dataset.notes, *fit.notes],
+            "notes": evaluation.notes,
             "search": fit.search,
             "members": fit.members,
             "snapshots": [{"goal": one.goal, "epoch": one.epoch} for one in fit.snapshots],
@@ -63,6 +65,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, str):
+        return str(value)
     return finite(value) if isinstance(value, float) else value
 
 

@@ -16,8 +16,10 @@ from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance, importance
 from bptorch.export.formats import export
 from bptorch.files import write_atomically
+from bptorch.messages import Message
 from bptorch.report import sentences, tables
 from bptorch.report.figures import Picture, drawn
+from bptorch.report.makeup import facts
 from bptorch.report.plot import MOST_TARGETS, Plot
 from bptorch.report.plot_accuracy import accuracy_plots
 from bptorch.report.plot_classes import class_plots
@@ -49,7 +51,7 @@ class Report:
 
     def __init__(self, evaluation: Evaluation, command: str, settings: ReportSettings) -> None:
         self.evaluation, self.command, self.settings = evaluation, command, settings
-        self.failures: list[str] = []
+        self.failures: list[Message] = []
         self.found = found = self._attempt("draw the inputs' importance", importance, evaluation)
         self.groups = {
             "accuracy": self._draw(
@@ -78,7 +80,7 @@ class Report:
             pictures=self.groups,
             failures=self.failures,
             command=self.command,
-            profiler=PROFILER * linked,
+            profiler=PROFILER if linked else "",
             **words,
         )
 
@@ -93,8 +95,12 @@ class Report:
         try:
             return work(*arguments)
         except Exception as error:  # hours of training may lie behind this page
-            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            self.failures.append(printable(f"Could not {what}: {kind}{error}"))
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            self.failures.append(
+                Message(
+                    "report_failed", "Could not {task}: {cause}", task=printable(what), cause=printable(cause)
+                )
+            )
             return None
 
     def _draw(self, what: str, plots: Iterable[Plot]) -> list[_Shown]:
@@ -118,11 +124,16 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
         "has_test": evaluation.scores["test"] is not None,
         "headline": sentences.headline(evaluation),
         "warnings": sentences.warnings(evaluation),
-        "facts": sentences.facts(evaluation),
-        "scoring": sentences.scoring(evaluation),
+        "facts": facts(fit) | ({"Distil": text} if (text := sentences.distilled(evaluation)) else {}),
+        "scoring": [
+            *([sentences.VALIDATION] if evaluation.scores["validation"] else []),
+            *sentences.scoring(evaluation),
+            *sentences.outliers(evaluation),
+        ],
+        "notes": [note for note in evaluation.notes if not note.warning],
         "remarks": sentences.intervals(evaluation)
         + sentences.cross_validation(evaluation)
-        + sentences.rivals(evaluation),
+        + [rival for rival in sentences.rivals(evaluation) if not rival.warning],
         "overview": tables.target_table(evaluation) if len(names) > 1 else None,
         "scores": {name: tables.score_table(evaluation, name) for name in names[:_MOST_ROWS]},
         "classes": {
@@ -142,7 +153,7 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
         "search": tables.search_table(fit.search) if fit.search else None,
         "members": tables.member_table(fit),
         "removals": tables.removal_table(fit),
-        "inputs": tables.input_table(evaluation),
+        "columns": tables.column_table(evaluation),
     }
 
 
@@ -152,7 +163,9 @@ def _render(**values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: (
+            printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+        ),
     )
     source = (files("bptorch.report") / "page.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(source).render(**values)

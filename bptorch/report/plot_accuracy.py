@@ -149,7 +149,9 @@ def _residuals(
         for end, sign in enumerate((-1, 1)):
             reach = [sign * np.median(evaluation.margins[part, target, end]) / unit for part in parts]
             y = np.pad(reach, 1, "edge")
-            if target in evaluation.fit.model.relative:  # a share of the prediction, out to both ends
+            if (
+                target in evaluation.fit.model.uncertainty.relative
+            ):  # a share of the prediction, out to both ends
                 y[[0, -1]] *= np.divide([x[0], x[-1]], [x[1], x[-2]])
             (line,) = axes.plot(x, y, color=ink(), linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, f"typical {interval_label(evaluation)}"))

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.report.figures import in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_accuracy import SPLITS, chosen_rows, interval_label
@@ -93,7 +93,7 @@ class _View:
         self.evaluation, self.rows, self.grid, self.target = evaluation, rows, grid, target
         self.names = evaluation.fit.model.input_names
         points = evaluation.dataset.inputs[self.names].to_numpy(dtype=float, copy=True).T
-        points[:, wild := [cell.row for cell in evaluation.wild]] = np.nan
+        points[:, wild := [cell.row for cell in evaluation.outliers]] = np.nan
         self.units, self.labels = zip(*map(in_units, self.names, points, [28, 28]), strict=False)
         self.points = points / np.array(self.units)[:, None]  # (inputs, rows)
         self.unit, self.label, self.actual = 1.0, "", evaluation.actual

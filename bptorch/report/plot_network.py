@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.report.figures import LETTER, legend, panels
 from bptorch.report.plot import Plot
 from bptorch.report.style import BLUE, RED, ink

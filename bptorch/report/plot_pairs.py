@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.model.inputs import NumberInput
 from bptorch.report.figures import in_units, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
@@ -25,7 +25,7 @@ def pair_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
     model, train = evaluation.fit.model, evaluation.dataset.rows("train")
     if is_drawn_whole(model) or model.window:
         return
-    rows = sample(evaluation.sound(train), _MOST_ROWS, evaluation.seed)
+    rows = sample(evaluation.valid(train), _MOST_ROWS, evaluation.seed)
     numbers = model.read(evaluation.dataset.inputs.iloc[rows])
     caption = "The other inputs stay at their median or their commonest category"
     caption += ", except that a mixture keeps its total" * bool(_mixture(model)[0])
@@ -46,7 +46,7 @@ def _rarest(evaluation: Evaluation) -> int:
 
 
 def _mixture(model: Model) -> tuple[list[int], float]:
-    return model.limits.mixture(model.inputs) if model.limits else ([], 0.0)
+    return model.domain.constraints.mixture(model.inputs) if model.domain.constraints else ([], 0.0)
 
 
 def _grid(model: Model, numbers: np.ndarray, pair: tuple[int, int]) -> np.ndarray:

@@ -1,124 +1,38 @@
 """What happened in a run, in the words that the console and the page share."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bptorch.data.cells import places
-from bptorch.ensembles.record import FitRecord
+from bptorch.data.dataset import Scoring
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scorer import Comparison
 from bptorch.evaluation.scores import Scores
-from bptorch.messages import counted, listing
-from bptorch.report.makeup import makeup
-from bptorch.report.text import number, percent
+from bptorch.messages import Message, counted, listing
+from bptorch.report.text import number, percent, ratio
 
-STOPS = {
-    "goal": "the error goal was reached",
-    "patience": "the error stopped improving",
-    "max_epochs": "the epoch limit was reached",
-    "converged": "the solver converged",
-    "stalled": "no step lowered the error",
-    "diverged": "training diverged",
-    "time_budget": "the time budget ran out",
-    "interrupted": "training was interrupted",
-    "callback": "a callback asked for it",
-}
 VALIDATION = "Validation rows also steer training, so theirs is not a test score."
-_RIVALS = {
+_PLAIN_RIVALS = {
     "linear": "the linear baseline",
     "last_value": "repeating the last value",
     "last_season": "the same time last season",
-    "quadratic": "A quadratic model does",
-    "trees": "scikit-learn's trees do",
 }
+_STRONG_RIVALS = {"quadratic": "a quadratic model", "trees": "scikit-learn's trees"}
+_NAIVE = ("last_value", "last_season")
 _COSTLY = 1.15  # times the RMSE of the blend, for the network that imitates it
 _MISSED = 0.5  # a recall below which a class is named
-_RARE = 0.75  # of an equal share of the rows
+_RARE = 0.75  # of an equal fraction of the rows
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
-def facts(evaluation: Evaluation) -> dict[str, str]:
-    """The network and its training, each under a one-word heading."""
-    fit = evaluation.fit
-    found = {
-        "Network": _network(fit),
-        **({} if fit.model.window else makeup(fit)),
-        "Pruning": _pruning(fit),
-        "Method": fit.method,
-    }
-    if fit.model.window:
-        logs = listing(fit.model.targets.names[k] for k in fit.model.relative)
-        share = fit.model.parts[0].results[0][0][1] / fit.model.targets.scale[0]
-        found = {
-            "Forecast": f"a linear part, and {share:.0%} of the networks' correction to it"
-            + f"; a log scale for {logs}" * bool(logs)
-        } | found
-    found |= {"Stopped": _stop(fit), "Distil": _distilled(evaluation)}
-    return {heading: text for heading, text in found.items() if text}
-
-
-def _network(fit: FitRecord) -> str:
-    model = fit.model
-    if fit.search and fit.search.kind != "size" and not fit.teacher:
-        shapes = dict.fromkeys("-".join(map(str, sizes)) for sizes in _kept_starts(fit))
-        count = counted(len(model.members), f"{model.activation} network")
-        return f"{count}, with hidden layers of {listing(shapes)}" + " before pruning" * bool(fit.removals)
-    ends = str(len(model.feature_names)), str(len(model.targets.scale))
-
-    def shape(members: list[list[int]]) -> str:
-        shapes = []
-        for depth in sorted(set(map(len, members))):
-            layers = zip(*(sizes for sizes in members if len(sizes) == depth), strict=True)
-            hidden = [f"({min(one)} to {max(one)})" if len(set(one)) > 1 else str(one[0]) for one in layers]
-            shapes.append("-".join([ends[0], *hidden, ends[1]]))
-        return " and ".join(shapes)
-
-    before, after = shape(_kept_starts(fit)), shape(model.hidden)
-    size = after if before == after else f"{before}, pruned to {after}"
-    if any(item.categories for item in model.inputs):
-        size += " (each category is an input)"
-    kept, trained = len(model.members), len(fit.members)
-    if kept > 1:
-        members = f"; average of {kept:,} networks" + (f" out of {trained:,}" if trained > kept else "")
-    else:
-        members = f"; best of {trained:,} networks" if trained > 1 else ""
-    return f"{size}; {model.activation} nodes, {model.output} output{members}"
-
-
-def _pruning(fit: FitRecord) -> str:
-    rules = Counter(removal.rule for removal in fit.removals if fit.members[removal.member].kept)
-    if not rules:
-        return ""
-    total = sum(map(sum, _kept_starts(fit)))
-    if set(rules) == {"redundancy"}:
-        return f"removed {rules.total():,} of {total:,} hidden nodes, whose work the others took over"
-    each = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
-    return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
-
-
-def _kept_starts(fit: FitRecord) -> list[list[int]]:
-    return [sizes for sizes, member in zip(fit.starting_sizes, fit.members, strict=True) if member.kept]
-
-
-def _stop(fit: FitRecord) -> str:
-    reason = STOPS.get(fit.last.stop_reason, fit.last.stop_reason)
-    if fit.last.stop_reason == "patience" and fit.validation is not None:
-        reason = "the validation error stopped improving"
-    if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind != "size":
-        reason = "the epoch limit of its part was reached"
-    return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"
-
-
-def _distilled(evaluation: Evaluation) -> str:
+def distilled(evaluation: Evaluation) -> str:
     """The size of a distilled network, and what it costs."""
     if (teacher := evaluation.fit.teacher) is None:
         return ""
-    own, whole = evaluation.fit.model.weight_count, teacher.weight_count
-    text = f"{own:,} weights in place of {whole:,}"
+    text = f"{evaluation.fit.model.weight_count:,} weights in place of {teacher.weight_count:,}"
     ours, theirs = evaluation.scores["test"], evaluation.baselines.get("blend")
     if not ours or not theirs:
         return f"{text}; without test rows, the cost in error is not known"
@@ -127,7 +41,7 @@ def _distilled(evaluation: Evaluation) -> str:
     for name in teacher.targets.names:
         after, before = (of_target(scores, name)[measure.lower()] for scores in (ours, theirs))
         change = f" ({after / before - 1:+.1%})" if measure == "RMSE" and after and before else ""
-        subject = f" of {name}" * (len(teacher.targets.names) > 1)
+        subject = f" of {name}" if len(teacher.targets.names) > 1 else ""
         costs.append(f"{measure}{subject} {shown(after)} against the blend's {shown(before)}{change}")
     return f"{text}; {held_out_name(evaluation)} {', '.join(costs)}"
 
@@ -137,26 +51,29 @@ def held_out_name(evaluation: Evaluation) -> str:
 
 
 def scoring(evaluation: Evaluation) -> list[str]:
-    """How the scores came about."""
-    dataset, test, rounds = evaluation.dataset, evaluation.scores["test"], evaluation.cross_validation
-    if test is None:
+    """How the scores came about, and which rows the saved model has trained on."""
+    dataset, rounds, lines = evaluation.dataset, evaluation.cross_validation, []
+    if evaluation.scores["test"] is None:
         return ["There are no test rows, so none of these is a test score."]
-    lines = [VALIDATION] * (evaluation.scores["validation"] is not None)
+    unseen, saved = evaluation.unseen_rows, "The saved model trained on every row."
+    if unseen:
+        saved = f"The saved model trained on all but {counted(unseen, 'row')}, which it kept for validation."
     if evaluation.kind == "cross_validation" and rounds:
         lines.append(
-            f"The {'new rows are few' if dataset.start else 'table is small'}, so the saved model learnt "
-            "every row. "
-            f"For the score, the whole fit was repeated in {counted(rounds['rounds'], 'round')}, "
-            "each predicting rows that it had not seen."
+            f"The score is from {rounds['rounds']} rounds of the whole fit, each predicting rows that it had not seen. {saved}"
         )
-    if dataset.relearns:
-        lines.append("After scoring, the fit was repeated on every row. That is the saved model.")
-    if wild := [cell for cell in evaluation.wild if cell.row in evaluation.held]:
-        lines.append(
-            f"Scored with and without the wild {places(wild, dataset.inputs.index)}. "
-            "The baselines above and the plots leave such rows out."
-        )
+    if dataset.scoring is Scoring.LATEST_ROWS:
+        lines.append(f"After scoring, the fit was repeated with the test rows. {saved}")
     return lines
+
+
+def outliers(evaluation: Evaluation) -> list[str]:
+    if not (cells := [cell for cell in evaluation.outliers if cell.row in evaluation.held]):
+        return []
+    named = listing(places(cells, evaluation.dataset.inputs.index), separator="; ")
+    return [
+        f"Scored with and without the rows that have outliers: {named}. The other baselines and the plots leave them out."
+    ]
 
 
 def of_target(scores: Scores, name: str) -> Scores:
@@ -168,17 +85,17 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
     if (rounds := evaluation.cross_validation) is None:
         return []
     measure, shown = _measure(evaluation)
-    lines, sound = (
-        [],
-        evaluation.scores.get("test_without_wild") if evaluation.kind == "cross_validation" else None,
-    )
+    valid = evaluation.scores.get("test_without_wild") if evaluation.kind == "cross_validation" else None
+    lines = []
     for name in evaluation.fit.model.targets.names:
         ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
         subject = f" of {name}" if "per_target" in rounds else ""
         rest = f"linear baseline {shown(linear['mean'])} +/- {shown(linear['standard_error'])}"
-        if sound:
-            own = of_target(sound, name)
-            rest = f"without wild rows {shown(own[measure.lower()])} +/- {shown(own['standard_error'])}"
+        if valid:
+            without = of_target(valid, name)
+            rest = (
+                f"without outliers {shown(without[measure.lower()])} +/- {shown(without['standard_error'])}"
+            )
         lines.append(
             f"Cross-validated {measure}{subject} ({counted(rounds['rounds'], 'round')} pooled, "
             f"+/- standard error): {shown(ours['mean'])} +/- {shown(ours['standard_error'])}; {rest}."
@@ -197,11 +114,14 @@ def intervals(evaluation: Evaluation) -> list[str]:
         subject = f" of {name}" if len(found["half_width"]) > 1 else ""
         size = (
             f"+/- {number(half)}"
-            if low == high
+            if math.isclose(low or 0, high or 0, rel_tol=1e-3)
             else f"typically +/- {number(half)} (+/- {number(low, 3)} to +/- {number(high, 3)}, by row)"
         )
         model = evaluation.fit.model
-        if evaluation.margins is not None and (target := model.targets.names.index(name)) in model.relative:
+        if (
+            evaluation.margins is not None
+            and (target := model.targets.names.index(name)) in model.uncertainty.relative
+        ):
             below, above = np.nanmedian(
                 evaluation.margins[:, target] / evaluation.values[:, [target]], axis=0
             )
@@ -214,19 +134,31 @@ def intervals(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def warnings(evaluation: Evaluation) -> list[str]:
-    """A sentence for no skill, for a class that is missed, and for a plain baseline that clearly wins."""
-    lines, validation = [], evaluation.scores["validation"]
+def warnings(evaluation: Evaluation) -> list[Message]:
+    """No skill, a class that is missed, a plain baseline that clearly wins, and the notes that warn."""
+    found, validation = [], evaluation.scores["validation"]
     if evaluation.classes is None and validation:
         fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
-        if hopeless := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
-            lines.append(f"These inputs predict {listing(hopeless)} hardly better than its mean does.")
-    if any(one.rival == "blend" and _is_costly(one, evaluation) for one in evaluation.comparisons):
-        lines.append(
-            "The distilled network is much less accurate than the blend. Raise model.distil_weights, or "
-            "leave model.combine=distil out."
+        if targets := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
+            found.append(
+                Message(
+                    "no_skill",
+                    "These inputs predict {targets} hardly better than its mean does.",
+                    targets=list(targets),
+                    warning=True,
+                )
+            )
+    if any(lost.rival == "blend" and _is_costly(lost, evaluation) for lost in evaluation.comparisons):
+        found.append(
+            Message(
+                "distilling_costly",
+                "The distilled network is much less accurate than the blend. Raise model.distil_weights, or leave model.combine=distil out.",
+                overrides=[{"model.combine": "average"}],
+                warning=True,
+            )
         )
-    return lines + _missed_classes(evaluation) + rivals(evaluation, alarming=True)
+    others = [*rivals(evaluation), *evaluation.notes]
+    return found + _missed_classes(evaluation) + [message for message in others if message.warning]
 
 
 def _is_costly(comparison: Comparison, evaluation: Evaluation) -> bool:
@@ -234,13 +166,13 @@ def _is_costly(comparison: Comparison, evaluation: Evaluation) -> bool:
     return ours > _COSTLY * theirs if evaluation.classes is None else comparison.clear
 
 
-def _missed_classes(evaluation: Evaluation) -> list[str]:
+def _missed_classes(evaluation: Evaluation) -> list[Message]:
     """Judged on the test rows and, as those may hold few of a rare class, on the validation rows."""
     names = ["test"] if evaluation.kind == "cross_validation" else ["test", "validation"]
     parts = [
         scores["per_class"] for name in names if (scores := evaluation.scores[name]) and evaluation.classes
     ]
-    missed, rare, total = [], False, sum(one["rows"] for part in parts for one in part.values())
+    missed, rare, total = [], False, sum(counts["rows"] for part in parts for counts in part.values())
     for label in map(str, classes := evaluation.fit.model.targets.classes or []):
         rows = sum(part[label]["rows"] for part in parts)
         found = round(sum(part[label]["rows"] * (part[label]["recall"] or 0) for part in parts))
@@ -248,42 +180,99 @@ def _missed_classes(evaluation: Evaluation) -> list[str]:
             missed.append(f"'{label}' (found {found:,} of {rows:,})")
             rare |= rows < _RARE * total / len(classes) and not evaluation.dataset.balanced
     where = "cross-validation" if len(names) == 1 else "the validation and test rows"
-    remedy = "Set data.class_weight=balanced" if rare else "Find inputs that tell it apart"
-    remedy += ", or choose a lower threshold from the held-out probabilities in predictions.csv."
-    return [f"The network often misses the class {listing(missed)} in {where}. {remedy}"] if missed else []
-
-
-def rivals(evaluation: Evaluation, alarming: bool = False) -> list[str]:
-    """A sentence for each baseline that wins. The last value, or a clear win of the line, is alarming."""
-    measure, shown = _measure(evaluation)
-    measure = "balanced " * evaluation.dataset.balanced + measure
-    where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
-    where += ", without wild rows" * ("test_without_wild" in evaluation.scores)
-    lines = []
-    for key, rival in _RIVALS.items():
-        plain = key in ("linear", "last_value", "last_season")
-        lost = [
-            one for one in evaluation.comparisons if one.rival == key and (plain or one.ours != one.theirs)
-        ]
-        clear = any(one.clear for one in lost)
-        if not lost or alarming != (key.startswith("last_") or (plain and clear)):
-            continue
-        verdict = (
-            f"The network does not beat {rival} {where}"
-            if plain
-            else f"{rival} better than the network {where}"
-        )
-        pair = (lost[0].ours, lost[0].theirs)[:: 1 if plain else -1]
-        if len(evaluation.fit.model.targets.names) > 1:
-            verdict += f" for {listing(one.target for one in lost)}"
-        else:
-            verdict += f": {measure} {shown(pair[0])} " + (
-                "for both" if pair[0] == pair[1] else f"against {shown(pair[1])}"
+    if rare:
+        return [
+            Message(
+                "rare_class_missed",
+                "The network often misses the class {missed} in {where}. Set "
+                "data.class_weight=balanced, or choose a lower threshold from the held-out "
+                "probabilities in predictions.csv.",
+                missed=list(missed),
+                where=where,
+                overrides=[{"data.class_weight": "balanced"}],
+                warning=True,
             )
-        lines.append(
-            f"{verdict}." + " The difference may be due to chance." * (not clear and pair[0] != pair[1])
+        ]
+    if missed:
+        return [
+            Message(
+                "class_missed",
+                "The network often misses the class {missed} in {where}. Find inputs that tell it "
+                "apart, or choose a lower threshold from the held-out probabilities in "
+                "predictions.csv.",
+                missed=list(missed),
+                where=where,
+                warning=True,
+            )
+        ]
+    return []
+
+
+def rivals(evaluation: Evaluation) -> list[Message]:
+    """One for each baseline that wins. A naive forecast's win, or a clear win of the line, is a warning."""
+    measure, shown = _measure(evaluation)
+    measure = f"balanced {measure}" if evaluation.dataset.balanced else measure
+    where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
+    where += ", without outliers" if "test_without_wild" in evaluation.scores else ""
+    found = []
+    for key, rival in (_PLAIN_RIVALS | _STRONG_RIVALS).items():
+        plain = key in _PLAIN_RIVALS
+        losses = [
+            lost
+            for lost in evaluation.comparisons
+            if lost.rival == key and (plain or lost.ours != lost.theirs)
+        ]
+        if not losses:
+            continue
+        clear, tied = any(lost.clear for lost in losses), losses[0].ours == losses[0].theirs
+        if len(evaluation.fit.model.targets.names) > 1:
+            kind, template = (
+                "baseline_wins_targets",
+                "The network does not beat {rival} {where} for {targets}. {caveat}",
+            )
+        elif tied:
+            kind, template = (
+                "baseline_ties",
+                "The network does not beat {rival} {where}: the {measure} is the same.",
+            )
+        else:
+            kind, template = (
+                "baseline_wins",
+                "The network does not beat {rival} {where}; that baseline's {measure} is {theirs}. {caveat}",
+            )
+        found.append(
+            Message(
+                kind,
+                template,
+                rival=rival,
+                where=where,
+                targets=[lost.target for lost in losses],
+                measure=measure,
+                theirs=shown(losses[0].theirs),
+                caveat="" if clear or tied else "The difference may be due to chance.",
+                warning=key in _NAIVE or (plain and clear),
+            )
         )
-    return lines
+    return found
+
+
+def other_scores(evaluation: Evaluation) -> list[str]:
+    """What goes with the ``headline``: further measures, and the other baselines."""
+    measure, shown = _measure(evaluation)
+    test, valid = evaluation.scores["test"] or {}, evaluation.scores.get("test_without_wild")
+    if evaluation.classes:
+        further = f"Balanced accuracy {percent(test['balanced_accuracy'])}, AUC {ratio(test['auc'], 3)}."
+    else:
+        further = f"R2 {ratio(test['r2'], 3)}, MAE {number(test['mae'])}."
+    if valid:
+        further += f" Without outliers, the {measure} is {shown(valid[measure.lower()])}."
+    baselines = evaluation.baselines_without_outliers or evaluation.baselines
+    others = [
+        f"{key.replace('_', ' ')} {shown(scores[measure.lower()])}"
+        for key, scores in baselines.items()
+        if scores and (valid or key != "linear") and key != "blend"
+    ]
+    return [f"{further} The {measure} of other baselines: {', '.join(others)}."]
 
 
 def headline(evaluation: Evaluation) -> str:

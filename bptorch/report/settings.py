@@ -17,7 +17,7 @@ class ReportSettings:
 
     def __post_init__(self) -> None:
         if not self.formats:
-            raise InputError("report.format needs png, pdf, svg, or a list of them.")
+            raise InputError("no_plot_format", "report.format needs png, pdf, svg, or a list of them.")
         for one in self.formats:
             check_choice("report.format", one, ("png", "pdf", "svg"))
         if self.style is not None:

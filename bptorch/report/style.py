@@ -68,12 +68,21 @@ def _users(name: str) -> dict[Any, Any]:
     library = {"default": matplotlib.rcParamsDefault, **matplotlib.style.library}
     if name not in library and not Path(name).expanduser().is_file():
         raise InputError(
-            f"report.style={name} is not a file or a style of matplotlib.{suggestion(str(name), library)}"
+            "unknown_style",
+            "report.style={name} is not a file or a style of matplotlib.{suggestion}",
+            name=name,
+            suggestion=suggestion(str(name), library),
         )
     try:
         found = library.get(name) or matplotlib.rc_params_from_file(Path(name).expanduser(), True, False)
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"report.style={name} is not a matplotlib style: {str(error)[:200]}") from error
+        reason = str(error)[:200]
+        raise InputError(
+            "damaged_style",
+            "report.style={name} is not a matplotlib style: {reason}",
+            name=name,
+            reason=reason,
+        ) from error
     return {key: found[key] for key in found if not key.startswith(("backend", "interactive"))}
 
 

@@ -1,6 +1,7 @@
-"""The few lines that the command prints when training ends."""
+"""The few lines that the command prints when training ends: the score, the warnings, and what was read."""
 
 import io
+from collections.abc import Iterator
 
 import numpy as np
 from rich.console import Console
@@ -11,53 +12,69 @@ from rich.text import Text
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.forecast.windows import future_rows
 from bptorch.report import sentences, tables
+from bptorch.report.makeup import brief_facts, polynomial_weight
 from bptorch.report.text import printable, shortened
 
 _MOST_ROWS = 24
 _WIDEST_CELL = 48
 
+# Where solver=auto lowered the error in the benchmarks: on large tables, and on those with hardly any noise.
+_AUTO_ROWS, _AUTO_R2 = 2_000, 0.99
 
-def summary(evaluation: Evaluation, suggest_auto: bool) -> str:
+
+def summary(evaluation: Evaluation) -> str:
     fit = evaluation.fit
-    blocks = [[line] if (line := sentences.headline(evaluation)) else [], _scores(evaluation)]
-    blocks.append(
-        _capped(sentences.intervals(evaluation))
-        + _capped(sentences.cross_validation(evaluation))
-        + sentences.rivals(evaluation)
-    )
-    if len(evaluation.steps) > 1:
+    facts = brief_facts(fit) | ({"Distil": text} if (text := sentences.distilled(evaluation)) else {})
+    if fit.search and fit.search.kind == "size":
+        facts["Search"] = fit.search.verdict
+    blocks = [
+        _scores(evaluation),
+        *_forecast(evaluation),
+        [f"Warning: {warning}" for warning in sentences.warnings(evaluation)],
+        [str(note) for note in evaluation.notes if not note.warning],
+        [f"{heading:<10}{text}" for heading, text in facts.items()],
+    ]
+    if _auto_could_help(evaluation):
         blocks.append(
-            [
-                "The scores above are for the last step. Each step, from the same origins:",
-                *aligned(tables.step_table(evaluation)),
-            ]
+            ["On a table like this, solver=auto is often a little more accurate, and takes longer."]
         )
-    if (
-        evaluation.dataset.window is not None
-        and not np.isnan(evaluation.values[future_rows(evaluation.dataset)]).all()
-    ):
-        blocks.append(["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))])
-    blocks.append([*(f"Warning: {line}" for line in sentences.warnings(evaluation)), *fit.notes])
-    if fit.search is not None and fit.search.kind != "blend" and not fit.teacher:  # the page has those
-        blocks.append([*aligned(tables.search_table(fit.search)), fit.search.verdict])
-    blocks.append([f"{heading:<9}{text}" for heading, text in sentences.facts(evaluation).items()])
-    if suggest_auto:
-        blocks.append(["For a little more accuracy from other solvers and longer training, add solver=auto."])
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
 def _scores(evaluation: Evaluation) -> list[str]:
     fit, names = evaluation.fit, evaluation.fit.model.targets.names
-    if len(names) > 1:
-        lines = aligned(tables.target_table(evaluation))
+    if headline := sentences.headline(evaluation):
+        lines = [headline, *sentences.other_scores(evaluation)]
+    elif len(names) > 1:
+        lines = aligned(tables.target_table(evaluation, brief=True))
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
         lines = aligned(tables.score_table(evaluation, names[0], sse=aims_at_goal))
-    if evaluation.classes and (scores := evaluation.scores["test"] or evaluation.scores["validation"]):
-        table = tables.class_table(scores)
-        split = sentences.held_out_name(evaluation) if evaluation.scores["test"] else "validation"
-        lines += ["", *aligned(table._replace(header=[f"class ({split})", *table.header[1:]])), ""]
-    return lines + sentences.scoring(evaluation)
+    if evaluation.kind != "cross_validation":  # then it is a second score
+        lines += _capped(sentences.cross_validation(evaluation))
+    lines += [rival for rival in sentences.rivals(evaluation) if not rival.warning]
+    return (
+        lines
+        + _capped(sentences.intervals(evaluation))
+        + sentences.outliers(evaluation)
+        + sentences.scoring(evaluation)
+    )
+
+
+def _forecast(evaluation: Evaluation) -> Iterator[list[str]]:
+    if len(evaluation.steps) > 1:
+        heading = "The scores above are for the last step. Each step, from the same origins:"
+        yield [heading, *aligned(tables.step_table(evaluation))]
+    if evaluation.dataset.window and not np.isnan(evaluation.values[future_rows(evaluation.dataset)]).all():
+        yield ["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))]
+
+
+def _auto_could_help(evaluation: Evaluation) -> bool:
+    """Only after the default blend, and not if that is mostly a polynomial."""
+    fit, validation = evaluation.fit, evaluation.scores["validation"] or {}
+    if not fit.search or fit.search.kind != "blend" or fit.teacher or polynomial_weight(fit.model) > 0.5:
+        return False
+    return len(evaluation.dataset.fit_rows) >= _AUTO_ROWS or (validation.get("r2") or 0) >= _AUTO_R2
 
 
 def aligned(table: tables.Table, most: int = _MOST_ROWS) -> list[str]:

@@ -10,8 +10,10 @@ from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance
 from bptorch.evaluation.scores import Scores
 from bptorch.forecast.windows import future_rows, time_labels
+from bptorch.messages import listing
 from bptorch.model.inputs import NumberInput
-from bptorch.report.sentences import STOPS, held_out_name, of_target
+from bptorch.report.makeup import STOPS
+from bptorch.report.sentences import held_out_name, of_target
 from bptorch.report.text import MISSING, number, percent, ratio
 
 _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -35,10 +37,10 @@ class Table(NamedTuple):
 
 
 def _groups(evaluation: Evaluation) -> dict[str, Scores]:
-    baselines = evaluation.baselines_without_wild or evaluation.baselines
+    baselines = evaluation.baselines_without_outliers or evaluation.baselines
     rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in baselines.items()}
     test = held_out_name(evaluation)
-    names = {"test": test, "test_without_wild": f"{test}, without wild rows"}
+    names = {"test": test, "test_without_wild": f"{test}, without outliers"}
     return {names.get(name, name): scores for name, scores in (evaluation.scores | rivals).items() if scores}
 
 
@@ -57,9 +59,11 @@ def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:
     return Table(header, rows, marked=list(groups).index(test) if test in groups else None)
 
 
-def target_table(evaluation: Evaluation) -> Table:
-    """A row for each target: its RMSE on each split and the baselines', and its R²."""
+def target_table(evaluation: Evaluation, brief: bool = False) -> Table:
+    """A row for each target: its RMSEs and its R². ``brief`` leaves the training rows out, if there is a test."""
     groups, split = _groups(evaluation), held_out_name(evaluation) if evaluation.scores["test"] else "train"
+    if brief and evaluation.scores["test"]:
+        groups = {name: scores for name, scores in groups.items() if name not in ("train", "validation")}
     rows = [
         [
             name,
@@ -130,14 +134,19 @@ def step_table(evaluation: Evaluation) -> Table:
     return Table(["step", "RMSE", "MAE", *rivals, "in the interval"], rows, ())
 
 
-def input_table(evaluation: Evaluation) -> Table:
-    rows = [
-        [item.name, f"{item.low:.6g} to {item.high:.6g}"]
+def column_table(evaluation: Evaluation) -> Table:
+    """Each column's role, with the values of the model's inputs in the training rows."""
+    values = {
+        item.name: f"{item.low:.6g} to {item.high:.6g}"
         if isinstance(item, NumberInput)
-        else [item.name, ", ".join(item.categories[:20]) + ", ..." * (len(item.categories) > 20)]
+        else listing(item.categories, 20)
         for item in evaluation.fit.model.inputs
+    }
+    rows = [
+        [name, str(role), str(reason), values.get(name, "")]
+        for name, role, reason in evaluation.dataset.roles
     ]
-    return Table(["input", "values in the training rows"], rows, (0, 1))
+    return Table(["column", "role", "reason", "values in the training rows"], rows, (0, 1, 2, 3))
 
 
 def importance_table(evaluation: Evaluation, found: Importance, target: int) -> Table:
@@ -157,7 +166,7 @@ def importance_table(evaluation: Evaluation, found: Importance, target: int) -> 
         )
         if classes is not None:
             rows[-1].append(MISSING if np.isnan(impacts[output]) else str(classes[output]))
-    return Table(["input", "permutation", "MIV"] + ["of class"] * (classes is not None), rows, (0, 3))
+    return Table(["input", "permutation", "MIV", *(["of class"] if classes else [])], rows, (0, 3))
 
 
 def member_table(fit: FitRecord) -> Table:

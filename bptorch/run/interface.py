@@ -1,104 +1,26 @@
 """``train``: the command's run as a function, for scripts and notebooks. It writes nothing until ``save``."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from html import escape
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from bptorch.errors import InputError
-from bptorch.evaluation.evaluate import Evaluation
-from bptorch.export.formats import export
-from bptorch.files import is_free
+from bptorch.cancellation import Cancellation
+from bptorch.errors import Cancelled
 from bptorch.loading.dataset import as_typed
-from bptorch.model.core import Model
-from bptorch.report import outputs
-from bptorch.report.summary import summary
-from bptorch.report.text import printable
-from bptorch.run.jobs import Study
-from bptorch.run.settings import RunSettings, prepared
+from bptorch.run.execution import Execution, Session
+from bptorch.run.progress import ProgressEvent
+from bptorch.run.results import Run
+from bptorch.run.study import RunSettings, Study
 from bptorch.settings import from_overrides
-from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.datamodule import Columns
-from bptorch.training.event_file import TensorBoardLogger
-from bptorch.training.runner import Runner
+from bptorch.training.trainer import Plugins
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from bptorch.report.page import Report
-
-
-@dataclass(frozen=True, repr=False)
-class Page:
-    """A notebook shows it in a frame of its own, which keeps its styles and scripts to itself."""
-
-    html: str
-
-    def _repr_html_(self) -> str:
-        style = "width: 100%; height: 46rem; border: 0; background: #fff"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
-
-
-class Run:
-    """What the train command leaves in its folder. A notebook shows its report, and ``print`` its summary."""
-
-    def __init__(self, study: Study, evaluation: Evaluation, call: str) -> None:
-        self._study, self._evaluation, self._call = study, evaluation, call
-        self.model: Model = evaluation.saved
-        self.record = evaluation.fit
-        self.metrics = outputs.metrics(evaluation)
-
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        return outputs.predictions(self._evaluation)
-
-    @property
-    def plots(self) -> dict[str, "Figure"]:
-        """By the names of their files."""
-        return {name: picture.figure for name, picture in self._report.pictures.items()}
-
-    @property
-    def profiler(self) -> Page:
-        return Page(export(self.model, "html").decode())
-
-    def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the command's files into a new or empty folder."""
-        if not is_free(path := Path(folder).expanduser()):
-            raise InputError(
-                f"{path} already holds something, and a run never overwrites. Choose another folder."
-            )
-        self.model.save_run(path)
-        outputs.write_results(path, self._evaluation)
-        if page := self._study.settings.report.page:
-            self._report.write(path)
-        self._study.log(
-            Board([TensorBoardLogger(str(path))]), self._evaluation, self._report.main_plots if page else {}
-        )
-        return path
-
-    def __repr__(self) -> str:
-        notes = map(printable, self._evaluation.dataset.notes)
-        return "\n".join([summary(self._evaluation, suggest_auto=False), "", *notes])
-
-    def _repr_html_(self) -> str | None:
-        return (
-            Page(self._report.html(linked=False))._repr_html_() if self._study.settings.report.page else None
-        )
-
-    @cached_property
-    def _report(self) -> "Report":
-        from bptorch.report.page import Report  # matplotlib is slow to import
-
-        report = Report(self._evaluation, self._call, self._study.settings.report)
-        for failure in report.failures:
-            warnings.warn(failure, stacklevel=4)
-        return report
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def train(
@@ -111,6 +33,8 @@ def train(
     overrides: dict[str, Any] | None = None,
     callbacks: Sequence[Any] = (),
     logger: Any = None,
+    progress: Callable[[ProgressEvent], object] | None = None,
+    cancel: threading.Event | None = None,
 ) -> Run:
     """Read a table, fit it and score it, just as the train command does.
 
@@ -122,6 +46,9 @@ def train(
         seed: Fixes the test rows and the starting weights.
         overrides: Any other setting by its key, such as ``{"solver": "auto", "data.group": "batch"}``.
         callbacks, logger: Lightning's objects.
+        progress: Called with a ``ProgressEvent`` whenever the run has come further. An exception that it
+            raises ends the run.
+        cancel: Another thread may set this, and ``train`` then raises ``bptorch.errors.Cancelled``.
     """
     named = {"data.target": target, "data.inputs": inputs, "data.drop": drop, "seed": seed or None}
     given = {key: value for key, value in named.items() if value is not None} | (overrides or {})
@@ -129,9 +56,26 @@ def train(
         source, {key[5:]: value for key, value in given.items() if key.startswith("data.")}
     )
     settings = from_overrides(RunSettings, given | {f"data.{key}": value for key, value in data.items()})
-    if settings.trainer.processes > 1:
-        raise InputError("Several devices need the train command, which starts a process for each.")
-    study = Study(prepared(settings, frame), settings)
-    evaluation = study.evaluation(study.fits(Runner(callbacks, [logger] if logger else [])))
-    table = repr(str(source)) if frame is None else "frame"
-    return Run(study, evaluation, f"bptorch.train({table}, overrides={given!r})")
+    settings.trainer.check_one_process()
+    session = Session(Plugins(callbacks, [logger] if logger else []), progress=progress)
+    call = f"bptorch.train({repr(str(source)) if frame is None else 'frame'}, overrides={given!r})"
+
+    def work() -> Run:
+        execution = Execution(Study.read(settings, frame), session)
+        return Run(execution.combine(execution.fits()), settings, call)
+
+    return work() if cancel is None else _until_cancelled(work, cancel, session.cancellation)
+
+
+def _until_cancelled(work: Callable[[], Run], cancel: threading.Event, cancellation: Cancellation) -> Run:
+    """In a thread of its own, which is left to end the step that it is in, however long that is."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        future = pool.submit(copy_context().run, work)
+        while not cancel.is_set():
+            if wait([future], _SECONDS_BETWEEN_LOOKS).done:
+                return future.result()
+        raise Cancelled
+    finally:
+        cancellation.request()
+        pool.shutdown(wait=False)

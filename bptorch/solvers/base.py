@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from bptorch.errors import Limit
+from bptorch.messages import Message
 from bptorch.nn.mlp import MLP
 from bptorch.nn.sizing import hidden_sizes, weight_count
-from bptorch.settings import OUTPUTS, FitSettings, ModelSettings, SolverSettings, decided
+from bptorch.settings import OUTPUTS, ModelSettings
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.objective import Objective
 from bptorch.solvers.pooling import train_pooled
 from bptorch.solvers.progress import Progress
@@ -62,12 +64,12 @@ class Solver(ABC):
         network: MLP,
         objective: Objective,
         progress: Progress,
-        settings: SolverSettings,
+        settings: Hyperparameters,
         seed: int,
         threads: int = 1,
     ) -> None:
         self.network, self.objective, self.progress = network, objective, progress
-        self.settings, self.seed, self.threads = decided(settings), seed, threads
+        self.settings, self.seed, self.threads = settings, seed, threads
         self.prepare()
 
     @cached_property
@@ -80,13 +82,13 @@ class Solver(ABC):
         return hidden_sizes(settings, inputs, outputs)
 
     @classmethod
-    def patience(cls, settings: SolverSettings, rows: int) -> int:
+    def patience(cls, settings: Hyperparameters, rows: int) -> int:
         """What ``stop.patience=auto`` stands for."""
         return cls.usual_patience
 
     @classmethod
-    def max_epochs(cls, settings: FitSettings) -> int:
-        return settings.stop.max_epochs
+    def max_epochs(cls, settings: Hyperparameters, limit: int) -> int:
+        return limit
 
     @classmethod
     def needs_every_row(cls, sizes: list[int], rows: int) -> bool:
@@ -94,14 +96,14 @@ class Solver(ABC):
         return False
 
     @classmethod
-    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+    def step_work(cls, settings: Hyperparameters, weights: int, rows: int) -> int:
         """Multiplications for each weight in one step, as far as a GPU would speed them up."""
         return 0
 
     @classmethod
-    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
+    def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
         """Refuse a job that is past a limit, before any memory is taken."""
-        weights = settings.model.members * weight_count(sizes)
+        weights = members * weight_count(sizes)
         ALL_WEIGHTS.check(weights, "The ensemble", "Lower model.hidden or model.members.")
 
     @abstractmethod
@@ -169,7 +171,7 @@ class Solver(ABC):
             getattr(self.settings, key) for key in ("lasso", "relevance") if f"solver.{key}" in self.uses
         )
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         """What the user should know about how this went."""
         return []
 

@@ -7,11 +7,13 @@ from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
 
 from bptorch.errors import Limit
+from bptorch.messages import Message
 from bptorch.model.part import Layer
 from bptorch.model.ridge import CLASS_GAIN, ridge_layer
-from bptorch.settings import FitSettings, ModelSettings
+from bptorch.settings import ModelSettings
 from bptorch.solvers.base import Solver
 from bptorch.solvers.evidence import scaled_nodes
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop
 
 _NODES, _VALUES = Limit(5_000, "nodes"), Limit(200_000_000, "nodes times rows")
@@ -49,8 +51,8 @@ class Direct(Solver):
         return sizes[-2] + 1 == rows  # a square system
 
     @classmethod
-    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
-        super().check_size(settings, sizes, rows)
+    def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, members, sizes, rows)
         advice = "That needs too much memory for solver=direct. Lower model.hidden, or use solver=bp."
         _NODES.check(max(sizes[1:-1]), "A layer", advice)
         _VALUES.check(max(sizes[1:-1]) * rows, "A layer", advice)
@@ -64,12 +66,15 @@ class Direct(Solver):
     def restart(self, members: Tensor) -> None:
         """Nothing is carried from one solve to the next."""
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         if not self.singular.any():
             return []
         return [
-            "The square system is singular or nearly so (are two rows alike?), so the fit is by "
-            "least squares and is not exact."
+            Message(
+                "singular_system",
+                "The square system is singular or nearly so (are two rows alike?), so the fit is by "
+                "least squares and is not exact.",
+            )
         ]
 
     def epoch(self) -> tuple[Tensor, ...]:

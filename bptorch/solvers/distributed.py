@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from bptorch.errors import InputError
+from bptorch.messages import Message
 from bptorch.nn.mlp import joined
 from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.base import Solver
@@ -52,8 +53,10 @@ def over_processes(solver: Solver) -> Solver:
     if isinstance(solver, Backprop) and solver.batch >= processes:
         return DataParallel(*arguments)
     raise InputError(
-        f"{processes} processes need at least {processes} members to share out, or solver=bp with "
-        f"solver.batch_size of at least {processes} to share out its rows."
+        "too_few_members",
+        "{processes} processes need at least {processes} members to share out, or solver=bp "
+        "with solver.batch_size of at least {processes} to share out its rows.",
+        processes=processes,
     )
 
 
@@ -135,7 +138,7 @@ class SharedMembers(Solver):
     def restart(self, members: Tensor) -> None:
         self.whole.restart(members)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         return self.whole.notes()
 
 

@@ -1,4 +1,4 @@
-"""Random hidden nodes with a scale for each input, chosen by the evidence of a linear output layer."""
+"""Random hidden nodes with a scale for each input, chosen by the marginal likelihood of a linear output layer."""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -44,7 +44,7 @@ def _cost(
     directions: np.ndarray,
     centres: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    """Less the logarithm of the evidence, and its gradient. ``logs`` are of the scales and the ridge."""
+    """The negative log marginal likelihood, and its gradient. ``logs`` are of the scales and the ridge."""
     weight, ridge, roots = directions * np.exp(logs[:-1]), np.exp(logs[-1]), np.sqrt(weights)[:, None]
     outputs = np.tanh((x @ weight.T - (weight * centres).sum(axis=1)).astype(np.float32))
     a, t, (rows, targets) = outputs * roots, t * roots, t.shape

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from bptorch.nn.sizing import weight_count
-from bptorch.settings import FitSettings, SolverSettings
+from bptorch.settings import SolverSettings
 from bptorch.solvers.base import ALL_WEIGHTS, Solver
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop, stored
 
 _NEAR = 0.3  # antibodies closer than this share of the population's mean distance are alike
@@ -43,16 +44,16 @@ class Immune(Solver):
     usual_patience = 100
 
     @classmethod
-    def max_epochs(cls, settings: FitSettings) -> int:
-        return min(settings.stop.max_epochs, settings.solver.iga.generations)
+    def max_epochs(cls, settings: Hyperparameters, limit: int) -> int:
+        return min(limit, settings.iga.generations)
 
     @classmethod
-    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+    def step_work(cls, settings: Hyperparameters, weights: int, rows: int) -> int:
         return rows * settings.iga.population
 
     @classmethod
-    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
-        weights = settings.model.members * settings.solver.iga.population * weight_count(sizes)
+    def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
+        weights = members * settings.iga.population * weight_count(sizes)
         ALL_WEIGHTS.check(weights, "The population", "Lower model.hidden or model.members.")
 
     def prepare(self) -> None:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from bptorch.solvers.progress import NEVER, Progress, Stop
+from bptorch.solvers.stopping import assess_epoch
 
 _TRAIL_VALUES = 2**24  # bounds a block, whose averaged weights and row orders may all be held at once
 
@@ -31,7 +32,7 @@ def train_pooled(
         # A block ends wherever a stop is possible. The target is looked at after 1, 2, 4, 8... epochs.
         look = (1 << since.bit_length()) - since if target >= 0 else NEVER
         length = min(epochs, patience - waited, look, _TRAIL_VALUES // max(progress.kept.numel(), rows))
-        curves = _run_freely(progress, run, max(length, 1))
+        curves = run(max(length, 1))
         _keep_best(progress, curves[:, :, 1], averages)
         reached = len(curves) == look and progress.pool(progress.kept_error)[0] <= target
         if reached or progress.wait_count[0] >= patience:
@@ -41,40 +42,30 @@ def train_pooled(
     return np.concatenate(blocks)
 
 
-def _run_freely(progress: Progress, run: Callable[[int], np.ndarray], epochs: int) -> np.ndarray:
-    """Without the members' own decisions to keep weights and to stop."""
-    decided = "kept kept_error best_error wait_count patience target_error".split()  # noqa: SIM905
-    saved = {name: progress.get_buffer(name).clone() for name in decided}
-    progress.patience.fill_(NEVER)
-    progress.target_error.fill_(-1)
-    curves = run(epochs)
-    for name, values in saved.items():
-        progress.get_buffer(name).copy_(values)
-    return curves
-
-
 def _keep_best(progress: Progress, curves: np.ndarray, averages: Callable[[int], Tensor]) -> None:
-    """``Progress.end_epoch``'s rules, on the pooled error. A stopped member counts with its last value."""
+    """The stopping rule, on the pooled error. A stopped member counts with its last value."""
     rule, ran = progress.rule, np.isfinite(curves)
     errors = np.vstack([progress.latest_error.numpy(force=True), curves])
     errors = np.take_along_axis(errors, np.maximum.accumulate(ran * np.arange(1, len(ran) + 1)[:, None]), 0)
-    shares = progress.fold_share.numpy(force=True) * (
+    weights = progress.fold_weight.numpy(force=True) * (
         ran | (progress.stop != Stop.DIVERGED).numpy(force=True)
     )
 
-    def pooled(values: np.ndarray, share: np.ndarray) -> np.ndarray:
-        return (np.where(share > 0, values, 0) * share).sum(axis=-1) / share.sum(axis=-1).clip(1e-300)
+    def pooled(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return (np.where(weight > 0, values, 0) * weight).sum(axis=-1) / weight.sum(axis=-1).clip(1e-300)
 
     kept, best = (one.numpy(force=True) for one in (progress.kept_error, progress.best_error))
-    chosen, waited, counts = None, int(progress.wait_count[0]), (shares > 0).sum(axis=1).tolist()
-    for epoch, error in enumerate(pooled(errors, shares).tolist()):
+    chosen, waited, counts = None, int(progress.wait_count[0]), (weights > 0).sum(axis=1).tolist()
+    for epoch, error in enumerate(pooled(errors, weights).tolist()):
         if not epoch or counts[epoch] != counts[epoch - 1]:  # a member that diverged leaves the pool
-            kept_error, best_error = (float(pooled(one, shares[epoch])) for one in (kept, best))
-        if error < kept_error or not rule.early:
+            kept_error, best_error = (float(pooled(one, weights[epoch])) for one in (kept, best))
+        keep, gained, waited = assess_epoch(
+            error, kept_error, best_error, waited, rule.early, rule.min_gain, rule.min_fall
+        )
+        if keep:
             chosen, kept, kept_error = epoch, errors[epoch], error
-        waited += 1
-        if error < best_error * (1 - rule.min_gain) - rule.min_fall:
-            best, best_error, waited = errors[epoch], error, 0
+        if gained:
+            best, best_error = errors[epoch], error
     if chosen is not None:
         progress.kept.copy_(averages(chosen))
     progress.wait_count.fill_(waited)

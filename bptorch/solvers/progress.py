@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bptorch.nn.mlp import MLP
+from bptorch.solvers import stopping
 from bptorch.solvers.objective import Objective
 
 NEVER = 2**62  # as a patience
@@ -20,13 +21,13 @@ def stored(owner: object, prefix: str, keys: str, **renamed: str) -> dict[str, T
 
 
 class Stop(IntEnum):
-    RUNNING = 0
-    GOAL = 1
-    PATIENCE = 2
-    MAX_EPOCHS = 3
-    CONVERGED = 4
-    STALLED = 5
-    DIVERGED = 6
+    RUNNING = stopping.RUNNING
+    GOAL = stopping.GOAL
+    PATIENCE = stopping.PATIENCE
+    MAX_EPOCHS = stopping.MAX_EPOCHS
+    CONVERGED = stopping.CONVERGED
+    STALLED = stopping.STALLED
+    DIVERGED = stopping.DIVERGED
     TIME_BUDGET = 7
     INTERRUPTED = 8
     CALLBACK = 9
@@ -37,11 +38,11 @@ class StopRule(NamedTuple):
     early: bool  # keep the best weights and stop once patience runs out; otherwise keep the latest
     min_gain: float  # the relative fall in error that renews patience...
     min_fall: float  # ...plus this much, for errors on their way to zero
-    average: float  # the old share in the running average of the epochs' weights
+    average: float  # the weight of the old value in the running average of the epochs' weights
 
 
 class Progress(nn.Module):
-    """Buffers with one entry a member, which the compiled kernel updates by the same rules.
+    """Buffers with one entry a member, which a kernel updates itself.
 
     The watched error is the validation error of the averaged weights or, with no folds, the
     training error.
@@ -58,7 +59,7 @@ class Progress(nn.Module):
     kept: Tensor  # (members, parameters)
     kept_error: Tensor  # the watched error of the kept weights
     latest_error: Tensor  # that of the averaged weights; only ``pooled`` needs it
-    fold_share: Tensor  # the weight of the member's fold in a pooled error
+    fold_weight: Tensor  # the weight of the member's fold in a pooled error
     goal: Tensor  # on Σ(t - O)²; negative for none
     target_error: Tensor  # a watched error at which to stop at once; negative for none
     first_error: Tensor  # the training error of the starting weights
@@ -70,7 +71,7 @@ class Progress(nn.Module):
         super().__init__()
         self.rule, self.has_goal = rule, bool((goal >= 0).any())
         self.pooled = False  # whether members stop and prune together; see ``pooling``
-        self.register_buffer("fold_share", objective.held_counts.double())
+        self.register_buffer("fold_weight", objective.held_counts.double())
         self.register_buffer("latest_error", torch.full((network.members,), torch.inf, dtype=torch.float64))
         self.register_buffer("clock", torch.tensor(0))
         for name in ("stop", "epochs", "wait_count", "averaged"):
@@ -95,9 +96,9 @@ class Progress(nn.Module):
 
     def pool(self, errors: Tensor) -> Tensor:
         """The errors that decisions go by: each member's own, or for all the mean over the healthy ones."""
-        shares = self.fold_share * (self.stop != Stop.DIVERGED)
+        weights = self.fold_weight * (self.stop != Stop.DIVERGED)
         return (
-            ((errors.where(shares > 0, 0) * shares).sum() / shares.sum()).expand_as(errors)
+            ((errors.where(weights > 0, 0) * weights).sum() / weights.sum()).expand_as(errors)
             if self.pooled
             else errors
         )
@@ -128,26 +129,29 @@ class Progress(nn.Module):
         healthy = running & (error <= self.divergence_error)
 
         self.averaged += healthy
-        share = (2 / (self.averaged + 1.0).double()).clamp(min=1 - rule.average).to(self.average)[:, None]
-        blend = (1 - share) * self.average + share * network.flatten()
+        fraction = (2 / (self.averaged + 1.0).double()).clamp(min=1 - rule.average).to(self.average)[:, None]
+        blend = (1 - fraction) * self.average + fraction * network.flatten()
         torch.where(healthy[:, None], blend, self.average, out=self.average)
         watched = objective.validation_error(network, self.average) if objective.validates else error
         reached = objective.train_sse(network, self.average) <= self.goal if self.has_goal else ~running
 
-        keep = healthy & (reached | (watched < self.kept_error) | (not rule.early))
-        torch.where(keep[:, None], self.average, self.kept, out=self.kept)
-        torch.where(keep, watched, self.kept_error, out=self.kept_error)
-        gained = healthy & (watched < self.best_error * (1 - rule.min_gain) - rule.min_fall)
-        torch.where(gained, watched, self.best_error, out=self.best_error)
-        self.wait_count.add_(healthy).mul_(~gained)
-
-        stop = ending
-        for reason, holds in (  # later reasons take precedence
-            (Stop.MAX_EPOCHS, (self.epochs >= rule.max_epochs) & (ending == Stop.RUNNING)),
-            (Stop.PATIENCE, (self.wait_count >= self.patience) | (watched <= self.target_error)),
-            (Stop.GOAL, reached),
-            (Stop.DIVERGED, ~healthy),
-        ):
-            stop = stop.masked_fill(holds, reason)
+        out_of_patience = torch.zeros_like(running)
+        if not self.pooled:
+            keep, gained, wait_count = stopping.assess_epoch(
+                watched,
+                self.kept_error,
+                self.best_error,
+                self.wait_count,
+                rule.early,
+                rule.min_gain,
+                rule.min_fall,
+            )
+            keep = healthy & (keep | reached)
+            torch.where(keep[:, None], self.average, self.kept, out=self.kept)
+            torch.where(keep, watched, self.kept_error, out=self.kept_error)
+            torch.where(healthy & gained, watched, self.best_error, out=self.best_error)
+            torch.where(healthy, wait_count, self.wait_count, out=self.wait_count)
+            out_of_patience = (self.wait_count >= self.patience) | (watched <= self.target_error)
+        stop = stopping.stop_reason(healthy, reached, out_of_patience, ending, self.epochs >= rule.max_epochs)
         torch.where(running, stop, self.stop, out=self.stop)
         return watched if objective.validates else torch.full_like(watched, torch.nan)

@@ -8,15 +8,17 @@ from pkgutil import resolve_name
 import torch
 
 from bptorch.errors import InputError, missing_extra
+from bptorch.messages import Message
 from bptorch.nn.sizing import weight_count
 from bptorch.settings import PLAIN, PRUNINGS, FitSettings, flattened
-from bptorch.solvers.backprop.autograd import Backprop, batch_rows
+from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.backprop.matrix import MatrixBackprop
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
 from bptorch.solvers.backprop.triton.limits import unfit
 from bptorch.solvers.base import Solver
 from bptorch.solvers.devices import usable_gpu
 from bptorch.solvers.direct import Direct
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.immune import Immune
 from bptorch.solvers.levenberg.solver import LevenbergMarquardt
 
@@ -35,39 +37,50 @@ _UNUSED_BY_RULE = {
 }
 
 
-def solvers_of(settings: FitSettings) -> list[type[Solver]]:
-    """The solver that the settings name, as its back end if they name that. ``auto`` has two, bp first."""
-    solvers, backend = SOLVERS, settings.solver.backend
+def solver_class(settings: FitSettings, name: str | None = None) -> type[Solver]:
+    """The solver of this name, or else the settings', as its back end if they name one. ``auto`` is bp."""
+    name, backend = name or settings.solver.name, settings.solver.backend
+    if name not in ("bp", "auto"):
+        return SOLVERS[name]
     if backend == "fused":
         with missing_extra("gpu", "solver.backend=fused"):
-            solvers = solvers | {"bp": resolve_name(_FUSED)}
-    elif backend != "auto":
-        solvers = solvers | {"bp": BACKENDS[backend]}
-    names = ["bp", "lm"] if settings.solver.name == "auto" else [settings.solver.name]
-    return [solvers[name] for name in names]
+            return resolve_name(_FUSED)
+    return BACKENDS.get(backend, Backprop)
 
 
-def wanted_device(settings: FitSettings) -> str | None:
+def solvers_of(settings: FitSettings) -> list[type[Solver]]:
+    """Those whose settings and precision a fit needs. ``auto`` has two, bp first."""
+    return [solver_class(settings), *([LevenbergMarquardt] if settings.solver.name == "auto" else [])]
+
+
+def wanted_device(settings: FitSettings, name: str | None = None) -> str | None:
     """The kind of device that the settings insist on, once it is sure to be there."""
-    asked, devices = settings.trainer.accelerator, solvers_of(settings)[0].devices
+    asked, devices = settings.trainer.accelerator, solver_class(settings, name).devices
     if asked not in ("auto", *devices):
         raise InputError(
-            f"solver.backend={settings.solver.backend} cannot run with trainer.accelerator={asked}."
+            "backend_on_other_device",
+            "solver.backend={backend} cannot run with trainer.accelerator={asked}.",
+            backend=settings.solver.backend,
+            asked=asked,
+            overrides=[{"solver.backend": "auto"}, {"trainer.accelerator": "auto"}],
         )
     if asked == "gpu" or "cpu" not in devices:
         if not usable_gpu():
             raise InputError(
-                f"A GPU was asked for, but torch {torch.__version__} finds no usable CUDA GPU here. "
-                "Leave trainer.accelerator and solver.backend at auto, or install a CUDA build of torch."
+                "no_gpu",
+                "A GPU was asked for, but torch {version} finds no usable CUDA GPU here. Leave "
+                "trainer.accelerator and solver.backend at auto, or install a CUDA build of torch.",
+                version=torch.__version__,
+                overrides=[{"trainer.accelerator": "auto", "solver.backend": "auto"}],
             )
         return "cuda"
     return "cpu" if asked == "cpu" or "gpu" not in devices or settings.trainer.processes > 1 else None
 
 
-def batches_by_default(settings: FitSettings) -> bool:
+def batches_by_default(settings: FitSettings, name: str) -> bool:
     """On a GPU, every update costs dozens of launches, however few its rows."""
     solver = settings.solver
-    left_to_us = solver.name == "bp" and solver.batch_size == "auto" and solver.backend != "fused"
+    left_to_us = name == "bp" and solver.batch_size == "auto" and solver.backend != "fused"
     return left_to_us and wanted_device(settings) == "cuda"
 
 
@@ -79,17 +92,24 @@ def cpu_threads(settings: FitSettings) -> int:
 
 
 def choose_solver(
-    settings: FitSettings, sizes: list[int], output: str, rows: int
+    settings: FitSettings,
+    name: str,
+    hyperparameters: Hyperparameters,
+    members: int,
+    sizes: list[int],
+    output: str,
+    rows: int,
 ) -> tuple[type[Solver], torch.device]:
-    solver, weights = solvers_of(settings)[0], weight_count(sizes)
-    work = settings.model.members * weights * solver.step_work(settings.solver, weights, rows)
-    kind = wanted_device(settings) or ("cuda" if work >= _GPU_WORK else "cpu")
+    """The number of threads plays no part, since the back ends differ in their last digits."""
+    solver, weights = solver_class(settings, name), weight_count(sizes)
+    work = members * weights * solver.step_work(hyperparameters, weights, rows)
+    kind = wanted_device(settings, name) or ("cuda" if work >= _GPU_WORK else "cpu")
     gpu = usable_gpu() if kind == "cuda" else None
-    batch = batch_rows(settings.solver, rows)
+    batch = hyperparameters.batch_rows(rows)
     if solver is Backprop and settings.solver.backend == "auto":
         wide = batch >= _MATRIX_BATCH and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
-        busy = 2 * settings.model.members > cpu_threads(settings)  # the kernel gives a member one thread
-        wide &= not (busy and weights <= (_KERNEL_WEIGHTS if batch < rows else _FULL_KERNEL_WEIGHTS))
+        if members > 1:  # the kernel gives a member one thread, and a single one would leave the others idle
+            wide &= weights > (_KERNEL_WEIGHTS if batch < rows else _FULL_KERNEL_WEIGHTS)
         solver = MatrixBackprop if wide or gpu else CompiledBackprop
         if gpu and batch == 1 and _fuses(settings, sizes, output, gpu):
             solver = resolve_name(_FUSED)
@@ -114,7 +134,7 @@ def _warn_of_single_rows() -> None:
     )
 
 
-def unused_settings(settings: FitSettings) -> list[str]:
+def unused_settings(settings: FitSettings) -> list[Message]:
     """A sentence for each choice that leaves a changed setting with no effect."""
     defaults, given = flattened(FitSettings()), flattened(settings)
     prune, hidden, adapt = settings.prune.name, settings.model.hidden, settings.solver.adapt
@@ -140,4 +160,15 @@ def unused_settings(settings: FitSettings) -> list[str]:
         if given[key] not in (defaults[key], PLAIN.get(key.rpartition(".")[2], defaults[key]))
     }
     found = {choice: sorted(keys & changed) for choice, keys in idle.items()}
-    return [f"{choice} does not use {', '.join(keys)}." for choice, keys in found.items() if keys]
+    return [
+        Message(
+            "unused_settings",
+            "{choice} does not use {keys:60}.",
+            choice=choice,
+            keys=keys,
+            overrides=[{key: defaults[key] for key in keys}],
+            warning=True,
+        )
+        for choice, keys in found.items()
+        if keys
+    ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+from bptorch.messages import Message
 from bptorch.tables.grid import column_letters, column_number
 from bptorch.tables.limits import SHEET_CELLS
 from bptorch.tables.matfile import UNPACKED_SIZE
@@ -29,7 +30,7 @@ def check_archive(path: Path) -> None:
             _check_ods(archive, path.name)
 
 
-def check_sheet(path: Path, sheet: str, label: str) -> list[str]:
+def check_sheet(path: Path, sheet: str, label: str) -> list[Message]:
     """Refuse an xlsx sheet that spans too many cells. Returns notes about the sheet."""
     height = width = filled = 0
     notes = []
@@ -45,7 +46,14 @@ def check_sheet(path: Path, sheet: str, label: str) -> list[str]:
                 height = max(height, *map(int, numbers))
                 _check_span(height, width, label)
             if _UNCALCULATED.search(chunk):
-                notes = [f"{label} has formulas with no saved result, read as empty. Open and save it."]
+                notes = [
+                    Message(
+                        "formulas_without_results",
+                        "{table} has formulas with no saved result, read as empty. Open and save it.",
+                        table=label,
+                        warning=True,
+                    )
+                ]
     return notes
 
 

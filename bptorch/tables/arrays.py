@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, suggestion
-from bptorch.messages import listing
+from bptorch.messages import Message
 from bptorch.tables.blocks import Hints, row_likeness
 from bptorch.tables.limits import CELLS, COLUMNS
 from bptorch.tables.matfile import Unreadable, variables
@@ -38,15 +38,30 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
     for name in [*listed(sheet), *hints.inputs, *hints.targets, *([] if arrays else closed)]:
         if name in closed:
             raise InputError(
-                f"'{name}' in {path.name} is a MATLAB {closed[name]}, which only MATLAB can open. "
-                f"Save a table with writetable({name}, 'data.xlsx'), or plain arrays with "
-                "save('data.mat', 'x', 't', '-v7')."
+                "matlab_object",
+                "'{name}' in {file} is a MATLAB {closed}, which only MATLAB can open. Save a table "
+                "with writetable({name}, 'data.xlsx'), or plain arrays with save('data.mat', 'x', "
+                "'t', '-v7').",
+                name=name,
+                file=path.name,
+                closed=closed[name],
             )
-    held = listing((f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()), 20)
+    held = [f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()]
     if not arrays:
-        raise InputError(f"{path.name} holds no arrays of data. A network goes into model= or solver.start=.")
+        raise InputError(
+            "no_arrays",
+            "{file} holds no arrays of data. A network goes into model= or solver.start=.",
+            file=path.name,
+        )
     for name in (name for name in listed(sheet) if name not in arrays):
-        raise InputError(f"{path.name} has no array '{name}'.{suggestion(name, arrays)} It holds: {held}.")
+        raise InputError(
+            "no_such_array",
+            "{file} has no array '{name}'.{suggestion} It holds: {held:20}.",
+            file=path.name,
+            name=name,
+            suggestion=suggestion(name, arrays),
+            held=list(held),
+        )
     if sheet:
         inputs, targets = listed(sheet), list[str]()
     elif found_inputs := _expected(arrays, hints.expected):
@@ -54,10 +69,16 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
     else:
         inputs, targets = _chosen(arrays, hints)
     if not inputs:
-        advice = (
+        example = (
             "data.sheet=NAME" if hints.expected else "data.inputs=x data.target=t, or one with data.sheet"
         )
-        raise InputError(f"{path.name} holds: {held}. Name the arrays to use, as in {advice}.")
+        raise InputError(
+            "arrays_unclear",
+            "{file} holds: {held:20}. Name the arrays to use, as in {example}.",
+            file=path.name,
+            held=list(held),
+            example=example,
+        )
     chosen = {name: arrays[name] for name in inputs + targets}
     count, across = _samples(chosen, hints, path.name)
     CELLS.check(size := sum(one.size for one in chosen.values()), path.name)
@@ -69,7 +90,10 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
         columns |= own
         outputs += own if name in targets else []
     table = Table.of(pd.DataFrame(columns), path.name)
-    note = f"Took {listing(chosen)}, with a sample in each {'column' if across else 'row'}."
+    side = "column" if across else "row"
+    note = Message(
+        "arrays_taken", "Took {chosen}, with a sample in each {side}.", chosen=list(chosen), side=side
+    )
     unnamed = [replace(column, named=False) for column in table.columns]
     return replace(table, columns=unnamed, notes=[*table.notes, note], outputs=outputs)
 
@@ -140,14 +164,22 @@ def _samples(arrays: dict[str, np.ndarray], hints: Hints, label: str) -> tuple[i
     elif hints.expected and len(arrays) == 1:
         sides = {first.size // side for side in sides if side == len(hints.expected)} or sides
     if not sides:
-        sizes = listing(f"{name} is {one.shape[0]}×{one.shape[1]}" for name, one in arrays.items())
-        raise InputError(f"The arrays of {label} do not have the same number of samples: {sizes}.")
+        sizes = [f"{name} is {one.shape[0]}×{one.shape[1]}" for name, one in arrays.items()]
+        raise InputError(
+            "array_sizes_differ",
+            "The arrays of {table} do not have the same number of samples: {sizes}.",
+            table=label,
+            sizes=list(sizes),
+        )
     count, unsure = max(sides), all(shape[0] == shape[1] for shape in shapes)
     if len(sides) > 1 and first.shape[0] < count and first.dtype != object:
         unsure = count < 2 * len(first) or (count < 10 * len(first) and row_likeness(first[:200, :200]) < 1)
     if unsure and hints.samples == "auto":
         raise InputError(
-            f"The samples of {label} could be rows or columns. Add data.samples=rows or data.samples=columns."
+            "samples_unclear",
+            "The samples of {table} could be rows or columns. Add data.samples=rows or data.samples=columns.",
+            table=label,
+            overrides=[{"data.samples": "rows"}, {"data.samples": "columns"}],
         )
     shape = next((shape for shape in shapes if shape[0] != shape[1]), None)
     return count, hints.samples == "columns" if hints.samples != "auto" or not shape else shape[0] != count

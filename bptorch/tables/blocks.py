@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bptorch.errors import InputError
+from bptorch.messages import Message
 from bptorch.names import fold
 from bptorch.tables.grid import Grid, is_value
 from bptorch.tables.spellings import EMPTY, GAP, TEXT
@@ -34,7 +35,7 @@ def wide_rows(grid: Grid) -> np.ndarray:
     return widths >= max(typical / 2, min(typical, 2))
 
 
-def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[str]]:
+def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[Message]]:
     """The run of adjacent columns that holds the table, and notes on what stands beside it."""
     filled = grid.kinds != EMPTY
     heights = filled[wide_rows(grid)].sum(axis=0)
@@ -57,15 +58,30 @@ def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[str]]:
             )
             whole = grid.part(columns=slice(runs[0].start, runs[-1].stop)).span()
             raise InputError(
-                f"{grid.label} has tables side by side, at {first} and {second}. Choose one with "
-                f"data.range={first}, or join them with data.range={whole}."
+                "tables_side_by_side",
+                "{table} has tables side by side, at {first} and {second}. Choose one with "
+                "data.range={first}, or join them with data.range={whole}.",
+                table=grid.label,
+                first=first,
+                second=second,
+                whole=whole,
+                overrides=[{"data.range": first}, {"data.range": second}, {"data.range": whole}],
             )
     filled[:, main] = False
     if not filled.any():
         return block, []
     row, column = np.unravel_index(filled.argmax(), filled.shape)
-    more = f" and {filled.sum() - 1} more" if filled.sum() > 1 else ""
-    return block, [f"Left out beside the table: cell {grid.address(row, column)}{more}."]
+    cell = grid.address(row, column)
+    if filled.sum() > 1:
+        return block, [
+            Message(
+                "cells_beside_table",
+                "Left out beside the table: cell {cell} and {others} more.",
+                cell=cell,
+                others=filled.sum() - 1,
+            )
+        ]
+    return block, [Message("cell_beside_table", "Left out beside the table: cell {cell}.", cell=cell)]
 
 
 def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
@@ -92,8 +108,11 @@ def turned(grid: Grid, whole_sheet: bool) -> Grid:
     titles = ~np.isin(rows, wide) & ~is_value(grid.kinds[rows]).any(axis=1)
     if whole_sheet and titles.any():
         raise InputError(
-            f"{grid.label} has samples in columns, in several blocks, and some may be workings. Give the "
-            f"inputs and targets, as in data.range={grid.part(rows).span()}, and name data.target."
+            "blocks_across",
+            "{table} has samples in columns, in several blocks, and some may be workings. Give "
+            "the inputs and targets, as in data.range={span}, and name data.target.",
+            table=grid.label,
+            span=grid.part(rows).span(),
         )
     return grid.part(rows[~titles]).turned()
 
@@ -128,8 +147,11 @@ def runs_across(grid: Grid, hints: Hints) -> bool:
         unnamed = (kinds[0, 1:] != TEXT).all() and (np.diff(grid.numbers(wide[0])[1:]) < 0).any()
         if unnamed and width >= max(8, 2 * height) and _row_likeness(grid, wide) > 1:
             raise InputError(
-                f"The samples of {grid.label} seem to be columns, but the names down the side repeat. "
-                "Add data.samples=columns or data.samples=rows."
+                "side_names_repeat",
+                "The samples of {table} seem to be columns, but the names down the side repeat. Add "
+                "data.samples=columns or data.samples=rows.",
+                table=grid.label,
+                overrides=[{"data.samples": "rows"}, {"data.samples": "columns"}],
             )
         return False
     if _mixed_down(kinds[:, 1:]):

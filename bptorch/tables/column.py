@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from numbers import Real
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -73,15 +73,16 @@ class Column:
         units = self.origin.spellings.units[self.codes[self.codes > 0]]
         return bool((self.kinds == NUMBER).all() and not units.any())
 
-    def fault(self, position: int, problem: str) -> InputError:
-        """An error that points at one cell."""
+    def fault(self, position: int, kind: str, template: str, /, **values: Any) -> InputError:
+        """An error that points at one cell. The template also has the fields ``place`` and ``cell``."""
         number, value = self.origin.rows[position], self.stored[position]
         text = self.origin.spellings.texts[self.codes[position]] if np.isnan(value) else number_text(value)
         place = f"Row {number}, column '{self.name}'"
         if self.origin.transposed:
             place = f"Column {column_letters(int(number))}, row '{self.name}'"
         cell = f"'{text[:80]}'" if text else "the empty cell"
-        return InputError(f"{place} of {self.origin.label}: {cell} {problem}")
+        place = f"{place} of {self.origin.label}"
+        return InputError(kind, template, place=place, cell=cell, row=int(number), column=self.name, **values)
 
     def kind(self, rows: np.ndarray | slice = slice(None)) -> Kind:
         """What these rows hold. A few words among numbers are slips, and do not make categories of them."""
@@ -120,15 +121,29 @@ class Column:
         values[at] = (spellings.comma if self._decimal_mark(at) == "," else spellings.point)[codes]
         present = np.flatnonzero(self.kinds > GAP)
         if len(bad := present[~np.isfinite(values[present])]):
-            finite = "finite " if np.isinf(values[bad[0]]) else ""
-            raise self.fault(bad[0], f"is not a {finite}number. Correct it, or leave the cell empty.")
+            if np.isinf(values[bad[0]]):
+                raise self.fault(
+                    bad[0],
+                    "not_finite",
+                    "{place}: {cell} is not a finite number. Correct it, or leave the cell empty.",
+                )
+            raise self.fault(
+                bad[0],
+                "not_a_number",
+                "{place}: {cell} is not a number. Correct it, or leave the cell empty.",
+            )
         if spellings.units[codes].any():
             present = present[values[present] != 0]
             units = spellings.units[self.codes[present]]
             usual = self._usual_unit(units)
             if len(bad := present[units != usual]):
                 others = f"in {spellings.unit_names[usual]}" if usual else "plain numbers"
-                raise self.fault(bad[0], f"is not a number like the others, which are {others}.")
+                raise self.fault(
+                    bad[0],
+                    "other_unit",
+                    "{place}: {cell} is not a number like the others, which are {others}.",
+                    others=others,
+                )
         return values
 
     def rough_numbers(self) -> np.ndarray:
@@ -152,7 +167,7 @@ class Column:
         codes, texts = pd.factorize(pd.Series(self.texts(), dtype=object).where(present))
         readings = [np.append(one, np.datetime64("NaT"))[codes] for one in date_readings(list(texts))]
         if len(bad := np.flatnonzero(present & np.isnat(readings[0]))):
-            raise self.fault(bad[0], "is not a date like the others.")
+            raise self.fault(bad[0], "not_a_date", "{place}: {cell} is not a date like the others.")
         return readings
 
     def measurements(self) -> np.ndarray:
@@ -162,7 +177,11 @@ class Column:
         first, *others = self.moments()
         if others:
             position = int(((first != others[0]) & ~np.isnat(first)).argmax())
-            raise self.fault(position, "could have its day or its month first. Write dates as 2024-01-31.")
+            raise self.fault(
+                position,
+                "date_order_unclear",
+                "{place}: {cell} could have its day or its month first. Write dates as 2024-01-31.",
+            )
         return (first - DAY_ZERO) / np.timedelta64(1, "D")
 
     def texts(self) -> np.ndarray:
@@ -226,7 +245,8 @@ class Column:
         if doubtful.any():
             raise self.fault(
                 at[doubtful.argmax()],
-                "could have a decimal mark or a thousands separator, and no other cell shows which. "
+                "decimal_mark_unclear",
+                "{place}: {cell} could have a decimal mark or a thousands separator, and no other cell shows which. "
                 "Save the table with decimal points and commas between the cells, or as a workbook.",
             )
         return "."

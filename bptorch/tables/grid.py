@@ -101,7 +101,9 @@ class Grid:
         """The part in a range such as B4:G129, or B:G."""
         match = _RANGE.fullmatch(re.sub(r"[$\s]", "", cells).upper().replace("：", ":"))
         if not match:
-            raise InputError(f"data.range={cells} is not a range of cells such as B4:G129.")
+            raise InputError(
+                "not_a_range", "data.range={cells} is not a range of cells such as B4:G129.", cells=cells
+            )
         left, right = sorted((column_number(match[1]), column_number(match[3])))
         top, bottom = sorted((int(match[2] or 1), int(match[4] or 2**62)))
         part = self.part(
@@ -109,7 +111,9 @@ class Grid:
             slice(*np.searchsorted(self.columns, [left, right + 1])),
         )
         if not (part.kinds != EMPTY).any():
-            raise InputError(f"data.range={cells} holds no rows of {self.label}.")
+            raise InputError(
+                "empty_range", "data.range={cells} holds no rows of {table}.", cells=cells, table=self.label
+            )
         return part
 
     def turned(self) -> Self:

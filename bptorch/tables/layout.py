@@ -115,8 +115,13 @@ def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
         if alike and (len(body) > 3 or rows.data[body].all()) and (other > main or len(body) > 3):
             first, second = (grid.part(slice(*one)).span() for one in sorted((main, other)))
             raise InputError(
-                f"{grid.label} has one table below another, at {first} and {second}. "
-                f"Choose one, as in data.range={first}."
+                "tables_stacked",
+                "{table} has one table below another, at {first} and {second}. Choose one, as in "
+                "data.range={first}.",
+                table=grid.label,
+                first=first,
+                second=second,
+                overrides=[{"data.range": first}, {"data.range": second}],
             )
     return main
 

@@ -57,7 +57,9 @@ def variables(path: Path) -> dict[str, Any]:
         raise
     except Exception as error:  # the libraries raise nearly every kind for a damaged file
         raise InputError(
-            f"Cannot open {path.name}: it is damaged or cut short. Save it again with -v7."
+            "damaged_mat_file",
+            "Cannot open {file}: it is damaged or cut short. Save it again with -v7.",
+            file=path.name,
         ) from error
 
 

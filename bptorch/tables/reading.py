@@ -23,24 +23,41 @@ def read_table(path: str | Path, sheet: str | None = None, cells: str | None = N
     path = Path(path).expanduser()
     try:
         if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a table in it.")
+            raise InputError("path_is_folder", "{path} is a folder. Name a table in it.", path=path)
         if not path.is_file():
             nearby = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
-            raise InputError(f"There is no file at {path}.{suggestion(path.name, nearby)}")
+            raise InputError(
+                "no_file",
+                "There is no file at {path}.{suggestion}",
+                path=path,
+                suggestion=suggestion(path.name, nearby),
+            )
         FILE_SIZE.check(path.stat().st_size / 1e6, path.name)
         if is_matfile(path):
             if cells:
                 raise InputError(
-                    f"{path.name} has arrays, so it has no range {cells}. data.sheet names an array."
+                    "range_of_arrays",
+                    "{file} has arrays, so it has no range {cells}. data.sheet names an array.",
+                    file=path.name,
+                    cells=cells,
+                    overrides=[{"data.range": None}],
                 )
             return read_arrays(path, sheet, hints)
         if is_workbook(path):
             grid, notes = read_workbook(path, sheet, hints.expected, hints.other_sheet)
         elif sheet is not None:
-            raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
+            raise InputError(
+                "sheet_of_text",
+                "{file} is a text file, so it has no sheet '{sheet}'.",
+                file=path.name,
+                sheet=sheet,
+                overrides=[{"data.sheet": None}],
+            )
         else:
             grid, notes = read_text(path, hints)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(
+            "cannot_read", "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror
+        ) from error
     table = find_table(grid, cells, hints)
     return replace(table, notes=table.notes + notes)

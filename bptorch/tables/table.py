@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, suggestion
-from bptorch.messages import counted, listing
+from bptorch.messages import Message
 from bptorch.names import fold
 from bptorch.tables.blocks import Hints, main_block, runs_across, turned
 from bptorch.tables.column import Column, Origin
@@ -23,7 +23,7 @@ from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 class Table:
     columns: list[Column]
     origin: Origin
-    notes: list[str]
+    notes: list[Message]
     repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
     outputs: Sequence[str] = ()  # the columns that came from the targets' own file or array
 
@@ -32,7 +32,7 @@ class Table:
         """A data frame, with its rows numbered from 1."""
         frame = frame.set_axis(np.arange(1, len(frame) + 1)).set_axis(distinct_names(map(str, frame)), axis=1)
         if frame.empty:
-            raise InputError(f"There are no values in {label}.")
+            raise InputError("no_values", "There are no values in {table}.", table=label)
         columns = [Column.of(cells, label) for _, cells in frame.items()]
         return cls(columns, columns[0].origin, [_read_note(len(frame), len(columns), label)])
 
@@ -52,20 +52,34 @@ class Table:
         found = [column for column in self.columns if column.name == name]
         found = found or [column for column in self.columns if fold(column.name) == fold(name)]
         if len(found) > 1:
-            raise InputError(f"'{name}' could be any of these columns: {listing(one.name for one in found)}.")
+            raise InputError(
+                "column_ambiguous",
+                "'{name}' could be any of these columns: {names}.",
+                name=name,
+                names=[one.name for one in found],
+            )
         return found[0] if found else None
 
     def column(self, name: str) -> Column:
         if (found := self.find(name)) is None:
             raise InputError(
-                f"{self.origin.label} has no column '{name}'.{suggestion(name, self.names)} "
-                f"Its columns are: {listing(self.names, 60)}."
+                "no_such_column",
+                "{table} has no column '{name}'.{suggestion} Its columns are: {names:60}.",
+                table=self.origin.label,
+                name=name,
+                suggestion=suggestion(name, self.names),
+                names=list(self.names),
             )
         return found
 
     def renamed(self, names: Sequence[str]) -> Self:
         columns = [replace(column, name=name) for column, name in zip(self.columns, names, strict=True)]
-        note = f"The columns of {self.origin.label} were taken to be, in order: {listing(names)}."
+        note = Message(
+            "columns_in_order",
+            "The columns of {table} were taken to be, in order: {names}.",
+            table=self.origin.label,
+            names=list(names),
+        )
         return replace(self, columns=columns, notes=[*self.notes, note])
 
     def without(self, rows: np.ndarray) -> Self:
@@ -90,15 +104,22 @@ class Table:
 def find_table(grid: Grid, cells: str | None, hints: Hints) -> Table:
     """The table in a grid, or in a range of it."""
     if not grid.rows.size:
-        raise InputError(f"{grid.label} is empty: it has no rows.")
+        raise InputError("empty_table", "{table} is empty: it has no rows.", table=grid.label)
     grid, notes = (grid.within(cells), []) if cells else main_block(grid, hints)
     if runs_across(grid, hints):
         grid = turned(grid, not cells)
-        notes.append("Each column was read as one sample, since the table runs across the sheet.")
+        notes.append(
+            Message(
+                "samples_in_columns",
+                "Each column was read as one sample, since the table runs across the sheet.",
+            )
+        )
     COLUMNS.check((grid.kinds != EMPTY).any(axis=0).sum(), grid.label)
     layout = find_layout(grid, hints.expected, hints.every_row)
     if not len(layout.samples):
-        raise InputError(f"{grid.label} has no rows of data below its column names.")
+        raise InputError(
+            "only_header", "{table} has no rows of data below its column names.", table=grid.label
+        )
     given = given_names(grid, layout.header, layout.continued)
     kept, beside = _kept_columns(grid, layout, given)
     names = distinct_names([given[column] or f"column {place}" for place, column in enumerate(kept, 1)])
@@ -119,17 +140,29 @@ def find_table(grid: Grid, cells: str | None, hints: Hints) -> Table:
     }
     notes += beside + _layout_notes(grid, layout)
     if repeated:
-        notes.append(f"Columns that repeat a name were numbered: {listing(repeated.values())}.")
+        notes.append(
+            Message(
+                "names_repeat",
+                "Columns that repeat a name were numbered: {values}.",
+                values=list(repeated.values()),
+            )
+        )
     return Table(
         columns, origin, [_read_note(len(samples), len(columns), grid.label), *notes], frozenset(repeated)
     )
 
 
-def _read_note(rows: int, columns: int, label: str) -> str:
-    return f"Read {counted(rows, 'row')} of {counted(columns, 'column')} from {label}."
+def _read_note(rows: int, columns: int, label: str) -> Message:
+    return Message(
+        "table_read",
+        "Read {rows:#row} of {columns:#column} from {table}.",
+        rows=rows,
+        columns=columns,
+        table=label,
+    )
 
 
-def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[str]]:
+def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[Message]]:
     """The columns with a name or with values, and a note on the others."""
     filled = grid.kinds[layout.samples] != EMPTY
     shares = filled.mean(axis=0)
@@ -140,9 +173,13 @@ def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[in
     kept = [column for column, name in enumerate(given) if name or shares[column] >= 0.5 or numeric[column]]
     stray = [column for column in np.flatnonzero(shares) if column not in kept]
     if not kept:
-        raise InputError(f"No table was found in {grid.label}. Point to its rows with data.range.")
+        raise InputError(
+            "no_table", "No table was found in {table}. Point to its rows with data.range.", table=grid.label
+        )
     cells = [grid.address(layout.samples[filled[:, column].argmax()], column) for column in stray]
-    note = f"Left out, having no name and few values: the columns of {listing(cells)}."
+    note = Message(
+        "stray_columns", "Left out, having no name and few values: the columns of {cells}.", cells=list(cells)
+    )
     return kept, [note] if stray else []
 
 
@@ -156,15 +193,21 @@ def _check_aligned(grid: Grid, samples: np.ndarray, width: int) -> None:
         longer = is_value(kinds[:, width:]).any(axis=1)
     if longer.any():
         raise InputError(
-            f"Row {grid.rows[samples[longer.argmax()]]} of {grid.label} has more cells than the table has "
-            "column names. Name every column, put quotes around a cell that holds the delimiter, or give "
-            "data.range."
+            "row_too_long",
+            "Row {rows} of {table} has more cells than the table has column names. Name every "
+            "column, put quotes around a cell that holds the delimiter, or give data.range.",
+            rows=grid.rows[samples[longer.argmax()]],
+            table=grid.label,
         )
     if grid.delimiter == " " and (shorter := (kinds[:, :width] == EMPTY).any(axis=1)).any():
         raise InputError(
-            f"Row {grid.rows[samples[shorter.argmax()]]} of {grid.label} has fewer than {width} cells, and "
-            "spaces cannot show which is missing. Write NA for a missing value, and put two spaces between "
-            "names that hold a space."
+            "row_too_short",
+            "Row {rows} of {table} has fewer than {width} cells, and spaces cannot show which is "
+            "missing. Write NA for a missing value, and put two spaces between names that hold a "
+            "space.",
+            rows=grid.rows[samples[shorter.argmax()]],
+            table=grid.label,
+            width=width,
         )
 
 
@@ -180,20 +223,24 @@ def distinct_names(given: Iterable[str]) -> list[str]:
     return list(distinct)
 
 
-def _layout_notes(grid: Grid, layout: Layout) -> list[str]:
+def _layout_notes(grid: Grid, layout: Layout) -> list[Message]:
     other = np.ones(len(grid.rows), dtype=bool)
     other[layout.samples] = other[layout.summaries] = False
     notes = []
     if layout.header is None:
-        notes.append("There are no column names, so the columns are numbered from 1.")
+        notes.append(Message("no_header", "There are no column names, so the columns are numbered from 1."))
     else:
         other[layout.header : layout.header + 1 + layout.continued] = False
-    for reason, rows in (("titles, units or notes", np.flatnonzero(other)), ("summaries", layout.summaries)):
+    for kind, template, rows in (
+        ("titles_left_out", "Left out as titles, units or notes: {side} {places:5}.", np.flatnonzero(other)),
+        ("summaries_left_out", "Left out as summaries: {side} {places:5}.", layout.summaries),
+    ):
         if len(rows):
-            noun = "column" if grid.transposed else "row"
             firsts = (grid.kinds[rows] != EMPTY).argmax(axis=1)
             places = [f"{grid.rows[r]} ('{grid.text(r, c)[:24]}')" for r, c in zip(rows, firsts, strict=True)]
-            notes.append(f"Left out as {reason}: {noun} {listing(places, 5)}.")
+            notes.append(Message(kind, template, side="column" if grid.transposed else "row", places=places))
     if blanks := grid.after_blank[layout.samples[1:]].sum():
-        notes.append(f"Skipped empty rows at {counted(blanks, 'place')} inside the table.")
+        notes.append(
+            Message("empty_rows", "Skipped empty rows at {places:#place} inside the table.", places=blanks)
+        )
     return notes

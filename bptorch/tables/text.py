@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
+from bptorch.messages import Message
 from bptorch.tables.blocks import Hints, runs_across
 from bptorch.tables.grid import Grid, GridBuilder
 from bptorch.tables.limits import COLUMNS
@@ -32,7 +33,7 @@ _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across th
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
-def read_text(path: Path, hints: Hints) -> tuple[Grid, list[str]]:
+def read_text(path: Path, hints: Hints) -> tuple[Grid, list[Message]]:
     """The cells, and notes. The file's head is kept as text; after it, pandas reads plain numbers as such."""
     with path.open("rb") as file:
         start = file.read(_ENCODING_BYTES)
@@ -41,7 +42,9 @@ def read_text(path: Path, hints: Hints) -> tuple[Grid, list[str]]:
         encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None or (path.suffix.lower() == ".mat" and b"# name:" in start):
         raise InputError(
-            f"{path.name} is not a table. Save it as csv, tsv, txt, xlsx, xls, ods, or a .mat file with -v7."
+            "not_a_table_file",
+            "{file} is not a table. Save it as csv, tsv, txt, xlsx, xls, ods, or a .mat file with -v7.",
+            file=path.name,
         )
     encoding = encoding.replace("ascii", "utf-8")  # the rest of the file may have other letters
     try:
@@ -62,9 +65,17 @@ def read_text(path: Path, hints: Hints) -> tuple[Grid, list[str]]:
                 _add_bulk(lines, builder, *style)
     except UnicodeError as error:
         raise InputError(
-            f"{path.name} is not {encoding} text throughout. Set data.encoding, or save it as CSV UTF-8."
+            "wrong_encoding",
+            "{file} is not {encoding} text throughout. Set data.encoding, or save it as CSV UTF-8.",
+            file=path.name,
+            encoding=encoding,
         ) from error
-    note = f"{path.name} was read as {encoding} text. If its names look wrong, set data.encoding."
+    note = Message(
+        "encoding_guessed",
+        "{file} was read as {encoding} text. If its names look wrong, set data.encoding.",
+        file=path.name,
+        encoding=encoding,
+    )
     return builder.grid(), [] if encoding.lower().startswith("utf") or hints.encoding != "auto" else [note]
 
 
@@ -149,8 +160,11 @@ def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:
             start = reader.line_num
     except csv.Error as error:
         raise InputError(
-            f'Row {builder.height + len(rows) + 1} of {builder.label} has a quotation mark (") that is '
-            "never closed, or a cell too long to read."
+            "open_quote",
+            'Row {height} of {table} has a quotation mark (") that is never closed, or a cell '
+            "too long to read.",
+            height=builder.height + len(rows) + 1,
+            table=builder.label,
         ) from error
     return rows
 

@@ -45,12 +45,20 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         return values
     if not _plain(expected) or _plain(expected) == _plain(given) or (given and not _plain(given)):
         return values
-    problem, advice = (
-        (f"is in {given}", "Convert it.") if given else ("has no % sign", "Write 20% for twenty.")
-    )
+    position = int((column.kinds == NUMBER).argmax())
+    if given:
+        raise column.fault(
+            position,
+            "changed_unit",
+            "{place}: {cell} is in {given}, but training had this column in {expected}. Convert it.",
+            given=given,
+            expected=expected,
+        )
     raise column.fault(
-        int((column.kinds == NUMBER).argmax()),
-        f"{problem}, but training had this column in {expected}. {advice}",
+        position,
+        "no_percent_sign",
+        "{place}: {cell} has no % sign, but training had this column in {expected}. Write 20% for twenty.",
+        expected=expected,
     )
 
 

@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bptorch.errors import InputError, suggestion
+from bptorch.messages import Message
 from bptorch.names import fold
 from bptorch.tables.archive import check_archive, check_sheet
 from bptorch.tables.grid import Grid, GridBuilder, is_value
@@ -34,7 +35,7 @@ def is_workbook(path: Path) -> bool:
 
 def read_workbook(
     path: Path, sheet: str | None, expected: Collection[str] = (), other_sheet: str | None = None
-) -> tuple[Grid, list[str]]:
+) -> tuple[Grid, list[Message]]:
     """The sheet asked for, or else the first that holds a table and is not ``other_sheet``; and notes."""
     try:
         if _signature(path) == _ZIP:
@@ -54,7 +55,9 @@ def read_workbook(
         zlib.error,
     ) as error:
         raise InputError(
-            f"Cannot open {path.name}: it is damaged, has a password, or is not an xlsx, xls or ods workbook."
+            "damaged_workbook",
+            "Cannot open {file}: it is damaged, has a password, or is not an xlsx, xls or ods workbook.",
+            file=path.name,
         ) from error
 
 
@@ -66,13 +69,19 @@ def _sheet_name(wanted: str, names: list[str], path: Path) -> str:
     if wanted.isdecimal() and 1 <= float(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(
-        f"{path.name} has no sheet '{wanted}'.{suggestion(wanted, names)} Its sheets are: {', '.join(names)}."
+        "no_such_sheet",
+        "{file} has no sheet '{wanted}'.{suggestion} Its sheets are: {names:60}.",
+        file=path.name,
+        wanted=wanted,
+        suggestion=suggestion(wanted, names),
+        names=list(names),
+        overrides=[{"data.sheet": name} for name in names],
     )
 
 
 def _first_table(
     path: Path, workbook: CalamineWorkbook, expected: Collection[str], taken: str | None
-) -> tuple[Grid, list[str]]:
+) -> tuple[Grid, list[Message]]:
     names = [
         sheet.name
         for sheet in workbook.sheets_metadata
@@ -80,7 +89,9 @@ def _first_table(
         if sheet.name != taken
     ]
     if not names:
-        raise InputError(f"{path.name} has no sheet left to read. Name one with data.sheet.")
+        raise InputError(
+            "no_sheet_left", "{file} has no sheet left to read. Name one with data.sheet.", file=path.name
+        )
     read = {}
     for name in names:
         read[name] = _read_sheet(path, workbook, name)
@@ -90,7 +101,14 @@ def _first_table(
         name = max(read, key=lambda name: (read[name][0].kinds != EMPTY).sum())
     grid, notes = read[name]
     if others := [other for other in names if other != name]:
-        notes.append(f"Other sheets were not used: {', '.join(others)}. data.sheet chooses one.")
+        notes.append(
+            Message(
+                "other_sheets",
+                "Other sheets were not used: {others:60}. data.sheet chooses one.",
+                others=list(others),
+                overrides=[{"data.sheet": other} for other in others],
+            )
+        )
     return grid, notes
 
 
@@ -101,7 +119,7 @@ def _holds_table(grid: Grid, expected: Collection[str]) -> bool:
     return bool(values >= 30 or values >= max(8, (grid.kinds != EMPTY).sum() / 2))
 
 
-def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> tuple[Grid, list[str]]:
+def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> tuple[Grid, list[Message]]:
     label = path.name if len(workbook.sheet_names) == 1 else f"sheet '{name}' of {path.name}"
     notes = check_sheet(path, name, label) if _signature(path) == _ZIP else []
     try:
@@ -122,8 +140,10 @@ def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> tuple[Grid
         and all(re.search("[,;]", text) for text in grid.spellings.texts[1:20])
     ):
         raise InputError(
-            f"Each row of {label} is one cell, with commas or semicolons in it. Give the CSV file that it "
-            "came from, or split it with Excel's Text to Columns."
+            "rows_in_one_cell",
+            "Each row of {table} is one cell, with commas or semicolons in it. Give the CSV file "
+            "that it came from, or split it with Excel's Text to Columns.",
+            table=label,
         )
     return grid, notes
 

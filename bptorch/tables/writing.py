@@ -93,7 +93,9 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
     elif suffix in (".csv", ".tsv"):
         write_csv(path, frame, "," if suffix == ".csv" else "\t")
     else:
-        raise InputError(f"Cannot write {path}: its name must end in .csv, .tsv or .xlsx.")
+        raise InputError(
+            "unknown_suffix", "Cannot write {path}: its name must end in .csv, .tsv or .xlsx.", path=path
+        )
 
 
 def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
@@ -101,7 +103,11 @@ def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
     if len(frame) >= _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS:
-        raise InputError(f"Cannot write {path}: the table is larger than a sheet. Write a .csv file.")
+        raise InputError(
+            "too_large_for_sheet",
+            "Cannot write {path}: the table is larger than a sheet. Write a .csv file.",
+            path=path,
+        )
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
 

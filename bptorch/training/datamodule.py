@@ -12,9 +12,9 @@ from lightning import LightningDataModule
 from bptorch.data.dataset import Dataset
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.errors import InputError, suggestion
+from bptorch.inference.model import Model
 from bptorch.inference.tables import read_inputs
 from bptorch.loading.dataset import as_typed, load_dataset
-from bptorch.model.core import Model
 from bptorch.settings import check_count
 
 Columns = str | int | Sequence[str | int] | None
@@ -49,6 +49,7 @@ class TableData(LightningDataModule):
         inputs: The columns to predict from. By default, every other one that is a measurement.
         drop: Columns to leave out.
         seed: Fixes which rows are drawn for the test.
+        guard: As ``model.guard``. False here, or in the module's ``overrides``, uses every cell as it stands.
         settings: Any other of the command's ``data.*`` settings, such as ``test_fraction=0.2``.
     """
 
@@ -60,56 +61,67 @@ class TableData(LightningDataModule):
         inputs: Columns = None,
         drop: Columns = None,
         seed: int = 0,
+        guard: bool = True,
         **settings: Any,
     ) -> None:
         super().__init__()
         names = [item.name for item in fields(DataSettings) if item.name not in _OF_THE_COMMAND]
         for name in settings.keys() - names:
-            raise InputError(f"TableData has no argument '{name}'.{suggestion(name, names)}")
+            raise InputError(
+                "unknown_table_argument",
+                "TableData has no argument '{name}'.{suggestion}",
+                name=name,
+                suggestion=suggestion(name, names),
+            )
         settings, self.frame = as_typed(source, settings | {"target": target, "inputs": inputs, "drop": drop})
         self._chose_test = any(value for name, value in settings.items() if name.startswith("test_"))
         check_count("seed", seed, 0)
-        if (
-            settings.get("test_fraction", "auto") == "auto"
-        ):  # a Trainer fits once, so it cannot cross-validate
+        # A Trainer fits once, so it cannot cross-validate.
+        if settings.get("test_fraction", "auto") == "auto":
             settings["test_fraction"] = TEST_FRACTION
         self.settings, self.seed = DataSettings(**settings), seed
-        self._dataset: Dataset | None = None
+        self.guard = bool(guard)
+        self._datasets: dict[bool, Dataset] = {}  # by ``guard``
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         """For rows that have been read already."""
         data = cls(dataset.cells)
-        data._dataset = dataset
+        data._datasets = {True: dataset, False: dataset}
         return data
 
     @property
     def dataset(self) -> Dataset:
         """The rows with their splits. Its ``notes`` say what was read and what was left out."""
-        if self._dataset is None:
-            dataset = load_dataset(self.settings, self.seed, self.frame)
-            unused = np.setdiff1d(
-                dataset.rows("train"), dataset.fit_rows
-            )  # a Trainer's fit is the scored one
-            self._dataset = replace(
-                dataset,
-                split=np.where(np.isin(np.arange(len(dataset.split)), unused), "unlabelled", dataset.split),
+        if self.guard not in self._datasets:
+            dataset = load_dataset(self.settings, self.seed, self.frame, self.guard)
+            split = dataset.split.astype("U10")
+            split[np.setdiff1d(dataset.rows("train"), dataset.fit_rows)] = (
+                "unlabelled"  # as in the scored fit
             )
-        return self._dataset
+            self._datasets[self.guard] = replace(dataset, split=split)
+        return self._datasets[self.guard]
 
-    def labelled(self, model: Model, learnt: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The inputs and targets to score. Those of a table that was not ``learnt`` need not be test rows."""
+    def labelled(self, model: Model, trained_on: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The inputs and targets to score. Those of a table that it was not ``trained_on`` need not be test rows."""
         dataset = self.dataset
         rows = (
             dataset.rows("test")
-            if learnt or self._chose_test
+            if trained_on or self._chose_test
             else np.flatnonzero(dataset.split != "unlabelled")
         )
         if not len(rows):
-            raise InputError(f"{dataset.name} has no test rows. Give TableData a test_fraction above 0.")
+            raise InputError(
+                "no_test_rows_to_score",
+                "{dataset} has no test rows. Give TableData a test_fraction above 0.",
+                dataset=dataset.name,
+            )
         if list(dataset.targets) != model.targets.names:
             raise InputError(
-                f"The model predicts {model.targets.names}, and the table has {list(dataset.targets)}."
+                "other_targets",
+                "The model predicts {names}, and the table has {targets}.",
+                names=list(model.targets.names),
+                targets=list(dataset.targets),
             )
         cells = dataset.cells.drop(columns=dataset.inputs.columns, errors="ignore")
         frame = pd.concat(
@@ -122,14 +134,16 @@ class TableData(LightningDataModule):
         source = self.settings.path if self.frame is None else self.frame
         if source is None:
             return model.columns(self.dataset.inputs)
-        own = self.settings
-        return read_inputs(model, source, own.sheet, own.range, samples=own.samples, encoding=own.encoding)[1]
+        given = self.settings
+        return read_inputs(
+            model, source, given.sheet, given.range, samples=given.samples, encoding=given.encoding
+        )[1]
 
     def train_dataloader(self) -> _Loader:
         return _Loader(Rows(self))
 
     def val_dataloader(self) -> _Loader:
-        """The training rows again: each member validates on the fold that it does not learn."""
+        """The training rows again: each member validates on the fold that it does not train on."""
         return _Loader(Rows(self))
 
     def test_dataloader(self) -> _Loader:

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +13,17 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from bptorch.blend.assembly import Fitted, assemble, finished
+from bptorch.blend.assembly import assemble_one
+from bptorch.blend.candidates import Candidate
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.ensemble import Ensemble, cloned, copy_state
+from bptorch.ensembles.recipe import Choices
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError
 from bptorch.evaluation.scores import regression_scores
-from bptorch.model.core import Model, load
+from bptorch.fitting.forecast import ForecastResiduals
+from bptorch.inference.model import Model, load
+from bptorch.messages import Message
 from bptorch.nn.mlp import MLP
 from bptorch.settings import (
     FitSettings,
@@ -99,36 +104,63 @@ class BPModule(LightningModule):
         check_count("epochs_per_step", epochs_per_step, 1, words=["auto"])
         for key in overrides or ():
             for start in filter(key.startswith, _ELSEWHERE):
-                raise InputError(f"BPModule does not take {key}. Use {_ELSEWHERE[start]}.")
+                replacement = _ELSEWHERE[start]
+                raise InputError(
+                    "setting_not_for_module",
+                    "BPModule does not take {key}. Use {replacement}.",
+                    key=key,
+                    replacement=replacement,
+                )
         if (
             self.settings.solver.name == "auto"
             or self.settings.model.hidden == "search"
             or self.settings.model.combine == "distil"
         ):
             raise InputError(
-                "A BPModule is one ensemble. To search or distil, use an estimator or the train command."
+                "module_is_one_ensemble",
+                "A BPModule is one ensemble. To search or distil, use an estimator or the train command.",
             )
         self.network: MLP | None = None  # made when the table is known
         self.ensemble: Ensemble | None = None
+        self._dataset: Dataset | None = None  # that the ensemble trains on
         self.prefix = ""  # of the names under which loggers get the metrics
         self.silent = False  # logging costs a millisecond a step, so it is skipped where nothing listens
-        self._saved: dict[str, Any] | None = None  # from a checkpoint, until training goes on
+        self._saved: dict[str, Any] | None = None  # from a checkpoint, until training resumes
 
     @classmethod
-    def of(cls, ensemble: Ensemble, epochs_per_step: int | str) -> Self:
-        """For an ensemble that is built already, as those of a search are."""
-        values = flattened(ensemble.settings) | {"model.hidden": ensemble.network.sizes[1:-1]}
+    def of(
+        cls, ensemble: Ensemble, dataset: Dataset, settings: FitSettings, epochs_per_step: int | str
+    ) -> Self:
+        """For an ensemble that a fit has built from this dataset and these settings."""
+        recipe = ensemble.recipe
+        values = (
+            flattened(settings)
+            | flattened(recipe.hyperparameters, "solver.")
+            | flattened(recipe.stop, "stop.")
+        )
+        values |= {
+            "model.hidden": recipe.sizes[1:-1],
+            "model.members": recipe.members,
+            "model.combine": "best" if recipe.keeps_best else "average",
+            "solver.name": recipe.solver_name,
+            "solver.jitter": recipe.jitter,
+            "seed": recipe.seed,
+        }
         keys = [key for key in flattened(FitSettings()) if not key.startswith(tuple(_ELSEWHERE))]
         module = cls(epochs_per_step=epochs_per_step, overrides={key: values[key] for key in keys})
-        module.ensemble, module.network = ensemble, ensemble.network
+        module.ensemble, module.network, module._dataset = ensemble, ensemble.network, dataset
         return module
 
     def to_model(self) -> Model:
         """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
         if self.ensemble is not None:
-            return finished(assemble([Fitted.of(self.ensemble)]), self.ensemble.training_data.dataset).model
+            record, forecast = assemble_one(self.ensemble, self.settings), self._forecast
+            return (forecast.finish(record) if forecast else record).model
         if self._saved is None:
-            raise InputError("This BPModule has not been trained. Call trainer.fit(module, TableData(...)).")
+            raise InputError(
+                "module_untrained",
+                "This BPModule has not been trained. Call trainer.fit(module, TableData(...)).",
+            )
         return load(self._saved["model"].numpy(force=True).tobytes())
 
     def forward(self, data: Any) -> Tensor:
@@ -139,10 +171,21 @@ class BPModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision not in ("32-true", "64-true"):
-            raise InputError(f"BPModule takes a precision of 32 or 64, not {self.trainer.precision}.")
+            raise InputError(
+                "unsupported_precision",
+                "BPModule takes a precision of 32 or 64, not {precision}.",
+                precision=self.trainer.precision,
+            )
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, TableData) and not (
+            data.guard and self.settings.model.guard
+        ):  # either turns it off
+            data.guard = self.settings.model.guard = False
         if stage == "fit" or (stage == "validate" and self.network is None):
-            if not isinstance(data := self.trainer.datamodule, TableData):  # type: ignore[attr-defined]
-                raise InputError("BPModule needs a TableData: trainer.fit(module, TableData(...)).")
+            if not isinstance(data, TableData):
+                raise InputError(
+                    "no_table_data", "BPModule needs a TableData: trainer.fit(module, TableData(...))."
+                )
             self._build(data.dataset)
 
     def configure_optimizers(self) -> Any:
@@ -151,7 +194,10 @@ class BPModule(LightningModule):
 
     def on_train_start(self) -> None:
         if self.trainer.optimizers != [self._ensemble.solver.optimiser]:
-            raise InputError("BPModule trains only with the optimiser of its own configure_optimizers.")
+            raise InputError(
+                "foreign_optimiser",
+                "BPModule trains only with the optimiser of its own configure_optimizers.",
+            )
         self._return_to_device()
 
     def teardown(self, stage: str) -> None:
@@ -183,7 +229,7 @@ class BPModule(LightningModule):
                 scheduler.step()
 
     def validation_step(self, batch: Rows, index: int) -> None:
-        if not self._learns(batch.data.dataset):  # then every row is new to every member
+        if not self._trains_on(batch.data.dataset):  # then every row is new to every member
             self._log({"val_loss": self._scores(batch)["loss"]})
         elif (loss := self._saved["val_loss"] if self._saved else self._validation_loss()) is not None:
             self._log({"val_loss": loss})
@@ -203,7 +249,7 @@ class BPModule(LightningModule):
             return
         checkpoint["bptorch"] = {
             "format_version": CHECKPOINT_VERSION,
-            "data": self.ensemble.training_data.dataset.fingerprint,
+            "data": self._trained_on.fingerprint,
             "settings": json.loads(json.dumps(flattened(self.settings), default=_plain)),
             "sizes": list(self.ensemble.network.sizes),
             "validates": self.ensemble.objective.validates,
@@ -214,21 +260,31 @@ class BPModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not (saved := checkpoint.get("bptorch")) or saved["format_version"] > CHECKPOINT_VERSION:
-            raise InputError("This is not a checkpoint of a trained BPModule, or it needs a newer bptorch.")
-        own, theirs = flattened(self.settings), saved["settings"]
-        if fixed := {key: theirs[key] for key in own if key.startswith(_FIXED) and own[key] != theirs[key]}:
-            warnings.warn(
-                f"A trained network cannot change, so the checkpoint's settings hold: {fixed}.", stacklevel=1
+            raise InputError(
+                "foreign_checkpoint",
+                "This is not a checkpoint of a trained BPModule, or it needs a newer bptorch.",
             )
-            self.settings = from_parameters({"overrides": own | fixed})
-        if own["solver.rate"] != theirs["solver.rate"]:
+        given, stored = flattened(self.settings), saved["settings"]
+        if fixed := {
+            key: stored[key] for key in given if key.startswith(_FIXED) and given[key] != stored[key]
+        }:
+            warnings.warn(
+                Message(
+                    "checkpoint_settings_hold",
+                    "A trained network cannot change, so the checkpoint's settings hold: {fixed}.",
+                    fixed=fixed,
+                ),
+                stacklevel=1,
+            )
+            self.settings = from_parameters({"overrides": given | fixed})
+        if given["solver.rate"] != stored["solver.rate"]:
             saved = saved | {
                 "state": {key: one for key, one in saved["state"].items() if not key.endswith("rate")}
             }
-        resumed = self.ensemble if self.ensemble and self.trainer.state.fn == "fit" else None
+        resumed = self._dataset if self.ensemble and self.trainer.state.fn == "fit" else None
         self._saved, self.ensemble = saved, None
         if resumed:
-            self._build(resumed.training_data.dataset)
+            self._build(resumed)
             return
         model, mask = self.to_model(), saved["state"]["network.mask"]
         self.network = MLP(
@@ -239,7 +295,8 @@ class BPModule(LightningModule):
         """Other weights become the kept ones, and training goes on from them."""
         if self.network is None:
             raise InputError(
-                "A new BPModule has no networks to load into. Use BPModule.load_from_checkpoint."
+                "module_has_no_networks",
+                "A new BPModule has no networks to load into. Use BPModule.load_from_checkpoint.",
             )
         before, result = self.network.flatten(), super().load_state_dict(state_dict, *arguments, **options)
         if self.ensemble is not None and not torch.equal(before, self.network.flatten()):
@@ -253,17 +310,26 @@ class BPModule(LightningModule):
         assert self.ensemble is not None
         return self.ensemble
 
-    def _learns(self, dataset: Dataset) -> bool:
+    @property
+    def _trained_on(self) -> Dataset:
+        assert self._dataset is not None
+        return self._dataset
+
+    @cached_property
+    def _forecast(self) -> ForecastResiduals | None:
+        return ForecastResiduals(self._trained_on, self.settings) if self._trained_on.series else None
+
+    def _trains_on(self, dataset: Dataset) -> bool:
         """Whether these are the rows that the networks were built for."""
         if self._saved:
             return bool(self._saved["data"] == dataset.fingerprint)
-        own = self._ensemble.training_data.dataset
-        return own is dataset or own.fingerprint == dataset.fingerprint
+        return self._trained_on is dataset or self._trained_on.fingerprint == dataset.fingerprint
 
     def _build(self, dataset: Dataset) -> None:
-        if self.network is not None and not self._learns(dataset):
+        if self.network is not None and not self._trains_on(dataset):
             raise InputError(
-                "These networks were trained on other rows, so they cannot go on. Make a new BPModule."
+                "other_rows",
+                "These networks were trained on other rows, so they cannot go on. Make a new BPModule.",
             )
         if self.ensemble is not None:
             return
@@ -278,12 +344,18 @@ class BPModule(LightningModule):
             logger.log_hyperparams(dict(self.hparams))
         for note in unused_settings(settings):
             warnings.warn(note, stacklevel=1)
-        ensemble = Ensemble(
-            TrainingData.of(dataset, settings), settings, saved["validates"] if saved else None
+        self._dataset = dataset
+        if self._forecast:
+            dataset, settings = self._forecast.dataset, replace(settings, model=self._forecast.settings.model)
+        data, choices = (
+            TrainingData.of(dataset, settings),
+            Choices(validates=saved["validates"] if saved else None),
         )
+        ensemble = Candidate.of(data, settings, choices=choices).ensemble(data)
         if self.trainer.strategy.root_device.type == "mps" and ensemble.network.mask.dtype == torch.float64:
             raise InputError(
-                'This solver needs float64, which Apple\'s GPU lacks. Use Trainer(accelerator="cpu").'
+                "no_float64",
+                'This solver needs float64, which Apple\'s GPU lacks. Use Trainer(accelerator="cpu").',
             )
         if saved:
             copy_state(saved["state"], ensemble.state())
@@ -292,9 +364,9 @@ class BPModule(LightningModule):
     def _return_to_device(self) -> None:
         """Lightning moves the weights to the CPU after each call, or to Apple's GPU, which we do not use."""
         if self.ensemble is not None:
-            self.ensemble.network.to(self.ensemble.device)
+            self.ensemble.network.to(self.ensemble.recipe.device)
             for state in self.ensemble.solver.optimiser.state.values():
-                state.update({key: tensor.to(self.ensemble.device) for key, tensor in state.items()})
+                state.update({key: tensor.to(self.ensemble.recipe.device) for key, tensor in state.items()})
 
     def _validation_loss(self) -> float | None:
         ensemble = self._ensemble
@@ -308,7 +380,7 @@ class BPModule(LightningModule):
 
     def _scores(self, batch: Rows) -> dict[str, float | None]:
         model = self.to_model().at_horizon
-        inputs, targets = batch.data.labelled(model, learnt=self._learns(batch.data.dataset))
+        inputs, targets = batch.data.labelled(model, trained_on=self._trains_on(batch.data.dataset))
         values, actual = model.values(inputs), model.targets.values(targets)
         if model.task == "classification":
             right = actual[np.arange(len(actual)), values.argmax(axis=1)]

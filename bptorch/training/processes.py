@@ -21,7 +21,7 @@ from bptorch.errors import InputError
 from bptorch.settings import FitSettings, TrainerSettings
 from bptorch.solvers.distributed import share_work
 from bptorch.solvers.registry import wanted_device
-from bptorch.training.process_state import quiet_lightning
+from bptorch.training.quiet import quiet_lightning
 
 _MEETING = "BPTORCH_MEETING_FILE"
 
@@ -60,8 +60,12 @@ def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
     given = tasks, os.environ.get("SLURM_NTASKS_PER_NODE"), os.environ.get("SLURM_NNODES")
     if given != tuple(map(str, (trainer.processes, trainer.devices, trainer.num_nodes))):
         raise InputError(
-            f"Slurm's tasks do not match trainer.devices={trainer.devices} and trainer.num_nodes="
-            f"{trainer.num_nodes}. Use srun --nodes={trainer.num_nodes} --ntasks-per-node={trainer.devices}."
+            "slurm_tasks_differ",
+            "Slurm's tasks do not match trainer.devices={devices} and "
+            "trainer.num_nodes={num_nodes}. Use srun --nodes={num_nodes} "
+            "--ntasks-per-node={devices}.",
+            devices=trainer.devices,
+            num_nodes=trainer.num_nodes,
         )
     return None
 
@@ -82,7 +86,10 @@ def processes(settings: FitSettings) -> Iterator[bool]:
     kind = wanted_device(settings) or "cpu"
     if kind == "cuda" and trainer.devices > torch.cuda.device_count():
         raise InputError(
-            f"trainer.devices={trainer.devices}, but there are {torch.cuda.device_count()} GPUs here."
+            "too_few_gpus",
+            "trainer.devices={devices}, but there are {device_count} GPUs here.",
+            devices=trainer.devices,
+            device_count=torch.cuda.device_count(),
         )
     if _MEETING in os.environ and "LOCAL_RANK" in os.environ:
         _end_with_parent()

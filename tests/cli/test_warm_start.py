@@ -105,10 +105,10 @@ def test_the_region_holds_the_earlier_rows_and_the_new_ones(wavy):
     x, y = wavy(100)
     estimator = BPRegressor(hidden=[4], warm_start=True).fit(x, y.y)
     model, both = estimator.fit(new := x[:12] / 5 + 1.5, y.y[:12]).model_, pd.concat([x, new]).to_numpy()
-    assert (model.distances(both) < 1).all() and model.limits.excess(
+    assert (model.distances(both) < 1).all() and model.domain.constraints.excess(
         unit_rows(model.inputs, both)
     ).max() < 1e-9
-    assert model.limits.excess(unit_rows(model.inputs, np.array([[1.6, -0.9, 0]]))).max() > 0
+    assert model.domain.constraints.excess(unit_rows(model.inputs, np.array([[1.6, -0.9, 0]]))).max() > 0
     assert load(model.to_bytes()).learnt is None
 
 

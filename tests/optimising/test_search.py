@@ -94,7 +94,7 @@ def test_the_file_holds_no_row_even_of_replicates_and_stays_small():
     settings, sizes = rng.uniform(0, 1, (12, 3)), []
     for x in (settings.repeat(6, axis=0), rng.uniform(0, 1, (20_000, 3))):
         model = BPRegressor(hidden=[2], max_epochs=2).fit(x, x.sum(axis=1)).model_
-        middles = model.region.middles * x.std(axis=0) + x.mean(axis=0)
+        middles = model.domain.clusters.middles * x.std(axis=0) + x.mean(axis=0)
         assert np.abs(middles[:, None] - x[:100]).max(axis=2).min() > 1e-3
         sizes.append(len(model.to_bytes()))
     assert sizes[1] < 70_000

@@ -11,7 +11,7 @@ from bptorch import train
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.errors import InputError
-from bptorch.run.settings import prepared
+from bptorch.run.study import prepared
 
 MORE = Path(__file__).parent / "samples" / "more"
 CASES = json.loads((MORE / "expected.json").read_text("utf-8"))

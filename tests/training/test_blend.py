@@ -88,7 +88,7 @@ def test_a_power_law_stays_positive_and_is_right_in_every_decade(settings, combi
     assert low.min() > 0 and (model.predict_interval(-x)[0] > 0).all()
     for part in np.array_split(np.argsort(y.y.to_numpy()), 4):
         assert 0.8 < ((low <= y.y) & (y.y <= high)).to_numpy()[part].mean() < 0.98
-    assert "y, x0, x1" in makeup(record)["Log"] and model.relative == [0]
+    assert "y, x0, x1" in makeup(record)["Log"] and model.uncertainty.relative == [0]
 
 
 def test_a_designed_experiment_gets_its_quadratic(settings):
@@ -157,7 +157,7 @@ def test_each_ingredient_is_a_setting_of_a_sized_network(settings):
         "prune_name": "none",
     }
     record = fit(Dataset.of(x, y, "regression"), settings(**options))
-    assert len(record.model.feature_names) == 8 and record.model.relative == [0]
+    assert len(record.model.feature_names) == 8 and record.model.uncertainty.relative == [0]
     assert makeup(record)["Lasso"] == "the networks hardly use x1"
     with pytest.raises(InputError, match="units"):
         fit(Dataset.of(x, y, "regression"), settings(**options, stop_sse=1.0))
@@ -300,4 +300,4 @@ def test_distilling_always_gives_one_network(wavy, settings, options):
 
 def test_without_folds_a_distilled_network_has_no_intervals(wavy, settings):
     own = settings(model_combine="distil", stop_max_epochs=2, stop_patience=None, prune_name="none")
-    assert fit(Dataset.of(*wavy(), "regression"), own).model.residuals is None
+    assert fit(Dataset.of(*wavy(), "regression"), own).model.uncertainty.residuals is None

@@ -11,17 +11,12 @@ from torch import Tensor
 from bptorch.nn.manual_sgd import ManualSGD
 from bptorch.nn.mlp import joined
 from bptorch.nn.shrinkage import STRETCH_ROWS, shrink
-from bptorch.settings import SolverSettings, decided
 from bptorch.solvers.backprop.order import row_order
 from bptorch.solvers.base import Solver
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import SMALLEST_RATE, Stop
 
 _PATIENT_UPDATES = 150_000  # ``stop.patience=auto`` waits about this long for a gain
-
-
-def batch_rows(settings: SolverSettings, rows: int) -> int:
-    size = decided(settings).batch_size
-    return rows if size == "full" else min(int(size), rows)
 
 
 class Backprop(Solver):
@@ -40,12 +35,12 @@ class Backprop(Solver):
     threads_in_torch = True
 
     @classmethod
-    def patience(cls, settings: SolverSettings, rows: int) -> int:
-        return min(max(_PATIENT_UPDATES // math.ceil(rows / batch_rows(settings, rows)), 20), 2_000)
+    def patience(cls, settings: Hyperparameters, rows: int) -> int:
+        return min(max(_PATIENT_UPDATES // math.ceil(rows / settings.batch_rows(rows)), 20), 2_000)
 
     @classmethod
-    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
-        return batch_rows(settings, rows)
+    def step_work(cls, settings: Hyperparameters, weights: int, rows: int) -> int:
+        return settings.batch_rows(rows)
 
     @cached_property
     def optimiser(self) -> ManualSGD:
@@ -63,7 +58,7 @@ class Backprop(Solver):
         )
 
     def prepare(self) -> None:
-        self.batch = batch_rows(self.settings, len(self.objective.x))
+        self.batch = self.settings.batch_rows(len(self.objective.x))
         self.shuffle = self.settings.shuffle and self.batch < len(self.objective.x)
         shrinks = self.settings.lasso or self.settings.decay
         self.stretch = self.batch * max(STRETCH_ROWS // self.batch, 1) if shrinks else len(self.objective.x)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bptorch.settings import SolverSettings, decided
+from bptorch.settings import SolverSettings
+from bptorch.solvers.hyperparameters import Hyperparameters
 
 STEP = 0.02  # what one row moves the weights by in all, over its gradient
 _BATCH, _MOMENTUM = 16, 0.9
@@ -14,11 +15,11 @@ _FEW_UPDATES, _LARGEST_BATCH = 100, 2_048  # in an epoch; and the rows past whic
 def small_batches(
     solver: SolverSettings, rows: int, activation: str, step: float = STEP, few_updates: bool = False
 ) -> dict[str, Any]:
-    """Choices for ``decided``. ``few_updates`` suits a GPU, and needs several times the epochs."""
+    """Defaults for ``Hyperparameters.of``. ``few_updates`` suits a GPU, and needs several times the epochs."""
     usual = min(_BATCH, max(rows // 4, 2))
     if rows > _MANY_ROWS:
         usual = min(rows // _FEW_UPDATES, _LARGEST_BATCH) if few_updates else 2 * _BATCH
-    known = decided(solver, batch_size=usual, momentum=_MOMENTUM)
+    known = Hyperparameters.of(solver, batch_size=usual, momentum=_MOMENTUM)
     batch = rows if known.batch_size == "full" else known.batch_size
     step *= 4 if activation == "sigmoid" else 1
     rate = min(step * (1 - known.momentum) * min(batch, _BATCH), _MOST_RATE * step / STEP)

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from bptorch.errors import Limit
 from bptorch.nn.sizing import weight_count
-from bptorch.settings import FitSettings, SolverSettings
 from bptorch.solvers.base import Solver
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.levenberg.jacobian import normal_equations
 from bptorch.solvers.levenberg.symmetric import cholesky, inverse_diagonal, solve
 from bptorch.solvers.progress import Stop, stored
@@ -36,19 +36,19 @@ class LevenbergMarquardt(Solver):
     double, usual_patience = True, 40
 
     @classmethod
-    def step_work(cls, settings: SolverSettings, weights: int, rows: int) -> int:
+    def step_work(cls, settings: Hyperparameters, weights: int, rows: int) -> int:
         return rows * weights // 100  # a GPU gains less in float64, and is waited for at every step
 
     @classmethod
-    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
-        super().check_size(settings, sizes, rows)
+    def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, members, sizes, rows)
         advice = "For more, use solver=bp or solver=auto; or lower model.hidden."
         WEIGHTS.check(weight_count(sizes), "Each network of solver=lm", advice)
 
     def prepare(self) -> None:
         bayesian, flat = self.settings.bayesian, self.network.flatten()
         softmax = self.network.output == "softmax"
-        self.label = "Levenberg-Marquardt" + " with Bayesian regularisation" * bayesian
+        self.label = "Levenberg-Marquardt with Bayesian regularisation" if bayesian else "Levenberg-Marquardt"
         self.error = self.progress.first_error.clone()
         self.damping = torch.full_like(self.error, FIRST_DAMPING)
         self.alpha = torch.full_like(self.error, (SOFTMAX_ALPHA if softmax else FIRST_ALPHA) * bayesian)

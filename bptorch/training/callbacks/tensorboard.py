@@ -11,6 +11,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from bptorch.ensembles.record import FitRecord, History
+from bptorch.sampling import sample
 
 
 class Board(Callback):
@@ -57,7 +58,7 @@ class Board(Callback):
 
     def _histograms(self, module: Any) -> None:
         for board, (depth, weight) in product(self.boards, enumerate(module.network.weights, start=1)):
-            values = weight.numpy(force=True).ravel()[:: 1 + weight.numel() // 100_000].astype(float)
+            values = sample(weight.numpy(force=True).ravel(), 100_000).astype(float)
             if len(values := values[(values != 0) & (np.abs(values) < 1e30)]):
                 tag = f"{module.prefix}weights/layer_{depth}"
                 board.experiment.add_histogram(tag, values, int(module.ensemble.elapsed), bins=48)

@@ -68,6 +68,7 @@ class CompiledBackprop(Backprop):
             int(self.seed),
             rule,
             progress.has_goal,
+            progress.pooled,
             progress.rule,
             *numbers,
         )

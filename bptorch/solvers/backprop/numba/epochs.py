@@ -7,6 +7,7 @@ import numpy as np
 
 from bptorch.nn.rate_rules import GROWTH, PRINTED_MARGIN, SHRINKAGE
 from bptorch.settings import RATE_RULES
+from bptorch.solvers import stopping
 from bptorch.solvers.backprop.compiling import inline, routine
 from bptorch.solvers.backprop.order import shuffle
 from bptorch.solvers.progress import SMALLEST_RATE, Stop, StopRule
@@ -31,7 +32,7 @@ GUARDED, PRINTED, MULTIPLICATIVE = (
     RATE_RULES.index(name) for name in ("guarded", "printed", "multiplicative")
 )
 # The rows of ``Memory.scalars``, where a value for each member is put to become a vector.
-FOLD, RUNNING, RATE, OUTPUT_RATE, UNDO, SHARE, KEEP, SCALARS = range(8)
+FOLD, RUNNING, RATE, OUTPUT_RATE, UNDO, FRACTION, KEEP, SCALARS = range(8)
 
 
 class Settings(NamedTuple):
@@ -41,6 +42,7 @@ class Settings(NamedTuple):
     seed: int
     rule: int
     has_goal: bool
+    pooled: bool
     stop: StopRule
     momentum: float
     adapt_step: float
@@ -110,11 +112,11 @@ def _copy(net: Net, target: Vec, source: Vec) -> None:
 
 
 @routine
-def _blend(net: Net, target: Vec, source: Vec, share: Vec) -> None:
-    """Move each member's ``target`` this share of the way to ``source``, with 0 and 1 exact despite NaN."""
-    for v in range(header(net)[3] if any_positive(share) else 0):
-        mixed = if_less(share, 1.0, fma(share, source[v], (1.0 - share) * target[v]), source[v])
-        target[v] = if_less(0.0, share, mixed, target[v])
+def _blend(net: Net, target: Vec, source: Vec, fraction: Vec) -> None:
+    """Move each member's ``target`` this fraction of the way to ``source``, with 0 and 1 exact despite NaN."""
+    for v in range(header(net)[3] if any_positive(fraction) else 0):
+        mixed = if_less(fraction, 1.0, fma(fraction, source[v], (1.0 - fraction) * target[v]), source[v])
+        target[v] = if_less(0.0, fraction, mixed, target[v])
 
 
 @inline
@@ -137,23 +139,31 @@ def _adapt(settings: Settings, state: MemberState, m: int, error: float) -> bool
     return undo
 
 
+_assess_epoch, _stop_reason = inline(stopping.assess_epoch), inline(stopping.stop_reason)
+
+
 @inline
-def _record_epoch(rule: StopRule, state: MemberState, m: int, watched: float, reached: bool) -> bool:
-    """Decide whether a sound member goes on, and say whether its averaged weights are to be kept."""
-    keep = reached or watched < state.kept_error[m] or not rule.early
-    if keep:
-        state.kept_error[m] = watched
-    state.wait_count[m] += 1
-    if watched < state.best_error[m] * (1 - rule.min_gain) - rule.min_fall:
-        state.best_error[m], state.wait_count[m] = watched, 0
-    if reached:
-        state.stop[m] = Stop.GOAL.value
-    elif state.wait_count[m] >= state.patience[m] or watched <= state.target_error[m]:
-        state.stop[m] = Stop.PATIENCE.value
-    elif state.rate[m] < SMALLEST_RATE:
-        state.stop[m] = Stop.STALLED.value
-    elif state.epochs[m] >= rule.max_epochs:
-        state.stop[m] = Stop.MAX_EPOCHS.value
+def _record_epoch(settings: Settings, state: MemberState, m: int, watched: float, reached: bool) -> bool:
+    """Decide whether a healthy member goes on, and say whether its averaged weights are to be kept."""
+    rule, keep, out_of_patience = settings.stop, False, False
+    if not settings.pooled:
+        keep, gained, state.wait_count[m] = _assess_epoch(
+            watched,
+            state.kept_error[m],
+            state.best_error[m],
+            state.wait_count[m],
+            rule.early,
+            rule.min_gain,
+            rule.min_fall,
+        )
+        keep |= reached
+        if keep:
+            state.kept_error[m] = watched
+        if gained:
+            state.best_error[m] = watched
+        out_of_patience = state.wait_count[m] >= state.patience[m] or watched <= state.target_error[m]
+    ending = Stop.STALLED.value if state.rate[m] < SMALLEST_RATE else Stop.RUNNING.value
+    state.stop[m] = _stop_reason(True, reached, out_of_patience, ending, state.epochs[m] >= rule.max_epochs)
     return keep
 
 
@@ -239,7 +249,7 @@ def train_block(
 
         # Average.
         for m in range(members):
-            scalars[SHARE, m] = 0
+            scalars[FRACTION, m] = 0
             if scalars[UNDO, m]:
                 state.error[m] = _total(zero, sums, 0, m) / state.train_count[m]
             if scalars[RUNNING, m]:
@@ -247,10 +257,10 @@ def train_block(
                 curves[epoch, m, 0], curves[epoch, m, 2] = state.error[m], state.rate[m]
                 if state.error[m] <= state.divergence_error[m]:
                     state.averaged[m] += 1
-                    scalars[SHARE, m] = max(2 / (state.averaged[m] + 1), 1 - settings.stop.average)
+                    scalars[FRACTION, m] = max(2 / (state.averaged[m] + 1), 1 - settings.stop.average)
                 else:
                     state.stop[m] = Stop.DIVERGED.value
-        _blend(net, average, weights, spread(zero, lanes, SHARE))
+        _blend(net, average, weights, spread(zero, lanes, FRACTION))
         if len(memory.trail):
             _copy(net, vectors(memory.trail[epoch], zero), average)
 
@@ -265,13 +275,12 @@ def train_block(
             measure(net, average, rows, memory.batch, fold, step.move, validates, sums)
         for m in range(members):
             scalars[KEEP, m] = 0
-            if scalars[SHARE, m]:
+            if scalars[FRACTION, m]:
                 watched = state.error[m]
                 if validates:
                     watched = curves[epoch, m, 1] = _total(zero, sums, 0, m) / state.held_count[m]
                 reached = settings.has_goal and _total(zero, sums, 1, m) <= state.goal[m]
-                scalars[KEEP, m] = _record_epoch(settings.stop, state, m, watched, reached)
-        if not len(memory.trail):  # or the pooled error chooses from that
-            _blend(net, kept, average, spread(zero, lanes, KEEP))
+                scalars[KEEP, m] = _record_epoch(settings, state, m, watched, reached)
+        _blend(net, kept, average, spread(zero, lanes, KEEP))
     _exchange(flat, w, np.bool_(False))
     return done

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from bptorch.errors import TooLargeError
-from bptorch.settings import FitSettings
-from bptorch.solvers.backprop.autograd import Backprop, batch_rows
+from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.backprop.order import row_order
+from bptorch.solvers.hyperparameters import Hyperparameters
 
 from .epochs import Memory, Rows, train_block
 from .limits import unfit
@@ -24,10 +24,15 @@ class FusedBackprop(Backprop):
     devices = ("gpu",)
 
     @classmethod
-    def check_size(cls, settings: FitSettings, sizes: list[int], rows: int) -> None:
-        super().check_size(settings, sizes, rows)
-        if reason := unfit(sizes, batch_rows(settings.solver, rows)):
-            raise TooLargeError(f"solver.backend=fused cannot train this: {reason}.")
+    def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
+        super().check_size(settings, members, sizes, rows)
+        if reason := unfit(sizes, settings.batch_rows(rows)):
+            raise TooLargeError(
+                "unfit_for_fused",
+                "solver.backend=fused cannot train this: {reason}.",
+                reason=reason,
+                overrides=[{"solver.backend": "auto"}],
+            )
 
     def prepare(self) -> None:
         super().prepare()
@@ -51,7 +56,14 @@ class FusedBackprop(Backprop):
         rows = self.rows._replace(orders=self._orders(epochs)) if self.shuffle else self.rows
         curves = torch.full((epochs, *shape), torch.nan, dtype=torch.float64, device=self.device)
         memory, before, lead = self._pack(), progress.epochs.clone(), self.optimiser.param_groups[0]
-        numbers = (lead["momentum"], lead["adapt_step"], lead["tolerance"], *self.penalties(), *progress.rule)
+        numbers = (
+            lead["momentum"],
+            lead["adapt_step"],
+            lead["tolerance"],
+            *self.penalties(),
+            progress.pooled,
+            *progress.rule,
+        )
         options = Settings(*(curves.new_tensor([number]) for number in numbers))
         # Only entries that are never written, such as one goal for all, can be views that need copying.
         state = MemberState(*(one.contiguous() for one in self.kernel_state(MemberState._fields)))

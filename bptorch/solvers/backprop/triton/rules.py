@@ -1,12 +1,14 @@
 """One member's decisions after an epoch, as ``rate_rules`` and ``Progress.end_epoch`` make them."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
 from bptorch.nn import rate_rules
-from bptorch.solvers import progress
+from bptorch.solvers import progress, stopping
 from bptorch.solvers.progress import Stop
 
 RUNNING = tl.constexpr(Stop.RUNNING.value)
@@ -31,6 +33,7 @@ class Settings(NamedTuple):
     tolerance: tl.tensor
     lasso: tl.tensor  # for each update, over the rate
     decay: tl.tensor
+    pooled: tl.tensor
     max_epochs: tl.tensor
     early: tl.tensor
     min_gain: tl.tensor
@@ -56,6 +59,15 @@ class MemberState(NamedTuple):
     goal: tl.tensor
     target_error: tl.tensor
     divergence_error: tl.tensor
+
+
+def _jitted(function: Callable[..., Any]) -> Any:
+    """The function with this module's constants, as Triton reads no others."""
+    copy = FunctionType(function.__code__, globals())
+    return triton.jit(copy)
+
+
+assess_epoch, stop_reason = _jitted(stopping.assess_epoch), _jitted(stopping.stop_reason)
 
 
 @triton.jit
@@ -104,25 +116,30 @@ def record_epoch(
 ) -> tl.tensor:
     """Book the epoch and any reason to stop. Returns whether the averaged weights are to be kept."""
     epochs, averaged = tl.load(state.epochs + member) + 1, tl.load(state.averaged + member) + 1
-    best, best_error = tl.load(state.kept_error + member), tl.load(state.best_error + member)
-    keep = healthy & (reached | (watched < best) | (tl.load(settings.early) == 0))
-    gained = healthy & (watched < best_error * (1 - tl.load(settings.min_gain)) - tl.load(settings.min_fall))
-    wait_count = tl.where(gained, 0, tl.load(state.wait_count + member) + 1)
+    decides = healthy & (tl.load(settings.pooled) == 0)
+    keep, gained, wait_count = assess_epoch(
+        watched,
+        tl.load(state.kept_error + member),
+        tl.load(state.best_error + member),
+        tl.load(state.wait_count + member),
+        tl.load(settings.early),
+        tl.load(settings.min_gain),
+        tl.load(settings.min_fall),
+    )
+    keep = decides & (keep | reached)
     out_of_patience = (wait_count >= tl.load(state.patience + member)) | (
         watched <= tl.load(state.target_error + member)
     )
-
-    stop = tl.where(epochs >= tl.load(settings.max_epochs), MAX_EPOCHS, RUNNING)
-    stop = tl.where(rate < double(SMALLEST_RATE), STALLED, stop)  # later reasons take precedence
-    stop = tl.where(out_of_patience, PATIENCE, stop)
-    stop = tl.where(reached, GOAL, stop)
-    stop = tl.where(healthy, stop, DIVERGED)
+    ending = tl.where(rate < double(SMALLEST_RATE), STALLED, RUNNING)
+    stop = stop_reason(
+        healthy, reached, decides & out_of_patience, ending, epochs >= tl.load(settings.max_epochs)
+    )
 
     tl.debug_barrier()
     tl.store(state.epochs + member, epochs)
     tl.store(state.stop + member, stop)
     tl.store(state.averaged + member, averaged, mask=healthy)
-    tl.store(state.wait_count + member, wait_count, mask=healthy)
-    tl.store(state.best_error + member, watched, mask=gained)
+    tl.store(state.wait_count + member, wait_count, mask=decides)
+    tl.store(state.best_error + member, watched, mask=decides & gained)
     tl.store(state.kept_error + member, watched, mask=keep)
     return keep

@@ -5,8 +5,8 @@ from functools import cache
 import torch
 
 from bptorch.nn.mlp import MLP
-from bptorch.settings import SolverSettings
 from bptorch.solvers.backprop.autograd import Backprop
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.objective import Objective
 from bptorch.solvers.progress import NEVER, Progress, StopRule
 
@@ -27,7 +27,9 @@ def passes(
         network = MLP(sizes, activation, output, members=_MEMBERS, dtype=dtype)
         start, rule = network.flatten(), StopRule(_EPOCHS, False, 0.0, 0.0, 0.5)
         progress = Progress(network, objective, rule, NEVER, torch.full((_MEMBERS,), -1.0))
-        kind(network.to(device), objective.to(device), progress.to(device), SolverSettings(), 0).run(_EPOCHS)
+        kind(network.to(device), objective.to(device), progress.to(device), Hyperparameters.of(), 0).run(
+            _EPOCHS
+        )
         return progress.kept.cpu() - start
 
     wanted = learnt(Backprop)

@@ -1,23 +1,11 @@
-"""Settings of the whole process that a fit changes for a while: threads, and Lightning's messages."""
+"""The threads of torch and NumPy, which a fit changes for a while."""
 
-import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
 from bptorch.threads import one_blas_thread, shared
-
-
-@shared
-def quiet_lightning(undo: ExitStack) -> None:
-    """Lightning's tips and warnings are about choices that the user has not made."""
-    for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
-        undo.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.ERROR)
-    undo.enter_context(warnings.catch_warnings())
-    warnings.filterwarnings("ignore", module="lightning")
 
 
 @shared

@@ -1,0 +1,22 @@
+"""The progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from bptorch.run.progress import ProgressEvent
+
+
+@contextmanager
+def progress_bar(subject: str, hidden: bool) -> Iterator[Callable[[ProgressEvent], None]]:
+    """Only on a terminal. ``subject`` says what is predicted, so that a wrong target shows early."""
+    layout = "{percentage:3.0f}% |{bar:16}| {elapsed} {desc}"
+    with tqdm(bar_format=layout, total=1, leave=False, disable=hidden or None, miniters=0) as bar:
+
+        def show(event: ProgressEvent) -> None:
+            bar.total = event.total
+            bar.set_description_str(f"{event.stage}: {subject}", refresh=False)
+            bar.update(event.done - bar.n)
+
+        yield show

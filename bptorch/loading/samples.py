@@ -1,0 +1,220 @@
+"""The dataset of a table whose rows are samples."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.bundled import BUNDLED
+from bptorch.data.cells import code_cells, code_notes, emptied
+from bptorch.data.dataset import Dataset
+from bptorch.data.identifiers import group_labels
+from bptorch.data.leaks import leak_notes
+from bptorch.data.notes import reading_notes, unit_notes
+from bptorch.data.roles import Reason, Role, Roles
+from bptorch.data.scheme import with_scoring, with_structure
+from bptorch.data.screening import screen_inputs
+from bptorch.data.settings import DataSettings
+from bptorch.data.sources import Sources
+from bptorch.data.splits import check_enough, fixed_split
+from bptorch.data.targets import check_varies, class_labels, decide_task, idle_targets, labelled_rows
+from bptorch.errors import InputError
+from bptorch.forecast.timeline import sample_dates
+from bptorch.loading.warm_start import for_warm_start
+from bptorch.messages import Message
+from bptorch.model.core import CoreModel
+from bptorch.tables.column import Column
+from bptorch.tables.units import in_unit
+
+
+def sample_dataset(
+    sources: Sources, roles: Roles, settings: DataSettings, seed: int, guard: bool, start: CoreModel | None
+) -> Dataset:
+    bare, target_notes = _with_targets(sources, roles, settings, guard, start is not None)
+    for column in roles.columns(Role.WEIGHT):
+        bare = _weighted(bare, column)
+    for column, unit in zip(roles.targets, (start and start.targets.units) or [], strict=False):
+        in_unit(column, unit, *bare.targets[column.name].agg(["min", "max"]))  # refuses a changed unit
+    rows = bare.rows("train")
+    labels, roles = group_labels(roles, sources.main.columns, rows, automatic=settings.group is None)
+    dates = sample_dates(sources.main, rows, list(bare.targets)) if settings.split != "random" else None
+
+    # The inputs show the replicates, which the split needs. Then the training rows alone choose the inputs.
+    dataset, screened, notes = _with_inputs(bare, sources, roles, settings.labels, guard, start)
+    dataset = with_structure(dataset, labels, dates, settings)
+    dataset = with_scoring(for_warm_start(dataset, start) if start else dataset, settings, seed)
+    if len(dataset.rows("train")) < len(rows):
+        targets = dataset.targets.drop(columns=idle_targets(dataset.targets, dataset.rows("train")))
+        split = np.where(targets.isna().all(axis=1), "unlabelled", dataset.split)
+        dataset = replace(dataset, targets=targets, split=split)
+        dataset, screened, notes = _with_inputs(dataset, sources, roles, settings.labels, guard, start)
+    rows, targets = dataset.rows("train"), dataset.targets
+    check_varies(targets, rows)
+    idle = [name for name in screened.names(Role.TARGET) if name not in targets]
+    roles = screened.assigned(idle, Role.UNUSED, Reason.IDLE_TARGET)
+    notes = [
+        *sources.notes,
+        notes[0],
+        *roles.notes(),
+        *notes[1:],
+        *target_notes,
+        *dataset.notes,
+        *leak_notes(dataset.inputs, targets, rows, dataset.task),
+    ]
+    if dates is not None and dataset.times is not None and dates.name in roles.names(Role.UNUSED):
+        roles = roles.assigned([str(dates.name)], Role.TIME, Reason.ORDER)
+    if dataset.task == "classification" and (
+        unseen := set(targets.iloc[:, 0].dropna()) - set(targets.iloc[rows, 0])
+    ):
+        notes.append(
+            Message(
+                "unseen_classes",
+                "No training row has these classes, so none is predicted: {unseen}.",
+                unseen=sorted(unseen),
+                warning=True,
+            )
+        )
+    return replace(dataset, notes=notes, roles=roles.listed())
+
+
+def _with_targets(
+    sources: Sources, roles: Roles, settings: DataSettings, guard: bool, warm: bool
+) -> tuple[Dataset, list[Message]]:
+    """A dataset with no inputs yet, whose only test rows are those that the user chose; and notes."""
+    names, partial = [column.name for column in roles.targets], settings.partial_targets
+    labelled = [labelled_rows([table.column(name) for name in names], partial) for table in sources.tables]
+    split = fixed_split(labelled, settings.test_last)
+    check_enough(split, sources.main.origin.label, names, "Add the model's earlier rows." if warm else "")
+    rows, asked, index = np.flatnonzero(split == "train"), settings.task, pd.Index(sources.row_numbers)
+    if sources.name in BUNDLED and asked == "auto" and names == [BUNDLED[sources.name][0]]:
+        asked = BUNDLED[sources.name][1]
+    task = decide_task(roles.targets, rows, asked, settings.guess)
+    if task == "classification":
+        labels, notes = class_labels(sources, roles.targets[0], rows, settings.labels)
+        whole = all(type(label) is int and abs(label) < 2**63 for label in pd.unique(labels))
+        targets = pd.DataFrame({names[0]: pd.Series(labels, dtype=np.int64 if whole else object)})
+        counts = targets.iloc[rows, 0].value_counts()
+        if len(single := counts.index[counts == 1]):
+            notes.append(
+                Message(
+                    "single_row_classes",
+                    "Classes with only one training row, perhaps misspelt: {single}.",
+                    single=list(single),
+                )
+            )
+    else:
+        if settings.class_weight:
+            raise InputError(
+                "class_weight_for_quantity",
+                "data.class_weight is for classes, and '{name}' is a quantity.",
+                name=names[0],
+                overrides=[{"data.class_weight": None}],
+            )
+        targets = pd.DataFrame({column.name: sources.numbers(column) for column in roles.targets})
+        codes = code_cells(targets, rows) if guard else []
+        targets = emptied(targets, codes)
+        targets = targets.drop(columns=idle_targets(targets, rows))
+        notes = code_notes(codes, index)
+        split[targets.isna().all(axis=1) if partial else targets.isna().any(axis=1)] = "unlabelled"
+        targets.loc[split == "unlabelled"] = np.nan
+        check_enough(split, sources.main.origin.label, names)
+        if gaps := [
+            f"{name} ({count:,})"
+            for name, count in targets[split != "unlabelled"].isna().sum().items()
+            if count
+        ]:
+            notes.append(
+                Message(
+                    "partial_targets",
+                    "Rows that lack one target still teach the others. Empty cells: {gaps}.",
+                    gaps=list(gaps),
+                )
+            )
+    if unlabelled := (split == "unlabelled").sum():
+        notes.append(
+            Message(
+                "unlabelled_rows",
+                "{rows:#row} with no target value will be predicted, and not used in training.",
+                rows=unlabelled,
+            )
+        )
+    check_varies(targets, rows)
+    inputs, targets = pd.DataFrame(index=index), targets.set_axis(index)
+    dataset = Dataset(
+        sources.name, task, sources.cells(), inputs, targets, split, balanced=bool(settings.class_weight)
+    )
+    if dataset.balanced:
+        notes.append(Message("balanced_classes", "Every class counts the same in training."))
+    return dataset, notes
+
+
+def _weighted(dataset: Dataset, column: Column) -> Dataset:
+    """Test rows need no weight, as they are only scored."""
+    rows, weights = dataset.rows("train"), np.ones(len(dataset.split))
+    weights[rows] = column.numbers()[rows]
+    if not (usable := weights >= 0).all():
+        raise column.fault(
+            int(usable.argmin()),
+            "not_a_weight",
+            "{place}: {cell} is not a weight. Give each row a number of 0 or more.",
+        )
+    split = np.where(weights == 0, "unlabelled", dataset.split)
+    check_enough(split, column.origin.label, list(dataset.targets), "Rows of weight 0 do not count.")
+    notes = [Message("weighted_rows", "Each row counts by its '{column}' in training.", column=column.name)]
+    if ignored := (weights == 0).sum():
+        notes.append(
+            Message("weightless_rows", "{rows:#row} of weight 0 will only be predicted.", rows=ignored)
+        )
+    return replace(dataset, weights=weights, split=split, notes=notes)
+
+
+def _with_inputs(
+    dataset: Dataset, sources: Sources, roles: Roles, policy: str, guard: bool, start: CoreModel | None
+) -> tuple[Dataset, Roles, list[Message]]:
+    """With the inputs that its training rows call for. The first note names them."""
+    rows, names = dataset.rows("train"), list(dataset.targets)
+    target = dataset.targets.iloc[rows].reset_index(drop=True)
+    roles, screening_notes = (roles, []) if start else screen_inputs(roles, rows, policy, target)
+    if not (kept := roles.inputs):
+        raise InputError(
+            "no_inputs",
+            "No input is left to predict '{target}' from. {reasons} To forecast it from its own past, set data.lags.",
+            target=names[0],
+            reasons=" ".join(roles.notes()) or "The table has no other column.",
+            overrides=[{"data.lags": "auto"}],
+        )
+    if start:
+        read = {
+            item.name: (np.concatenate(list(map(item.parse, sources.parts(column)))), list[Message]())
+            for item, column in zip(start.inputs, kept, strict=True)
+        }
+    else:
+        read = {column.name: sources.values(column, rows, target, policy) for column in kept}
+    inputs = pd.DataFrame({name: values for name, (values, _) in read.items()}, copy=False)
+    inputs = emptied(inputs, codes := code_cells(inputs, rows) if guard else []).set_axis(
+        dataset.targets.index
+    )
+    values = {
+        name: one if one.dtype == object else inputs[name].to_numpy() for name, (one, _) in read.items()
+    }
+    numeric = [one for one in kept + roles.targets if one.kind(rows) == "number"]
+    notes = [
+        Message(
+            "predicting",
+            "Predicting {names} from {inputs:#input}: {values}.",
+            names=list(names),
+            inputs=len(kept),
+            values=list(values),
+        ),
+        *screening_notes,
+        *unit_notes(numeric),
+        *(note for _, notes in read.values() for note in notes),
+        *code_notes(codes, inputs.index),
+        *reading_notes(values, rows),
+    ]
+    dates = frozenset(column.name for column in kept if column.kind(rows) == "date")
+    return (
+        replace(dataset, inputs=inputs, dates=dates, units={one.name: one.unit() for one in numeric}),
+        roles,
+        notes,
+    )

@@ -1,0 +1,98 @@
+"""A run as a list of independent jobs."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bptorch.data.dataset import Dataset, Scoring
+from bptorch.data.scheme import usual_rounds
+from bptorch.data.splits import cross_validation
+from bptorch.inference.model import Model
+from bptorch.messages import counted
+from bptorch.run.study import RunSettings, Study
+from bptorch.solvers.registry import cpu_threads, wanted_device
+
+_SIDE_BY_SIDE_CELLS = 1_000_000  # in a larger table a fit keeps the cores busy, and several need much memory
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit. It needs nothing from any other."""
+
+    name: str  # also begins the keys of its stages in a checkpoint; empty for the main fit
+    dataset: Dataset = field(repr=False)
+    rows: np.ndarray = field(repr=False)  # of the dataset, to train on
+    held: np.ndarray = field(repr=False)  # and to predict
+    settings: RunSettings = field(repr=False)  # with its part of the time budget and of the threads
+    start: Model | None = field(repr=False)
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}, " if self.name else ""
+
+    def __str__(self) -> str:
+        return f"{self.name or 'main fit'}: {counted(len(self.rows), 'training row')}, {len(self.held):,} held out"
+
+
+@dataclass(frozen=True)
+class Plan:
+    main: Job  # of the training rows
+    rounds: list[Job]  # of a cross-validation
+    final: Job | None  # of every row, if the latest rows give the score: they say most about those to come
+    workers: int  # the rounds that run side by side
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [self.main, *self.rounds, *([self.final] if self.final else [])]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.jobs))
+
+
+def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
+    """The user's callbacks have state, so with any the rounds take turns."""
+    settings, dataset, start = study.settings, study.dataset, study.start
+    splits, threads = _splits(study), cpu_threads(settings)
+    takes_turns = (
+        has_callbacks
+        or settings.trainer.processes > 1
+        or dataset.inputs.size > _SIDE_BY_SIDE_CELLS
+        or wanted_device(settings) == "cuda"
+    )
+    workers = 1 if takes_turns else max(min(threads, len(splits)), 1)
+    budget = settings.stop.time_budget
+    if (
+        budget and splits and not settings.data.cross_validate
+    ):  # rounds that nobody asked for share one budget
+        budget /= math.ceil(len(splits) / workers)
+    of_round = replace(
+        settings,
+        stop=replace(settings.stop, time_budget=budget),
+        trainer=replace(settings.trainer, threads=threads // workers),
+    )
+    final = study.final_dataset
+    return Plan(
+        Job("", dataset, dataset.fit_rows, dataset.rows("test"), settings, start),
+        [
+            Job(f"cross-validation {number}", dataset, rows, held, of_round, start)
+            for number, (rows, held) in enumerate(splits, start=1)
+        ],
+        Job("every row", final, final.rows("train"), final.rows("test"), settings, start) if final else None,
+        workers,
+    )
+
+
+def _splits(study: Study) -> list[tuple[np.ndarray, np.ndarray]]:
+    settings, dataset = study.settings, study.dataset
+    if folds := settings.data.cross_validate:
+        return cross_validation(dataset, folds, settings.seed)
+    if dataset.scoring is not Scoring.CROSS_VALIDATION:
+        return []
+    slow = (
+        settings.solver.name == "auto"
+        or settings.model.hidden == "search"
+        or settings.model.combine == "distil"
+        or study.start is not None
+    )
+    return usual_rounds(dataset, settings.seed, slow)
