@@ -15,6 +15,7 @@ from bptorch.ensembles.training_data import TrainingData
 from bptorch.model.part import Layer
 from bptorch.model.ridge import CLASS_GAIN, ridge_layer
 from bptorch.model.shaping import Shape, has_ramps
+from bptorch.sampling import sample
 from bptorch.settings import FitSettings
 
 MOST_LINEAR, MOST_QUADRATIC = 1_000, 12  # features; a linear part may have more if the rows are fewer
@@ -73,9 +74,7 @@ def fit_polynomial(
     left, right = (
         one[(owners[left] != owners[right]) | np.take(curved, owners[left])] for one in (left, right)
     )
-    used = np.arange(
-        0, len(data.x), 1 + len(data.x) // max(_MOST_CELLS // max(count, len(left)), _FEWEST_ROWS)
-    )
+    used = sample(np.arange(len(data.x)), max(_MOST_CELLS // max(count, len(left)), _FEWEST_ROWS))
     terms, t, weights = (one[used].astype(float) for one in (data.x, data.t, data.weights))
     gain, before = CLASS_GAIN if data.classifies else 1, np.zeros(())
     if start:

@@ -48,8 +48,11 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
 
 
 def _spare_last_collections() -> None:
-    if not sys.modules.get("triton"):  # which would report its objects as leaks
-        gc.freeze()
+    """They take over a second. Triton would then report its objects as leaks, after all our messages."""
+    gc.freeze()
+    if sys.modules.get("triton"):
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def prepare_streams() -> None:

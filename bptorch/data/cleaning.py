@@ -23,7 +23,7 @@ class CleanRows(NamedTuple):
         inputs, targets, notes = dataset.inputs.iloc[rows], dataset.targets.iloc[rows], []
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows].astype(float)
         quantities, every = dataset.task == "regression", np.arange(len(rows))
-        if guard and dataset.window is None:
+        if guard:
             codes = code_cells(inputs, every) + (code_cells(targets, every) if quantities else [])
             inputs, targets = emptied(inputs, codes), emptied(targets, codes)
             outliers = outlier_cells(inputs, targets if quantities else targets.iloc[:, :0], every, every)

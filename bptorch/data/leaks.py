@@ -5,6 +5,7 @@ import pandas as pd
 
 from bptorch.messages import Message
 from bptorch.model.targets import Task
+from bptorch.sampling import sample
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 5_000
 _CORRELATION = 0.9995
@@ -14,7 +15,7 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
     """A note for each input that alone determines a target in these rows. The input stays: it may be genuine."""
     if inputs.shape[1] < 2:
         return []
-    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    rows = sample(rows, _MOST_ROWS)
     inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
     if task == "regression":
         inputs = inputs.drop(columns=_unlike(inputs.select_dtypes("number"), targets))

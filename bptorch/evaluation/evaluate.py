@@ -211,7 +211,7 @@ def _cross_validation(scorer: Scorer, crossed: HeldOut, rounds: Sequence[HeldOut
     network, linear = (
         gathered(
             scorer.score(crossed.rows, values, uncertainty=True),
-            list(map(scorer.score, np.split(crossed.rows, cuts), np.split(values, cuts))),
+            list(map(scorer.brief_score, np.split(crossed.rows, cuts), np.split(values, cuts))),
         )
         for values in (crossed.values, crossed.baselines["linear"])
     )

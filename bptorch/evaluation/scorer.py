@@ -69,6 +69,12 @@ class Scorer:
             return regression_scores(self.actual[rows], values, self.names, groups)
         return class_scores(self.actual[rows], values, self.classes, groups)
 
+    def brief_score(self, rows: np.ndarray, values: np.ndarray) -> Scores | None:
+        """For classes only the accuracy, as the other scores cost far more than a few rows are worth."""
+        if self.classes is None:
+            return self.score(rows, values)
+        return {"accuracy": float((values.argmax(axis=1) == self.actual[rows]).mean())}
+
     def comparisons(
         self, rival: str, rows: np.ndarray, ours: np.ndarray, theirs: np.ndarray
     ) -> Iterator[Comparison]:

@@ -68,7 +68,9 @@ def regression_scores(
 
 def _error_scores(actual: np.ndarray, predicted: np.ndarray, groups: np.ndarray | None) -> Scores:
     if not len(actual):
-        return dict.fromkeys(["rmse", "mae", "mape", "r2", "sse", *["standard_error"] * (groups is not None)])
+        return dict.fromkeys(
+            ["rmse", "mae", "mape", "r2", "sse", *([] if groups is None else ["standard_error"])]
+        )
     errors, sizes = actual - predicted, np.abs(actual)
     rmse = root_mean_square(errors)
     sse = rmse * rmse * len(errors)
@@ -90,31 +92,26 @@ def class_scores(
     actual: np.ndarray, chances: np.ndarray, classes: Sequence[Any], groups: np.ndarray | None = None
 ) -> Scores:
     """``actual`` holds positions in ``classes``, and ``chances`` is (rows, classes)."""
-    predicted = chances.argmax(axis=1)
-    hits, present, chosen = (
-        np.bincount(codes, minlength=len(classes)).tolist()
-        for codes in (actual[actual == predicted], actual, predicted)
-    )
+    from sklearn.metrics import precision_recall_fscore_support, roc_auc_score  # slow to import
+
+    predicted, codes = chances.argmax(axis=1), np.arange(len(classes))
+    table = precision_recall_fscore_support(actual, predicted, labels=codes, zero_division=np.nan)
     per_class = {
         str(label): {
-            "rows": rows,
-            "precision": right / picks if picks else None,
-            "recall": right / rows if rows else None,
-            "f1": 2 * right / (rows + picks) if rows + picks else None,
+            "rows": int(rows),
+            "precision": finite(precision),
+            "recall": finite(recall),
+            "f1": finite(f1),
         }
-        for label, right, rows, picks in zip(classes, hits, present, chosen, strict=True)
+        for label, precision, recall, f1, rows in zip(classes, *table, strict=True)
     }
-    areas = [
-        area_under_roc(actual == code, chances[:, code])
-        for code, rows in enumerate(present)
-        if 0 < rows < len(actual)
-    ]
+    recalls, counts = table[1], table[3]
+    ranked = codes[(counts > 0) & (counts < len(actual)) & np.isfinite(chances).all()]
+    areas = [roc_auc_score(actual == code, chances[:, code]) for code in ranked]
     scores = {
         "rows": len(actual),
-        "accuracy": sum(hits) / len(actual),
-        "balanced_accuracy": float(
-            np.mean([right / rows for right, rows in zip(hits, present, strict=True) if rows])
-        ),
+        "accuracy": float((actual == predicted).mean()),
+        "balanced_accuracy": float(recalls[counts > 0].mean()),
         "log_loss": finite(-np.log(chances[np.arange(len(actual)), actual].clip(_ZERO)).mean()),
         "auc": finite(np.mean(areas)) if areas else None,
         "per_class": per_class,
@@ -124,17 +121,6 @@ def class_scores(
         if groups is None
         else scores | {"standard_error": standard_error(1.0 * (actual == predicted), groups)}
     )
-
-
-def threshold_counts(belongs: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the false positives, from none, as the threshold falls past each distinct chance."""
-    places = np.unique(-chances, return_inverse=True)[1] + 1
-    return np.bincount(places, belongs).cumsum(), np.bincount(places, ~belongs).cumsum()
-
-
-def area_under_roc(belongs: np.ndarray, chances: np.ndarray) -> float:
-    true, false = threshold_counts(belongs, chances)
-    return float(np.diff(false) @ (true[1:] + true[:-1]) / (2 * true[-1] * false[-1]))
 
 
 def mean_and_spread(figures: Sequence[float | None]) -> Scores:

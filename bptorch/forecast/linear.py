@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bptorch.forecast.structural import Structural
+from bptorch.model.ridge import ridge_through_origin
 
-_RIDGES = np.logspace(-5, 2, 15)  # over the mean eigenvalue
 _MOST_ORIGINS, _REFITS, _ROLLING_SHARE = 4_000, 5, 0.7
 _RECENT, _MOST_OTHERS = 26, 200  # lags that a regression always has; and those of all other series
 _PRIORS = np.array([0.74, 0.09, 0.13, 0.04])  # in the order of ``_candidates``
@@ -112,18 +112,6 @@ def _unseen_slope(series: Series, structural: Structural, own: np.ndarray) -> np
     return slope * (weights @ np.arange(-longer, 0) - own @ np.arange(-lags, 0))
 
 
-def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """(features, outputs), by generalised cross-validation."""
-    roots = np.ones((len(x), 1)) if weights is None else np.sqrt(weights)[:, None]
-    x, y = x * roots, y * roots
-    spectrum, basis = np.linalg.eigh(x.T @ x)
-    spectrum, cross = spectrum.clip(0), basis.T @ (x.T @ y)
-    gains = 1 / (spectrum + _RIDGES[:, None] * spectrum.mean() + 1e-12)
-    misses = np.square(y).sum() - (2 * gains - gains**2 * spectrum) @ np.square(cross).sum(axis=1)
-    freedom = (1 - gains @ spectrum / np.square(roots).sum()).clip(1e-3)
-    return basis @ (gains[(misses.clip(1e-12) / freedom**2).argmin(), :, None] * cross)
-
-
 def _effects(series: Series) -> np.ndarray:
     """By regression on the values themselves or on their changes, whichever leaves the least."""
     both, season = np.column_stack([series.known, series.measured]), series.season
@@ -134,7 +122,7 @@ def _effects(series: Series) -> np.ndarray:
     for form in (form[~np.isnan(form[:, -1])] for form in forms):
         if len(form) > 2:
             form = form - form.mean(axis=0)
-            effects = _ridge(form[:, :-1], form[:, -1:])[:, 0]
+            effects = ridge_through_origin(form[:, :-1], form[:, -1:])[:, 0]
             fits.append((np.var(form[:, -1] - form[:, :-1] @ effects), effects))
     return min(fits, key=lambda fit: fit[0])[1]
 
@@ -155,7 +143,7 @@ def _returning(series: Series, like: Linear) -> Linear:
         return like
     mean, used, weights = values.mean(), _some_lags(order, season, 1), np.zeros(lags + 1)
     rows = sliding_window_view(values - mean, order + 1)
-    weights[used - 1] = _ridge(rows[:, used - 1], rows[:, -1:])[:, 0]
+    weights[used - 1] = ridge_through_origin(rows[:, used - 1], rows[:, -1:])[:, 0]
     table = np.vstack([np.eye(lags), np.zeros((steps, lags))])
     for step in range(steps):
         table[lags + step] = weights[used - 1] @ table[lags + step + used]
@@ -180,7 +168,7 @@ def _direct(series: Series, like: Linear) -> Linear:
     centres = others.mean(axis=0)
     x = np.column_stack([own @ centring.T, size * (others - centres), np.full(len(starts), size)])
     recency = 0.5 ** ((starts[-1] - starts) / max(8 * season, 40, len(starts) / 4))
-    weights = _ridge(x, windows(values, starts + width, steps) - own @ base.T, recency).T
+    weights = ridge_through_origin(x, windows(values, starts + width, steps) - own @ base.T, recency).T
     of_own, of_others = weights[:, : len(centring)], size * weights[:, len(centring) : -1]
     return like._replace(
         own=np.pad(base + of_own @ centring, ((0, 0), (lags - width, 0))),
@@ -196,5 +184,5 @@ def _anchored(series: Series, like: Linear) -> Linear:
     starts = np.arange(len(values) - width - steps + 1)[-_MOST_ORIGINS:]
     if len(starts) < 2 * width:
         return like
-    own = _ridge(windows(values, starts, width), windows(values, starts + width, steps)).T
+    own = ridge_through_origin(windows(values, starts, width), windows(values, starts + width, steps)).T
     return like._replace(own=np.pad(own, ((0, 0), (lags - width, 0))), bias=mean * (1 - own.sum(axis=1)))

@@ -1,4 +1,4 @@
-"""Linear limits that the training rows keep to together, such as a mixture's total. They hold no row."""
+"""Linear constraints that the training rows keep to together, such as a mixture's total. They hold no row."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bptorch.model.inputs import Input, NumberInput
+from bptorch.sampling import sample
 
 _MOST_COLUMNS, _MOST_PAIRED, _MOST_SUBSETS = 256, 48, 12
 _MOST_TOTALS, _MOST_PAIRS = 32, 192
 _MOST_CELLS, _FEWEST_ROWS = 200_000, 2_000
+_WIDENING_ROWS = 20_000
 _THIN = 0.5  # of the variance that independent inputs would give
 _SLIGHT, _CONSTANT = 0.05, 0.005  # a weight that is not worth naming; the width of a constant total
 _CUT = 0.02  # of an input's range; a corner that is missed by less is not worth a limit
@@ -49,9 +51,7 @@ class LinearConstraints(NamedTuple):
         columns = np.flatnonzero(numeric | (len(owner) <= _MOST_PAIRED))
         if len(columns) > _MOST_COLUMNS:
             return None
-        most = max(_MOST_CELLS // len(owner), _FEWEST_ROWS)
-        if len(numbers) > most:
-            numbers = numbers[np.random.default_rng(0).choice(len(numbers), most, replace=False)]
+        numbers = sample(numbers, max(_MOST_CELLS // len(owner), _FEWEST_ROWS))
         rows, numeric = unit_rows(inputs, numbers)[:, columns], numeric[columns]
         whole = rows[np.isfinite(rows).all(axis=1)]
         if 2 * len(whole) >= len(rows):  # a filled cell would spoil its row's total
@@ -84,7 +84,7 @@ class LinearConstraints(NamedTuple):
         numeric = np.array([isinstance(inputs[i], NumberInput) for i in owners(inputs)[self.columns]], bool)
         weights = self.weights / np.where(numeric, stop - start, 1)
         shift, sizes = weights @ (start * numeric), np.abs(weights).sum(axis=1)
-        values = unit_rows(inputs, numbers[:: 1 + len(numbers) // 20_000])[:, self.columns] @ weights.T
+        values = unit_rows(inputs, sample(numbers, _WIDENING_ROWS))[:, self.columns] @ weights.T
         low, high = np.fmin.reduce([self.low + shift, *values]), np.fmax.reduce([self.high + shift, *values])
         return self._replace(weights=weights / sizes[:, None], low=low / sizes, high=high / sizes)
 

@@ -8,8 +8,10 @@ import numpy as np
 from bptorch.model.graph import Graph, Steps
 from bptorch.model.inputs import Feature, encode_rows
 from bptorch.model.operations import FUNCTIONS, evaluate
+from bptorch.sampling import sample
 from bptorch.settings import ACTIVATIONS
 
+_SENSITIVITY_ROWS = 1_000
 CLIPPED = {"poslin": (0.0, 1e300), "satlin": (0.0, 1.0), "satlins": (-1.0, 1.0)}  # MATLAB's functions
 
 
@@ -69,7 +71,7 @@ class Part:
 
     def sensitivity(self, rows: np.ndarray) -> np.ndarray:
         """How far each input moves the members' first layer over ``read``'s rows. The largest is 1."""
-        z = encode_rows(self.features, rows[:: 1 + len(rows) // 1_000])
+        z = encode_rows(self.features, sample(rows, _SENSITIVITY_ROWS))
         z -= z.mean(axis=0)
         weights = np.vstack([member[0].weight for member in self.members]).astype(float)
         cuts = np.cumsum(list(map(len, self.features)))[:-1]

@@ -1,19 +1,37 @@
-"""Least squares with the ridge term that has the lowest leave-one-out error."""
+"""Ridge regression, with the penalty that has the lowest cross-validated error."""
 
 import numpy as np
 
 from bptorch.model.part import Layer
 
-# As shares of the largest eigenvalue. The floor keeps the weights small enough for float32.
+# As fractions of the largest eigenvalue. The floor keeps the weights small enough for float32.
 RIDGES = np.logspace(-10, 1, 34)
+_GCV_RIDGES = np.logspace(-5, 2, 15)  # as multiples of the mean eigenvalue
 CLASS_GAIN = 15.0  # from least squares' estimates of probabilities to softmax's scores, before calibration
 _CHUNK_ROWS = 4096
+
+
+class RidgePath:
+    """The solutions for any penalty, from one eigendecomposition of XᵀX; ``cross`` is XᵀT."""
+
+    def __init__(self, gram: np.ndarray, cross: np.ndarray) -> None:
+        spectrum, self.basis = np.linalg.eigh(gram)
+        self.spectrum = spectrum.clip(0)
+        self.cross = self.basis.T @ cross
+
+    def gains(self, penalties: np.ndarray) -> np.ndarray:
+        """(penalties, directions)"""
+        return 1 / (self.spectrum + penalties[:, None])
+
+    def solution(self, gains: np.ndarray) -> np.ndarray:
+        """(outputs, features), for one row of ``gains``."""
+        return (self.cross.T * gains) @ self.basis.T
 
 
 def ridge_layer(a: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None) -> Layer:
     """The linear map from ``a``, (rows, features), to ``t``, (rows, outputs). Its bias is not penalised.
 
-    Rows count by their ``weights``, and a NaN in ``t`` does not count.
+    Rows count by their ``weights``, and a NaN in ``t`` does not count. The error is leave-one-out.
     """
     weights = np.ones(len(a)) if weights is None else weights
     if np.isnan(t).any():
@@ -31,16 +49,27 @@ def ridge_layer(a: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None)
         centred = (a[part] - a_mean) * roots[part]
         gram += centred.T @ centred
         cross += centred.T @ ((t[part] - t_mean) * roots[part])
-    spectrum, basis = np.linalg.eigh(gram)
-    gains = 1 / (spectrum.clip(0) + RIDGES[:, None] * (spectrum[-1] or 1.0))  # (ridges, features)
-    solutions = (basis.T @ cross).T[:, None] * gains  # (outputs, ridges, features), in the basis
+    path = RidgePath(gram, cross)
+    gains = path.gains(RIDGES * (path.spectrum[-1] or 1.0))
+    solutions = path.cross.T[:, None] * gains  # (outputs, ridges, directions)
 
     errors = np.zeros(len(RIDGES))
     for part in parts:
-        turned = basis.T @ ((a[part] - a_mean) * roots[part]).T
+        turned = path.basis.T @ ((a[part] - a_mean) * roots[part]).T
         room = (1 - weights[part] / total - gains @ np.square(turned)).clip(1e-12)  # 1 less the leverage
         misses = solutions @ turned
         misses -= ((t[part] - t_mean) * roots[part]).T[:, None]
         errors += (np.einsum("oir,oir->ir", misses, misses) / np.square(room)).sum(axis=1)
-    weight = solutions[:, errors.argmin()] @ basis.T
+    weight = path.solution(gains[errors.argmin()])
     return Layer(weight, t_mean - weight @ a_mean)
+
+
+def ridge_through_origin(x: np.ndarray, t: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """(features, outputs), with no bias. Generalised cross-validation suits a series' overlapping windows."""
+    roots = np.ones((len(x), 1)) if weights is None else np.sqrt(weights)[:, None]
+    x, t = x * roots, t * roots
+    path = RidgePath(x.T @ x, x.T @ t)
+    gains = path.gains(_GCV_RIDGES * path.spectrum.mean() + 1e-12)
+    misses = np.square(t).sum() - (2 * gains - gains**2 * path.spectrum) @ np.square(path.cross).sum(axis=1)
+    freedom = (1 - gains @ path.spectrum / np.square(roots).sum()).clip(1e-3)
+    return path.solution(gains[(misses.clip(1e-12) / freedom**2).argmin()]).T

@@ -1,13 +1,15 @@
 """Laying a plot out, and turning its drawing into files.
 
 Margins are fixed in inches, since Matplotlib's layout engines cost as much as the drawing itself.
-Each figure is drawn once: the same pixels go to the file, the page and TensorBoard.
+Each figure is drawn once: the same pixels go to the file, the page and TensorBoard. Another thread
+compresses them while the next figure is drawn.
 """
 
 import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +28,7 @@ from bptorch.report.settings import ReportSettings
 from bptorch.report.style import enlargement, house_style
 from bptorch.report.text import shortened, width
 from bptorch.tables.writing import write_csv
+from bptorch.threads import one_blas_thread
 
 Drawing = Callable[[Figure], pd.DataFrame]  # returns the numbers that it drew
 
@@ -50,22 +53,29 @@ class _ShownFigure(Figure):
 class Picture(NamedTuple):
     figure: Figure
     numbers: pd.DataFrame
-    contents: dict[str, bytes]  # by format. The first is for the page
+    size: tuple[int, int]  # in pixels
+    png: Future[bytes]
+    preview: Future[bytes] | None  # a small PNG
+    vectors: dict[str, bytes]  # by format
     formats: list[str]  # those that get a file
-    pixels: np.ndarray  # (height, width, 3), at half the file's resolution
+    legible: bool  # whether the PNG has every character
+
+    def content(self, format: str) -> bytes:
+        return self.png.result() if format == "png" else self.vectors[format]
 
     def write(self, folder: Path, name: str) -> None:
         for format in self.formats:
-            write_atomically(folder / f"{name}.{format}", self.contents[format])
+            write_atomically(folder / f"{name}.{format}", self.content(format))
         write_csv(folder / f"{name}.csv", self.numbers)
 
 
-def drawn(draw: Drawing, settings: ReportSettings) -> Picture:
+def drawn(draw: Drawing, settings: ReportSettings, previewed: bool = False) -> Picture:
     """If no installed font has some character, the only format is SVG, whose viewer draws the text."""
     with (
         matplotlib.rc_context(house_style(settings.style)),
         warnings.catch_warnings(record=True) as caught,
         np.errstate(all="ignore"),
+        one_blas_thread(),  # whose idle threads would take the core that compresses
     ):
         warnings.simplefilter("always")
         figure = _ShownFigure(dpi=DPI)
@@ -73,16 +83,26 @@ def drawn(draw: Drawing, settings: ReportSettings) -> Picture:
         figure.set_size_inches(*figure.get_size_inches() * enlargement())
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        legible, contents = not any("missing from" in str(warning.message) for warning in caught), {}
-        formats = settings.formats if legible else ["svg"]
-        for format in dict.fromkeys(["png"] * legible + formats):
-            content = io.BytesIO()
-            if format == "png":
-                image.save(content, format="png", dpi=(DPI, DPI), compress_level=3)
-            else:
-                figure.savefig(content, format=format, dpi=DPI, metadata=_UNDATED[format])
-            contents[format] = content.getvalue()
-    return Picture(figure, numbers, contents, formats, np.array(image.reduce(2)))
+        legible = not any("missing from" in str(warning.message) for warning in caught)
+        formats, vectors = settings.formats if legible else ["svg"], {}
+        for format in set(formats) - {"png"}:
+            figure.savefig(content := io.BytesIO(), format=format, dpi=DPI, metadata=_UNDATED[format])
+            vectors[format] = content.getvalue()
+    pool = ThreadPoolExecutor(1)
+    png = pool.submit(_png, image)
+    preview = pool.submit(_preview, image) if previewed else None
+    pool.shutdown(wait=False)
+    return Picture(figure, numbers, image.size, png, preview, vectors, formats, legible)
+
+
+def _png(image: Image.Image) -> bytes:
+    image.save(content := io.BytesIO(), format="png", dpi=(DPI, DPI), compress_level=3)
+    return content.getvalue()
+
+
+def _preview(image: Image.Image) -> bytes:
+    """TensorBoard works out a checksum of every byte in Python, so they must be few."""
+    return _png(image.reduce(2).quantize(method=Image.Quantize.FASTOCTREE))
 
 
 def panels(

@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
@@ -42,7 +41,8 @@ class _Shown(NamedTuple):
 
     @property
     def source(self) -> Markup:
-        format, content = next(iter(self.picture.contents.items()))
+        format = "png" if self.picture.legible else "svg"
+        content = self.picture.content(format)
         return Markup(f"data:{_MEDIA[format]};base64,{base64.b64encode(content).decode()}")
 
 
@@ -69,9 +69,9 @@ class Report:
         self.pictures = {plot.name: picture for plot, picture in chain(*self.groups.values())}
 
     @property
-    def main_plots(self) -> dict[str, np.ndarray]:
-        """As (height, width, 3) bytes."""
-        return {plot.name: picture.pixels for plot, picture in chain(*self.groups.values()) if plot.main}
+    def main_plots(self) -> dict[str, bytes]:
+        """As small PNG files."""
+        return {name: picture.preview.result() for name, picture in self.pictures.items() if picture.preview}
 
     def html(self, linked: bool) -> str:
         """``linked`` says that the profiler lies beside it."""
@@ -106,7 +106,7 @@ class Report:
     def _draw(self, what: str, plots: Iterable[Plot]) -> list[_Shown]:
         shown = []
         for plot in self._attempt(f"draw {what}", list, plots) or []:
-            if picture := self._attempt(f"draw '{plot.title}'", drawn, plot.draw, self.settings):
+            if picture := self._attempt(f"draw '{plot.title}'", drawn, plot.draw, self.settings, plot.main):
                 shown.append(_Shown(plot, picture))
         return shown
 

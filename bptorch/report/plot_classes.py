@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
-from bptorch.evaluation.scores import area_under_roc, threshold_counts
 from bptorch.report.figures import LETTER, legend, panel, panels
 from bptorch.report.plot import Plot, portion
 from bptorch.report.plot_accuracy import MOST_ROWS, SPLITS, chosen_rows, listed_rows
@@ -44,23 +43,22 @@ def class_plots(evaluation: Evaluation) -> Iterator[Plot]:
 
 
 def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Figure) -> pd.DataFrame:
+    from sklearn.metrics import auc, precision_recall_curve, roc_curve  # slow to import
+
     axes = panel(figure, *(("false positive rate", "recall") if roc else ("recall", "precision")))
     rows, entries = evaluation.rows(evaluation.held_out), list[tuple[Artist, str]]()
     curves = []
     for code, colour in zip(codes, COLOURS, strict=False):
         belongs, chances = evaluation.actual[rows] == code, evaluation.values[rows, code]
-        (true, false), label = (
-            threshold_counts(belongs, chances),
-            shortened((evaluation.classes or [])[code], 16),
-        )
+        label = shortened((evaluation.classes or [])[code], 16)
         if roc:
-            (line,) = axes.plot(false / false[-1], true / true[-1], color=colour)
-            label += f", AUC {area_under_roc(belongs, chances):.3f}"
+            false, true, _ = roc_curve(belongs, chances, drop_intermediate=False)
+            (line,) = axes.plot(false, true, color=colour)
+            label += f", AUC {auc(false, true):.3f}"
         else:
-            precision = true[1:] / (true + false)[1:]
-            (line,) = axes.plot(
-                true / true[-1], np.r_[precision[0], precision], color=colour, drawstyle="steps-pre"
-            )
+            precision, recall, _ = precision_recall_curve(belongs, chances)
+            precision[-1] = precision[-2]  # with no row picked, it is undefined
+            (line,) = axes.plot(recall[::-1], precision[::-1], color=colour, drawstyle="steps-pre")
         entries.append((line, label))
         points = pd.DataFrame(np.asarray(line.get_xydata()), columns=[axes.get_xlabel(), axes.get_ylabel()])
         curves.append(points.assign(**{"class": (evaluation.classes or [])[code]}))
@@ -78,7 +76,9 @@ def _shown_classes(evaluation: Evaluation) -> tuple[np.ndarray, list[str]]:
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
     places = np.full(len(classes), len(shown))
     places[shown] = np.arange(len(shown))
-    return places, [shortened(classes[i], 18) for i in shown] + ["(others)"] * (len(shown) < len(classes))
+    return places, [shortened(classes[i], 18) for i in shown] + (
+        ["(others)"] if len(shown) < len(classes) else []
+    )
 
 
 def _confusion(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
@@ -89,12 +89,12 @@ def _confusion(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
     side = max(3.2, count * (0.08 + LETTER * max(len(str(counts.max())), 2)))
     upright = room > side / count
     (axes,) = panels(figure, size=(side, side), left=0.5 + room, bottom=0.45 + room if upright else 0.5)
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    fractions = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     edges = np.arange(count + 1) - 0.5
-    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=1)
+    axes.pcolormesh(edges, edges, fractions, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=1)
     for (row, column), cell in np.ndenumerate(counts):
         if cell or count <= 5:
-            colour = "white" if shares[row, column] > 0.6 else "black" if cell else GREY
+            colour = "white" if fractions[row, column] > 0.6 else "black" if cell else GREY
             axes.text(column, row, str(cell), ha="center", va="center", c=colour, size=8 if count > 5 else 11)
     axes.set_xticks(range(count), labels, rotation=90 if upright else 0)
     axes.set_yticks(range(count), labels)

@@ -1,5 +1,6 @@
 """What the command logs beside the module's metrics: curves, histograms, plots and scores."""
 
+import io
 import time
 from collections.abc import Sequence
 from itertools import product
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from PIL import Image
+from tensorboard.compat.proto.summary_pb2 import Summary
 
 from bptorch.ensembles.record import FitRecord, History
 from bptorch.sampling import sample
@@ -37,14 +40,17 @@ class Board(Callback):
             self._curves(module.ensemble.recorder.history(), module.prefix)
 
     def finish(
-        self, fit: FitRecord, settings: dict[str, Any], scores: dict[str, float], plots: dict[str, np.ndarray]
+        self, fit: FitRecord, settings: dict[str, Any], scores: dict[str, float], plots: dict[str, bytes]
     ) -> None:
-        """The model's curves, the settings with their scores, and the plots."""
+        """The model's curves, the settings with their scores, and the plots, which are PNG files."""
         self._curves(fit.history, "")
         for board in self.boards:
             board.log_hyperparams(settings, scores)
-            for name, image in plots.items():
-                board.experiment.add_image(f"plots/{name}", image[..., :3], dataformats="HWC")
+            for name, png in plots.items():
+                width, height = Image.open(io.BytesIO(png)).size
+                image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=png)
+                summary = Summary(value=[Summary.Value(tag=f"plots/{name}", image=image)])
+                board.experiment.file_writer.add_summary(summary)
             board.finalize("success")
 
     def _curves(self, history: History, prefix: str) -> None:
