@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.public_tables import print_row, splits
 from bptorch import BPRegressor
 from bptorch.data.functions import FUNCTIONS
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 
 GENERATIONS, POPULATION, RESTARTS, TRIALS = 300, 50, 5, 20
 EPOCHS = GENERATIONS * POPULATION // 3

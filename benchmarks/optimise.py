@@ -14,7 +14,7 @@ from scipy.optimize import differential_evolution
 from scipy.stats import qmc
 
 from bptorch import BPRegressor
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.optimising.expressions import Parser
 from bptorch.optimising.problem import Problem
 from bptorch.optimising.search import Search

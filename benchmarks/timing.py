@@ -15,9 +15,10 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from bptorch import reference
+from bptorch.blend.candidates import Candidate
 from bptorch.data.dataset import Dataset
-from bptorch.ensembles.checkpoints import Checkpoints
-from bptorch.ensembles.ensemble import Ensemble
+from bptorch.ensembles.checkpoints import Checkpoints, JobCheckpoint
+from bptorch.ensembles.context import Context
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.settings import (
     FitSettings,
@@ -30,7 +31,7 @@ from bptorch.settings import (
 from bptorch.solvers.backprop.order import row_order
 from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.event_file import TensorBoardLogger
-from bptorch.training.runner import MAIN, Runner
+from bptorch.training.trainer import Plugins, TrainerLoop
 
 RATE, MOMENTUM = 0.002, 0.5
 
@@ -75,8 +76,9 @@ class Job:
 def check_against_reference(job: Job, settings: FitSettings) -> None:
     """One epoch of the very kernel that is timed, on a few rows, must give the reference's weights."""
     small = replace(job, rows=max(64, 12 * job.sizes[-1]))
-    ensemble = Ensemble(small.training_data(settings), settings)
-    network, training_data, member = ensemble.network, ensemble.training_data, settings.model.members - 1
+    training_data = small.training_data(settings)
+    ensemble = Candidate.of(training_data, settings).ensemble(training_data)
+    network, member = ensemble.network, settings.model.members - 1
     start = [(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member)]
     trainer = reference.Trainer(
         reference.Network(start, network.activation, network.output),
@@ -98,15 +100,12 @@ def our_rate(job: Job, settings: FitSettings, seconds: float) -> float:
     check_against_reference(job, settings)  # which also compiles
     training_data = job.training_data(settings)
     with tempfile.TemporaryDirectory() as folder:
-        loggers, checkpoints = [TensorBoardLogger(folder)], Checkpoints("")
+        loggers, checkpoints = [TensorBoardLogger(folder)], Checkpoints(training_data.dataset)
         checkpoints.path = Path(folder, "checkpoint")
-        runner, ensemble = (
-            Runner([], loggers, [Board(loggers)], checkpoints),
-            Ensemble(training_data, settings),
-        )
-        runner.begin(seconds)
+        loop = TrainerLoop(Plugins([], loggers, [Board(loggers)]), training_data.dataset, settings)
+        ensemble = Candidate.of(training_data, settings).ensemble(training_data)
         started = time.perf_counter()
-        runner.run(ensemble, MAIN)
+        Context(loop, JobCheckpoint(checkpoints)).timed(seconds).train(ensemble)
         elapsed = time.perf_counter() - started
     return int((ensemble.progress.epochs * ensemble.objective.train_counts).sum()) / elapsed
 

@@ -14,6 +14,8 @@ import torch
 
 from bptorch.settings import FitSettings
 
+pytest_plugins = ["made_up_fits", "matlab_networks", "pretend_cuda", "random_models", "trial_tables"]
+
 # For the workers and the commands that they start: idle threads that spin would slow the other tests.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

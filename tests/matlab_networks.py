@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 TRANSFERS = {
     "tansig": lambda n: 2 / (1 + np.exp(-2 * n)) - 1,
@@ -70,3 +71,12 @@ def network(*transfers, scaled=True):
 def make_network():
     network.x, network.cells = X, cells
     return network
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name="file.mat", /, **variables):
+        savemat(tmp_path / name, variables, do_compression=True)
+        return tmp_path / name
+
+    return save

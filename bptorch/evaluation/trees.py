@@ -51,6 +51,6 @@ def _extra_trees(x: np.ndarray, t: np.ndarray, weights: np.ndarray, classes: boo
 
     def predict(x: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(x, np.float32)
-        return sum(grown.predict(rows) for grown in trees).reshape(len(rows), -1) / _TREES
+        return np.mean([grown.predict(rows) for grown in trees], axis=0).reshape(len(rows), -1)
 
     return predict

@@ -9,12 +9,13 @@ import pytest
 import torch
 
 from bptorch import load
-from bptorch.blend.recipes import usual_recipes
+from bptorch.blend.candidates import Candidate
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.checkpoints import Checkpoints
-from bptorch.ensembles.ensemble import Ensemble
 from bptorch.ensembles.training_data import TrainingData
+from bptorch.fitting.plan import plan_fit
 from bptorch.solvers import devices, registry
+from bptorch.solvers.hyperparameters import Hyperparameters
 
 GPU = "trainer.accelerator=gpu"
 SHORT = ["model.members=2", "stop.max_epochs=4", "trainer.precision=64", "solver.batch_size=60"]
@@ -32,7 +33,8 @@ def gpu(request):
 def ensemble(wavy, settings):
     def make(**options):
         own = settings(**{"trainer_accelerator": "gpu", "model_hidden": [4]} | options)
-        return Ensemble(TrainingData.of(Dataset.of(*wavy(), "regression"), own), own)
+        data = TrainingData.of(Dataset.of(*wavy(), "regression"), own)
+        return Candidate.of(data, own).ensemble(data)
 
     return make
 
@@ -103,10 +105,10 @@ def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble
 def test_a_large_table_gets_few_updates_and_more_epochs_on_a_gpu(pretend_cuda, settings, wavy):
     rows = TrainingData.of(Dataset.of(*wavy(60_000), "regression"), settings())
     cpu, gpu = (
-        next(usual_recipes(rows, settings(trainer_accelerator=one, solver_name="auto"), [])).settings
+        plan_fit(rows, settings(trainer_accelerator=one, solver_name="auto")).candidates[0].recipe
         for one in ("cpu", "gpu")
     )
-    assert (cpu.solver.batch_size, gpu.solver.batch_size) == (32, 600)
+    assert (cpu.hyperparameters.batch_size, gpu.hyperparameters.batch_size) == (32, 600)
     assert gpu.stop.max_epochs == pytest.approx(8 * cpu.stop.max_epochs, rel=0.03)
 
 
@@ -117,7 +119,9 @@ def test_single_rows_take_the_fused_kernel_or_say_that_they_are_slow(
         registry._warn_of_single_rows.cache_clear()
         caplog.clear()
         own = settings(trainer_accelerator="gpu", solver_batch_size=1)
-        return registry.choose_solver(own, [3, 4, 1], "linear", 100)[0].__name__, "very slow" in caplog.text
+        return registry.choose_solver(own, "bp", Hyperparameters.of(own.solver), 8, [3, 4, 1], "linear", 100)[
+            0
+        ].__name__, "very slow" in caplog.text
 
     monkeypatch.setattr(logging.getLogger("bptorch"), "handlers", [caplog.handler])
     assert chosen() == ("MatrixBackprop", True)
@@ -134,5 +138,10 @@ def test_auto_leaves_a_card_that_torch_cannot_run(settings, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 7)
     monkeypatch.setattr(torch, "ones", no_kernel)
     own = settings(solver_batch_size="full")
-    assert registry.choose_solver(own, [784, 256, 10], "softmax", 10**5)[1].type == "cpu"
+    assert (
+        registry.choose_solver(
+            own, "bp", Hyperparameters.of(own.solver), 8, [784, 256, 10], "softmax", 10**5
+        )[1].type
+        == "cpu"
+    )
     devices._computes.cache_clear()

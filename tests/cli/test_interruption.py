@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from bptorch import load
-from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.checkpoints import JobCheckpoint
 
 LONG = ["data.path=table.csv", "stop.patience=null", "stop.max_epochs=100000000", "report.page=false"]
 
@@ -59,22 +59,23 @@ def test_a_finished_run_is_left_alone(train, command):
 @pytest.mark.parametrize("combine", ["average", "distil"])
 def test_finished_rounds_are_kept_as_models_and_not_trained_again(train, command, monkeypatch, combine):
     words = ["data.test_fraction=0", "data.cross_validate=3", "stop.max_epochs=5", f"model.combine={combine}"]
-    whole, conclude = train("whole", *words), Checkpoints.conclude
+    words.append("trainer.threads=1")  # so that the rounds take turns
+    whole, conclude = train("whole", *words), JobCheckpoint.conclude
 
-    def interrupting(self, prefix, files):
-        conclude(self, prefix, files)
-        if "2" in prefix:
+    def interrupting(self, files):
+        conclude(self, files)
+        if "2" in self.prefix:
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Checkpoints, "conclude", interrupting)
+        patch.setattr(JobCheckpoint, "conclude", interrupting)
         patch.setattr("bptorch.cli.run.leave_now", sys.exit)
         train("cut", *words)
     assert json.loads(Path("cut/metrics.json").read_bytes())["stop_reason"] == "interrupted"
     stages = {key.split("/")[0] for key in load_file("cut/checkpoints/last.safetensors") if "cross" in key}
     assert stages == {"cross-validation 1, result", "cross-validation 2, result"}
     concluded = []
-    monkeypatch.setattr(Checkpoints, "conclude", lambda _, prefix, files: concluded.append(prefix))
+    monkeypatch.setattr(JobCheckpoint, "conclude", lambda self, files: concluded.append(self.prefix))
     command("train", "resume=cut")
     assert concluded == ["cross-validation 3, "]
     assert json.loads(Path("cut/metrics.json").read_bytes()) == whole

@@ -80,7 +80,7 @@ def test_intervals_and_warnings_are_the_models(opened, mixture):
     rows, model = mixture[0][:20].copy(), mixture[1]
     rows.loc[0, ["sand", "clay", "lime"]] = 50
     found = pasted(opened(model), rows.to_csv(sep=";", decimal=",", index=False, header=False))
-    assert model.uncertainty.relative and model.spread.slopes.any()
+    assert model.uncertainty.relative and model.uncertainty.noise.slopes.any()
     np.testing.assert_allclose(
         found[["lower_90_y", "upper_90_y"]].to_numpy(float).T, model.predict_interval(rows), 1e-6
     )

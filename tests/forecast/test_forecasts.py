@@ -37,7 +37,9 @@ def test_every_step_follows_growth_and_a_season_that_multiplies(growing):
     frame, truth, found = growing
     coming = load(found.model.to_bytes()).forecast(frame.y)[-12:]
     np.testing.assert_allclose(coming.predicted_y, truth, rtol=0.07)
-    assert ((coming.lower_90_y < truth) & (truth < coming.upper_90_y)).mean() > 0.8 and found.model.uncertainty.relative
+    assert (
+        (coming.lower_90_y < truth) & (truth < coming.upper_90_y)
+    ).mean() > 0.8 and found.model.uncertainty.relative
     assert coming.date.tolist() == list(pd.date_range("2020-01", periods=12, freq="MS"))
     np.testing.assert_allclose(found.predictions[-12:].filter(regex="_y$"), coming.filter(regex="_y$"))
 

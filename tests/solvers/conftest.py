@@ -4,6 +4,7 @@ import torch
 
 from bptorch import MLP
 from bptorch.settings import SolverSettings
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.progress import Progress, StopRule
 
@@ -49,7 +50,7 @@ def job():
             members,
             torch.tensor(rng.uniform(0.2, 2, rows) if uneven else np.ones(rows), dtype=dtype),
         )
-        settings = SolverSettings(**options)
+        settings = Hyperparameters.of(SolverSettings(**options))
         rule = StopRule(10**6, True, 0.01, 0.0, settings.average)
         progress = Progress(network, objective, rule, patience, torch.full((members,), goal))
         progress.pooled = pooled

@@ -11,7 +11,7 @@ from bptorch import train
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.errors import InputError
-from bptorch.run.study import prepared
+from bptorch.run.study import Study
 
 MORE = Path(__file__).parent / "samples" / "more"
 CASES = json.loads((MORE / "expected.json").read_text("utf-8"))
@@ -19,7 +19,9 @@ PLAIN = pd.read_csv(MORE / "plain.csv")
 
 
 def load(path, *words):
-    return prepared(settings_of(composed("train", for_hydra([f"data.path={path}", *words], TrainConfig))))
+    return Study.read(
+        settings_of(composed("train", for_hydra([f"data.path={path}", *words], TrainConfig)))
+    ).dataset
 
 
 def numbers(dataset):

@@ -9,9 +9,9 @@ import pytest
 from sklearn.linear_model import LassoCV
 
 from bptorch import load
-from bptorch.blend.assembly import Fitted
-from bptorch.blend.features import Coding, recoded
-from bptorch.blend.stacking import blended_validation, shares
+from bptorch.blend.candidates import TrainedPart
+from bptorch.blend.features import Coding, FeatureMap
+from bptorch.blend.stacking import stacked_validation, stacking_weights
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.redundancy import without_redundant
 from bptorch.ensembles.training_data import TrainingData
@@ -21,7 +21,7 @@ from bptorch.fitting.fit import fit
 from bptorch.model.inputs import encode_rows
 from bptorch.model.part import Layer
 from bptorch.model.shaping import Shape
-from bptorch.report.makeup import makeup
+from bptorch.report.makeup import facts
 
 
 def table(formula, rows, inputs, seed=0):
@@ -53,7 +53,7 @@ def friedman(x, noise):
 def test_ramps_follow_fine_detail(settings):
     record, error = fitted_and_error(ripples, 600, 3, settings())
     assert error < 0.7 * fitted_and_error(ripples, 600, 3, settings(model_ramps=0))[1]
-    assert "on 3 inputs" in makeup(record)["Ramps"]
+    assert "on 3 inputs" in facts(record)["Ramps"]
 
 
 def test_idle_inputs_are_silenced_and_named(settings):
@@ -88,7 +88,7 @@ def test_a_power_law_stays_positive_and_is_right_in_every_decade(settings, combi
     assert low.min() > 0 and (model.predict_interval(-x)[0] > 0).all()
     for part in np.array_split(np.argsort(y.y.to_numpy()), 4):
         assert 0.8 < ((low <= y.y) & (y.y <= high)).to_numpy()[part].mean() < 0.98
-    assert "y, x0, x1" in makeup(record)["Log"] and model.uncertainty.relative == [0]
+    assert "y, x0, x1" in facts(record)["Log"] and model.uncertainty.relative == [0]
 
 
 def test_a_designed_experiment_gets_its_quadratic(settings):
@@ -116,7 +116,7 @@ def test_a_rare_value_that_the_features_sample_misses(settings):
     x, y = table(lambda x, noise: x[:, 0] + noise, 60_000, 2)
     x["x1"] = np.r_[-1, 1, np.zeros(len(x) - 2)]
     rows = TrainingData.of(Dataset.of(x, y, "regression"), settings(model_guard=False))
-    assert np.isfinite(recoded(rows, Coding(Shape(4, log=True)), settings()).x).all()
+    assert np.isfinite(FeatureMap.fit(rows, Coding(Shape(4, log=True)), settings()).recoded(rows).x).all()
 
 
 def test_a_target_that_piles_up_at_a_limit_stays_within_it(settings):
@@ -158,7 +158,7 @@ def test_each_ingredient_is_a_setting_of_a_sized_network(settings):
     }
     record = fit(Dataset.of(x, y, "regression"), settings(**options))
     assert len(record.model.feature_names) == 8 and record.model.uncertainty.relative == [0]
-    assert makeup(record)["Lasso"] == "the networks hardly use x1"
+    assert facts(record)["Lasso"] == "the networks hardly use x1"
     with pytest.raises(InputError, match="units"):
         fit(Dataset.of(x, y, "regression"), settings(**options, stop_sse=1.0))
 
@@ -201,9 +201,8 @@ def test_units_do_not_matter_to_a_blend(wavy, settings, factor, offset):
 
 def test_gains_and_whitening_fold_into_the_first_layer(wavy, settings):
     rows = TrainingData.of(Dataset.of(*wavy(), "regression"), settings())
-    own = recoded(
-        rows, Coding(Shape(4, reach=4), whiten=True, gain=2, relevance=np.array([1, 2, 0.5])), settings()
-    )
+    features = FeatureMap.fit(rows, Coding(Shape(4, reach=4), whiten=True, gain=2), settings())
+    own = features.recoded(rows, np.array([1, 2, 0.5]))
     layer = Layer(*(np.random.default_rng(0).normal(size=shape) for shape in ((1, 15), 1)))
     expected = layer.outputs("linear", own.x) * rows.truth.std() + rows.truth.mean()
     np.testing.assert_allclose(own.model([[layer]]).values(rows.numbers), expected, atol=1e-5)
@@ -212,20 +211,23 @@ def test_gains_and_whitening_fold_into_the_first_layer(wavy, settings):
 def test_shares_follow_the_errors():
     errors = np.random.default_rng(0).normal(size=(3, 40_000, 1))
     rows = SimpleNamespace(truth=0 * errors[0], weights=np.ones(40_000), spreads=1, groups=np.arange(40_000))
-    first, second, copy = (Fitted(None, one, True) for one in (errors[0], 2 * errors[1], 2 * errors[0]))
-    assert shares([first, second, copy], rows, []) == pytest.approx([0.8, 0.2, 0], abs=0.01)
-    exact = Fitted(None, 0 * errors[2])
-    assert 0 < shares([first, exact], rows, [])[0] < 1e-9
+    first, second, copy = (TrainedPart(None, one, True) for one in (errors[0], 2 * errors[1], 2 * errors[0]))
+    assert stacking_weights([first, second, copy], rows, []) == pytest.approx([0.8, 0.2, 0], abs=0.01)
+    exact = TrainedPart(None, 0 * errors[2])
+    assert 0 < stacking_weights([first, exact], rows, [])[0] < 1e-9
 
 
 def test_the_best_of_many_parts_does_not_flatter_the_validation_values(wavy, settings):
     rows, rng = TrainingData.of(Dataset.of(*wavy(16), "regression"), settings()), np.random.default_rng(0)
     sizes = []
     for _ in range(20):
-        fitted = [Fitted(None, rows.truth + rng.normal(size=(16, 1)), True) for _ in range(9)]
-        own = sum(share * one.validation for share, one in zip(shares(fitted, rows, []), fitted, strict=True))
+        fitted = [TrainedPart(None, rows.truth + rng.normal(size=(16, 1)), True) for _ in range(9)]
+        own = sum(
+            share * one.validation
+            for share, one in zip(stacking_weights(fitted, rows, []), fitted, strict=True)
+        )
         sizes.append(
-            [np.square(one - rows.truth).mean() for one in (own, blended_validation(fitted, rows, []))]
+            [np.square(one - rows.truth).mean() for one in (own, stacked_validation(fitted, rows, []))]
         )
     flattered, honest = np.mean(sizes, axis=0)
     assert flattered < 1 / 9 < honest  # no blend of these can really do better than their mean

@@ -11,6 +11,7 @@ from bptorch.model.operations import FUNCTIONS
 
 def test_the_cases_try_every_kind_of_operation(cases):
     used = {operation.kind for case in cases.values() for operation in case.model.operations[1:]}
+    used |= {"smallest"}  # which only intervals have; see tests/export/test_intervals.py
     assert used == set(FUNCTIONS) == set(SLOPES)
 
 
@@ -47,7 +48,7 @@ def test_many_values_get_the_same_tanh_as_few():
 
 
 def test_many_rows_in_threads_get_the_values_of_few(case, monkeypatch):
-    monkeypatch.setattr("bptorch.model.core._CHUNK_VALUES", 1)
+    monkeypatch.setattr("bptorch.model.graph._CHUNK_VALUES", 1)
     numbers = case.model.read(case.rows[3:13])
     with threadpool_limits(2):
         many = case.model.values(np.tile(numbers, (130, 1)))

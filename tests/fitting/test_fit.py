@@ -4,6 +4,7 @@ import logging
 import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 
 import numpy as np
@@ -14,7 +15,7 @@ from lightning import Callback
 from threadpoolctl import threadpool_info
 
 from bptorch import BPRegressor
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import Dataset, Series
 from bptorch.ensembles import ensemble
 from bptorch.ensembles.history import Recorder
 from bptorch.errors import DivergenceError, InputError
@@ -22,7 +23,6 @@ from bptorch.fitting.fit import fit
 from bptorch.model.window import Window
 from bptorch.settings import ImmuneSettings
 from bptorch.solvers.objective import Objective
-from bptorch.training.runner import Runner
 
 QUICK = {"model_hidden": [8], "stop_patience": 30}
 SOLVERS = {
@@ -35,6 +35,10 @@ SOLVERS = {
     "iga then lm": QUICK
     | {"solver_name": "lm", "solver_start": "iga", "model_members": 2, "stop_max_epochs": 30},
 }
+
+
+def lagged(x, y):
+    return replace(Dataset.of(x, y, "regression"), series=Series(Window(x.shape[1], 1), x, y))
 
 
 def rmse(model, x, y):
@@ -177,21 +181,14 @@ def test_a_forecast_follows_a_trend_out_of_its_range(settings):
     time = np.arange(150)
     series = time + 10 * np.sin(time) + np.random.default_rng(0).normal(0, 0.3, 150)
     x, y = pd.DataFrame({f"t-{k}": series[4 - k : -k] for k in range(1, 5)}), pd.DataFrame({"y": series[4:]})
-    assert (
-        rmse(
-            fit(Dataset.of(x[:100], y[:100], "regression", Window(4, 1)), settings()).model, x[100:], y[100:]
-        )
-        < 1.5
-    )
+    assert rmse(fit(lagged(x[:100], y[:100]), settings()).model, x[100:], y[100:]) < 1.5
 
 
 def test_a_forecasts_trend_has_not_seen_its_validation_rows(wavy, settings):
     x, y = wavy()
     own = settings(model_members=1, stop_max_epochs=1, solver_rate=1e-9, prune_name="none")
     moved = y + 100.0 * (np.arange(120) < 15)[:, None]
-    first, second = (
-        fit(Dataset.of(x, one, "regression", Window(3, 1)), own).validation[:15] for one in (y, moved)
-    )
+    first, second = (fit(lagged(x, one), own).validation[:15] for one in (y, moved))
     np.testing.assert_allclose(first, second, atol=1e-3)
 
 
@@ -236,11 +233,7 @@ def test_fits_in_threads_leave_the_process_as_it_was(wavy, settings):
             second_started.wait()
 
     def train(*callbacks):
-        fit(
-            Dataset.of(*wavy(), "regression"),
-            settings(stop_max_epochs=2, model_blend=False),
-            runner=Runner(callbacks),
-        )
+        BPRegressor([8], max_epochs=2, callbacks=list(callbacks)).fit(*wavy())
 
     train()  # imports may add filters
     before, started, second_started = state(), Event(), Event()

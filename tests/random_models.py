@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bptorch.model.core import Model
+from bptorch.inference.model import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer, Part
+from bptorch.model.predictor import Predictor, Trend
 from bptorch.model.shaping import Shape, shaped
 from bptorch.model.targets import Targets
+from bptorch.model.uncertainty import Uncertainty
 from bptorch.model.window import Window
 
 ODD = [
@@ -91,7 +93,7 @@ def _blended(case: Case) -> Case:
         part(0.2, "linear", []),
         part(0.1, "square", [3]),
     ]
-    return replace(case, model=replace(model, parts=parts))
+    return replace(case, model=replace(model, predictor=replace(model.predictor, parts=parts)))
 
 
 def _case(
@@ -143,14 +145,15 @@ def _steps() -> Case:
     case, random = _case("steps", columns, ["a", "b"], [[4], [2]]), np.random.default_rng(2)
     (part,) = case.model.parts
     part = replace(part, results=[[("rescale", 0.1, 0.0)]] * 2)
-    forecast = {
-        "parts": [replace(part, share=0.7), replace(part, share=0.3, activation="sigmoid")],
-        "trend": Layer(random.normal(0, 0.2, (9, 4)), random.normal(size=9)),
-        "picks": random.integers(15, size=(3, 6)),
-        "window": Window(2, 3, ["a", "b"], every_step=True),
-        "relative": [0, 2, 4],
-    }
-    return replace(case, model=replace(case.model, **forecast))
+    parts = [replace(part, share=0.7), replace(part, share=0.3, activation="sigmoid")]
+    layer = Layer(random.normal(0, 0.2, (9, 4)), random.normal(size=9))
+    trend = Trend(layer, random.integers(15, size=(3, 6)), (0, 2, 4))
+    return _forecast(case, Predictor(parts, trend=trend), Window(2, 3, ["a", "b"], every_step=True))
+
+
+def _forecast(case: Case, predictor: Predictor, window: Window) -> Case:
+    uncertainty = Uncertainty(relative=list(predictor.trend.logs))
+    return replace(case, model=Model(replace(case.model.schema, window=window), predictor, uncertainty))
 
 
 def _cases() -> dict[str, Case]:
@@ -192,7 +195,7 @@ def _cases() -> dict[str, Case]:
             ("tanh", "softmax"),
             classes=True,
         ),
-        replace(forecast, model=replace(forecast.model, trend=trend, window=Window(3, 1))),
+        _forecast(forecast, Predictor(forecast.model.parts, trend=Trend(trend)), Window(3, 1)),
         _steps(),
     ]
     return {case.name: case for case in cases}

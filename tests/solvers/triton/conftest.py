@@ -14,6 +14,7 @@ import torch
 from bptorch.nn.mlp import MLP
 from bptorch.settings import SolverSettings
 from bptorch.solvers.backprop.autograd import Backprop
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.progress import Progress, StopRule
 
@@ -85,7 +86,7 @@ def solver(device: str) -> Callable[..., Backprop]:
             network, objective, rule, 100, torch.tensor(goal, dtype=torch.float64).repeat(members)
         )
         place, kind = (torch.device(device), FusedBackprop) if fused else (torch.device("cpu"), Backprop)
-        chosen = SolverSettings(**{"rate": 0.1, "adapt_step": 0.1, **settings})
+        chosen = Hyperparameters.of(SolverSettings(**{"rate": 0.1, "adapt_step": 0.1, **settings}))
         return kind(network.to(place), objective.to(place), progress.to(place), chosen, seed=7)
 
     return make

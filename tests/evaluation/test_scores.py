@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bptorch.evaluation.baselines import baseline_values
-from bptorch.evaluation.evaluate import Round, evaluate
+from bptorch.evaluation.evaluate import evaluate
 from bptorch.evaluation.scores import class_scores, regression_scores
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -165,16 +165,16 @@ def test_interval_coverage_is_that_of_the_model(curved, make_fit):
     }
 
 
-def test_cross_validation_scores_both_models_on_the_same_rounds(curved, make_fit):
+def test_cross_validation_scores_both_models_on_the_same_rounds(curved, make_fit, make_round):
     fit, x, y = make_fit(curved), curved.inputs.to_numpy(), curved.targets["y"].to_numpy()
-    rounds = [
-        Round(np.setdiff1d(np.arange(80), held), held, fit.model) for held in np.split(np.arange(80), 4)
-    ]
-    found = evaluate(curved, fit, 0, rounds).cross_validation
-    ours = [metrics.root_mean_squared_error(y[held], fit.model.predict(x[held])) for _, held, *_ in rounds]
+    rounds = [(np.setdiff1d(np.arange(80), held), held) for held in np.split(np.arange(80), 4)]
+    found = evaluate(
+        curved, fit, 0, [make_round(curved, fit.model, *split) for split in rounds]
+    ).cross_validation
+    ours = [metrics.root_mean_squared_error(y[held], fit.model.predict(x[held])) for _, held in rounds]
     lines = [
         metrics.root_mean_squared_error(y[held], LinearRegression().fit(x[rows], y[rows]).predict(x[held]))
-        for rows, held, *_ in rounds
+        for rows, held in rounds
     ]
     assert (found["mean"], found["std"]) == pytest.approx(
         (np.sqrt(np.mean(np.square(ours))), np.std(ours, ddof=1))

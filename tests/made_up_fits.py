@@ -9,10 +9,14 @@ import pytest
 
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.record import FitRecord, History, Member, Removal, Search, Trial
-from bptorch.model.core import Model
+from bptorch.evaluation.held_out import HeldOut, other_answers
+from bptorch.evaluation.scorer import Scorer
+from bptorch.inference.model import Model
+from bptorch.messages import Message
 from bptorch.model.inputs import encode_inputs, fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
+from bptorch.model.uncertainty import Uncertainty
 
 
 def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regression") -> Dataset:
@@ -21,7 +25,15 @@ def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regressio
     cells.index += 2
     split = np.array(["train"] * (len(cells) - test) + ["test"] * test, dtype="U10")
     split[cells[list(targets)].isna().any(axis=1)] = "unlabelled"
-    return Dataset("table.csv", task, cells, cells[list(inputs)], cells[list(targets)], split, ["Read it."])
+    return Dataset(
+        "table.csv",
+        task,
+        cells,
+        cells[list(inputs)],
+        cells[list(targets)],
+        split,
+        [Message("read", "Read it.")],
+    )
 
 
 def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **changes) -> FitRecord:
@@ -38,10 +50,13 @@ def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **c
         signal = np.column_stack([np.tanh(features @ hidden.weight.T + hidden.bias), np.ones(len(train))])
         solved = np.linalg.lstsq(signal, targets.encode(targets.values(wanted)), rcond=1e-4)[0]
         members.append([hidden, Layer(solved[:-1].T, solved[-1])])
-    model = replace(Model.plain(coding, targets, members, "tanh", "linear"), window=dataset.window)
+    model = Model.plain(coding, targets, members, "tanh", "linear")
+    model = replace(model, schema=replace(model.schema, window=dataset.window))
     values = model.values(frame)
     if numbers:
-        model = replace(model, residuals=np.sort(np.abs(values - targets.values(wanted)), axis=0))
+        model = replace(
+            model, uncertainty=Uncertainty(np.sort(np.abs(values - targets.values(wanted)), axis=0))
+        )
     epochs = np.tile(np.arange(1.0, 41)[:, None], 2)
     curves = {
         "error/train": 1 / epochs,
@@ -74,6 +89,19 @@ def make_dataset() -> Callable[..., Dataset]:
 @pytest.fixture(scope="session")
 def make_fit() -> Callable[..., FitRecord]:
     return _fit
+
+
+@pytest.fixture(scope="session")
+def make_round() -> Callable[..., HeldOut]:
+    """A round of cross-validation with a given model."""
+
+    def make(dataset, model, rows, held):
+        scorer = Scorer(dataset, model)
+        return HeldOut(
+            held, *scorer.predict(model, held), other_answers(scorer, rows, held, None, 0, True, False)
+        )
+
+    return make
 
 
 @pytest.fixture(scope="session")

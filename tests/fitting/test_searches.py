@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 import torch
 
+from bptorch.blend.candidates import Candidate
 from bptorch.data.dataset import Dataset
-from bptorch.ensembles.stages import prune, train
+from bptorch.ensembles.context import Context
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import Limit
 from bptorch.fitting.fit import fit
 from bptorch.solvers.levenberg import solver
-from bptorch.training.runner import Runner
 
 
 def teacher(rows):
@@ -20,6 +20,12 @@ def teacher(rows):
     x = np.random.default_rng(rows).normal(size=(rows, 5))
     y = np.tanh(x @ first + bias) @ second + rng.normal(0, 0.05, rows)
     return pd.DataFrame(x, columns=list("abcde")), pd.DataFrame({"y": y})
+
+
+def unpruned(x, y, settings):
+    data = TrainingData.of(Dataset.of(x, y, "regression"), settings)
+    Context().train(ensemble := Candidate.of(data, settings).ensemble(data), prunes=False)
+    return ensemble
 
 
 def rmse(fitted, x, y):
@@ -63,9 +69,9 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
         solver_momentum=0.9,
         solver_rate=0.002,
     )
-    trained = train(TrainingData.of(Dataset.of(*teacher(400), "regression"), own), own, Runner(), "unpruned")
+    trained = unpruned(*teacher(400), own)
     ensemble, before = trained, trained.progress.kept_error.clone()
-    prune(trained, Runner(), "pruning")
+    Context().prune(trained)
     assert 3 <= ensemble.nodes.min() <= ensemble.nodes.max() < 10  # though every node lay in this dead zone
     pool = ensemble.progress.pool
     assert (pool(ensemble.progress.kept_error) <= pool(before) * 1.02**2 + 1e-7).all()
@@ -88,8 +94,8 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
 def test_pruning_does_not_break_a_goal_or_pass_the_epoch_limit(settings):
     x, y = teacher(400)
     own = settings(model_hidden=[20], stop_mse=0.02, stop_max_epochs=300)
-    trained = train(TrainingData.of(Dataset.of(x, y, "regression"), own), own, Runner(), "unpruned")
-    prune(trained, Runner(), "pruning")
+    trained = unpruned(x, y, own)
+    Context().prune(trained)
     progress = trained.progress
     assert trained.removals and progress.epochs.max() <= 300
     assert (trained.objective.train_sse(trained.network, progress.kept) <= progress.goal).all()

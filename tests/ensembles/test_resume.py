@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,12 +7,16 @@ import safetensors.torch
 import torch
 from lightning import Callback
 
+from bptorch.cancellation import Cancellation
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles import ensemble
-from bptorch.ensembles.checkpoints import Checkpoints
+from bptorch.ensembles.checkpoints import Checkpoints, JobCheckpoint, StaleCheckpoint
+from bptorch.ensembles.context import Context
+from bptorch.ensembles.stages import plain_loop
 from bptorch.errors import InputError
+from bptorch.estimators import BPRegressor
 from bptorch.fitting.fit import fit
-from bptorch.training.runner import Runner
+from bptorch.training.trainer import Plugins, TrainerLoop
 
 SMALL = {"model_hidden": [7], "stop_patience": 8, "stop_min_gain": 0.05}
 CASES = {
@@ -33,34 +38,33 @@ CASES = {
 }
 
 
-class Saboteur(Callback):
+def attempt(data, own, path, at=None, lightning=True):
     """Interrupts after a block has changed the weights, but before the checkpoint has noted them."""
-
-    def __init__(self, at=None):
-        self.at, self.blocks, self.runner = at, 0, None
-
-    def on_train_batch_end(self, *_):
-        self.blocks += 1
-        if self.blocks == self.at:
-            self.runner.interrupt()
-
-
-def attempt(data, own, path, at=None):
-    checkpoints, saboteur = Checkpoints("same data"), Saboteur(at)
+    dataset, cancellation, blocks = Dataset.of(*data, "regression"), Cancellation(), []
+    checkpoints = Checkpoints(dataset)
     if path.exists():
         checkpoints.read(path)
     checkpoints.path = path
-    saboteur.runner = Runner(watchers=[saboteur], checkpoints=checkpoints)
-    fitted = fit(Dataset.of(*data, "regression"), own, runner=saboteur.runner)
+
+    def loop(stage, proceeds):
+        def after_block():
+            blocks.append(stage.name)
+            if len(blocks) == at:
+                cancellation.interrupt()
+            return proceeds()
+
+        (TrainerLoop(Plugins(), dataset, own) if lightning else plain_loop)(stage, after_block)
+
+    fitted = fit(dataset, own, Context(loop, JobCheckpoint(checkpoints), cancellation, salvages=True))
     checkpoints.write()
-    return fitted, saboteur.blocks
+    return fitted, len(blocks)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, monkeypatch, name):
     monkeypatch.setattr(ensemble, "_BLOCK_VALUES", 24)
     data, own = wavy(60), settings(**CASES[name])
-    whole, blocks = attempt(data, own, tmp_path / "whole")
+    whole, blocks = attempt(data, own, tmp_path / "whole", lightning=False)  # which changes nothing
     for at in (blocks // 3, blocks - blocks // 3 - 2):  # the second falls within pruning, if there is any
         broken, _ = attempt(data, own, tmp_path / "broken", at)
         assert broken.last.stop_reason == "interrupted"
@@ -83,10 +87,10 @@ def test_ctrl_c_in_python_is_an_ordinary_keyboard_interrupt(wavy, settings):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(Dataset.of(*wavy(), "regression"), settings(), runner=Runner([Press()]))
+        BPRegressor(callbacks=[Press()]).fit(*wavy())
 
 
-def test_other_data_and_bad_files_are_refused(tmp_path):
+def test_other_data_and_bad_files_are_refused(wavy, tmp_path):
     def saved(description):
         return safetensors.torch.save(
             {"a/b": torch.zeros(9)}, {"bptorch-checkpoint": json.dumps(description)}
@@ -94,14 +98,14 @@ def test_other_data_and_bad_files_are_refused(tmp_path):
 
     good = saved({"format_version": 1, "data": "mine"})
     for content, message in [
-        (saved({"format_version": 1, "data": "other"}), "data has changed"),
-        (saved({"format_version": 3}), "upgrade"),
+        (saved({"format_version": 3, "data": "other", "table": "other"}), "data has changed"),
+        (saved({"format_version": 4}), "upgrade"),
         (good[:-5], "damaged"),
         (safetensors.torch.save({"a": torch.zeros(1)}), "not a bptorch checkpoint"),
     ]:
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(InputError, match=message):
-            Checkpoints("mine").read(tmp_path / "file")
+            Checkpoints(Dataset.of(*wavy(), "regression")).read(tmp_path / "file")
 
 
 def test_an_interrupted_immune_start_is_taken_up_again(wavy, settings, tmp_path):
@@ -109,3 +113,18 @@ def test_an_interrupted_immune_start_is_taken_up_again(wavy, settings, tmp_path)
     attempt(wavy(), own, tmp_path / "broken", at=2)
     resumed, whole = (attempt(wavy(), own, tmp_path / name)[0] for name in ("broken", "whole"))
     assert (resumed.model.predict(wavy()[0]) == whole.model.predict(wavy()[0])).all()
+
+
+@pytest.mark.parametrize("change", [{"solver_momentum": 0.8}, {"model_hidden": [6]}, {"model_scale": False}])
+def test_weights_of_another_recipe_or_of_other_features_are_stale(wavy, settings, tmp_path, change):
+    attempt(wavy(), settings(**SMALL), tmp_path / "file", at=1, lightning=False)
+    with pytest.raises(StaleCheckpoint):
+        attempt(wavy(), settings(**SMALL | change), tmp_path / "file", lightning=False)
+
+
+def test_the_same_table_in_other_groups_is_stale(wavy, settings, tmp_path):
+    attempt(wavy(), settings(**SMALL), tmp_path / "file", at=1, lightning=False)
+    with pytest.raises(StaleCheckpoint):
+        Checkpoints(replace(Dataset.of(*wavy(), "regression"), groups=np.arange(120) // 2)).read(
+            tmp_path / "file"
+        )

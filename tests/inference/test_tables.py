@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from bptorch.errors import InputError
+from bptorch.inference.model import Model
 from bptorch.inference.tables import predict_table
-from bptorch.model.core import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
