@@ -12,11 +12,7 @@ class InputError(ValueError):
     """A file, column or setting that cannot be used. It takes a ``Message``, or the arguments of one."""
 
     def __init__(self, kind: str, template: str = "", /, **values: Any) -> None:
-        self.message = (
-            kind
-            if isinstance(kind, Message)
-            else Message(kind, template or "{t}", **(values if template else {"t": kind}))
-        )
+        self.message = kind if isinstance(kind, Message) else Message(kind, template, **values)
         super().__init__(self.message)
 
 

@@ -51,7 +51,8 @@ class Clusters(NamedTuple):
         if not (count := min(len(rows) // _ROWS_A_CENTRE, _MOST_CENTRES)):
             return single
         rows = computed(single._add_whitening, rows)
-        labels = vq(rows, kmeans(rows, rows[:count], thresh=0.01)[0])[0]
+        centres = kmeans(rows, rows[:count], thresh=0.01)[0] if count > 1 else rows[:1]
+        labels = vq(rows, centres)[0]
         large = np.flatnonzero(np.bincount(labels) >= _FEWEST_ROWS_A_CENTRE)  # a smaller one reveals its rows
         return single._replace(centres=np.array([rows[labels == label].mean(axis=0) for label in large]))
 

@@ -1,7 +1,7 @@
 """The stopping rule, written once for every back end.
 
 These functions use operators alone. So they work on numbers and on tensors as they are, and numba and Triton
-compile them into their kernels.
+compile them into their kernels. The arguments' annotations are text, as Triton would look a name up.
 """
 
 from typing import Any
@@ -10,7 +10,13 @@ RUNNING, GOAL, PATIENCE, MAX_EPOCHS, CONVERGED, STALLED, DIVERGED = range(7)
 
 
 def assess_epoch(
-    watched: Any, kept_error: Any, best_error: Any, wait_count: Any, early: Any, min_gain: Any, min_fall: Any
+    watched: "Any",
+    kept_error: "Any",
+    best_error: "Any",
+    wait_count: "Any",
+    early: "Any",
+    min_gain: "Any",
+    min_fall: "Any",
 ) -> tuple[Any, Any, Any]:
     """Whether to keep the weights with this ``watched`` error, whether it is a gain, and the new wait."""
     keep = (watched < kept_error) | (early == 0)
@@ -19,7 +25,7 @@ def assess_epoch(
 
 
 def stop_reason(
-    healthy: Any, reached_goal: Any, out_of_patience: Any, ending: Any, out_of_epochs: Any
+    healthy: "Any", reached_goal: "Any", out_of_patience: "Any", ending: "Any", out_of_epochs: "Any"
 ) -> Any:
     """Of the reasons that hold, the first among the arguments. ``ending`` is the solver's own, or RUNNING."""
     reason = ending + (ending == RUNNING) * (out_of_epochs * MAX_EPOCHS)

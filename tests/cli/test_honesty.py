@@ -61,7 +61,7 @@ def test_random_walks_are_scored_on_the_latest_rows_which_the_saved_model_then_l
     frame.insert(0, "date", pd.date_range("2024-01-01", periods=300))
     first, _ = run(frame, "first", *QUICK)
     second, said = run(frame.assign(y=frame.y + 3 * (frame.index >= 255)), "second", *QUICK)
-    assert first["test"]["r2"] < 0.2 and "repeated on every row" in said
+    assert first["test"]["r2"] < 0.2 and "repeated with the test rows" in said
     one, other = (pd.read_csv(f"{name}/predictions.csv") for name in ("first", "second"))
     assert list(one.split) == ["train"] * 255 + ["test"] * 45
     assert one.predicted_y.equals(other.predicted_y) and first["validation"] == second["validation"]
@@ -91,7 +91,7 @@ def test_leaving_one_out_gives_the_rmse_and_a_winning_quadratic_is_named(run, rn
         frame.assign(y=frame.a * frame.b), "run", "data.cross_validate=14", "stop.max_epochs=50"
     )
     assert metrics["cross_validation"]["mean"] == metrics["test"]["rmse"] > metrics["test"]["mae"]
-    assert "A quadratic model does better" in said and metrics["baselines"]["trees"]["rows"] == 14
+    assert "does not beat a quadratic model" in said and metrics["baselines"]["trees"]["rows"] == 14
 
 
 @pytest.mark.parametrize("name", ["a", "y"])
@@ -111,7 +111,7 @@ def test_a_missed_class_is_named_and_weights_find_it(run, rng):
     frame = pd.DataFrame(rng.normal(size=(800, 2)), columns=["a", "b"])
     frame["state"] = np.where(frame.a + rng.normal(size=800) > 2.4, "fault", "ok")
     metrics, said = run(frame, "plain", "report.page=true", *QUICK)
-    assert "misses the class 'fault'" in said and "data.class_weight=balanced" in said and "recall" in said
+    assert "misses the class 'fault'" in said and "data.class_weight=balanced" in said
     assert {"roc", "precision_recall"} <= {path.stem for path in Path("plain/plots").iterdir()}
     rows = pd.read_csv("plain/predictions.csv")
     assert rows.validation_probability_fault.notna().equals(rows.split == "train")

@@ -15,6 +15,7 @@ def test_the_function_and_the_command_agree(here, command):
     command(
         "train",
         "data.path=table.csv",
+        "data.target=y",
         "model.hidden=[4]",
         "solver=lm",
         "data.test_fraction=0.2",

@@ -9,29 +9,49 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 
-from bptorch import load
+from bptorch import BPModule, load
 from bptorch.errors import InputError
 
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*.safetensors")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_stored_model_predicts_what_it_did(path):
-    model, expected = load(path), json.loads(path.with_suffix(".json").read_bytes())
+    expected = json.loads(path.with_suffix(".json").read_bytes())
     rows = pd.DataFrame(expected["rows"])
-    np.testing.assert_allclose(model.values(rows), expected["values"], rtol=1e-9)
-    if model.task == "regression":
-        np.testing.assert_allclose(
-            model.predict_interval(rows)[1] - model.predict(rows), expected["margin"][0]
-        )
-        assert model.window.lags == 2
-    else:
-        assert model.targets.classes == expected["classes"]
+    for model in (load(path), load(load(path).to_bytes())):
+        np.testing.assert_allclose(model.values(rows), expected["values"], rtol=1e-9)
+        assert model.targets.classes == expected.get("classes")
+        if "margin" in expected:
+            upper = model.predict_interval(rows)[1]
+            np.testing.assert_allclose(upper - model.predict(rows), expected["margin"][0])
+        if "lower" in expected:
+            bounds = [expected["lower"], expected["upper"]]
+            np.testing.assert_allclose(model.predict_interval(rows), bounds, rtol=1e-9)
+        if "distances" in expected:
+            np.testing.assert_allclose(model.distances(rows), expected["distances"], rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("run", sorted(STORED.glob("*/run")), ids=lambda path: path.parent.name)
-def test_a_stored_checkpoint_resumes(command, run):
-    shutil.copytree(run, "run")
+def test_a_stored_lightning_checkpoint_predicts_what_it_did():
+    path = STORED / "version_2" / "module.ckpt"
+    expected = json.loads(path.with_suffix(".json").read_bytes())
+    model = BPModule.load_from_checkpoint(path).to_model()
+    np.testing.assert_allclose(model.values(np.array(expected["rows"])), expected["values"], rtol=1e-6)
+
+
+def test_a_run_that_was_stopped_in_a_round_ends_as_its_release_would_have_ended_it(command):
+    shutil.copytree(STORED / "version_2" / "run", "run")
+    printed = command("train", "resume=run")
+    scores = json.loads(Path("run/metrics.json").read_bytes())["test"]
+    assert "begins again" not in printed and not list(Path("run").glob("before_restart*"))
+    assert scores["accuracy"] == pytest.approx(145 / 150)
+    assert scores["log_loss"] == pytest.approx(0.1236, abs=1e-3)
+
+
+def test_a_run_that_was_stopped_while_pruning_resumes(command):
+    shutil.copytree(run := STORED / "version_1" / "run", "run")
     command("train", "resume=run")
     metrics = json.loads(Path("run/metrics.json").read_bytes())
     assert metrics["stop_reason"] == "patience" and metrics["test"]["accuracy"] > 0.85
@@ -56,6 +76,15 @@ def test_a_stored_forecast_makes_its_windows_from_a_series(command):
     assert pd.read_csv("a.csv").iloc[-1][["year", "predicted_y"]].tolist() == pytest.approx(
         [2003, 9.072243384]
     )
+
+
+def test_a_stored_forecast_of_several_steps_gives_what_it_did(command):
+    path = STORED / "version_2" / "forecast.safetensors"
+    expected = json.loads(path.with_suffix(".json").read_bytes())
+    pd.DataFrame(expected["series"]).to_csv("series.csv", index=False)
+    command("predict", f"model={path}", "data.path=series.csv", "out=a.csv")
+    forecast = pd.DataFrame(expected["forecast"])
+    np.testing.assert_allclose(pd.read_csv("a.csv")[list(forecast)].tail(3), forecast, rtol=1e-9)
 
 
 def test_truncated_foreign_and_newer_models_get_a_message(tmp_path):

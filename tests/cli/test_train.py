@@ -25,7 +25,7 @@ SAMPLES = Path(__file__).parents[1] / "tables" / "samples"
 def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered):
     out, err = (process := launch("train")).communicate()
     assert (process.returncode, err) == (0, "")
-    assert "compiled back end" in out and "linear baseline" in out and len(out.splitlines()) < 40
+    assert "compiled back end" in out and "a linear model's" in out and len(out.splitlines()) < 16
     assert "Warning" not in out
     (folder,) = (here / "runs").iterdir()
     assert {path.name for path in folder.iterdir()} == {

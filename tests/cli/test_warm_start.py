@@ -109,7 +109,7 @@ def test_the_region_holds_the_earlier_rows_and_the_new_ones(wavy):
         unit_rows(model.inputs, both)
     ).max() < 1e-9
     assert model.domain.constraints.excess(unit_rows(model.inputs, np.array([[1.6, -0.9, 0]]))).max() > 0
-    assert load(model.to_bytes()).learnt is None
+    assert load(model.to_bytes()).domain.seen is None
 
 
 def test_a_classifier_keeps_its_classes(wavy):

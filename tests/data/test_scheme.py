@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bptorch.data.dataset import Scoring
 from bptorch.data.splits import cross_validation, folds_of
 from bptorch.errors import InputError
 
@@ -38,7 +39,7 @@ def test_replicates_stay_together_and_count_once(load, rng, specimens, test):
     frame = table(rng, specimens, 3).sample(frac=1, random_state=0)
     dataset = load(frame)
     assert kept_whole(dataset, frame.index.to_numpy() // 3)
-    assert (len(dataset.rows("test")), dataset.cross_validated) == (test, not test)
+    assert (len(dataset.rows("test")), dataset.scoring is Scoring.CROSS_VALIDATION) == (test, not test)
     assert "Kept replicates" in " ".join(dataset.notes)
     assert not kept_whole(load(frame, group="none"), frame.index.to_numpy() // 3)
 
@@ -109,10 +110,10 @@ def test_a_drifting_table_is_tested_on_its_latest_rows(load, rng, rows, form):
     frame.insert(0, "when", pd.date_range("2024-01-01", periods=rows).strftime(form))
     frame = frame.sample(frac=1, random_state=0)
     dataset, days = load(frame), frame.index.to_numpy()
-    assert dataset.relearns and days[dataset.rows("test")].min() == 0.85 * rows
+    assert dataset.scoring is Scoring.LATEST_ROWS and days[dataset.rows("test")].min() == 0.85 * rows
     assert all(np.ptp(days[part]) == len(part) - 1 for cut in parts(dataset) for part in cut)
     assert load(frame, split="random").times is None
-    assert not load(frame, test_last=10).relearns
+    assert load(frame, test_last=10).scoring is Scoring.TEST_ROWS
 
 
 @pytest.mark.parametrize("kind", ["independent", "doses", "sweep", "classes", "replicates", "curve"])

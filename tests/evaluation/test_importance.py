@@ -10,6 +10,7 @@ from bptorch.evaluation.importance import importance, responses
 from bptorch.evaluation.probe import Probe
 from bptorch.fitting import fit as fitting
 from bptorch.model.part import Layer
+from bptorch.model.predictor import Trend
 
 
 @pytest.fixture
@@ -22,11 +23,11 @@ def mixed(make_dataset):
 
 
 def test_a_probe_agrees_with_the_model(mixed, flowers, make_fit, settings):
-    trend = Layer(np.arange(10.0).reshape(2, 5), np.ones(2))
-    classes = make_fit(flowers).model
+    trend = Trend(Layer(np.arange(10.0).reshape(2, 5), np.ones(2)))
+    numbers, classes = make_fit(mixed).model, make_fit(flowers).model
     for model, frame in (
-        (replace(make_fit(mixed).model, trend=trend), mixed.inputs),
-        (replace(classes, parts=[replace(classes.parts[0], output="softmax")]), flowers.inputs),
+        (replace(numbers, predictor=replace(numbers.predictor, trend=trend)), mixed.inputs),
+        (classes.of_parts(classes.schema, [replace(classes.parts[0], output="softmax")]), flowers.inputs),
         (fitting.fit(mixed, settings(stop_max_epochs=20)).model, mixed.inputs),
     ):
         probe = Probe(model, frame)

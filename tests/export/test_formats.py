@@ -9,7 +9,7 @@ from bptorch.export.formats import export
 SCRIPT = """
 import sys
 from bptorch.export.formats import SUFFIXES, export
-from bptorch.model.core import load
+from bptorch.inference.model import load
 model = load(sys.argv[1])
 for format in ["formula", "c", "numpy", "xlsx", "onnx"]:
     export(model, format)

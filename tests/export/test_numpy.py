@@ -44,7 +44,8 @@ def predict(folder):
 def test_matches_the_model_without_bptorch(case, answers):
     values, predicted = answers[case.name]
     case.check(values, predicted)
-    steps = case.model.picks is not None  # which are all given, where the model's predict gives the last
+    trend = case.model.predictor.trend
+    steps = trend and trend.picks is not None  # which are all given, where the model's predict gives the last
     assert np.shape(predicted) == np.shape(values if steps else case.model.answers(np.array(values)))
 
 

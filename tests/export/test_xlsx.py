@@ -130,4 +130,4 @@ def test_a_model_wider_than_a_worksheet_is_refused(cases):
     layers = [Layer(np.zeros((20_000, 3)), np.zeros(20_000)), Layer(np.zeros((1, 20_000)), np.zeros(1))]
     model = cases["offset"].model
     with pytest.raises(InputError, match="too many for a worksheet"):
-        export(replace(model, parts=[replace(model.parts[0], members=[layers])]), "xlsx")
+        export(model.of_parts(model.schema, [replace(model.parts[0], members=[layers])]), "xlsx")

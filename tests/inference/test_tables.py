@@ -12,12 +12,14 @@ from bptorch.inference.tables import predict_table
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer
 from bptorch.model.targets import Targets
+from bptorch.model.uncertainty import Uncertainty
 from bptorch.model.window import Window
 
 
-def linear_model(inputs, targets, weight, output="linear", **parts):
+def linear_model(inputs, targets, weight, output="linear", window=None):
     layer = Layer(np.array(weight, dtype=float), np.zeros(len(weight)))
-    return replace(Model.plain(fit_inputs(inputs, scale=False), targets, [[layer]], "tanh", output), **parts)
+    model = Model.plain(fit_inputs(inputs, scale=False), targets, [[layer]], "tanh", output)
+    return replace(model, schema=replace(model.schema, window=window))
 
 
 @pytest.fixture
@@ -86,7 +88,7 @@ def test_units_in_the_cells_are_pointed_out(model, save, new):
 
 
 def test_intervals(model, save, new):
-    model = replace(model, residuals=np.arange(1.0, 20)[:, None])
+    model = replace(model, uncertainty=Uncertainty(np.arange(1.0, 20)[:, None]))
     frame, *_ = predict_table(model, save(new))
     expected = {"predicted_yield": 71, "lower_90_yield": 53, "upper_90_yield": 89, "warning": ""}
     assert frame.iloc[0, 3:].to_dict() == expected

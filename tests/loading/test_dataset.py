@@ -87,10 +87,11 @@ def test_what_counts_as_a_measurement(load, trials, name, values, kept):
     assert name in load(trials, inputs="[1,2]").inputs
 
 
-def test_an_input_that_gives_the_target_away_is_pointed_out(load, trials):
-    assert not any("away" in note for note in load(trials).notes)
-    dataset = load(trials.assign(share=trials["yield"] / 100), target="yield")
-    assert "'share' alone gives 'yield' away" in dataset.notes[-1]
+def test_target_leakage_is_pointed_out(load, trials):
+    assert not any(note.kind == "target_leakage" for note in load(trials).notes)
+    note = load(trials.assign(fraction=trials["yield"] / 100), target="yield").notes[-1]
+    assert "'fraction' alone determines 'yield'" in note and note.warning
+    assert note.overrides == [{"data.drop": ["fraction"]}]
 
 
 def test_a_loggers_code_for_no_reading_is_pointed_out_where_it_stays(save, trials):

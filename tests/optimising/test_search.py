@@ -7,6 +7,8 @@ from scipy.spatial.distance import pdist
 
 from bptorch import BPRegressor, load
 from bptorch.errors import InputError
+from bptorch.model.domain import Domain
+from bptorch.model.uncertainty import Uncertainty
 
 
 def test_the_best_row_is_the_models_own_optimum(reactor):
@@ -80,7 +82,9 @@ def test_a_condition_that_cannot_be_met_is_named_with_the_nearest_value(reactor,
 
 def test_a_model_that_lacks_the_summaries_says_so(mixture):
     inputs = [replace(item, whole=None) for item in mixture.inputs]
-    bare = replace(mixture, inputs=inputs, region=None, limits=None, residuals=None)
+    bare = replace(
+        mixture, schema=replace(mixture.schema, inputs=inputs), uncertainty=Uncertainty(), domain=Domain()
+    )
     with pytest.warns(UserWarning, match="does not record") as caught:
         found = bare.optimise(maximise="strength", where="sand + clay + lime = 100")
     assert all(

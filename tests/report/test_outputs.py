@@ -11,6 +11,7 @@ from bptorch.data.settings import DataSettings
 from bptorch.evaluation.evaluate import evaluate
 from bptorch.loading.dataset import load_dataset
 from bptorch.messages import Message
+from bptorch.model.uncertainty import Uncertainty
 from bptorch.report import outputs
 from bptorch.report.outputs import write_results
 from bptorch.report.summary import summary
@@ -105,7 +106,7 @@ def test_a_forecast_is_dated_and_compared_with_the_last_value(tmp_path, make_fit
     )
     dataset = load_dataset(DataSettings(path=str(tmp_path / "s.csv"), lags=3, horizon=2, every_step=False), 0)
     fit = make_fit(dataset)
-    results = evaluate(dataset, replace(fit, model=replace(fit.model, residuals=None)), 0)
+    results = evaluate(dataset, replace(fit, model=replace(fit.model, uncertainty=Uncertainty())), 0)
     assert results.baselines["last_value"]["rmse"] == pytest.approx(4)
     forecast = summary(results).split("Forecast beyond")[1]
     assert "2024-01" in forecast and "2024-02" in forecast and "2023-12" not in forecast

@@ -1,5 +1,6 @@
 """report.html and its plots."""
 
+import io
 import json
 import re
 import subprocess
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from bptorch.data.dataset import Series
 from bptorch.data.functions import FUNCTIONS
 from bptorch.ensembles.record import History, Snapshot
 from bptorch.errors import InputError
@@ -58,7 +60,7 @@ def test_a_browser_shows_every_picture_and_odd_names_as_text(tmp_path, make_data
     assert len(seen["widths"]) == len(plots) == 10 and all(seen["widths"])
     assert seen["foreign"] == seen["overflow"] == 0
     assert seen["title"].startswith(dataset.name)
-    assert all(text in seen["text"] for text in [*ODD, "<u>a", command])
+    assert not [text for text in [*ODD, "<u>a", command] if text not in seen["text"]]
 
 
 def test_classes_with_a_search_and_an_immune_history(tmp_path, flowers, make_fit, search):
@@ -75,7 +77,7 @@ def test_a_forecast_of_two_targets_at_the_ends_of_the_float_range(tmp_path, make
     dataset = make_dataset(
         {"big (t-1)": wave[:-1] * 1e300}, {"big": known * 1e300, "small": known * 1e-300}, 2
     )
-    dataset = replace(dataset, window=Window(1, 1))
+    dataset = replace(dataset, series=Series(Window(1, 1), dataset.targets, dataset.targets))
     plots = plots_of(tmp_path, dataset, make_fit(dataset, search=search._replace(kind="auto")))
     assert plots >= {"forecast_1", "forecast_2", "fit_2", "response_2", "search"}
 
@@ -96,7 +98,7 @@ def test_a_failed_plot_is_reported_and_costs_nothing_else(tmp_path, curved, make
     (failure,), pictures = report.failures, report.main_plots
     assert re.search("Predicted against actual.*ZeroDivisionError", failure)
     assert set(pictures) == {"residuals", "fit", "importance", "error", "network"}
-    assert all(one.dtype == np.uint8 and one.shape[2] == 3 and one.std() > 0 for one in pictures.values())
+    assert all(np.std(Image.open(io.BytesIO(png)).convert("RGB")) > 0 for png in pictures.values())
     assert "ZeroDivisionError" in (tmp_path / "report.html").read_text("utf-8")
     assert matplotlib.rcParams["font.family"] == before
 
@@ -110,7 +112,7 @@ def test_text_that_no_font_has_is_left_to_the_viewer(tmp_path, monkeypatch):
     picture = figures.drawn(draw, ReportSettings(format=["png", "pdf"]))
     assert picture.formats == ["svg"]
     assert all(
-        f">{text}</text>" in picture.contents["svg"].decode() for text in ("强度", "$x^$", "_&lt;b&gt;")
+        f">{text}</text>" in picture.content("svg").decode() for text in ("强度", "$x^$", "_&lt;b&gt;")
     )
 
 

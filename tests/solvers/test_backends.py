@@ -17,6 +17,7 @@ from bptorch.solvers.backprop.numba.layout import aligned
 from bptorch.solvers.backprop.numba.products import matrix, transpose
 from bptorch.solvers.backprop.numba.vectors import Lanes, vectors
 from bptorch.solvers.backprop.order import row_order
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop
 from bptorch.solvers.registry import choose_solver
 
@@ -270,17 +271,19 @@ def test_an_epoch_asks_the_device_for_no_value(job, kind, batch):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "batch", "threads", "wanted"),
+    ("sizes", "batch", "members", "wanted"),
     [
-        ([784, 256, 10], 256, 1, CompiledBackprop),
-        ([784, 256, 10], 256, 8, MatrixBackprop),
-        ([784, 256, 10], "full", 1, MatrixBackprop),
-        ([64, 129, 1], "full", 1, CompiledBackprop),
-        ([300, 1000, 500, 1], 256, 1, MatrixBackprop),
+        ([784, 256, 10], 256, 8, CompiledBackprop),
+        ([784, 256, 10], 256, 1, MatrixBackprop),
+        ([784, 256, 10], "full", 8, MatrixBackprop),
+        ([64, 129, 1], "full", 8, CompiledBackprop),
+        ([300, 1000, 500, 1], 256, 8, MatrixBackprop),
     ],
 )
-def test_auto_takes_matrix_products_only_where_they_are_quicker(settings, sizes, batch, threads, wanted):
-    own = settings(
-        model_members=1, solver_batch_size=batch, trainer_threads=threads, trainer_accelerator="cpu"
-    )
-    assert choose_solver(own, sizes, "linear", 4_000)[0] is wanted
+@pytest.mark.parametrize("threads", [1, 8])
+def test_auto_takes_matrix_products_only_where_they_are_quicker(
+    settings, sizes, batch, members, threads, wanted
+):
+    given = settings(solver_batch_size=batch, trainer_threads=threads, trainer_accelerator="cpu")
+    hyperparameters = Hyperparameters.of(given.solver)
+    assert choose_solver(given, "bp", hyperparameters, members, sizes, "linear", 4_000)[0] is wanted

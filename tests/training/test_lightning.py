@@ -81,10 +81,10 @@ def test_callbacks_and_the_networks_patience_each_stop_the_trainer(trainer, data
     assert passes(module) == own.current_epoch < 200
 
 
-def test_it_gives_the_estimators_model(trainer, frame):
+def test_it_gives_the_estimators_model(trainer, frame, accelerator):
     module = BPModule([7], patience=8)
     trainer(Pruning(), max_epochs=-1).fit(module, TableData(frame, test_fraction=0))
-    expected = BPRegressor([7], patience=8, accelerator=module.ensemble.settings.trainer.accelerator)
+    expected = BPRegressor([7], patience=8, accelerator=accelerator)
     expected.fit(frame[["a", "b", "c"]], frame.y)
     assert module.to_model().to_bytes() == expected.model_.to_bytes()
     assert np.sum(expected.model_.hidden) < 7 * 8
@@ -170,7 +170,8 @@ def test_a_trained_module_can_be_copied_and_given_earlier_weights(trainer, data,
     assert passes(module) == 8
     module.load_state_dict(weights)
     assert torch.equal(
-        module.ensemble.progress.kept[:, :3], weights["network.weights.0"][:, 0].to(module.ensemble.device)
+        module.ensemble.progress.kept[:, :3],
+        weights["network.weights.0"][:, 0].to(module.ensemble.recipe.device),
     )
 
 

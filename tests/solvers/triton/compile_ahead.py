@@ -14,6 +14,7 @@ from bptorch.nn.mlp import MLP
 from bptorch.settings import SolverSettings
 from bptorch.solvers.backprop.triton.backend import FusedBackprop
 from bptorch.solvers.backprop.triton.epochs import train_block
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.objective import Objective
 from bptorch.solvers.progress import Progress, StopRule
 
@@ -64,4 +65,4 @@ if __name__ == "__main__":
         progress = Progress(network, objective, StopRule(9, True, 0, 0, 0.9), 9, torch.tensor([-1.0]))
         for architecture in (80, 90):
             triton.runtime.driver.set_active(AbsentGpu(architecture))
-            FusedBackprop(network, objective, progress, settings, seed=0).run(2)
+            FusedBackprop(network, objective, progress, Hyperparameters.of(settings), seed=0).run(2)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from bptorch.errors import InputError
-from bptorch.settings import FitSettings
+from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop
 
 # The interpreter computes with NumPy, which warns of the overflows that some of these tests are about.
@@ -125,7 +125,7 @@ def test_pooled_members_keep_the_same_epoch(solver):
 
 def test_an_unfit_job_is_refused(solver):
     with pytest.raises(InputError, match="784-256-10"):
-        solver().check_size(FitSettings(), [784, 256, 10], 5)
+        solver().check_size(Hyperparameters.of(), 8, [784, 256, 10], 5)
 
 
 @pytest.mark.parametrize("device", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
