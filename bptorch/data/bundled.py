@@ -16,7 +16,7 @@ BUNDLED: dict[str, tuple[str, Task]] = {
 
 
 def bundled_table(name: str) -> Table:
-    """The inputs, then the target."""
+    """The table with its input columns first and its target last."""
     from sklearn import datasets  # slow to import, and a user's table never needs it
 
     target, task = BUNDLED[name]

@@ -10,9 +10,12 @@ from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code
 
 _FEWEST_ROWS = 10
 _LEAST_CODE = min(map(abs, MISSING_CODES))
-_ROWS_AN_OUTLIER, _MOST_OUTLIERS = 50, 20
-_FEW_SLIPS, _SLIP_FRACTION = 3, 0.06  # rows with an outlier that mistakes can explain
-_JUMP = 4.0  # an outlier is at least this many times as far from the median as any other
+_ROWS_PER_OUTLIER = 50
+_MOST_OUTLIERS = 20
+# Typing errors can explain outliers in this many rows, or in this fraction of the rows.
+_FEW_TYPOS = 3
+_TYPO_FRACTION = 0.06
+_JUMP = 4.0  # an outlier is at least this many times as far from the median as any valid value
 _LOG_JUMP = 2.5
 _UNGUARDED = {"model.guard": False}
 
@@ -24,7 +27,7 @@ class Cell(NamedTuple):
 
 
 def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
-    """The missing-value codes of all rows, where they lie far outside the other values of ``rows``."""
+    """The cells, in any row, that hold a missing-value code far outside the other values of ``rows``."""
     found = []
     for name, column in frame.select_dtypes("number").items():
         values = as_floats(column)
@@ -39,45 +42,49 @@ def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
 def outlier_cells(
     inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray
 ) -> list[Cell]:
-    """The cells of the ``judged`` rows that are outliers beside the values of ``rows``.
+    """The cells of the ``judged`` rows that are outliers, compared with the values of ``rows``.
 
-    A row that is extreme in an input and in a target too is taken to be real. So are many such rows.
+    A row that is extreme in both an input and a target counts as valid. If many rows are extreme in the
+    inputs, or many in the targets, those rows count as valid too.
     """
     found: list[list[Cell]] = [[], []]
     for cells, frame in zip(found, (inputs, targets), strict=True):
         for name, column in frame.select_dtypes("number").items():
             values = as_floats(column)
-            middle, reach = _reach(values[rows])
+            median, threshold = _outlier_threshold(values[rows])
             cells += [
                 Cell(int(row), str(name), values[row])
-                for row in judged[np.abs(values[judged] - middle) > reach]
+                for row in judged[np.abs(values[judged] - median) > threshold]
             ]
-    real = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
-    found = [[cell for cell in cells if cell.row not in real] for cells in found]
-    most = max(_FEW_SLIPS, _SLIP_FRACTION * len(judged))
+    valid_rows = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
+    found = [[cell for cell in cells if cell.row not in valid_rows] for cells in found]
+    most = max(_FEW_TYPOS, _TYPO_FRACTION * len(judged))
     return [cell for cells in found if len({cell.row for cell in cells}) <= most for cell in cells]
 
 
-def _reach(values: np.ndarray) -> tuple[float, float]:
-    """The median, and the distance from it past which a value is an outlier. A heavier tail reaches further."""
+def _outlier_threshold(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the distance from it beyond which a value is an outlier.
+
+    A heavier tail gives a larger distance.
+    """
     values = np.sort(values[~np.isnan(values)])
     if (count := len(values)) < _FEWEST_ROWS:
         return 0.0, np.inf
-    middle = float(values[(count - 1) // 2] / 2 + values[count // 2] / 2)
-    distances = np.sort(np.abs(values - middle))
-    most = min(max(1 + count // _ROWS_AN_OUTLIER, min(count // _FEWEST_ROWS, _FEW_SLIPS)), _MOST_OUTLIERS)
-    if (usual := distances[3 * count // 4]) == 0:
-        return middle, np.inf
+    median = float(values[(count - 1) // 2] / 2 + values[count // 2] / 2)
+    distances = np.sort(np.abs(values - median))
+    most = min(max(1 + count // _ROWS_PER_OUTLIER, min(count // _FEWEST_ROWS, _FEW_TYPOS)), _MOST_OUTLIERS)
+    if (upper_quartile := distances[3 * count // 4]) == 0:
+        return median, np.inf
     tail = distances[-most - 1 :]
     with np.errstate(over="ignore"):
-        reaches = tail * np.maximum(_JUMP, 2 * tail / usual)
+        thresholds = tail * np.maximum(_JUMP, 2 * tail / upper_quartile)
         if values[0] > 0:  # it must stand out on a log scale too
-            reaches = np.maximum(reaches, middle * ((1 + tail / middle) ** _LOG_JUMP - 1))
-    return middle, float(reaches[np.append(tail[1:] > reaches[:-1], True).argmax()])
+            thresholds = np.maximum(thresholds, median * ((1 + tail / median) ** _LOG_JUMP - 1))
+    return median, float(thresholds[np.append(tail[1:] > thresholds[:-1], True).argmax()])
 
 
 def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
-    """The frame with those of the cells that it has made empty."""
+    """The frame with these cells set to NaN. Cells of columns that it lacks are ignored."""
     frame = frame.copy(deep=False) if cells else frame
     for name in {cell.column for cell in cells} & set(frame.columns):
         values = frame[name].to_numpy(float, na_value=np.nan, copy=True)
@@ -87,7 +94,10 @@ def emptied(frame: pd.DataFrame, cells: list[Cell]) -> pd.DataFrame:
 
 
 def code_notes(cells: list[Cell], index: pd.Index) -> list[Message]:
-    template = "Taken as codes for a missing value: {cells:;}. To use every cell as it stands, set model.guard=false."
+    template = (
+        "Taken as codes for a missing value: {cells:;}. "
+        "To use every cell as it stands, set model.guard=false."
+    )
     note = Message(
         "missing_value_codes", template, cells=places(cells, index), overrides=[_UNGUARDED], warning=True
     )
@@ -95,7 +105,10 @@ def code_notes(cells: list[Cell], index: pd.Index) -> list[Message]:
 
 
 def outlier_notes(cells: list[Cell], index: pd.Index) -> list[Message]:
-    template = "Left out of training as outliers, far from all other values: {cells:;}. To use every cell as it stands, set model.guard=false."
+    template = (
+        "Left out of training as outliers, far from all other values: {cells:;}. "
+        "To use every cell as it stands, set model.guard=false."
+    )
     note = Message("outliers", template, cells=places(cells, index), overrides=[_UNGUARDED], warning=True)
     return [note] if cells else []
 

@@ -17,9 +17,12 @@ from bptorch.tables.table import Table
 def choose_columns(table: Table, settings: DataSettings) -> Roles:
     """The roles that the settings give. Any other column is an input, until a later rule leaves it out."""
     target_table = table
-    if settings.targets_apart:  # positions count in that table
-        target_table = replace(table, columns=[one for one in table.columns if one.name in table.outputs])
-    targets, target_reason = named_columns(target_table, "data.target", settings.target), Reason.NAMED
+    if settings.targets_apart:  # the positions in data.target refer to the table of targets
+        target_table = replace(
+            table, columns=[column for column in table.columns if column.name in table.outputs]
+        )
+    targets = named_columns(target_table, "data.target", settings.target)
+    target_reason = Reason.NAMED
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)
     ungrouped = fold(settings.group) == NO_GROUP
@@ -44,9 +47,11 @@ def choose_columns(table: Table, settings: DataSettings) -> Roles:
     if not targets:
         taken = dropped + known if settings.lags else dropped + inputs + groups + weights
         given = [
-            one for one in map(table.column, table.outputs) if one.name not in taken and _may_be_target(one)
+            column
+            for column in map(table.column, table.outputs)
+            if column.name not in taken and _may_be_target(column)
         ]
-        targets = [one.name for one in given if len(given) == 1 or not counts_rows(one)]
+        targets = [column.name for column in given if len(given) == 1 or not counts_rows(column)]
         target_reason = Reason.GIVEN_APART if targets else Reason.LAST_COLUMN
         targets = targets or [_default_target(table, taken)]
     elif not settings.lags and (both := [name for name in inputs if name in targets]):
@@ -96,7 +101,11 @@ def _default_target(table: Table, taken: list[str]) -> str:
 
 
 def named_columns(table: Table, key: str, value: str | None) -> list[str]:
-    """A name, a position from 1, a span of them, an array of a .mat file, or a list of them. A name wins."""
+    """The names of the columns that a setting selects.
+
+    ``value`` is a name, a position from 1, a span of positions, an array of a .mat file, or a list of
+    these. If it can be read both as a name and in another way, it is a name.
+    """
     text = "" if value is None else str(value).strip()
     if found := table.find(text):
         if found.name in table.repeated:
@@ -111,7 +120,7 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
     parts = (text[1:-1] if listed else text).split(",")
     names = []
     while any(part.strip() for part in parts):
-        # A name may hold commas, so the longest run of parts that is a name comes first.
+        # A name may contain commas, so try the longest run of parts first.
         most = 1 + max(name.count(",") for name in table.names)
         runs = (count for count in range(most, 1, -1) if _find(table, ",".join(parts[:count])))
         count = next(runs, 1)

@@ -1,4 +1,4 @@
-"""Some rows as a model or a baseline may train on them: their valid cells, and how much each row counts."""
+"""Rows that are ready to train a model or a baseline: their valid cells, and their sample weights."""
 
 from typing import NamedTuple, Self
 
@@ -13,20 +13,25 @@ from bptorch.messages import Message
 
 class CleanRows(NamedTuple):
     inputs: pd.DataFrame
-    targets: pd.DataFrame  # NaN where a quantity is not to be learnt
-    weights: np.ndarray  # those above 0 have a mean of 1
+    targets: pd.DataFrame  # NaN where a regression target is not to be trained on
+    weights: np.ndarray  # the weights above 0 have a mean of 1
     notes: list[Message]
 
     @classmethod
     def of(cls, dataset: Dataset, rows: np.ndarray, guard: bool) -> Self:
-        """``guard`` keeps bad cells out. No other row informs any of it."""
-        inputs, targets, notes = dataset.inputs.iloc[rows], dataset.targets.iloc[rows], []
+        """``guard`` leaves out missing-value codes and outliers. The result depends only on ``rows``."""
+        inputs = dataset.inputs.iloc[rows]
+        targets = dataset.targets.iloc[rows]
+        notes = []
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows].astype(float)
-        quantities, every = dataset.task == "regression", np.arange(len(rows))
+        regression = dataset.task == "regression"
+        all_rows = np.arange(len(rows))
         if guard:
-            codes = code_cells(inputs, every) + (code_cells(targets, every) if quantities else [])
+            codes = code_cells(inputs, all_rows) + (code_cells(targets, all_rows) if regression else [])
             inputs, targets = emptied(inputs, codes), emptied(targets, codes)
-            outliers = outlier_cells(inputs, targets if quantities else targets.iloc[:, :0], every, every)
+            outliers = outlier_cells(
+                inputs, targets if regression else targets.iloc[:, :0], all_rows, all_rows
+            )
             weights[[cell.row for cell in outliers if cell.column in inputs]] = 0
             inputs, targets = emptied(inputs, outliers), emptied(targets, outliers)
             notes = code_notes(codes, inputs.index) + outlier_notes(outliers, inputs.index)
@@ -40,12 +45,12 @@ class CleanRows(NamedTuple):
         if dataset.balanced:
             totals = pd.Series(weights).groupby(targets.iloc[:, 0].to_numpy()).transform("sum")
             weights /= totals.to_numpy().clip(1e-300)
-        if quantities and not weights.all():
+        if regression and not weights.all():
             targets = targets.mask(np.broadcast_to(weights[:, None] == 0, targets.shape))
         return cls(inputs, targets, weights / weights[weights > 0].mean(), notes)
 
 
 def outliers_among(dataset: Dataset, judged: np.ndarray) -> list[Cell]:
-    """The outliers among the cells of these rows, beside the training rows."""
+    """The outliers among the cells of the ``judged`` rows, compared with the training rows."""
     targets = dataset.targets if dataset.task == "regression" else dataset.targets.iloc[:, :0]
     return [] if dataset.window else outlier_cells(dataset.inputs, targets, dataset.rows("train"), judged)

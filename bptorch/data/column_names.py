@@ -10,13 +10,16 @@ ID_NAME = re.compile(
 )
 _COUNTER_WORD = (
     r"no|nr|num|number|n|n°|nº|№|#|index|idx|row|line|record|sample|specimen|run|trial|test|exp|experiment"
-    r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0|样本号?|样品号?|试验号|实验号"
+    r"|case|obs|observation|item|serial|s/?n|sr|sl|seq|order|std|subject|patient|unnamed|0"
+    r"|样本号?|样品号?|试验号|实验号"
 )
 COUNTER_NAME = re.compile(rf"(?:(?:{_COUNTER_WORD})[ _.:-]*){{1,3}}|.*[ _](?:no|nr|#)\.?")
 QUANTITY_NAME = re.compile(
-    r"[(\[（/%°]|(?<![a-z])(?:t|x|x1|h|d|s|ph|min|sec|tag|jour|día|zeit|(?:day|hour|hr|minute|second|week|month|year"
+    r"[(\[（/%°]|(?<![a-z])(?:t|x|x1|h|d|s|ph|min|sec|tag|jour|día|zeit"
+    r"|(?:day|hour|hr|minute|second|week|month|year"
     r"|age|time|dose|cycle|step|layer|level|pass|count|load|depth|size|mass|rate)s?"
-    r"|(?:temp|conc|dosage|press|volt|current|speed|dist|length|width|height|weight|thick|freq|amount)[a-z]*)(?![a-z])"
+    r"|(?:temp|conc|dosage|press|volt|current|speed|dist|length|width|height|weight|thick|freq|amount)"
+    r"[a-z]*)(?![a-z])"
     r"|时间|天数?$|日$|小时|龄|剂量|浓度|温度|次数|[年月周]份?$|深度|含量"
 )
 DATE_NAME = re.compile(r"(?:.*[ _.-])?(?:date|datetime|timestamp|datum|fecha)(?:[ _.(-].*)?|.*日期.*|年月")
@@ -24,7 +27,7 @@ PERSON_WORD = "subject|patient|participant|volunteer|animal|donor"
 SPECIMEN_NAME = re.compile(
     rf"(?:sample|specimen|{PERSON_WORD})(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
 )
-# A column that only counts the repeats does not tell them apart.
+# Names of columns that only number the replicates. Rows that differ only there are still replicates.
 REPEAT_NAME = re.compile(
     r"(?:rep|repl|replicate|replication|repeat|repetition|trial|wiederholung|平行样?|重复)"
     r"(?:[ _.-]?(?:no|nr|number|#|id|号))?\.?"
@@ -33,7 +36,7 @@ CLASS_NAME = re.compile(
     r"(?:.*[ _.-])?(?:class(?:es|e)?|klasse|clase|kelas|labels?|category|species|type|digit|letter)"
     r"(?:[ _.-]?(?:id|no|code))?|.*(?:类别|类型|种类|分类|标签)"
 )
-# Names of numbers that tell the time, the longest unit first.
+# Names of numeric columns that give the time, with the longest unit first.
 TIME_NAMES = [
     re.compile(rf"(?:{names})(?: ?[(\[（/].*)?")
     for names in (

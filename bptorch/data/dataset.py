@@ -24,11 +24,11 @@ class Scoring(Enum):
 
 
 class Series(NamedTuple):
-    """What a forecast's rows were cut from. The frames have a row for each time, from the first."""
+    """The time series behind a forecast's rows. The frames have a row for each time, from the first."""
 
     window: Window
-    filled: pd.DataFrame  # its columns, with no gaps
-    measured: pd.DataFrame  # its targets, with their gaps
+    filled: pd.DataFrame  # the columns, with their gaps filled
+    measured: pd.DataFrame  # the targets, with their gaps
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,18 @@ class Dataset:
     dates: frozenset[str] = frozenset()  # the inputs that are dates, counted in days
     units: dict[str, str] = field(default_factory=dict)  # what was typed beside each input's numbers
     groups: np.ndarray | None = None  # rows with the same number stay on one side of every split
-    times: np.ndarray | None = None  # each row's place in time, if folds are to be blocks of it
+    times: np.ndarray | None = None  # each row's place in time, if the folds are blocks of time
     weights: np.ndarray | None = None
-    balanced: bool = False  # whether every class is to count as much as any other
+    balanced: bool = False  # whether every class gets the same total weight
     scoring: Scoring = Scoring.TEST_ROWS
-    joint: dict[str, dict[str, str]] | None = None  # as ``Targets`` has it
-    seen: np.ndarray | None = None  # rows that an earlier fit may have trained on, so that they test nothing
+    joint: dict[str, dict[str, str]] | None = None  # the same as ``Targets.joint``
+    seen: np.ndarray | None = None  # rows that an earlier fit may have trained on; never test rows
     series: Series | None = None
-    residual: bool = False  # whether the targets are only what another model has left unexplained
+    residual: bool = False  # whether the targets are another model's residuals
 
     @classmethod
     def of(cls, inputs: pd.DataFrame, targets: pd.DataFrame, task: Task) -> Self:
-        """Rows that are all training rows."""
+        """A dataset in which every row is a training row."""
         return cls("data", task, inputs, inputs, targets, np.full(len(inputs), "train"))
 
     @property
@@ -70,14 +70,14 @@ class Dataset:
 
     @cached_property
     def table_fingerprint(self) -> str:
-        """Of the cells as they were read. No rule about roles, groups or splits changes it."""
+        """A hash of the cells as they were read. No rule about roles, groups or splits changes it."""
         digest = hashlib.sha256(repr(list(self.cells)).encode())
         digest.update(pd.util.hash_pandas_object(self.cells, index=False).to_numpy().tobytes())
         return digest.hexdigest()
 
     @cached_property
     def fingerprint(self) -> str:
-        """Tells whether a checkpoint was made from these rows."""
+        """A hash that tells whether a checkpoint was made from these rows."""
         digest = hashlib.sha256(repr([self.task, *self.inputs, *self.targets]).encode())
         for part in (self.inputs, self.targets, pd.Series(self.split == "train")):
             digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
@@ -94,7 +94,7 @@ class Dataset:
 
     @property
     def fit_rows(self) -> np.ndarray:
-        """The training rows, less those of a forecast that lie after the first test row's origin."""
+        """The training rows. A forecast leaves out those after the first test row's forecast origin."""
         train, test = self.rows("train"), self.rows("test")
         if self.window and self.window.every_step and len(test):
             return train[train <= test[0] - self.window.horizon]
@@ -110,7 +110,7 @@ class Dataset:
         return np.arange(len(rows)) if self.groups is None else pd.factorize(self.groups[rows])[0]
 
     def training_on(self, rows: np.ndarray) -> Self:
-        """With just these as its training rows."""
+        """A copy whose only training rows are ``rows``. The other training rows become test rows."""
         split = np.where(self.split == "train", "test", self.split).astype("U10")
         split[rows] = "train"
         return replace(self, split=split)

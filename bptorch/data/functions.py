@@ -1,4 +1,4 @@
-"""The small problems of the textbook experiments. Each brings its own training and test points."""
+"""The small problems of the textbook experiments. Each has fixed training and test points."""
 
 from collections.abc import Callable
 

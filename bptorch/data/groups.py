@@ -1,4 +1,4 @@
-"""Rows that must stay on one side of every split, because each would give the others away."""
+"""Rows that must stay on one side of every split, because splitting them would leak information."""
 
 import math
 
@@ -11,8 +11,11 @@ from bptorch.data.column_names import REPEAT_NAME
 from bptorch.names import fold
 
 _FEWEST_SETTINGS = 5
-# A grid of settings is small if it has under so many, or so few levels a side that were measured so often.
-_SMALL_GRID, _MOST_LEVELS, _MANY_REPEATS = 12, 30, 10
+# A grid of settings is small if it has fewer than _SMALL_GRID points. It is also small if no input has more
+# than _MOST_LEVELS levels and a point has more than _MANY_REPEATS rows on average.
+_SMALL_GRID = 12
+_MOST_LEVELS = 30
+_MANY_REPEATS = 10
 
 
 def shared_values(frame: pd.DataFrame) -> np.ndarray:
@@ -21,9 +24,10 @@ def shared_values(frame: pd.DataFrame) -> np.ndarray:
 
 
 def replicates(inputs: pd.DataFrame) -> np.ndarray | None:
-    """The groups of rows with identical inputs, unless there are hardly any.
+    """Each row's group of replicates (rows with identical inputs), or None if there are hardly any.
 
-    Nor where the settings are few, as in a calibration: new rows will repeat them, so held-out rows may too.
+    It is also None for a small grid of settings, as in a calibration. New rows will repeat those settings,
+    so held-out rows may repeat them too.
     """
     counters = [name for name in inputs if REPEAT_NAME.fullmatch(fold(name))]
     inputs = inputs.drop(columns=counters[: inputs.shape[1] - 1])
@@ -46,14 +50,18 @@ def on_grid(inputs: pd.DataFrame) -> bool:
 
 def labelled_groups(labels: pd.DataFrame) -> np.ndarray:
     """The groups of rows that agree in these columns. A row with none of them is a group of its own."""
-    groups, alone = shared_values(labels), labels.isna().all(axis=1).to_numpy()
+    groups = shared_values(labels)
+    alone = labels.isna().all(axis=1).to_numpy()
     return pd.factorize(np.where(alone, -1 - np.arange(len(groups)), groups))[0]
 
 
 def joined_groups(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The smallest groups that keep both kinds whole. If they cross, like subjects and doses, the first."""
+    """The smallest groups that split neither ``groups`` nor ``others``: their connected components.
+
+    If the two are crossed, like subjects and doses, the result is ``groups``.
+    """
     rows = np.tile(np.arange(len(groups)), 2)
-    firsts = np.concatenate([np.unique(one, return_index=True)[1][one] for one in (groups, others)])
+    firsts = np.concatenate([np.unique(codes, return_index=True)[1][codes] for codes in (groups, others)])
     links = coo_array((np.ones(len(rows)), (rows, firsts)), shape=(len(groups),) * 2)
     count, joined = connected_components(links, directed=False)
     return joined.astype(np.int64) if count > min(groups.max(), others.max()) / 2 + 1 else groups

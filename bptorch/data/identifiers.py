@@ -12,7 +12,9 @@ from bptorch.data.screening import DESIGN_LEVELS
 from bptorch.names import category_key, fold
 from bptorch.tables.column import Column
 
-_FEWEST_IDS, _FEWEST_PEOPLE = 5, 3  # fewer distinct values may be a category
+# A column with fewer distinct values than these may be a category.
+_FEWEST_IDS = 5
+_FEWEST_PEOPLE = 3
 _MOST_REPEATS = 6
 _REPEAT_MARK = r"[-_ /]\d\Z|(?<=\d)[-_ /]?[a-f]\Z"  # as in S01-2 and S01b
 
@@ -20,23 +22,27 @@ _REPEAT_MARK = r"[-_ /]\d\Z|(?<=\d)[-_ /]?[a-f]\Z"  # as in S01-2 and S01b
 def group_labels(
     roles: Roles, columns: Sequence[Column], rows: np.ndarray, automatic: bool
 ) -> tuple[pd.DataFrame, Roles]:
-    """These rows' labels that make the groups; and the roles, in which such columns are no inputs."""
+    """The group labels of these rows, and the roles with the label columns taken out of the inputs."""
     ids = _repeating_ids(roles, columns, rows) if automatic else roles.named_groups
-    if automatic and {one.name for one in roles.inputs} <= {one.name for one in ids}:
-        ids = []  # with nothing else to predict from, it is a category
-    labels = pd.DataFrame({one.name: _labels(one, rows) for one in (ids[:1] if automatic else ids)})
+    if automatic and {column.name for column in roles.inputs} <= {column.name for column in ids}:
+        ids = []  # if there is no other input, the ID is used as a category
+    labels = pd.DataFrame({column.name: _labels(column, rows) for column in (ids[:1] if automatic else ids)})
     if not automatic and (len(ids) != 1 or not _only_labels(ids[0], rows)):
         ids = []
     if automatic or roles.named_groups:
-        ids = ids + [one for one in columns if _counts_repeats(one, rows)]
-    names = [] if roles.inputs_named else [one.name for one in ids]
+        ids = ids + [column for column in columns if _counts_repeats(column, rows)]
+    names = [] if roles.inputs_named else [column.name for column in ids]
     return labels, roles.assigned(
         [name for name in roles.names(Role.INPUT) if name in names], Role.GROUP, Reason.GROUP_LABEL
     )
 
 
 def _labels(column: Column, rows: np.ndarray) -> pd.Series:
-    """An ID that never repeats may stand only in its first row, or end in the number of the repeat."""
+    """These rows' IDs.
+
+    If no ID repeats, an ID may be written only in its group's first row, or end in the replicate's number.
+    The first kind is filled forward, and the second loses that ending.
+    """
     words = column.words_of(rows).map(category_key, "ignore").astype(object)
     if not words.dropna().is_unique or not words.count():
         return words
@@ -54,16 +60,20 @@ def _counts_repeats(column: Column, rows: np.ndarray) -> bool:
 
 
 def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
-    """Columns that are named as an ID and repeat: that which makes the groups, then any finer ones.
+    """The columns that are named like an ID and repeat: the one that defines the groups, then finer ones.
 
-    Of a site and its patients, the site makes them. Of operators and patients who cross, the patients do.
+    If patients are nested in sites, the site defines the groups. If patients are crossed with operators,
+    the patient defines them.
     """
-    found, taken = [], [one.name for one in (*roles.targets, *(roles.inputs if roles.inputs_named else []))]
+    found = []
+    taken = [column.name for column in (*roles.targets, *(roles.inputs if roles.inputs_named else []))]
     for column in columns:
         name = spaced(column.name)
         if column.name not in taken and (ID_NAME.fullmatch(name) or SPECIMEN_NAME.fullmatch(name)):
-            words, text = _labels(column, rows), column.kind(rows) == "text"
-            counts, fewest = words.value_counts(), DESIGN_LEVELS + 1
+            words = _labels(column, rows)
+            text = column.kind(rows) == "text"
+            counts = words.value_counts()
+            fewest = DESIGN_LEVELS + 1
             coded = all(len(word) == 1 or re.search(r"\d", word) for word in counts.index)
             if coded and re.match(PERSON_WORD, name):
                 fewest = _FEWEST_PEOPLE
@@ -75,13 +85,13 @@ def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) ->
                 and (text or not (column.rough_numbers()[rows] % 1 > 0).any())
             ):
                 found.append((len(counts), column, words))
-    found.sort(key=lambda one: one[0])
+    found.sort(key=lambda candidate: candidate[0])
     nests = [words.groupby(found[-1][2]).nunique().max() <= 1 for *_, words in found]
     return [column for _, column, _ in found[nests.index(True) :]] if found else []
 
 
 def _only_labels(column: Column, rows: np.ndarray) -> bool:
-    """Whether a column that names the groups holds no measurement: it has words, or numbers them 1, 2, 3."""
+    """Whether a group column holds no measurement: it has words, or numbers the groups 1, 2, 3."""
     if column.kind(rows) != "number":
         return True
     values = np.unique(pd.Series(column.rough_numbers()[rows]).dropna())

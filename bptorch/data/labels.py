@@ -7,7 +7,9 @@ from bptorch.errors import InputError
 from bptorch.messages import Message
 from bptorch.names import category_key, label
 
-_FEWEST_ROWS, _LEAST_FREQUENCY = 3, 0.1  # of a spelling that is common among those like it
+# A spelling is common if it has this many rows, and this frequency among the spellings of the same word.
+_FEWEST_ROWS = 3
+_LEAST_FREQUENCY = 0.1
 _SIGNIFICANCE = 0.02
 _PLAIN_WORDS = frozenset("yes no y n on off ok bad low mid top hot old new red wet dry ja oui non".split())  # noqa: SIM905
 _LONGEST_SYMBOL = 3
@@ -16,7 +18,7 @@ _LONGEST_SYMBOL = 3
 def spellings_of(cells: pd.Series, targets: pd.DataFrame | None, policy: str) -> dict[str, str]:
     """For each spelling among these training cells, the category that it stands for.
 
-    ``targets`` is None where the cells are the target's own. ``policy`` is ``data.labels``.
+    ``targets`` is None if the cells belong to the target itself. ``policy`` is ``data.labels``.
     """
     codes, distinct = pd.factorize(cells)
     texts = pd.Series(np.array([*map(label, distinct), None], object)[codes], dtype=object, name=cells.name)
@@ -40,7 +42,7 @@ def spellings_of(cells: pd.Series, targets: pd.DataFrame | None, policy: str) ->
 
 
 def respelt(cells: pd.Series, spellings: dict[str, str]) -> np.ndarray:
-    """The cells as their categories; None where empty. A new spelling of one takes the commonest."""
+    """Each cell's category, or None if it is empty. An unseen spelling gets its word's commonest one."""
     usual = {category_key(text): category for text, category in reversed(spellings.items())}
     codes, distinct = pd.factorize(cells)
     found = [spellings.get(text, usual.get(category_key(text), text)) for text in map(label, distinct)]
@@ -75,7 +77,7 @@ def spelling_notes(name: str, spellings: dict[str, str]) -> list[Message]:
 
 
 def _cased(text: str) -> str:
-    """Equal for spellings that differ in anything but letter case."""
+    """The text's letters and digits, so that spellings of one word differ only in letter case."""
     return "".join(filter(str.isalnum, text))
 
 
@@ -96,13 +98,17 @@ def _differ(texts: pd.Series, targets: pd.DataFrame | None, spellings: list[str]
             overrides=[{"data.labels": "merge"}, {"data.labels": "distinct"}],
         )
     p_values = [_p_value(texts.where(texts.isin(spellings)), target) for _, target in targets.items()]
-    return min(p_values) * len(p_values) < _SIGNIFICANCE
+    return min(p_values) * len(p_values) < _SIGNIFICANCE  # Bonferroni correction
 
 
 def _p_value(texts: pd.Series, target: pd.Series) -> float:
-    """The probability that the target would differ so much between the texts, if they were all one category."""
+    """The p-value of the hypothesis that the target has the same distribution for every spelling.
+
+    It uses the Kruskal-Wallis test for a quantity, and Pearson's chi-squared test for classes.
+    """
     rows = texts.notna().to_numpy() & target.notna().to_numpy()
-    codes, values = pd.factorize(texts[rows])[0], target[rows]
+    codes = pd.factorize(texts[rows])[0]
+    values = target[rows]
     if len(set(codes)) < 2 or values.nunique() < 2:
         return 1.0
     from scipy.stats import chi2_contingency, kruskal  # slow to import

@@ -1,4 +1,4 @@
-"""Target leakage: an input that is worked out from the target, such as a scaled copy of it."""
+"""Target leakage: an input that is computed from the target, such as a scaled copy of it."""
 
 import numpy as np
 import pandas as pd
@@ -7,18 +7,22 @@ from bptorch.messages import Message
 from bptorch.model.targets import Task
 from bptorch.sampling import sample
 
-_FEWEST_ROWS, _MOST_ROWS = 8, 5_000
+_FEWEST_ROWS = 8
+_MOST_ROWS = 5_000
 _CORRELATION = 0.9995
 
 
 def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task) -> list[Message]:
-    """A note for each input that alone determines a target in these rows. The input stays: it may be genuine."""
+    """A note for each input that alone determines a target in these rows.
+
+    The input is kept, because it may be a real measurement.
+    """
     if inputs.shape[1] < 2:
         return []
     rows = sample(rows, _MOST_ROWS)
     inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
     if task == "regression":
-        inputs = inputs.drop(columns=_unlike(inputs.select_dtypes("number"), targets))
+        inputs = inputs.drop(columns=_uncorrelated(inputs.select_dtypes("number"), targets))
     return [
         Message(
             "target_leakage",
@@ -35,17 +39,21 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
     ]
 
 
-def _unlike(numbers: pd.DataFrame, targets: pd.DataFrame) -> pd.Index:
-    """The columns without gaps that follow no target even loosely, found for all at once."""
+def _uncorrelated(numbers: pd.DataFrame, targets: pd.DataFrame) -> pd.Index:
+    """The columns without gaps whose Pearson and Spearman correlations with every target are too low.
 
-    def units(frame: pd.DataFrame) -> np.ndarray:
+    This is a quick filter that tests all columns at once.
+    """
+
+    def standardised(frame: pd.DataFrame) -> np.ndarray:
         values = frame.to_numpy(float) / np.abs(frame.to_numpy(float)).max(axis=0)
         values -= values.mean(axis=0)
         return values / np.linalg.norm(values, axis=0)
 
     with np.errstate(all="ignore"):
         correlations = [
-            units(x).T @ units(y) for x, y in ((numbers, targets), (numbers.rank(), targets.rank()))
+            standardised(x).T @ standardised(y)
+            for x, y in ((numbers, targets), (numbers.rank(), targets.rank()))
         ]
     return numbers.columns[(np.abs(correlations) < _CORRELATION - 0.01).all(axis=(0, 2))]
 
@@ -58,11 +66,11 @@ def _determines(column: pd.Series, target: pd.Series, task: Task) -> bool:
     numeric = pd.api.types.is_numeric_dtype(column)
     if numeric and task == "regression":
         pairs = [(column / column.abs().max(), target / target.abs().max()), (column.rank(), target.rank())]
-        return any(abs(one.corr(other)) > _CORRELATION for one, other in pairs)
+        return any(abs(x.corr(y)) > _CORRELATION for x, y in pairs)
     if column.nunique() <= len(column) / 4:
         return bool((target.groupby(column).nunique() == 1).all())
     if not numeric:
         return False
-    # Classes cut from a measurement: sorted by it, each class is one unbroken run.
+    # If the classes are bins of this column, each class is one unbroken run when the rows are sorted by it.
     codes = pd.factorize(target)[0][np.argsort(column.to_numpy())]
     return len(column) >= 10 * target.nunique() and np.count_nonzero(np.diff(codes)) == codes.max()

@@ -22,7 +22,8 @@ def unit_notes(columns: Sequence[Column], as_in_training: bool = False) -> list[
         return [
             Message(
                 "units_as_in_training",
-                "Read as numbers without their unit, and a percentage on the scale of the training table: {names}.",
+                "Read as numbers without their unit, and a percentage on the scale of the "
+                "training table: {names}.",
                 names=units,
             )
         ]

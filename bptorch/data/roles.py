@@ -50,13 +50,13 @@ class ColumnRole(NamedTuple):
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns of one role stand in the order in which they were ``assigned`` it."""
+    """Each column's role. The columns of one role are in the order in which they were ``assigned`` it."""
 
     table: Table
     entries: dict[str, ColumnRole]
-    inputs_named: bool  # so that no rule may leave one out for its name or its look
-    named_groups: list[Column]  # by ``data.group``; they may be inputs too
-    guesses: bool  # as ``data.guess``
+    inputs_named: bool  # if so, no rule may leave an input out for its name or its appearance
+    named_groups: list[Column]  # the columns of ``data.group``; they may be inputs too
+    guesses: bool  # the value of ``data.guess``
 
     def assigned(self, names: Iterable[str], role: Role, reason: Reason) -> Self:
         new = {name: ColumnRole(name, role, reason) for name in names}
@@ -80,11 +80,11 @@ class Roles:
         return self.columns(Role.INPUT)
 
     def listed(self) -> list[ColumnRole]:
-        """In the order of the table."""
+        """The entries in the order of the table."""
         return [self.entries[name] for name in self.table.names]
 
     def notes(self) -> list[Message]:
-        """A note for each reason that left columns out without the user's word."""
+        """A note for each reason that left columns out automatically."""
         notes = []
         for reason, (kind, template, can_be_inputs) in _NOTES.items():
             if names := self.names(reason):

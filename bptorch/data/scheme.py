@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset, Scoring
-from bptorch.data.drift import drifts, wander
+from bptorch.data.drift import any_autocorrelated, drifts
 from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values
 from bptorch.data.settings import NO_GROUP, TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out
 from bptorch.errors import InputError
 from bptorch.messages import Message
 
-SMALL_TABLE = 200  # rows, a group counting once
-_ROUNDS, _SLOW_ROUNDS = 10, 5
-_FEW_ROWS = 20  # up to so many are left out one at a time
+SMALL_TABLE = 200  # rows; a group counts as one row
+_ROUNDS = 10
+_SLOW_ROUNDS = 5
+_FEW_ROWS = 20  # up to this many rows get leave-one-out cross-validation
 _FEWEST_TIMES = 12  # with fewer distinct dates, the rows of one date may be split
-_LOOKED_AT = 10_000  # rows, to see whether settings repeat
+_ROWS_CHECKED = 10_000  # the rows that are checked for repeated inputs
 _TOO_FEW = Message("no_test_rows", "There are too few rows to hold any out for a test.")
 
 
@@ -35,12 +36,14 @@ def with_scoring(dataset: Dataset, settings: DataSettings, seed: int) -> Dataset
     """The dataset with test rows or cross-validation, unless the user has chosen the test rows."""
     if len(dataset.rows("test")) or settings.test_fraction == 0 or not len(dataset.new_rows):
         return dataset
-    count, latest = dataset.groups_of(dataset.new_rows).max() + 1, dataset.times is not None
+    count = dataset.groups_of(dataset.new_rows).max() + 1
+    latest = dataset.times is not None
     if settings.test_fraction == "auto" and count < SMALL_TABLE and not latest:
         if usual_rounds(dataset, seed):
             return replace(dataset, scoring=Scoring.CROSS_VALIDATION)
         return _noted(dataset, _TOO_FEW)
-    split, test = dataset.split.copy(), hold_out(dataset, settings.held_out_fraction, seed)
+    split = dataset.split.copy()
+    test = hold_out(dataset, settings.held_out_fraction, seed)
     if not len(test):
         return _noted(dataset, _TOO_FEW)
     split[test] = "test"
@@ -53,7 +56,10 @@ def with_scoring(dataset: Dataset, settings: DataSettings, seed: int) -> Dataset
 
 
 def usual_rounds(dataset: Dataset, seed: int, slow: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Those of a small table, if it has the rows for any. A ``slow`` fit, such as a search, gets fewer."""
+    """The default cross-validation rounds of a small table, or none if it has too few rows.
+
+    A ``slow`` fit, such as a search, gets fewer rounds.
+    """
     few = dataset.groups_of(dataset.new_rows).max() < _FEW_ROWS
     rounds = cross_validation(dataset, _SLOW_ROUNDS, seed, exactly=False) if slow else []
     return rounds or cross_validation(dataset, _FEW_ROWS if few else _ROUNDS, seed, exactly=False)
@@ -66,9 +72,10 @@ def _noted(dataset: Dataset, note: Message) -> Dataset:
 def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> Dataset:
     rows = dataset.rows("train")
     found = replicates(dataset.inputs.iloc[rows]) if settings.group is None else None
-    kind, template = (
-        "replicates_grouped",
-        "Kept replicates (rows with identical inputs) together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+    kind = "replicates_grouped"
+    template = (
+        "Kept replicates (rows with identical inputs) together in every split: "
+        "{rows:,} rows in {groups:#group}. data.group=none splits them."
     )
     if not labels.empty:
         named = labelled_groups(labels)
@@ -80,20 +87,24 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
                 overrides=[{"data.group": NO_GROUP}],
             )
         found = named if found is None else joined_groups(named, found)
-        kind, template = (
-            "labels_grouped",
-            "Kept rows with the same {names} together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+        kind = "labels_grouped"
+        template = (
+            "Kept rows with the same {names} together in every split: "
+            "{rows:,} rows in {groups:#group}. data.group=none splits them."
         )
         if found is not named:
-            kind, template = (
-                "labels_and_replicates_grouped",
-                "Kept rows with the same {names} and replicates (rows with identical inputs) together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
+            kind = "labels_and_replicates_grouped"
+            template = (
+                "Kept rows with the same {names} and replicates (rows with identical inputs) together in "
+                "every split: {rows:,} rows in {groups:#group}. data.group=none splits them."
             )
     if found is None:
         distinct = (
-            len(rows) if settings.group else shared_values(dataset.inputs.iloc[rows[:_LOOKED_AT]]).max() + 1
+            len(rows)
+            if settings.group
+            else shared_values(dataset.inputs.iloc[rows[:_ROWS_CHECKED]]).max() + 1
         )
-        if distinct <= min(len(rows), _LOOKED_AT) / 2:
+        if distinct <= min(len(rows), _ROWS_CHECKED) / 2:
             note = Message(
                 "few_distinct_rows",
                 "The inputs have few distinct values, so the score is for new rows with those same values.",
@@ -116,9 +127,11 @@ def _grouped(dataset: Dataset, labels: pd.DataFrame, settings: DataSettings) -> 
 def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) -> Dataset:
     if settings.split == "random" or (settings.split == "auto" and dates is None):
         return dataset
-    rows, times = dataset.rows("train"), np.zeros(len(dataset.split))
-    own, groups = pd.Series(rows) if dates is None else dates, dataset.groups_of(rows)
-    ranks = own.rank(method="min" if own.nunique() >= _FEWEST_TIMES else "first")
+    rows = dataset.rows("train")
+    times = np.zeros(len(dataset.split))
+    row_times = pd.Series(rows) if dates is None else dates
+    groups = dataset.groups_of(rows)
+    ranks = row_times.rank(method="min" if row_times.nunique() >= _FEWEST_TIMES else "first")
     times[rows] = ranks.groupby(groups).transform("max")
     note = Message("blocks_of_file", "Validation uses blocks of time, by the order of the file.")
     if dates is not None:
@@ -127,9 +140,10 @@ def _dated(dataset: Dataset, dates: pd.Series | None, settings: DataSettings) ->
         firsts = rows[np.unique(groups, return_index=True)[1]]
         firsts = firsts[np.argsort(times[firsts], kind="stable")]
         early = firsts[: round(len(firsts) * (1 - TEST_FRACTION))]  # the later ones may become test rows
-        inputs, name = dataset.inputs.iloc[early], getattr(dates, "name", None)
-        if name in inputs and name not in dataset.dates and not wander(inputs.drop(columns=name)):
-            return dataset  # a curve against time, whose new rows will lie between these
+        inputs = dataset.inputs.iloc[early]
+        name = getattr(dates, "name", None)
+        if name in inputs and name not in dataset.dates and not any_autocorrelated(inputs.drop(columns=name)):
+            return dataset  # the table is a curve against time, and new rows will lie between these
         if not drifts(inputs, dataset.targets.iloc[early], dataset.task == "classification"):
             return dataset
         note = Message(

@@ -15,13 +15,16 @@ from bptorch.tables.column import Column
 _DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 
 DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
-_MOST_LONE = 0.3  # the share of a category's cells whose word no other row has
+_MOST_SINGLETONS = 0.3  # the largest fraction of a categorical column's cells whose word occurs only once
 
 
 def screen_inputs(
     roles: Roles, rows: np.ndarray, policy: str, target: pd.DataFrame | None = None
 ) -> tuple[Roles, list[Message]]:
-    """Without the inputs that are no measurements; and notes. The last two are for ``spellings_of``."""
+    """The roles without the inputs that are not measurements, and notes.
+
+    ``policy`` and ``target`` are passed to ``spellings_of``.
+    """
 
     def is_constant(column: Column) -> bool:
         if column.kind(rows) == "text":
@@ -29,7 +32,7 @@ def screen_inputs(
         values = column.measurements()[rows]
         return bool(np.nanmin(values) == np.nanmax(values))
 
-    def objection(column: Column, position: int) -> Reason | None:
+    def reason_to_drop(column: Column, position: int) -> Reason | None:
         if column.kind(rows) == "empty":
             return Reason.EMPTY
         if not roles.inputs_named:
@@ -39,8 +42,9 @@ def screen_inputs(
                 return reason
         return Reason.CONSTANT if is_constant(column) else None
 
-    reasons = {column.name: objection(column, position) for position, column in enumerate(roles.inputs)}
-    screened, notes = roles, []
+    reasons = {column.name: reason_to_drop(column, position) for position, column in enumerate(roles.inputs)}
+    screened = roles
+    notes = []
     for reason in filter(None, dict.fromkeys(reasons.values())):
         screened = screened.assigned(
             [name for name in reasons if reasons[name] is reason], Role.UNUSED, reason
@@ -73,15 +77,16 @@ def screen_inputs(
 def _names_rows(roles: Roles, rows: np.ndarray) -> bool:
     """Whether the first input counts the rows and names no quantity, or holds R's row names."""
     first, *others = roles.inputs
-    if first.kind(rows) != "number" or not any(one.kind(rows) in ("number", "text") for one in others):
+    if first.kind(rows) != "number" or not any(column.kind(rows) in ("number", "text") for column in others):
         return False
     if counts_rows(first, rows):
         return not (first.unit() or (first.named and QUANTITY_NAME.search(spaced(first.name))))
-    values, nameless = first.rough_numbers()[rows], not first.named or fold(first.name) == "unnamed: 0"
+    values = first.rough_numbers()[rows]
+    nameless = not first.named or fold(first.name) == "unnamed: 0"
     return nameless and others[0].named and not (values % 1 != 0).any() and pd.Index(values).is_unique
 
 
-def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) -> Reason | None:
+def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: int) -> Reason | None:
     kind = column.kind(rows)
     if kind == "date" or (kind == "number" and holds_date_numbers(column, rows)):
         return Reason.DATES
@@ -92,13 +97,14 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         words = pd.Series(column.words()[rows], dtype=object).dropna()
         distinct = words.nunique()
         if kind == "text":
-            lone = (~words.duplicated(keep=False)).mean()
+            singleton_fraction = (~words.duplicated(keep=False)).mean()
             return (
                 Reason.IDENTIFIER
-                if lone == 1 or (distinct > max(10, len(words) / 2) and lone > _MOST_LONE)
+                if singleton_fraction == 1
+                or (distinct > max(10, len(words) / 2) and singleton_fraction > _MOST_SINGLETONS)
                 else None
             )
-        if distinct == len(words) and inputs > 1 and not words.str.contains(r"[.,]").any():
+        if distinct == len(words) and input_count > 1 and not words.str.contains(r"[.,]").any():
             return Reason.IDENTIFIER
     values = column.rough_numbers()[rows]
     values = values[np.isfinite(values)]
@@ -109,10 +115,12 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, inputs: int) 
         return Reason.IDENTIFIER
     # Evenly spaced values alone prove nothing: doses, days and designs have them too.
     if not column.named:
-        return Reason.IDENTIFIER if position == 0 and inputs > 1 and counts_rows(column, rows) else None
+        return Reason.IDENTIFIER if position == 0 and input_count > 1 and counts_rows(column, rows) else None
     dense = distinct == len(values) and np.ptp(values) < 2 * (rows[-1] + 1)
     return (
-        Reason.IDENTIFIER if dense and COUNTER_NAME.fullmatch(name) and (inputs > 1 or name != "n") else None
+        Reason.IDENTIFIER
+        if dense and COUNTER_NAME.fullmatch(name) and (input_count > 1 or name != "n")
+        else None
     )
 
 

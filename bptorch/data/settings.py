@@ -36,7 +36,7 @@ class DataSettings:
     encoding: str = "auto"
     target_path: str | None = None
     target_sheet: str | None = None
-    # Columns stand as the user typed them: a name, a position from 1, or a list such as [a,b].
+    # Columns are kept as the user typed them: a name, a position from 1, or a list such as [a,b].
     target: str | None = None
     inputs: str | None = None
     drop: str | None = None
@@ -45,7 +45,7 @@ class DataSettings:
     class_weight: str | None = None
     task: str = "auto"
     labels: str = "auto"
-    guess: bool = True  # whether one-hot targets, class codes, counters and bare targets are recognised
+    guess: bool = True  # recognise one-hot targets, class codes, counters, and rows with no inputs
     partial_targets: bool = True
     split: str = "auto"
     test_fraction: Any = "auto"
@@ -82,14 +82,15 @@ class DataSettings:
 
     @property
     def targets_apart(self) -> bool:
-        """Whether they have a file or a sheet of their own."""
+        """Whether the targets are in a separate file or sheet."""
         return self.target_path is not None or self.target_sheet is not None
 
     def check_together(self) -> None:
         """Refuse settings that contradict one another, or that would be ignored."""
-        own = next((key for key in ("test_path", "test_sheet", "test_range") if getattr(self, key)), None)
+        table_keys = ("test_path", "test_sheet", "test_range")
+        table_key = next((key for key in table_keys if getattr(self, key)), None)
         ways = {
-            f"data.{own}": own,
+            f"data.{table_key}": table_key,
             "data.test_last": self.test_last,
             "data.test_fraction": self.test_fraction not in (0, TEST_FRACTION, "auto"),
         }

@@ -1,4 +1,4 @@
-"""The table of a run, and the table of its test rows if they have their own."""
+"""The table of a run, and the table of its test rows if they are separate."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,7 +43,7 @@ class Sources:
         return [column, *(table.column(column.name) for table in self.tables[1:])]
 
     def numbers(self, column: Column, dates: bool = False) -> np.ndarray:
-        """Floats, all in the first table's unit. With ``dates``, those count as days."""
+        """The column as floats, all in the first table's unit. With ``dates``, dates are read as days."""
         first, *others = (part.measurements() if dates else part.numbers() for part in self.parts(column))
         if not others or np.isnan(first).all():  # not copied, which halves the memory of a large table
             return np.concatenate([first, *others]) if others else first
@@ -55,7 +55,10 @@ class Sources:
     def categories(
         self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
     ) -> tuple[np.ndarray, list[Message]]:
-        """Each cell's category, and notes. The training ``rows``, which ``target`` has, decide."""
+        """Each cell's category, and notes.
+
+        The training ``rows`` decide the categories. ``target`` holds the targets of those rows.
+        """
         spellings = spellings_of(column.words_of(rows), target, policy)
         words = np.concatenate([part.words(spellings) for part in self.parts(column)])
         return respelt(pd.Series(words, dtype=object), spellings), spelling_notes(column.name, spellings)
@@ -75,17 +78,19 @@ class Sources:
     def cells(self) -> pd.DataFrame:
         frames = [self.main.cells()]
         for table in self.tables[1:]:
-            ours = {found.name: name for name in self.main.names if (found := table.find(name))}
-            frames.append(table.cells()[list(ours)].rename(columns=ours))
+            main_names = {found.name: name for name in self.main.names if (found := table.find(name))}
+            frames.append(table.cells()[list(main_names)].rename(columns=main_names))
         return pd.concat(frames) if len(frames) > 1 else frames[0]
 
 
 def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> Sources:
     read = partial(read_table, samples=settings.samples, encoding=settings.encoding)
     if frame is not None:
-        name, table = "data frame", Table.of(frame, "the data frame")
+        name = "data frame"
+        table = Table.of(frame, "the data frame")
     elif settings.path is None:
-        name, table = settings.name, bundled_table(settings.name)
+        name = settings.name
+        table = bundled_table(settings.name)
     else:
         held_back = None if settings.test_path else settings.test_sheet
         held_back = held_back or (None if settings.target_path else settings.target_sheet)
@@ -120,7 +125,7 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
                 other_table=table.origin.label,
                 column_count=len(table.columns),
             )
-        places = [[name.partition("(")[2] for name in one.names] for one in (table, test)]
+        places = [[name.partition("(")[2] for name in source.names] for source in (table, test)]
         if places[0] != places[1] and sorted(places[0]) == sorted(places[1]):
             raise InputError(
                 "test_arrays_order",
@@ -134,25 +139,27 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
 def _overlap(table: Table, other: Table) -> bool:
     """Whether two tables of one sheet share rows, and not just their numbers."""
     _, first, second = np.intersect1d(table.origin.rows, other.origin.rows, return_indices=True)
-    own, theirs = (
-        {tuple(column.texts()[rows]) for column in one.columns}
-        for one, rows in ((table, first), (other, second))
+    columns, other_columns = (
+        {tuple(column.texts()[rows]) for column in source.columns}
+        for source, rows in ((table, first), (other, second))
     )
-    return len(first) > 0 and len(own & theirs) > min(len(own), len(theirs)) / 2
+    return len(first) > 0 and len(columns & other_columns) > min(len(columns), len(other_columns)) / 2
 
 
 def _same_ids(table: Table, column: Column) -> Column | None:
-    """The table's column with the same labels or whole numbers, each once, under whatever name."""
+    """The table's column that has the same unique labels or whole numbers as ``column``, under any name."""
 
-    def ids(one: Column) -> set[str]:
-        return set() if (one.rough_numbers() % 1 > 0).any() else set(one.texts())
+    def ids(candidate: Column) -> set[str]:
+        return set() if (candidate.rough_numbers() % 1 > 0).any() else set(candidate.texts())
 
-    own = ids(column)
-    return next((one for one in table.columns if ids(one) == own), None) if len(own) == len(table) else None
+    wanted = ids(column)
+    if len(wanted) != len(table):
+        return None
+    return next((candidate for candidate in table.columns if ids(candidate) == wanted), None)
 
 
 def _beside(table: Table, targets: Table) -> Table:
-    """The two joined row for row. A column that both have, such as an ID, must agree."""
+    """The two tables joined row by row. A column that both have, such as an ID, must agree."""
     labels = table.origin.label, targets.origin.label
     if len(table) != len(targets):
         raise InputError(
@@ -165,18 +172,18 @@ def _beside(table: Table, targets: Table) -> Table:
             other_label=labels[1],
             target_count=len(targets),
         )
-    steps = [np.diff(one.origin.rows) for one in (table, targets)]
-    if all((one > 1).any() for one in steps) and (steps[0] != steps[1]).any():
+    steps = [np.diff(source.origin.rows) for source in (table, targets)]
+    if all((step > 1).any() for step in steps) and (steps[0] != steps[1]).any():
         raise InputError(
             "empty_rows_differ",
             "{label} and {other_label} have empty rows in different places. Make them match.",
             label=labels[0],
             other_label=labels[1],
         )
-    own = []
+    added = []
     for place, column in enumerate(targets.columns, start=1):
         if not (shared := (column.named and table.find(column.name)) or _same_ids(table, column)):
-            own.append(column if column.named else replace(column, name=f"target {place}"))
+            added.append(column if column.named else replace(column, name=f"target {place}"))
         elif (differs := shared.texts() != column.texts()).any():
             raise column.fault(
                 int(differs.argmax()),
@@ -184,7 +191,7 @@ def _beside(table: Table, targets: Table) -> Table:
                 "{place}: {cell} differs from {label}. Put both in one order.",
                 label=labels[0],
             )
-    if not own:
+    if not added:
         raise InputError(
             "no_target_column",
             "{label} has no column that {other_label} lacks, so it holds no targets.",
@@ -192,4 +199,6 @@ def _beside(table: Table, targets: Table) -> Table:
             other_label=labels[0],
         )
     notes = [*table.notes, *targets.notes]
-    return replace(table, columns=table.columns + own, notes=notes, outputs=[one.name for one in own])
+    return replace(
+        table, columns=table.columns + added, notes=notes, outputs=[column.name for column in added]
+    )

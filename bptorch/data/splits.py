@@ -13,7 +13,10 @@ _FEWEST_GROUPS = 3  # for folds inside a fit; with fewer, the groups are split
 
 
 def assign_folds(rows: int, folds: int, seed: int, classes: np.ndarray | None = None) -> np.ndarray:
-    """A fold number for each row. The folds' sizes, and a class's counts in them, are within one."""
+    """A fold number for each row, for k-fold cross-validation that is stratified by ``classes``.
+
+    The folds' sizes differ by at most one, and so do their counts of each class.
+    """
     order = np.random.default_rng([seed, 1]).permutation(rows)
     if classes is not None:
         order = order[np.argsort(np.asarray(classes)[order], kind="stable")]
@@ -30,7 +33,7 @@ def folds_of(
     classes: np.ndarray | None,
     fewest: int = _FEWEST_GROUPS,
 ) -> np.ndarray:
-    """Each of these rows' fold, from 0: blocks of time, or else whole groups dealt out evenly."""
+    """The fold of each of these rows, from 0: blocks of time, or else stratified group k-fold."""
     if dataset.order_in_time is not None:
         times = dataset.order_in_time[rows]
         blocks = np.searchsorted(np.sort(times), times) * min(most, len(rows)) // len(rows)
@@ -39,8 +42,9 @@ def folds_of(
     groups = dataset.groups_of(rows)
     if dataset.groups is None or groups.max() + 1 < fewest:
         return assign_folds(len(rows), most, seed, classes)
-    sizes, firsts = np.bincount(groups), np.unique(groups, return_index=True)[1]
-    # Groups of like size are dealt out one after another, and so are those of a class.
+    sizes = np.bincount(groups)
+    firsts = np.unique(groups, return_index=True)[1]
+    # Stratify the groups by their approximate size and by their class.
     strata = -np.log2(sizes).round() + (0 if classes is None else 100 * classes[firsts])
     return assign_folds(len(sizes), most, seed, strata)[groups]
 
@@ -63,9 +67,15 @@ def fixed_split(labelled: Sequence[np.ndarray], last: int | None) -> np.ndarray:
 def check_enough(split: np.ndarray, label: str, targets: Sequence[str], advice: str = "") -> None:
     train, test = (split == "train").sum(), (split == "test").sum()
     if train < FEWEST_TRAINING_ROWS:
-        template = "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves {train}. {advice}"
+        template = (
+            "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves "
+            "{train}. {advice}"
+        )
         if test:
-            template = "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves {train} beside {test} test rows. {advice}"
+            template = (
+                "Too few rows: training needs {fewest} with a value for '{targets}', and {table} leaves "
+                "{train} beside {test} test rows. {advice}"
+            )
         raise InputError(
             "too_few_rows",
             template,
@@ -90,13 +100,13 @@ def draw_test_rows(
     classes: np.ndarray | None = None,
     fewest: int = FEWEST_TRAINING_ROWS,
 ) -> np.ndarray:
-    """A mask of random test rows. Each class gives its proportion of them, and keeps a row for training."""
+    """A mask of random test rows, stratified by class. Each class keeps a row for training."""
     codes = np.zeros(rows, dtype=np.int64) if classes is None else np.asarray(classes)
     order = np.random.default_rng([seed, 0]).permutation(rows)
     shuffled = codes[order]
     rank = pd.Series(shuffled).groupby(shuffled).cumcount().to_numpy()
     size = np.bincount(codes)[shuffled]
-    # Taking rows by how far they stand through their class shares the seats as Sainte-Laguë's method does.
+    # Taking rows by their relative rank in their class divides the test rows by the Sainte-Laguë method.
     turns = np.argsort((rank + 0.5) / size, kind="stable")
     turns = turns[(rank < size - 1)[turns]]
     mask = np.zeros(rows, dtype=bool)
@@ -105,15 +115,17 @@ def draw_test_rows(
 
 
 def hold_out(dataset: Dataset, fraction: float, seed: int) -> np.ndarray:
-    """This fraction of the training rows: the latest, or else whole groups at random."""
+    """The rows to hold out: this fraction of the training rows, the latest or else random whole groups."""
     rows = dataset.new_rows
     if dataset.times is not None:
-        times, count = dataset.times[rows], held_out_count(len(rows), fraction)
+        times = dataset.times[rows]
+        count = held_out_count(len(rows), fraction)
         chosen = times > np.sort(times)[-count - 1]
         if count and not chosen.any():
             chosen = times == times.max()
     else:
-        groups, classes = dataset.groups_of(rows), _classes(dataset, rows)
+        groups = dataset.groups_of(rows)
+        classes = _classes(dataset, rows)
         firsts = np.unique(groups, return_index=True)[1]
         fewest = -(-FEWEST_TRAINING_ROWS * len(firsts) // len(rows))
         chosen = draw_test_rows(
@@ -131,20 +143,27 @@ def cross_validation(
     """
     rows = dataset.new_rows
     if dataset.window is not None:
-        # The first block only trains. A round stops where its first forecast is made, a horizon earlier.
+        # Rolling-origin evaluation. The first block is only trained on. A round's training rows end at the
+        # origin of its first forecast, one horizon before its block.
         blocks = np.array_split(rows, folds + 1)[1:]
         rounds = [(rows[rows <= block[0] - dataset.window.horizon], block) for block in blocks if len(block)]
     else:
         numbers = (
             folds_of(dataset, rows, folds, seed, _classes(dataset, rows), fewest=1) if len(rows) else rows
         )
-        helds = (rows[numbers == fold] for fold in np.unique(numbers))
-        rounds = [(np.setdiff1d(dataset.rows("train"), held), held) for held in helds]
+        held_outs = (rows[numbers == fold] for fold in np.unique(numbers))
+        rounds = [(np.setdiff1d(dataset.rows("train"), held_out), held_out) for held_out in held_outs]
     enough = all(len(fit) >= FEWEST_TRAINING_ROWS for fit, _ in rounds)
     if exactly and (len(rounds) < folds or not enough):
-        template = "{rows} training rows are too few for data.cross_validate={folds}: each round needs {fewest} rows to train on and one to score."
+        template = (
+            "{rows} training rows are too few for data.cross_validate={folds}: "
+            "each round needs {fewest} rows to train on and one to score."
+        )
         if dataset.groups is not None:
-            template = "{rows} training rows in {groups} groups are too few for data.cross_validate={folds}: each round needs {fewest} rows to train on and one to score."
+            template = (
+                "{rows} training rows in {groups} groups are too few for data.cross_validate={folds}: "
+                "each round needs {fewest} rows to train on and one to score."
+            )
         raise InputError(
             "too_few_rows_for_rounds",
             template,

@@ -16,23 +16,26 @@ from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
 from bptorch.tables.spellings import GAP
 
-_MOST_GRADES, _ROWS_A_GRADE = 20, 3
+_MOST_GRADES = 20
+_ROWS_PER_GRADE = 3
 
 
 def labelled_rows(targets: Sequence[Column], partial: bool) -> np.ndarray:
     """Which rows have a value for every target or, if ``partial``, for any."""
-    present = [pd.notna(one.words()) if one.kind() == "text" else one.kinds > GAP for one in targets]
+    present = [
+        pd.notna(target.words()) if target.kind() == "text" else target.kinds > GAP for target in targets
+    ]
     return np.any(present, axis=0) if partial else np.all(present, axis=0)
 
 
 def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses: bool) -> Task:
     column = targets[0]
-    for one in targets:
-        if one.kind(rows) == "date":
+    for target in targets:
+        if target.kind(rows) == "date":
             raise InputError(
                 "target_is_date",
                 "The target '{column}' holds dates. Name another with data.target.",
-                column=one.name,
+                column=target.name,
             )
     if len(targets) > 1 and asked == "classification":
         raise InputError(
@@ -50,8 +53,9 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses
     whole = (values % 1 == 0).all()
     if guesses and whole and len(values) <= len(rows) / 2 and CLASS_NAME.fullmatch(fold(column.name)):
         return "classification"
-    if whole and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_A_GRADE):
-        count, low, high = len(values), values[0], values[-1]
+    if whole and 3 <= len(values) <= min(_MOST_GRADES, len(rows) / _ROWS_PER_GRADE):
+        count = len(values)
+        low, high = values[0], values[-1]
         raise InputError(
             "task_unclear",
             "The target '{column}' holds {count} whole numbers from {low:g} to {high:g}, which "
@@ -77,7 +81,8 @@ def class_labels(
         words, notes = sources.categories(first, rows, None, policy)
         codes, labels = pd.factorize(words)
     else:
-        (codes, values), notes = pd.factorize(sources.numbers(first)), []
+        codes, values = pd.factorize(sources.numbers(first))
+        notes = []
         labels = [int(value) if value.is_integer() else value for value in values.tolist()]
     count = len(np.unique(codes[rows]))
     advice = "Name another column with data.target, or set data.task=regression if it holds quantities."
@@ -108,7 +113,7 @@ def check_varies(targets: pd.DataFrame, rows: np.ndarray) -> None:
 
 
 def idle_targets(targets: pd.DataFrame, rows: np.ndarray) -> list[str]:
-    """Those of several targets that these rows can teach nothing about, unless that is all of them."""
+    """The targets that are constant or have too few values in these rows. Empty if all of them are."""
     known = targets.iloc[rows]
     idle = known.columns[(known.nunique() < 2) | (known.count() < FEWEST_TRAINING_ROWS)]
     return list(idle) if len(idle) < targets.shape[1] else []
