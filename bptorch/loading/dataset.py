@@ -31,7 +31,7 @@ from bptorch.tables.table import Table
 
 
 def as_typed(source: Any, values: dict[str, Any]) -> tuple[dict[str, Any], pd.DataFrame | None]:
-    """From Python's arguments to the ``data.*`` settings as the command has them; and any data frame."""
+    """Convert Python arguments to the command's ``data.*`` settings. Also return the data frame, if any."""
     values = dict(values)
     for name in values.keys() & {*COLUMN_SETTINGS, *TEXT_SETTINGS}:
         if pd.api.types.is_list_like(value := values[name]):
@@ -49,13 +49,13 @@ def as_typed(source: Any, values: dict[str, Any]) -> tuple[dict[str, Any], pd.Da
 
 class Datasets(NamedTuple):
     scored: Dataset
-    final: Dataset | None = None  # what the saved model trains on, if the test rows join in after the score
+    final: Dataset | None = None  # what the saved model trains on, if the test rows are added after scoring
 
 
 def load_dataset(
     settings: DataSettings, seed: int, frame: pd.DataFrame | None = None, guard: bool = True
 ) -> Dataset:
-    """For one fit and its score; see ``load_datasets``."""
+    """The dataset for one fit and its score; see ``load_datasets``."""
     return load_datasets(settings, seed, frame, guard).scored
 
 
@@ -66,9 +66,10 @@ def load_datasets(
     guard: bool = True,
     start: CoreModel | None = None,
 ) -> Datasets:
-    """The rows of a run, from ``frame`` if it is given. Test rows that the user chose inform no decision.
+    """The rows of a run, from ``frame`` if it is given. Test rows that the user chose affect no decision.
 
-    ``guard`` reads missing-value codes as empty cells. A ``start`` is a model whose columns these are.
+    ``guard`` reads missing-value codes as empty cells. ``start`` is the model of a warm start, and its
+    columns are used.
     """
     if frame is None and settings.path is None and settings.name not in BUNDLED:
         check_choice("data", settings.name, [*BUNDLED, *FUNCTIONS])
@@ -84,7 +85,8 @@ def load_datasets(
     if settings.lags is not None:
         return Datasets(*forecast_datasets(sources, roles, settings))
     if settings.guess and (trimmed := _without_bare_targets(sources, roles, settings.labels)):
-        sources, roles = trimmed, choose_columns(trimmed.main, settings)
+        sources = trimmed
+        roles = choose_columns(trimmed.main, settings)
     sources, roles, joint = joined_targets(
         sources, roles, settings, numbered=bool(start and not start.schema.named)
     )
@@ -97,15 +99,19 @@ def load_datasets(
 
 
 def _without_bare_targets(sources: Sources, roles: Roles, policy: str) -> Sources | None:
-    """A row with no input is no sample, but a mean or a remark. None if there is no such row."""
+    """The sources without the rows that have a target but no input, or None if there is no such row.
+
+    Such a row holds a mean or a remark, and is not a sample.
+    """
 
     def gaps(table: Table, columns: list[Column]) -> np.ndarray:
-        return ~labelled_rows([table.column(one.name) for one in columns], partial=True)
+        return ~labelled_rows([table.column(column.name) for column in columns], partial=True)
 
-    if not any((one.kinds <= GAP).any() for table in sources.tables for one in table.columns):
+    if not any((column.kinds <= GAP).any() for table in sources.tables for column in table.columns):
         return None
     rows = np.flatnonzero(labelled_rows(roles.targets, partial=True))
-    inputs, tables = screen_inputs(roles, rows, policy)[0].inputs if len(rows) > 1 else [], []
+    inputs = screen_inputs(roles, rows, policy)[0].inputs if len(rows) > 1 else []
+    tables = []
     for table in sources.tables if inputs else ():
         if (bare := gaps(table, inputs) & ~gaps(table, roles.targets)).any() and not bare.all():
             note = Message(

@@ -39,7 +39,8 @@ def sample_dataset(
     labels, roles = group_labels(roles, sources.main.columns, rows, automatic=settings.group is None)
     dates = sample_dates(sources.main, rows, list(bare.targets)) if settings.split != "random" else None
 
-    # The inputs show the replicates, which the split needs. Then the training rows alone choose the inputs.
+    # The split needs the replicates, which are found from the inputs. So the inputs are chosen first, and
+    # again after the split, from the training rows alone.
     dataset, screened, notes = _with_inputs(bare, sources, roles, settings.labels, guard, start)
     dataset = with_structure(dataset, labels, dates, settings)
     dataset = with_scoring(for_warm_start(dataset, start) if start else dataset, settings, seed)
@@ -48,7 +49,8 @@ def sample_dataset(
         split = np.where(targets.isna().all(axis=1), "unlabelled", dataset.split)
         dataset = replace(dataset, targets=targets, split=split)
         dataset, screened, notes = _with_inputs(dataset, sources, roles, settings.labels, guard, start)
-    rows, targets = dataset.rows("train"), dataset.targets
+    rows = dataset.rows("train")
+    targets = dataset.targets
     check_varies(targets, rows)
     idle = [name for name in screened.names(Role.TARGET) if name not in targets]
     roles = screened.assigned(idle, Role.UNUSED, Reason.IDLE_TARGET)
@@ -81,11 +83,14 @@ def _with_targets(
     sources: Sources, roles: Roles, settings: DataSettings, guard: bool, warm: bool
 ) -> tuple[Dataset, list[Message]]:
     """A dataset with no inputs yet, whose only test rows are those that the user chose; and notes."""
-    names, partial = [column.name for column in roles.targets], settings.partial_targets
+    names = [column.name for column in roles.targets]
+    partial = settings.partial_targets
     labelled = [labelled_rows([table.column(name) for name in names], partial) for table in sources.tables]
     split = fixed_split(labelled, settings.test_last)
     check_enough(split, sources.main.origin.label, names, "Add the model's earlier rows." if warm else "")
-    rows, asked, index = np.flatnonzero(split == "train"), settings.task, pd.Index(sources.row_numbers)
+    rows = np.flatnonzero(split == "train")
+    asked = settings.task
+    index = pd.Index(sources.row_numbers)
     if sources.name in BUNDLED and asked == "auto" and names == [BUNDLED[sources.name][0]]:
         asked = BUNDLED[sources.name][1]
     task = decide_task(roles.targets, rows, asked, settings.guess)
@@ -126,7 +131,7 @@ def _with_targets(
             notes.append(
                 Message(
                     "partial_targets",
-                    "Rows that lack one target still teach the others. Empty cells: {gaps}.",
+                    "Rows that lack one target are still used to fit the others. Empty cells: {gaps}.",
                     gaps=list(gaps),
                 )
             )
@@ -139,7 +144,8 @@ def _with_targets(
             )
         )
     check_varies(targets, rows)
-    inputs, targets = pd.DataFrame(index=index), targets.set_axis(index)
+    inputs = pd.DataFrame(index=index)
+    targets = targets.set_axis(index)
     dataset = Dataset(
         sources.name, task, sources.cells(), inputs, targets, split, balanced=bool(settings.class_weight)
     )
@@ -149,8 +155,9 @@ def _with_targets(
 
 
 def _weighted(dataset: Dataset, column: Column) -> Dataset:
-    """Test rows need no weight, as they are only scored."""
-    rows, weights = dataset.rows("train"), np.ones(len(dataset.split))
+    """The dataset with this column as its sample weights. Test rows need none, as they are only scored."""
+    rows = dataset.rows("train")
+    weights = np.ones(len(dataset.split))
     weights[rows] = column.numbers()[rows]
     if not (usable := weights >= 0).all():
         raise column.fault(
@@ -171,14 +178,16 @@ def _weighted(dataset: Dataset, column: Column) -> Dataset:
 def _with_inputs(
     dataset: Dataset, sources: Sources, roles: Roles, policy: str, guard: bool, start: CoreModel | None
 ) -> tuple[Dataset, Roles, list[Message]]:
-    """With the inputs that its training rows call for. The first note names them."""
-    rows, names = dataset.rows("train"), list(dataset.targets)
+    """The dataset with the inputs that its training rows select. The first note names those inputs."""
+    rows = dataset.rows("train")
+    names = list(dataset.targets)
     target = dataset.targets.iloc[rows].reset_index(drop=True)
     roles, screening_notes = (roles, []) if start else screen_inputs(roles, rows, policy, target)
     if not (kept := roles.inputs):
         raise InputError(
             "no_inputs",
-            "No input is left to predict '{target}' from. {reasons} To forecast it from its own past, set data.lags.",
+            "No input is left to predict '{target}' from. {reasons} "
+            "To forecast it from its own past, set data.lags.",
             target=names[0],
             reasons=" ".join(roles.notes()) or "The table has no other column.",
             overrides=[{"data.lags": "auto"}],
@@ -191,13 +200,13 @@ def _with_inputs(
     else:
         read = {column.name: sources.values(column, rows, target, policy) for column in kept}
     inputs = pd.DataFrame({name: values for name, (values, _) in read.items()}, copy=False)
-    inputs = emptied(inputs, codes := code_cells(inputs, rows) if guard else []).set_axis(
-        dataset.targets.index
-    )
+    codes = code_cells(inputs, rows) if guard else []
+    inputs = emptied(inputs, codes).set_axis(dataset.targets.index)
     values = {
-        name: one if one.dtype == object else inputs[name].to_numpy() for name, (one, _) in read.items()
+        name: parsed if parsed.dtype == object else inputs[name].to_numpy()
+        for name, (parsed, _) in read.items()
     }
-    numeric = [one for one in kept + roles.targets if one.kind(rows) == "number"]
+    numeric = [column for column in kept + roles.targets if column.kind(rows) == "number"]
     notes = [
         Message(
             "predicting",
@@ -214,7 +223,9 @@ def _with_inputs(
     ]
     dates = frozenset(column.name for column in kept if column.kind(rows) == "date")
     return (
-        replace(dataset, inputs=inputs, dates=dates, units={one.name: one.unit() for one in numeric}),
+        replace(
+            dataset, inputs=inputs, dates=dates, units={column.name: column.unit() for column in numeric}
+        ),
         roles,
         notes,
     )

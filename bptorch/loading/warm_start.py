@@ -1,4 +1,4 @@
-"""The rows of a warm start. Those that the saved model has trained on can test nothing."""
+"""The rows of a warm start. Rows that the saved model has trained on cannot be test rows."""
 
 from dataclasses import replace
 
@@ -45,7 +45,8 @@ def settings_for(start: CoreModel, table: Table, settings: DataSettings) -> Data
             "A forecast fits its whole series anew, so it takes no saved solver.start.",
             overrides=[{"solver.start": "random"}],
         )
-    count, target = len(start.targets.names), settings.target
+    count = len(start.targets.names)
+    target = settings.target
     if target is None and all(map(table.find, start.targets.names)):
         target = f"[{','.join(start.targets.names)}]"
     elif target is None and not (start.schema.named or table.outputs) and 1 < count < len(table.columns):
@@ -56,7 +57,7 @@ def settings_for(start: CoreModel, table: Table, settings: DataSettings) -> Data
 def columns_for(
     start: CoreModel, table: Table, roles: Roles, settings: DataSettings
 ) -> tuple[CoreModel, Roles]:
-    """The model's own columns, and the model under the table's spelling of their names."""
+    """The model, renamed to the table's spelling of its columns, and the roles of just those columns."""
     if not start.schema.named and not all(map(table.find, start.input_names)):
         inputs = roles.inputs
         if len(inputs) > len(start.inputs):
@@ -81,7 +82,7 @@ def columns_for(
                     column=column.name,
                     other_column=item.name,
                 )
-        start = start.renamed([one.name for one in inputs], [one.name for one in roles.targets])
+        start = start.renamed([column.name for column in inputs], [column.name for column in roles.targets])
         roles = _only(roles, Role.INPUT, inputs)
     if missing := [name for name in (*start.input_names, *start.targets.names) if not table.find(name)]:
         raise InputError(
@@ -91,22 +92,23 @@ def columns_for(
             table=table.origin.label,
         )
     inputs, targets = (list(map(table.column, names)) for names in (start.input_names, start.targets.names))
-    for key, given, own in (("target", roles.targets, targets), ("inputs", roles.inputs, inputs)):
-        if getattr(settings, key) and {one.name for one in given} != {one.name for one in own}:
+    for key, given, expected in (("target", roles.targets, targets), ("inputs", roles.inputs, inputs)):
+        names = [column.name for column in expected]
+        if getattr(settings, key) and {column.name for column in given} != set(names):
             raise InputError(
                 "start_keeps_columns",
                 "The model of solver.start keeps its own {key}: {names}. Leave data.{key} out.",
                 key=key,
-                names=[one.name for one in own],
+                names=names,
                 overrides=[{f"data.{key}": None}],
             )
-    if dropped := [one.name for one in inputs + targets if one.name in roles.names(Reason.DROPPED)]:
+    if dropped := [column.name for column in inputs + targets if column.name in roles.names(Reason.DROPPED)]:
         raise InputError(
             "start_columns_dropped",
             "The model of solver.start needs {dropped}, so data.drop cannot have it.",
             dropped=list(dropped),
         )
-    start = start.renamed([one.name for one in inputs], [one.name for one in targets])
+    start = start.renamed([column.name for column in inputs], [column.name for column in targets])
     roles = _only(_only(roles, Role.TARGET, targets), Role.INPUT, inputs)
     return start, replace(roles, inputs_named=True)
 
@@ -117,7 +119,7 @@ def _only(roles: Roles, role: Role, columns: list[Column]) -> Roles:
 
 
 def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
-    """With the classes of ``start``, and with the rows that it has trained on kept out of the test."""
+    """The dataset with the classes of ``start``, and with no test row that ``start`` has trained on."""
     if (
         list(dataset.inputs) != start.input_names
         or dataset.task != start.task
@@ -132,14 +134,16 @@ def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
             input_names=list(start.input_names),
         )
     start = start.renamed(start.input_names, list(dataset.targets))
-    labelled, split = dataset.split != "unlabelled", dataset.split
+    labelled = dataset.split != "unlabelled"
+    split = dataset.split
     check_enough(split, dataset.name, start.targets.names, "Add the model's earlier rows.")
     if start.domain.seen is None:
         seen = split == "train"
         notes = [
             Message(
                 "start_rows_unknown",
-                "Only a run's own folder records which rows its model has trained on, so none is held out. If some rows are sure to be new to it, name them with data.test_path or data.test_last.",
+                "Only a run's own folder records which rows its model has trained on, so none is held out. "
+                "If some rows are sure to be new to it, name them with data.test_path or data.test_last.",
             )
         ]
     else:
@@ -181,5 +185,5 @@ def _in_classes(dataset: Dataset, classes: list[object]) -> pd.DataFrame:
             "The model of the warm start has no output for the class {unknown}. Train a new one.",
             unknown=list(unknown),
         )
-    own = np.array([*classes, np.nan], object)[np.nan_to_num(positions, nan=-1).astype(int)]
-    return pd.DataFrame({labels.name: own}, labels.index, dtype=object)
+    model_labels = np.array([*classes, np.nan], object)[np.nan_to_num(positions, nan=-1).astype(int)]
+    return pd.DataFrame({labels.name: model_labels}, labels.index, dtype=object)
