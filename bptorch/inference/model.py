@@ -22,7 +22,7 @@ class Model(CoreModel):
     Attributes:
         schema: Its columns: the ``inputs`` and the ``targets``.
         predictor: Its ``parts``, which hold the networks.
-        uncertainty: What gives its prediction intervals.
+        uncertainty: The source of its prediction intervals.
         domain: Its applicability domain.
     """
 
@@ -70,7 +70,11 @@ class Model(CoreModel):
         write_atomically(Path(path), self.to_bytes())
 
     def save_run(self, folder: Path) -> None:
-        """The file and, beside it, the record of the training rows that a warm start needs."""
+        """Write the model's file and, beside it, the record of the training rows that a warm start needs.
+
+        Args:
+            folder: The run's folder.
+        """
         self.save(folder / FILE_NAME)
         if self.domain.seen:
             self.domain.seen.save(folder / FILE_NAME)

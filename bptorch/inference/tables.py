@@ -27,8 +27,8 @@ from bptorch.tables.table import Table
 class Predictions(NamedTuple):
     frame: pd.DataFrame  # the table's rows as given, with their predictions and warnings
     notes: list[Message]
-    cells: pd.DataFrame  # of the rows that the arrays have: a forecast's first rows are only history
-    inputs: pd.DataFrame  # of those rows, as the model reads them
+    cells: pd.DataFrame  # only the rows that the arrays have; a forecast's first rows are just history
+    inputs: pd.DataFrame  # the same rows, as the model reads them
     values: np.ndarray
     margins: np.ndarray | None
 
@@ -42,14 +42,18 @@ def predict_table(
     **hints: str,
 ) -> Predictions:
     cells, inputs, notes = read_inputs(model, source, sheet, range, **hints)
-    numbers, scored, origins = model.read(inputs), model.at_horizon, np.arange(len(inputs))
+    numbers = model.read(inputs)
+    scored = model.at_horizon
+    origins = np.arange(len(inputs))
     values = scored.values(numbers)
     margins = None if level is None else scored.margins(numbers, values, level)
-    if (window := model.window) and window.every_step:  # the coming steps are all from the last row's inputs
-        steps, (ahead, reach) = slice(-window.horizon, None), coming(model, numbers, level)
-        values[steps], origins[steps] = ahead, origins[-1]
+    if (window := model.window) and window.every_step:  # every future step uses the last row's inputs
+        steps = slice(-window.horizon, None)
+        future_values, future_margins = coming(model, numbers, level)
+        values[steps] = future_values
+        origins[steps] = origins[-1]
         if margins is not None:
-            margins[steps] = reach
+            margins[steps] = future_margins
     warnings, warning_notes = row_warnings(model, inputs.iloc[origins], numbers[origins])
     if window and window.known:
         warnings[np.isnan(values[:, 0])] = f"no forecast: it needs {listing(window.known)} up to this time"
@@ -66,7 +70,8 @@ def forecast(model: CoreModel, series: Any, level: float | None) -> pd.DataFrame
             "not_a_forecast", "This model is not a forecast. Use predict, or train with data.lags=auto."
         )
     if not isinstance(series, str | PathLike | pd.DataFrame):
-        series, names = pd.DataFrame(series), model.window.series + model.window.known
+        series = pd.DataFrame(series)
+        names = model.window.series + model.window.known
         if series.shape[1] != len(names):
             raise InputError(
                 "series_columns_missing",
@@ -92,8 +97,12 @@ def read_inputs(
     range: str | None = None,
     **hints: str,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[Message]]:
-    """A table's cells; the model's inputs, under the positions of their rows among those; and notes."""
-    window, items = model.window, {source_column(model, item.name): item for item in model.inputs}
+    """A table's cells, the model's inputs, and notes.
+
+    The inputs' index is each row's position in the cells.
+    """
+    window = model.window
+    items = {source_column(model, item.name): item for item in model.inputs}
     targets = model.targets.names if window else []
     items = {name: item for name, item in items.items() if not (window and name in window.calendar)}
     names = list(dict.fromkeys([*targets, *items]))
@@ -137,8 +146,12 @@ def read_inputs(
 
 
 def _in_order(table: Table, items: dict[str, Input]) -> Table:
-    """For a model with no names: the table's only run of columns whose values lie in the inputs' ranges."""
-    count, width = len(items), len(table.columns)
+    """The table with its columns named after the inputs, for a model that has no names of its own.
+
+    If the table has extra columns, exactly one run of adjacent columns must lie in the inputs' ranges.
+    """
+    count = len(items)
+    width = len(table.columns)
     starts = [
         start
         for start in range(width - count + 1)
@@ -153,21 +166,21 @@ def _in_order(table: Table, items: dict[str, Input]) -> Table:
             table=table.origin.label,
             columns=width,
         )
-    own = table.names[starts[0] : starts[0] + count]
-    names = dict(zip(own, items, strict=True))
+    chosen = table.names[starts[0] : starts[0] + count]
+    names = dict(zip(chosen, items, strict=True))
     columns = [
-        replace(one, name=names.get(one.name, one.name))
-        for one in table.columns
-        if one.name in names or one.name not in items
+        replace(column, name=names.get(column.name, column.name))
+        for column in table.columns
+        if column.name in names or column.name not in items
     ]
     note = Message(
-        "inputs_in_order", "The network's inputs were taken to be, in order: {own:20}.", own=list(own)
+        "inputs_in_order", "The network's inputs were taken to be, in order: {names:20}.", names=list(chosen)
     )
     return replace(table, columns=columns, notes=[*table.notes, note])
 
 
 def _with_names(table: Table, names: list[str]) -> Table:
-    """The table, once it is sure to have one column for each name."""
+    """The table, after checking that it has exactly one column for each name."""
     label = table.origin.label
     if not table.has_header and len(table.columns) == len(names):
         return table if table.names == names else table.renamed(names)
