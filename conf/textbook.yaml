@@ -1,5 +1,5 @@
 # What the experiments share: plain networks, no validation, and restarts, of which the best is kept.
-# Every choice that auto would make is fixed here, so that a new default does not move an experiment.
+# Every choice that auto would make is fixed here, so that a new default does not change an experiment.
 model:
   combine: best
   blend: false

@@ -1,5 +1,5 @@
 # Every setting with its default. Override one on the command line, as in model.hidden=[16,12].
-# bptorch/settings.py gives Python the same defaults and checks the ranges; a test holds the two together.
+# bptorch/settings.py gives Python the same defaults and checks the ranges; a test checks that the two agree.
 defaults:
   - schema
   - data: iris
@@ -27,22 +27,22 @@ data:
   task: auto             # or regression, classification
   labels: auto           # or merge, distinct: whether Co and CO are one category
   guess: true            # recognise one-hot targets, class codes, counters, and rows with no inputs
-  partial_targets: true  # learn from a row that has only some of several targets
-  weight: null           # a column that says how much each row counts
+  partial_targets: true  # train on a row that has only some of several targets
+  weight: null           # a column of sample weights: how much each row counts
   class_weight: null     # or balanced: every class counts the same
   group: null            # columns whose rows stay together; by default replicates and IDs; or none
   split: auto            # or random, latest
-  test_fraction: auto    # the share of rows held out for the score: 0.15, or cross-validation under 200 rows
+  test_fraction: auto    # the fraction of rows held out to score: 0.15, or cross-validation under 200 rows
   test_path: null        # or the test rows are another file,
   test_sheet: null       # another sheet,
   test_range: null       # other cells,
-  test_last: null        # or so many last rows
-  cross_validate: null   # a number of rounds, for a score with its spread
+  test_last: null        # or this many last rows
+  cross_validate: null   # a number of rounds, for a score with its standard error
   select_inputs: false   # drop inputs that the others explain
-  lags: null             # forecast from so many past values, or auto,
-  horizon: 1             # up to so many steps ahead
+  lags: null             # forecast from this many past values, or auto,
+  horizon: 1             # up to this many steps ahead
   season: auto           # the steps in a season; 1 for none
-  known: null            # columns whose coming values are known
+  known: null            # columns whose future values are known
   every_step: true       # false for a plain forecast of the last step alone
 
 model:
@@ -61,12 +61,12 @@ model:
   linear: true           # let the blend have linear and quadratic parts
   distil_weights: 200    # the most weights of a distilled network
   scale: true            # standardise the inputs and the targets
-  guard: true            # keep missing-value codes and wild cells out of training
+  guard: true            # keep missing-value codes and outliers out of training
   calibrate: true        # fit the probabilities and the intervals' widths to the out-of-fold errors
 
 solver:                  # each solver's own settings are in conf/solver/
-  network: null          # the network of a .mat file that solver.start goes on from
-  jitter: 0.0            # learn from copies of the rows, with this much noise on the inputs
+  network: null          # the network of a .mat file for a warm start by solver.start
+  jitter: 0.0            # train on copies of the rows, with this much noise on the inputs
 
 stop:
   max_epochs: 100000
@@ -99,7 +99,7 @@ compare:                 # see experiment/depth.yaml
 
 seed: 0
 out: null                # the run's folder; by default a new one under runs/
-resume: null             # the folder of a run to go on with
+resume: null             # the folder of a run to continue
 
 # The command makes a run's folder itself, once the settings and the data have proved usable.
 hydra:

@@ -1,5 +1,5 @@
 # @package _global_
-# Solved when all four outputs are within 0.1 of their targets, which the goal makes sure of.
+# Solved when all four outputs are within 0.1 of their targets. The sse goal guarantees that.
 defaults:
   - /textbook
   - override /data: xor

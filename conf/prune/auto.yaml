@@ -1,4 +1,4 @@
-# redundant for the networks of a blend, and both for any others.
+# prune=redundant for the networks of a blend, and prune=both for any others.
 defaults:
   - both
   - _self_

@@ -1,3 +1,3 @@
 # Fixed hidden nodes, and a linear system for the output layer.
 name: direct
-relevance: false    # a scale for each input, chosen by the evidence
+relevance: false    # automatic relevance determination: a scale for each input, by marginal likelihood
