@@ -1,1 +1,1 @@
-"""Reading and writing tables as people save them."""
+"""Reading and writing tables in the file formats and layouts that users have."""

@@ -1,7 +1,7 @@
-"""A look inside a zipped workbook before it is loaded.
+"""Size checks on a zipped workbook, made before it is loaded.
 
 The workbook library allocates every cell between a sheet's first and last, so one stray cell far from
-the table would end the process.
+the table could use all the memory and end the process.
 """
 
 import re
@@ -22,7 +22,7 @@ _ODS_REPEATS = re.compile(rb'number-(?:rows|columns)-repeated="(\d{1,12})"')
 
 
 def check_archive(path: Path) -> None:
-    """Refuse a workbook that is too large unpacked, or an ods file with a sheet that is."""
+    """Refuse a workbook that is too large unpacked, or an ods file in which a sheet is too large."""
     with ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
         UNPACKED_SIZE.check(size / 1e6, path.name, "Save the table as CSV.")
@@ -63,7 +63,7 @@ def _check_span(height: int, width: int, label: str) -> None:
 
 
 def _chunks(archive: ZipFile, member: str) -> Iterator[bytes]:
-    """A member's XML in pieces that end between tags."""
+    """The XML of an archive member, in chunks that never split a tag."""
     rest = b""
     with archive.open(member) as stream:
         while block := stream.read(1 << 22):
@@ -75,7 +75,7 @@ def _chunks(archive: ZipFile, member: str) -> Iterator[bytes]:
 def _sheet_member(archive: ZipFile, sheet: str) -> str:
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    keys = {one.get("name"): key for one in sheets for name, key in one.items() if name.endswith("}id")}
+    keys = {entry.get("name"): key for entry in sheets for name, key in entry.items() if name.endswith("}id")}
     target = {link.get("Id"): link.attrib["Target"] for link in links}[keys[sheet]]
     return target[1:] if target.startswith("/") else f"xl/{target.removeprefix('xl/')}"
 
@@ -88,7 +88,8 @@ def _check_ods(archive: ZipFile, label: str) -> None:
             if tag == b"table":
                 row = width = 0
             elif tag == b"table-row":
-                row, column = row + repeats, 0
+                row += repeats
+                column = 0
             else:
                 column += repeats
                 if b"value-type" in attributes:

@@ -1,4 +1,4 @@
-"""A table from the arrays of a MATLAB file, side by side. x's columns are x(1), x(2) and so on."""
+"""A table made by joining the arrays of a MATLAB file. The columns of x are named x(1), x(2) and so on."""
 
 import re
 from collections.abc import Collection
@@ -10,14 +10,15 @@ import pandas as pd
 
 from bptorch.errors import InputError, suggestion
 from bptorch.messages import Message
-from bptorch.tables.blocks import Hints, row_likeness
+from bptorch.tables.blocks import Hints, row_similarity
 from bptorch.tables.limits import CELLS, COLUMNS
 from bptorch.tables.matfile import Unreadable, variables
 from bptorch.tables.table import Table
 
 _INPUTS = (r"x|p|in|.*inputs?|features",)
-_TARGETS = (r"t|.*targets?|labels?", r"y|out|.*outputs?")  # beside a t, y is what a network once gave
-_RESULTS = r"y|e|.*outputs?|errors?"  # of the toolbox's own scripts
+# In order of preference: if a file has both t and y, then y is the output of an earlier network.
+_TARGETS = (r"t|.*targets?|labels?", r"y|out|.*outputs?")
+_RESULTS = r"y|e|.*outputs?|errors?"  # arrays that the scripts of MATLAB's toolbox leave behind
 
 
 def listed(text: str | None) -> list[str]:
@@ -30,13 +31,13 @@ def listed(text: str | None) -> list[str]:
 def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
     found = variables(path)
     arrays = {
-        name: one
-        for name, one in found.items()
-        if isinstance(one, np.ndarray) and one.ndim == 2 and one.size > 1
+        name: value
+        for name, value in found.items()
+        if isinstance(value, np.ndarray) and value.ndim == 2 and value.size > 1
     }
-    closed = {name: one.kind for name, one in found.items() if isinstance(one, Unreadable)}
-    for name in [*listed(sheet), *hints.inputs, *hints.targets, *([] if arrays else closed)]:
-        if name in closed:
+    unreadable = {name: value.kind for name, value in found.items() if isinstance(value, Unreadable)}
+    for name in [*listed(sheet), *hints.inputs, *hints.targets, *([] if arrays else unreadable)]:
+        if name in unreadable:
             raise InputError(
                 "matlab_object",
                 "'{name}' in {file} is a MATLAB {closed}, which only MATLAB can open. Save a table "
@@ -44,9 +45,9 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
                 "'t', '-v7').",
                 name=name,
                 file=path.name,
-                closed=closed[name],
+                closed=unreadable[name],
             )
-    held = [f"{name} ({one.shape[0]}×{one.shape[1]})" for name, one in arrays.items()]
+    held = [f"{name} ({array.shape[0]}×{array.shape[1]})" for name, array in arrays.items()]
     if not arrays:
         raise InputError(
             "no_arrays",
@@ -63,36 +64,44 @@ def read_arrays(path: Path, sheet: str | None, hints: Hints) -> Table:
             held=list(held),
         )
     if sheet:
-        inputs, targets = listed(sheet), list[str]()
+        inputs = listed(sheet)
+        targets = list[str]()
     elif found_inputs := _expected(arrays, hints.expected):
-        inputs, targets = found_inputs, []
+        inputs = found_inputs
+        targets = []
     else:
         inputs, targets = _chosen(arrays, hints)
     if not inputs:
-        example = (
-            "data.sheet=NAME" if hints.expected else "data.inputs=x data.target=t, or one with data.sheet"
-        )
         raise InputError(
             "arrays_unclear",
-            "{file} holds: {held:20}. Name the arrays to use, as in {example}.",
+            "{file} holds: {held:20}. Name the arrays to use, as in data.sheet=NAME."
+            if hints.expected
+            else "{file} holds: {held:20}. Name the arrays to use, as in data.inputs=x data.target=t, "
+            "or one with data.sheet.",
             file=path.name,
             held=list(held),
-            example=example,
         )
     chosen = {name: arrays[name] for name in inputs + targets}
     count, across = _samples(chosen, hints, path.name)
-    CELLS.check(size := sum(one.size for one in chosen.values()), path.name)
+    CELLS.check(size := sum(array.size for array in chosen.values()), path.name)
     COLUMNS.check(size // count, path.name)
-    columns, outputs = dict[str, np.ndarray](), list[str]()
+    columns: dict[str, np.ndarray] = {}
+    outputs: list[str] = []
     for name, array in chosen.items():
         rows = array.T if array.shape[0] != count or (across and array.shape[1] == count) else array
-        own = {f"{name}({k})" if rows.shape[1] > 1 else name: one for k, one in enumerate(rows.T, start=1)}
-        columns |= own
-        outputs += own if name in targets else []
+        array_columns = {
+            f"{name}({k})" if rows.shape[1] > 1 else name: column for k, column in enumerate(rows.T, start=1)
+        }
+        columns |= array_columns
+        if name in targets:
+            outputs += array_columns
     table = Table.of(pd.DataFrame(columns), path.name)
-    side = "column" if across else "row"
     note = Message(
-        "arrays_taken", "Took {chosen}, with a sample in each {side}.", chosen=list(chosen), side=side
+        "arrays_taken",
+        "Took {chosen}, with a sample in each column."
+        if across
+        else "Took {chosen}, with a sample in each row.",
+        chosen=list(chosen),
     )
     unnamed = [replace(column, named=False) for column in table.columns]
     return replace(table, columns=unnamed, notes=[*table.notes, note], outputs=outputs)
@@ -115,7 +124,7 @@ def _expected(arrays: dict[str, np.ndarray], columns: Collection[str]) -> list[s
 
 
 def _chosen(arrays: dict[str, np.ndarray], hints: Hints) -> tuple[list[str], list[str]]:
-    """The inputs and the targets: those that are named, or else the only ones that fit. None, if in doubt."""
+    """The input and target arrays: those named, or else the only ones that fit. Both are empty if unclear."""
 
     def beside(others: list[str]) -> list[str]:
         sides = {side for name in others for side in arrays[name].shape} - {1}
@@ -130,11 +139,17 @@ def _chosen(arrays: dict[str, np.ndarray], hints: Hints) -> tuple[list[str], lis
 
     if len(arrays) == 1:
         return list(arrays), []
-    inputs, targets = named = _given(arrays, hints.inputs), _given(arrays, hints.targets)
+    inputs = named_inputs = _given(arrays, hints.inputs)
+    targets = named_targets = _given(arrays, hints.targets)
     if not inputs and not targets:
         targets = fitting([], _TARGETS)
         inputs = [] if targets else fitting([], _INPUTS)
-    if len(arrays) == 2 and not inputs and not targets and len({one.size for one in arrays.values()}) == 2:
+    if (
+        len(arrays) == 2
+        and not inputs
+        and not targets
+        and len({array.size for array in arrays.values()}) == 2
+    ):
         targets = [min(arrays, key=lambda name: arrays[name].size)]
     inputs = inputs or (fitting(targets, _INPUTS) if targets else [])
     targets = [name for name in targets or fitting(inputs, _TARGETS) if name not in inputs]
@@ -142,38 +157,44 @@ def _chosen(arrays: dict[str, np.ndarray], hints: Hints) -> tuple[list[str], lis
         return [], []
     samples = max({*arrays[inputs[0]].shape} & {*arrays[targets[0]].shape}, default=0)
     unused = [name for name in beside(inputs + targets) if samples in arrays[name].shape]
-    doubt = unused != _called(unused, _RESULTS) or not (
-        named[1] or _may_be_targets(arrays[targets[0]], samples)
+    unclear = unused != _called(unused, _RESULTS) or not (
+        named_targets or _may_be_targets(arrays[targets[0]], samples)
     )
-    return ([], []) if doubt and not all(named) else (inputs, targets)
+    return ([], []) if unclear and not (named_inputs and named_targets) else (inputs, targets)
 
 
 def _may_be_targets(array: np.ndarray, samples: int) -> bool:
-    """Not if they outnumber the samples, as test rows would, or only count them, as times do."""
+    """Whether an array may hold the targets.
+
+    It may not if it has more variables than samples, which suggests test rows, or if its values are evenly
+    spaced, which suggests times.
+    """
     steps = np.diff(np.sort(array.ravel())) if array.dtype != object and 1 in array.shape else np.zeros(1)
-    counts = len(steps) > 3 and steps[0] > 0 and np.allclose(steps, steps[0])
-    return not counts and samples == max(array.shape)
+    evenly_spaced = len(steps) > 3 and steps[0] > 0 and np.allclose(steps, steps[0])
+    return not evenly_spaced and samples == max(array.shape)
 
 
 def _samples(arrays: dict[str, np.ndarray], hints: Hints, label: str) -> tuple[int, bool]:
-    """How many there are, mostly by the side that all arrays share; and whether they are the columns."""
-    shapes, first = [one.shape for one in arrays.values()], next(iter(arrays.values()))
+    """The number of samples, and whether they are columns. It is usually the size common to all arrays."""
+    shapes = [array.shape for array in arrays.values()]
+    first = next(iter(arrays.values()))
     sides = set.intersection(*map(set, shapes))
     if hints.samples != "auto":
         sides &= {first.shape[hints.samples == "columns"]}
     elif hints.expected and len(arrays) == 1:
         sides = {first.size // side for side in sides if side == len(hints.expected)} or sides
     if not sides:
-        sizes = [f"{name} is {one.shape[0]}×{one.shape[1]}" for name, one in arrays.items()]
+        sizes = [f"{name} is {array.shape[0]}×{array.shape[1]}" for name, array in arrays.items()]
         raise InputError(
             "array_sizes_differ",
             "The arrays of {table} do not have the same number of samples: {sizes}.",
             table=label,
             sizes=list(sizes),
         )
-    count, unsure = max(sides), all(shape[0] == shape[1] for shape in shapes)
+    count = max(sides)
+    unsure = all(shape[0] == shape[1] for shape in shapes)
     if len(sides) > 1 and first.shape[0] < count and first.dtype != object:
-        unsure = count < 2 * len(first) or (count < 10 * len(first) and row_likeness(first[:200, :200]) < 1)
+        unsure = count < 2 * len(first) or (count < 10 * len(first) and row_similarity(first[:200, :200]) < 1)
     if unsure and hints.samples == "auto":
         raise InputError(
             "samples_unclear",

@@ -1,4 +1,4 @@
-"""Which columns of a sheet hold the table, and whether its samples run down or across."""
+"""Which columns of a sheet hold the table, and whether its samples are rows or columns."""
 
 import re
 from collections.abc import Collection
@@ -23,12 +23,12 @@ class Hints(NamedTuple):
     targets: Collection[str] = ()
     samples: str = "auto"  # or "rows", "columns"
     encoding: str = "auto"
-    every_row: bool = False  # keeps a row that only may be a summary
-    other_sheet: str | None = None  # is never chosen by default
+    every_row: bool = False  # keep rows that might be summaries, and drop only the certain ones
+    other_sheet: str | None = None  # a sheet that is never chosen by default
 
 
 def wide_rows(grid: Grid) -> np.ndarray:
-    """The rows at least half as full as the one that a typical cell stands in: not titles or notes."""
+    """A mask without titles and notes: the rows at least half as full as the row of the median cell."""
     widths = (grid.kinds != EMPTY).sum(axis=1)
     cells = np.cumsum(np.bincount(widths, weights=widths))
     typical = int(np.searchsorted(cells, cells[-1] / 2, side="right"))
@@ -36,7 +36,7 @@ def wide_rows(grid: Grid) -> np.ndarray:
 
 
 def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[Message]]:
-    """The run of adjacent columns that holds the table, and notes on what stands beside it."""
+    """The run of adjacent columns that holds the table, and notes on any cells beside it."""
     filled = grid.kinds != EMPTY
     heights = filled[wide_rows(grid)].sum(axis=0)
     edges = np.flatnonzero(np.diff(heights > 0, prepend=False, append=False))
@@ -54,7 +54,7 @@ def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[Message]]:
         tall = heights[run].max() >= max(2, heights[main].max() / 2)
         if run != main and tall and (is_value(grid.kinds[:, run]).any() or heights[run].max() > 10):
             first, second = (
-                grid.part(columns=one).span() for one in sorted((main, run), key=lambda r: r.start)
+                grid.part(columns=columns).span() for columns in sorted((main, run), key=lambda r: r.start)
             )
             whole = grid.part(columns=slice(runs[0].start, runs[-1].stop)).span()
             raise InputError(
@@ -102,7 +102,7 @@ def _names_in(grid: Grid, names: Collection[str]) -> set[str]:
 
 
 def turned(grid: Grid, whole_sheet: bool) -> Grid:
-    """A table that runs across, without the titles around and among its rows."""
+    """Transpose a table whose samples are columns, and drop the titles around and among its rows."""
     wide = np.flatnonzero(wide_rows(grid))
     rows = np.arange(wide[0], wide[-1] + 1)
     titles = ~np.isin(rows, wide) & ~is_value(grid.kinds[rows]).any(axis=1)
@@ -141,11 +141,11 @@ def runs_across(grid: Grid, hints: Hints) -> bool:
             return False
         if expected:
             return height - len(expected) in (0, 1) and width - len(expected) not in (0, 1)
-        return height < 4 or _row_likeness(grid, wide) > 2
+        return height < 4 or _row_similarity(grid, wide) > 2
     side = [grid.text(row, 0) for row in wide]
-    if len(set(side)) < height:  # classes beside wide samples, or careless names
+    if len(set(side)) < height:  # class labels of samples in rows, or repeated variable names
         unnamed = (kinds[0, 1:] != TEXT).all() and (np.diff(grid.numbers(wide[0])[1:]) < 0).any()
-        if unnamed and width >= max(8, 2 * height) and _row_likeness(grid, wide) > 1:
+        if unnamed and width >= max(8, 2 * height) and _row_similarity(grid, wide) > 1:
             raise InputError(
                 "side_names_repeat",
                 "The samples of {table} seem to be columns, but the names down the side repeat. Add "
@@ -157,15 +157,15 @@ def runs_across(grid: Grid, hints: Hints) -> bool:
     if _mixed_down(kinds[:, 1:]):
         return True
     words = [grid.text(wide[0], 1 + column) for column in np.flatnonzero(kinds[0, 1:] == TEXT)]
-    slips = len(words) < width / 10 and all(re.search(r"\d\.\d", word) for word in words)
-    if words and not slips:  # a heading, which must then name samples
+    typos = len(words) < width / 10 and all(re.search(r"\d\.\d", word) for word in words)
+    if words and not typos:  # a heading; if samples are columns, it must name the samples
         heading = [grid.text(wide[0], column) for column in range(1, width)]
-        return _is_serial(heading) and not _is_serial(side[1:]) and _row_likeness(grid, wide[1:]) > 2
-    return not _is_serial(side) and _row_likeness(grid, wide[1:] if height > 2 else wide) > 0.5
+        return _is_serial(heading) and not _is_serial(side[1:]) and _row_similarity(grid, wide[1:]) > 2
+    return not _is_serial(side) and _row_similarity(grid, wide[1:] if height > 2 else wide) > 0.5
 
 
 def _mixed_down(kinds: np.ndarray) -> bool:
-    """Whether rows of words lie among rows of values, as a category does when the table is turned."""
+    """Whether text rows lie among numeric rows, as categorical variables do in a transposed table."""
     words, gaps = kinds == TEXT, (kinds == EMPTY) | (kinds == GAP)
     worded = (words | gaps).all(axis=1) & (words.mean(axis=1) > 0.5)
     valued = ~words.any(axis=1) & ~gaps.all(axis=1)
@@ -179,12 +179,15 @@ def _is_serial(names: list[str]) -> bool:
     return len(names) > 2 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
 
 
-def _row_likeness(grid: Grid, rows: np.ndarray) -> float:
-    return row_likeness(grid.numbers((rows[:_SEARCHED], slice(1, _SEARCHED))))
+def _row_similarity(grid: Grid, rows: np.ndarray) -> float:
+    return row_similarity(grid.numbers((rows[:_SEARCHED], slice(1, _SEARCHED))))
 
 
-def row_likeness(values: np.ndarray) -> float:
-    """How many times more the sizes of the numbers vary down a column than along a row."""
+def row_similarity(values: np.ndarray) -> float:
+    """The standard deviation of the magnitudes within a column, divided by that within a row.
+
+    A large ratio suggests that each row is one variable.
+    """
     sizes = np.ma.masked_invalid(np.arcsinh(np.abs(values.astype(float))))
     if len(values) < 2 or sizes.count() == 0:
         return np.inf

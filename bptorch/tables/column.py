@@ -19,18 +19,18 @@ from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM
 Kind = Literal["empty", "number", "date", "text"]
 
 _MOST_LEVELS = 12
-_CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that a number would not give back
+_CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that conversion to a number would alter
 _RATIO = re.compile(r"1:[\d.]+|[\d.]+:1")
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What the columns of one table share."""
+    """The source information that is common to all columns of a table."""
 
     label: str
-    rows: np.ndarray  # as the user sees them
+    rows: np.ndarray  # the row numbers that the user sees
     spellings: Spellings
-    decimal_mark: str | None  # what the table as a whole shows
+    decimal_mark: str | None  # inferred from the whole table
     delimiter: str | None
     transposed: bool
 
@@ -46,7 +46,8 @@ class Column:
     @classmethod
     def of(cls, cells: pd.Series, label: str = "the data") -> Self:
         """A data frame's column, to be read as it would be from a file."""
-        texts, codes = [""], np.zeros(len(cells), np.int32)
+        texts = [""]
+        codes = np.zeros(len(cells), np.int32)
         if pd.api.types.is_numeric_dtype(cells):
             stored = cells.to_numpy(float, na_value=np.nan)
         else:
@@ -54,12 +55,10 @@ class Column:
             zoned = isinstance(cells.dtype, pd.DatetimeTZDtype) and (cells.dt.hour > 0).any()
             text_of = str if zoned else as_text  # midnight needs its offset like any other hour
             stored = np.array(
-                [*(one if isinstance(one, Real) else np.nan for one in distinct), np.nan], float
+                [*(cell if isinstance(cell, Real) else np.nan for cell in distinct), np.nan], float
             )[found]
-            texts, codes = (
-                ["", *(text_of(one) if isinstance(one, datetime) else str(one).strip() for one in distinct)],
-                np.where(np.isnan(stored), found + 1, 0),
-            )
+            texts += [text_of(cell) if isinstance(cell, datetime) else str(cell).strip() for cell in distinct]
+            codes = np.where(np.isnan(stored), found + 1, 0)
         origin = Origin(label, cells.index.to_numpy(), Spellings.of(texts), None, None, False)
         return cls(str(cells.name), stored, codes, origin)
 
@@ -75,7 +74,8 @@ class Column:
 
     def fault(self, position: int, kind: str, template: str, /, **values: Any) -> InputError:
         """An error that points at one cell. The template also has the fields ``place`` and ``cell``."""
-        number, value = self.origin.rows[position], self.stored[position]
+        number = self.origin.rows[position]
+        value = self.stored[position]
         text = self.origin.spellings.texts[self.codes[position]] if np.isnan(value) else number_text(value)
         place = f"Row {number}, column '{self.name}'"
         if self.origin.transposed:
@@ -85,17 +85,18 @@ class Column:
         return InputError(kind, template, place=place, cell=cell, row=int(number), column=self.name, **values)
 
     def kind(self, rows: np.ndarray | slice = slice(None)) -> Kind:
-        """What these rows hold. A few words among numbers are slips, and do not make categories of them."""
+        """The data type of these rows. A few words among numbers are typos, so the type stays "number"."""
         if self._all_plain:
             return "number" if self.kinds[rows].size else "empty"
-        kinds, codes = self.kinds[rows], self.codes[rows]
+        kinds = self.kinds[rows]
+        codes = self.codes[rows]
         counts = np.bincount(kinds, minlength=TEXT + 1)
         present = counts[NUMBER:].sum()
         if present == 0:
             return "empty"
         if counts[DATE] > present / 2:
             texts = self.origin.spellings.texts[pd.unique(codes[kinds > GAP])]
-            return "text" if all(map(_RATIO.fullmatch, texts)) else "date"  # 1:20 is no time of day
+            return "text" if all(map(_RATIO.fullmatch, texts)) else "date"  # 1:20 is a ratio, not a time
         units = self.origin.spellings.units[codes]
         odd = (kinds > NUMBER) | ((kinds == NUMBER) & (units != self._usual_unit(units[kinds == NUMBER])))
         if not odd.any():
@@ -137,23 +138,24 @@ class Column:
             units = spellings.units[self.codes[present]]
             usual = self._usual_unit(units)
             if len(bad := present[units != usual]):
-                others = f"in {spellings.unit_names[usual]}" if usual else "plain numbers"
                 raise self.fault(
                     bad[0],
                     "other_unit",
-                    "{place}: {cell} is not a number like the others, which are {others}.",
-                    others=others,
+                    "{place}: {cell} is not a number like the others, which are in {unit}."
+                    if usual
+                    else "{place}: {cell} is not a number like the others, which are plain numbers.",
+                    unit=spellings.unit_names[usual],
                 )
         return values
 
     def rough_numbers(self) -> np.ndarray:
-        """The cells that read as numbers, and NaN for the rest: enough to tell what a column is for."""
+        """The cells that parse as numbers, and NaN for the rest. This is enough to guess a column's role."""
         spellings = self.origin.spellings
         read = spellings.comma if self.origin.decimal_mark == "," else spellings.point
         return np.where(self.codes > 0, read[self.codes], self.stored)
 
     def unit(self) -> str:
-        """What is typed beside the numbers, if anything."""
+        """The unit that is typed beside the numbers, or an empty string."""
         spellings = self.origin.spellings
         return (
             ""
@@ -165,13 +167,13 @@ class Column:
         """Each way to read the column as dates, with NaT where a cell is missing."""
         present = self.kinds > GAP
         codes, texts = pd.factorize(pd.Series(self.texts(), dtype=object).where(present))
-        readings = [np.append(one, np.datetime64("NaT"))[codes] for one in date_readings(list(texts))]
+        readings = [np.append(dates, np.datetime64("NaT"))[codes] for dates in date_readings(list(texts))]
         if len(bad := np.flatnonzero(present & np.isnat(readings[0]))):
             raise self.fault(bad[0], "not_a_date", "{place}: {cell} is not a date like the others.")
         return readings
 
     def measurements(self) -> np.ndarray:
-        """``numbers``, or for dates the days that a spreadsheet counts."""
+        """The same as ``numbers``, except that dates become a spreadsheet's serial day numbers."""
         if self.kind() != "date":
             return self.numbers()
         first, *others = self.moments()
@@ -193,7 +195,11 @@ class Column:
         return texts
 
     def words(self, known: Collection[str] = ()) -> np.ndarray:
-        """Each cell's text, None where missing. A dash counts if ``known`` or the column has a plus."""
+        """Each cell's text, or None where it is missing.
+
+        "-" is a category, not a missing value, if "+" is among the ``known`` categories. If none are known,
+        the column's texts are checked instead.
+        """
         codes, texts = pd.factorize(self.texts())
         missing = np.zeros(len(texts), dtype=bool)
         missing[codes[self.kinds <= GAP]] = True
@@ -235,18 +241,21 @@ class Column:
         return int(np.bincount(units, minlength=1).argmax())
 
     def _decimal_mark(self, at: np.ndarray) -> str:
-        """The column's own mark, else the table's. Where neither shows one, 1,234 must not be guessed at."""
-        origin, codes = self.origin, self.codes[at]
+        """The column's decimal mark, or else the table's. If neither is known, 1,234 may be an error."""
+        origin = self.origin
+        codes = self.codes[at]
         spellings = origin.spellings
         if mark := spellings.decimal_mark(codes) or origin.decimal_mark:
             return mark
-        point, comma = np.abs(spellings.point[codes]), np.abs(spellings.comma[codes])
-        doubtful = (point > comma) & (origin.delimiter != ",") | (point < comma) & (origin.delimiter == ";")
-        if doubtful.any():
+        point = np.abs(spellings.point[codes])
+        comma = np.abs(spellings.comma[codes])
+        ambiguous = (point > comma) & (origin.delimiter != ",") | (point < comma) & (origin.delimiter == ";")
+        if ambiguous.any():
             raise self.fault(
-                at[doubtful.argmax()],
+                at[ambiguous.argmax()],
                 "decimal_mark_unclear",
-                "{place}: {cell} could have a decimal mark or a thousands separator, and no other cell shows which. "
-                "Save the table with decimal points and commas between the cells, or as a workbook.",
+                "{place}: {cell} could have a decimal mark or a thousands separator, and no other cell "
+                "shows which. Save the table with decimal points and commas between the cells, or as a "
+                "workbook.",
             )
         return "."

@@ -1,4 +1,4 @@
-"""Dates and times of day, as people write them."""
+"""Dates and times of day, in their common written forms."""
 
 import re
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def _dashed(day: str) -> str:
 
 
 def _in_one_century(days: pd.Series) -> pd.Series:
-    """Dates with two-digit years, where 68 comes before 69."""
+    """Choose the century of two-digit years so that 68 comes before 69."""
     earlier = days.where(days.dt.year < 2050, days - pd.DateOffset(years=100))
     if days.dt.year.between(2060, 2068).any() and (days.dt.year < 2000).any():
         return earlier
@@ -46,9 +46,9 @@ def _in_one_century(days: pd.Series) -> pd.Series:
 
 
 def date_readings(texts: Sequence[str]) -> list[np.ndarray]:
-    """The distinct ways to read these texts as moments: 01/02/2024 has two.
+    """The distinct ways to read these texts as timestamps. For example, 01/02/2024 has two.
 
-    Only the readings that explain the most texts are given; the other texts are NaT in them.
+    Only the readings that parse the most texts are returned. A text that does not parse is NaT.
     """
     matches = [DATE_PATTERN.fullmatch(text) for text in texts]
     day_codes, days = pd.factorize(

@@ -42,7 +42,7 @@ def is_value(kinds: np.ndarray) -> np.ndarray:
 class Grid:
     """A cell is a stored number or a text, so a large table of numbers needs no object for each cell.
 
-    Empty rows are not kept: they show as jumps in ``rows``.
+    Empty rows are not kept: they appear as gaps in ``rows``.
     """
 
     label: str  # the file and the sheet, for messages
@@ -59,7 +59,7 @@ class Grid:
         kinds = self.spellings.kinds[self.codes]
         kinds[~np.isnan(self.stored)] = NUMBER
         if len(self.spellings.unit_names) > 1:
-            # "400nm" is a number in a column of such, and a name where it stands alone.
+            # "400nm" is a number if other cells of its column have that unit. Otherwise it is a name.
             for column in range(kinds.shape[1]):
                 units = self.spellings.units[self.codes[:, column]]
                 kinds[(units > 0) & (np.bincount(units)[units] == 1), column] = TEXT
@@ -75,8 +75,9 @@ class Grid:
         return str(self.spellings.texts[self.codes[row, column]]) if np.isnan(value) else number_text(value)
 
     def numbers(self, where: Any) -> np.ndarray:
-        """A rough reading of the cells at an array index: enough to judge a layout by."""
-        codes, stored = self.codes[where], self.stored[where]
+        """The cells at an array index, parsed roughly as numbers. This is enough to detect the layout."""
+        codes = self.codes[where]
+        stored = self.stored[where]
         comma = self.spellings.decimal_mark(codes[codes > 0]) == ","
         values = np.where(codes > 0, (self.spellings.comma if comma else self.spellings.point)[codes], stored)
         return np.where(np.abs(values) < 1e290, values, np.nan)
@@ -89,12 +90,15 @@ class Grid:
         return f"{self.address(0, 0)}:{self.address(-1, -1)}"
 
     def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> Self:
-        """These rows and columns, less the rows that are empty in them."""
-        stored, codes = self.stored[rows][:, columns], self.codes[rows][:, columns]
+        """These rows and columns, without any row that is empty in these columns."""
+        stored = self.stored[rows][:, columns]
+        codes = self.codes[rows][:, columns]
         numbers = self.rows[rows]
         used = ((codes > 0) | ~np.isnan(stored)).any(axis=1)
         if not used.all():
-            stored, codes, numbers = stored[used], codes[used], numbers[used]
+            stored = stored[used]
+            codes = codes[used]
+            numbers = numbers[used]
         return replace(self, stored=stored, codes=codes, rows=numbers, columns=self.columns[columns])
 
     def within(self, cells: str) -> Self:
@@ -131,10 +135,12 @@ class GridBuilder:
     """Collects a sheet a batch of rows at a time, from the top."""
 
     def __init__(self, label: str, delimiter: str | None = None) -> None:
-        self.label, self.delimiter = label, delimiter
+        self.label = label
+        self.delimiter = delimiter
         self.height = 0  # rows seen, empty ones included
         self._positions = {"": 0}  # of each distinct text
-        self._stored, self._codes = np.empty((0, 0)), np.empty((0, 0), np.int32)
+        self._stored = np.empty((0, 0))
+        self._codes = np.empty((0, 0), np.int32)
         self._rows = [np.empty(0, np.int64)]
 
     def add_rows(self, rows: Sequence[Sequence[Any]]) -> None:
@@ -167,19 +173,23 @@ class GridBuilder:
         texts = list(self._positions)
         self._positions.clear()
         spellings = Spellings.of(texts)
-        rows, columns = np.concatenate(self._rows), first_column + np.arange(self._stored.shape[1])
+        rows = np.concatenate(self._rows)
+        columns = first_column + np.arange(self._stored.shape[1])
         return Grid(self.label, self._stored, self._codes, spellings, rows, columns, self.delimiter).part()
 
     def _allocate(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Room for more rows, as views that hold until the next call."""
-        start, so_far = self._stored.shape
-        shape = start + height, max(width, so_far)
+        """Add space for more rows. Returns views of it that are valid until the next call."""
+        start, old_width = self._stored.shape
+        shape = start + height, max(width, old_width)
         CELLS.check(shape[0] * shape[1], self.label)
-        if width > so_far:
-            stored, codes = np.full((start, width), np.nan), np.zeros((start, width), np.int32)
-            stored[:, :so_far], codes[:, :so_far] = self._stored, self._codes
-            self._stored, self._codes = stored, codes
-        # Growing in place never holds a large table twice.
+        if width > old_width:
+            stored = np.full((start, width), np.nan)
+            codes = np.zeros((start, width), np.int32)
+            stored[:, :old_width] = self._stored
+            codes[:, :old_width] = self._codes
+            self._stored = stored
+            self._codes = codes
+        # Resizing in place avoids a second copy of a large table.
         self._stored.resize(shape, refcheck=False)
         self._codes.resize(shape, refcheck=False)
         self._stored[start:] = np.nan

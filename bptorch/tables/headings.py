@@ -1,4 +1,4 @@
-"""The row that names a table's columns, among group names above it and units below."""
+"""Finding the header row, which may have group names above it and units below it."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ _UNIT = re.compile(
 
 
 def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
-    """The row of names among rows of words: the lowest, unless it only describes the one above."""
+    """Choose the header among rows of text: the lowest row, unless it only describes the row above."""
     header = headings[-1]
     for upper in reversed(headings[:-1]):
         names = [fold(grid.text(upper, column)) for column in np.flatnonzero(grid.kinds[upper] != EMPTY)]
@@ -35,20 +35,23 @@ def choose_header(grid: Grid, headings: list[int], core: np.ndarray) -> int:
 
 
 def gives_units(grid: Grid, row: int) -> bool:
-    """A name that is merged down into the row does not count against it."""
-    own = (grid.kinds[row] != EMPTY) & (grid.codes[row] != grid.codes[row - 1])
-    texts = [grid.text(row, column) for column in np.flatnonzero(own)]
+    """Whether at least half of the cells are units. Names merged down from the row above are ignored."""
+    filled = (grid.kinds[row] != EMPTY) & (grid.codes[row] != grid.codes[row - 1])
+    texts = [grid.text(row, column) for column in np.flatnonzero(filled)]
     return sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts) / 2
 
 
 def continues_names(grid: Grid, row: int) -> bool:
-    """Whether a row of words ends the longer names of the row above, and is empty below the others."""
-    own, above = grid.kinds[row] != EMPTY, grid.kinds[row - 1] != EMPTY
-    texts = [grid.text(row, column) for column in np.flatnonzero(own)]
+    """Whether a row holds the second line of the longer column names, and is empty below the others."""
+    filled = grid.kinds[row] != EMPTY
+    above = grid.kinds[row - 1] != EMPTY
+    texts = [grid.text(row, column) for column in np.flatnonzero(filled)]
     brief = all(len(text.split()) < 3 for text in texts)
-    section = own[0] and own.sum() == 1  # such as "Series A"
+    section = filled[0] and filled.sum() == 1  # such as "Series A"
     return (
-        brief and not (section or grid.after_blank[row] or gives_units(grid, row)) and above.sum() > own.sum()
+        brief
+        and not (section or grid.after_blank[row] or gives_units(grid, row))
+        and above.sum() > filled.sum()
     )
 
 
@@ -71,7 +74,7 @@ def is_numbered_heading(grid: Grid, row: int) -> bool:
 
 
 def given_names(grid: Grid, header: int | None, continued: bool) -> list[str]:
-    """Each column's name as the sheet gives it, or "". A gap takes the name just above it."""
+    """Each column's name as the sheet gives it, or "". An empty cell takes the name just above it."""
     if header is None:
         return [""] * len(grid.columns)
     grouped = header > 0 and not grid.after_blank[header] and (grid.kinds[header - 1] == TEXT).sum() > 1

@@ -21,17 +21,18 @@ class Layout:
     header: int | None
     samples: np.ndarray
     summaries: np.ndarray
-    continued: bool  # whether the names run on into the row below the header
+    continued: bool  # whether the names continue in the row below the header
 
 
 class _Rows:
-    """Each row of a grid, judged against what its columns mostly hold."""
+    """Statistics of each row of a grid, relative to the usual content of each column."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         kinds = grid.kinds
         usual = kinds[wide_rows(grid)]
-        values, words = is_value(usual).sum(axis=0), (usual == TEXT).sum(axis=0)
+        values = is_value(usual).sum(axis=0)
+        words = (usual == TEXT).sum(axis=0)
         self.core = (usual != EMPTY).mean(axis=0) > 0.5
         if not self.core.any():
             self.core = (usual != EMPTY).any(axis=0)
@@ -48,12 +49,12 @@ class _Rows:
         self.heading = self.broad & (self.words > self.values)
 
     def is_sample(self, row: Position) -> bool:
-        """Whether a doubtful row is a sample, perhaps a mistyped one, and not units or a remark."""
+        """Whether an ambiguous row is a sample, perhaps with typos, and not units or a remark."""
         grid = self.grid
         if self.values[row] > 0:
             return True
         words = np.flatnonzero(grid.kinds[row] == TEXT)
-        # A category stands in other rows too. In a row of names, a word may be merged into the next.
+        # A category also occurs in other rows. A column name may too, if it is merged into the next row.
         others = np.abs(np.arange(len(self.words)) - row) > (self.words[row] > 1)
         if any((grid.codes[others, c] == grid.codes[row, c]).any() for c in words if self.worded[c]):
             return True
@@ -95,7 +96,8 @@ def find_layout(grid: Grid, expected: Collection[str] = (), every_row: bool = Fa
 
 def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
     """The rows of the largest table. Another starts where a heading follows an empty row."""
-    grid, height = rows.grid, len(rows.data)
+    grid = rows.grid
+    height = len(rows.data)
     positions = np.arange(height)
     last_blank = np.maximum.accumulate(np.where(grid.after_blank, positions, 0))
     last_data = np.maximum.accumulate(np.where(rows.data, positions, -1))
@@ -113,7 +115,7 @@ def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
         body = body[~summary_rows(grid, body, rows.worded)]
         alike = len(body) > 0 and np.median(counts[body]) >= min(2, np.median(counts[slice(*main)]))
         if alike and (len(body) > 3 or rows.data[body].all()) and (other > main or len(body) > 3):
-            first, second = (grid.part(slice(*one)).span() for one in sorted((main, other)))
+            first, second = (grid.part(slice(*stretch)).span() for stretch in sorted((main, other)))
             raise InputError(
                 "tables_stacked",
                 "{table} has one table below another, at {first} and {second}. Choose one, as in "
@@ -128,10 +130,10 @@ def _main_stretch(rows: _Rows, header: int | None = None) -> tuple[int, int]:
 
 def _header(rows: _Rows, start: int, end: int) -> int | None:
     grid = rows.grid
-    if not rows.valued.any():  # only words: the first full row names them
+    if not rows.valued.any():  # a table of text only: the first full row is the header
         return start + int(rows.broad[start:end].argmax())
     # Details such as "Exported, 2024-05-01" above the names have a word where the samples have values.
-    # Nor is a lone row of numbers just above the names a sample.
+    # Those rows are not samples. A single row of numbers just above the names is not a sample either.
     clean = rows.data & (rows.words == 0) & rows.broad
     clean[:-1] &= ~(
         rows.heading[1:] & (rows.values[1:] == 0) & (clean[:-1].cumsum() == 1) & (rows.core.sum() > 2)
@@ -154,7 +156,7 @@ def _header(rows: _Rows, start: int, end: int) -> int | None:
 
 
 def _is_mistyped(rows: _Rows, row: int, above: list[int]) -> bool:
-    """Whether a row of mostly words is a first sample with a slip in it."""
+    """Whether a row of mostly words is a first sample with a typo in it."""
     return rows.is_sample(row) and (
         (row > above[0] and rows.values[row] == 0) or rows.core.sum() == 1 == rows.words[row]
     )
@@ -179,7 +181,7 @@ def _is_subheading(rows: _Rows, row: int, header: int) -> bool:
 
 
 def _without_notes(rows: _Rows, body: np.ndarray, header: int | None) -> np.ndarray:
-    """The body less its section titles, repeats of the header, and notes at the foot."""
+    """The body without its section titles, repeats of the header, and notes at the foot."""
     grid = rows.grid
     keep = np.ones(len(body), dtype=bool)
     if header is not None and (grid.codes[header] > 0).any():

@@ -1,4 +1,4 @@
-"""The largest tables that bptorch reads. Past a limit it refuses at once, before memory runs out."""
+"""The largest tables that bptorch reads. A larger one is refused at once, before memory runs out."""
 
 from bptorch.errors import Limit
 

@@ -13,9 +13,15 @@ import numpy as np
 from bptorch.errors import InputError, Limit
 
 UNPACKED_SIZE = Limit(1_000, "MB when unpacked")
-_NUMBERS, _ITEMS = Limit(125_000_000, "numbers"), Limit(1_000_000, "variables, cells and fields")
-_MATRIX, _PACKED, _PLAIN = 14, 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the kinds of element
-_SPARSE, _OPAQUE = 5, 17  # classes of array
+_NUMBERS = Limit(125_000_000, "numbers")
+_ITEMS = Limit(1_000_000, "variables, cells and fields")
+# The types of data element.
+_MATRIX = 14
+_PACKED = 15
+_PLAIN = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+# The classes of array.
+_SPARSE = 5
+_OPAQUE = 17
 _NUMERIC = (
     "double",
     "single",
@@ -55,7 +61,7 @@ def variables(path: Path) -> dict[str, Any]:
         )
     except InputError:
         raise
-    except Exception as error:  # the libraries raise nearly every kind for a damaged file
+    except Exception as error:  # the libraries raise many exception types for a damaged file
         raise InputError(
             "damaged_mat_file",
             "Cannot open {file}: it is damaged or cut short. Save it again with -v7.",
@@ -71,7 +77,7 @@ def _check_elements(file: Any, order: str, label: str) -> None:
         nonlocal items
         while len(data):
             kind, length = struct.unpack_from(f"{order}II", data)
-            kind, length = (kind & 0xFFFF, 0) if kind >> 16 else (kind, length)  # its data lie in its tag
+            kind, length = (kind & 0xFFFF, 0) if kind >> 16 else (kind, length)  # small data are in the tag
             if length + 8 > len(data) or kind not in (*_PLAIN, _MATRIX):
                 raise ValueError("not an element")
             if kind == _MATRIX and length:
@@ -108,14 +114,14 @@ def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             return
         for field in value._fieldnames:
             yield from _within(f"{name}.{field}", getattr(value, field))
-    elif hasattr(value, "toarray"):  # as ind2vec gives
+    elif hasattr(value, "toarray"):  # a sparse matrix, such as ind2vec returns
         if math.prod(value.shape) <= _NUMBERS.most:
             yield name, value.toarray()
     elif value is None or not value.size:
         return
     elif type(value).__name__ == "MatlabOpaque":
-        own, _, kind = (bytes(part).decode("latin-1") for part in value.flat[0].item()[:3])
-        yield own or name, Unreadable(kind)
+        stored_name, _, kind = (bytes(part).decode("latin-1") for part in value.flat[0].item()[:3])
+        yield stored_name or name, Unreadable(kind)
     elif value.dtype.kind in "fiub":
         yield name, value
     elif value.dtype.kind == "U":
@@ -125,7 +131,7 @@ def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _within_cells(name: str, cells: np.ndarray) -> Iterator[tuple[str, Any]]:
-    """A row of texts is a column of labels, and a row of columns is a series."""
+    """The variables in a cell array. Cells of text become labels, and column vectors become a series."""
     items = list(cells.ravel("F"))
     plain = len(items) == max(cells.shape) > 1 and all(type(item) is np.ndarray for item in items)
     if plain and all(item.dtype.kind == "U" and item.size <= 1 for item in items):
@@ -144,7 +150,8 @@ def _version_73(path: Path) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def note(place: str, item: Any) -> None:
-        name, kind = place.replace("/", "."), bytes(item.attrs.get("MATLAB_class", b"")).decode("latin-1")
+        name = place.replace("/", ".")
+        kind = bytes(item.attrs.get("MATLAB_class", b"")).decode("latin-1")
         if name.startswith("#") or kind in ("", "struct", "cell", "char") or "MATLAB_empty" in item.attrs:
             return
         stored = isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual)

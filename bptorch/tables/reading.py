@@ -1,4 +1,4 @@
-"""From a path to a table."""
+"""Reading a table from a file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from bptorch.tables.workbook import is_workbook, read_workbook
 def read_table(path: str | Path, sheet: str | None = None, cells: str | None = None, **known: Any) -> Table:
     """The table in a text file, a workbook or a .mat file.
 
-    ``cells`` is a range such as B4:G129. ``known`` are ``Hints``.
+    ``cells`` is a range such as B4:G129. ``known`` holds the fields of ``Hints``.
     """
     hints = Hints(**known)
     path = Path(path).expanduser()

@@ -1,4 +1,4 @@
-"""What one cell's text can mean, with no regard to its neighbours."""
+"""Parsing the text of a single cell, independently of other cells."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from bptorch.tables.dates import DATE_PATTERN
 
-# The kinds of cell. A gap is a missing value that was spelt out.
+# The kinds of cell. A gap is a missing value that is written as text, such as NA.
 EMPTY, GAP, NUMBER, DATE, TEXT = range(5)
 
 GAPS = frozenset(
@@ -18,11 +18,12 @@ GAPS = frozenset(
     | {"?", "??", ".", "..", "...", "…", "-", "--", "---", "—", "——", "/"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"}
 )
-# Gaps among numbers, but categories among words: a run may have no catalyst, or one of sodium.
+# These are missing values in a numeric column, but categories in a text column.
+# For example, a catalyst may be "none" or "Na".
 GAP_WORDS = frozenset({"none", "nil", "missing", "unknown", "无", "未知"})
 SODIUM = "Na"
 
-# Full-width forms, dashes and spaces. Unicode's own folding will not do: it makes 102 of 10².
+# Full-width forms, dashes and spaces. Unicode normalisation is not used, as it turns 10² into 102.
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–‐\u00a0\u202f\u2009\u3000’。", "---    '."
 )
@@ -88,15 +89,17 @@ class Spellings:
 
     texts: np.ndarray
     kinds: np.ndarray
-    point: np.ndarray  # the value if 1,234.5 is how numbers are written, or NaN
-    comma: np.ndarray  # the value if 1.234,5 is
+    point: np.ndarray  # the value if numbers are written as 1,234.5, or NaN
+    comma: np.ndarray  # the value if numbers are written as 1.234,5, or NaN
     units: np.ndarray  # a number for each distinct unit; 0 is none
     unit_names: list[str]
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
-        kinds, units = np.zeros(len(texts), np.int8), np.zeros(len(texts), np.int32)
-        point, comma = np.empty(len(texts)), np.empty(len(texts))
+        kinds = np.zeros(len(texts), np.int8)
+        units = np.zeros(len(texts), np.int32)
+        point = np.empty(len(texts))
+        comma = np.empty(len(texts))
         names = {"": 0}
         for i, text in enumerate(texts):
             kinds[i], point[i], comma[i], unit = _read(text)
@@ -105,6 +108,6 @@ class Spellings:
         return cls(np.array(texts, dtype=object), kinds, point, comma, units, list(names))
 
     def decimal_mark(self, codes: np.ndarray) -> str | None:
-        """The mark that these cells show, where some of them can be read in only one way."""
+        """The decimal mark of most cells that can be read in only one way, or None in a tie."""
         lead = int(np.isnan(self.comma[codes]).sum()) - int(np.isnan(self.point[codes]).sum())
         return None if lead == 0 else "." if lead > 0 else ","

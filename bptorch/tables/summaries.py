@@ -20,7 +20,7 @@ _RANGE_ANALYSIS = re.compile(r"(?:[Kk]|均值) ?\d|R|极差 ?R?")  # the rows be
 
 
 def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray, only_sure: bool = False) -> np.ndarray:
-    """Which of ``rows`` sum up the others. ``worded`` marks the columns of text.
+    """Which of ``rows`` summarise the others. ``worded`` marks the columns of text.
 
     In such a column "average" may be a category and "Max" a name, so a label there counts only at the
     table's foot or head, and only if no other row has it.
@@ -34,8 +34,8 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray, only_sure: bo
     subtotals = [code for code in labels if re.match(_SUBTOTAL, texts[code], re.I)]
     analysis = np.isin(codes, [code for code in np.unique(codes) if _RANGE_ANALYSIS.fullmatch(texts[code])])
     summary = ((labelled | analysis) & ~worded[column] & (column == 0)) | np.isin(codes, subtotals)
-    # Whatever they are called, last rows that are labelled where the samples have no word are workings,
-    # if one of them is a known summary.
+    # The last rows may have labels in a column where the samples have no text. If one of these rows is a
+    # known summary, the others are taken to be calculations too, whatever their labels.
     foot = np.minimum.accumulate((words[:, 0] & ~worded[0])[::-1])[::-1]
     summary |= foot & (np.cumsum(foot & (summary | grid.after_blank[rows])) > 0) & (summary & foot).any()
     if only_sure:
@@ -56,10 +56,12 @@ def summary_rows(grid: Grid, rows: np.ndarray, worded: np.ndarray, only_sure: bo
 
 
 def _ends_in_statistics(grid: Grid, rows: np.ndarray, count: int) -> bool:
-    """Whether the last ``count`` rows, which have no known label, are worked out from the others."""
-    kinds, usual = grid.kinds[rows[-count:]], grid.kinds[rows[-count - 1]]
-    fits = np.ones((count, 6), dtype=bool)  # sum, mean, two deviations, minimum, maximum
-    varies, factors = False, 0
+    """Whether the last ``count`` rows, which have no known label, are statistics of the other rows."""
+    kinds = grid.kinds[rows[-count:]]
+    usual = grid.kinds[rows[-count - 1]]
+    fits = np.ones((count, 6), dtype=bool)  # sum, mean, two standard deviations, minimum, maximum
+    varies = False
+    factors = 0
     for column in np.flatnonzero((kinds == NUMBER).any(axis=0)):
         values = grid.numbers((rows, column))
         above = values[:-count][~np.isnan(values[:-count])]
@@ -76,7 +78,8 @@ def _ends_in_statistics(grid: Grid, rows: np.ndarray, count: int) -> bool:
     marked = ((kinds != usual) & (usual != EMPTY)).any(axis=1)  # a label, or no ID
     if not varies or ((kinds == NUMBER).sum(axis=1) < 2 - (marked & fits[:, 0])).any():
         return False
-    # A design's centre and corners are means and extremes too: of the inputs, and by chance of the target.
+    # In a designed experiment, the centre and corner points are real samples that equal the means and
+    # extremes of the inputs, and by chance perhaps those of the target.
     whole = (kinds[:, usual == NUMBER] != EMPTY).all(axis=1) & (marked | (kinds != TEXT).all(axis=1))
     set_apart = count > 1 and grid.after_blank[rows[-count]] and whole.all()
     centre = ~marked & (factors >= max(2, (usual == NUMBER).sum() / 2)) & ~grid.after_blank[rows[-count]]

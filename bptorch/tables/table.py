@@ -48,7 +48,7 @@ class Table:
         return any(column.named for column in self.columns)
 
     def find(self, name: str) -> Column | None:
-        """The column of this name, case and spacing aside unless they tell two columns apart."""
+        """The column with this name. Case and spacing are ignored unless they distinguish two columns."""
         found = [column for column in self.columns if column.name == name]
         found = found or [column for column in self.columns if fold(column.name) == fold(name)]
         if len(found) > 1:
@@ -56,7 +56,7 @@ class Table:
                 "column_ambiguous",
                 "'{name}' could be any of these columns: {names}.",
                 name=name,
-                names=[one.name for one in found],
+                names=[column.name for column in found],
             )
         return found[0] if found else None
 
@@ -83,20 +83,20 @@ class Table:
         return replace(self, columns=columns, notes=[*self.notes, note])
 
     def without(self, rows: np.ndarray) -> Self:
-        """``rows`` is a mask."""
+        """The table without the rows at which the mask ``rows`` is true."""
         columns = [
             replace(
-                one,
-                stored=one.stored[~rows],
-                codes=one.codes[~rows],
-                origin=replace(one.origin, rows=one.origin.rows[~rows]),
+                column,
+                stored=column.stored[~rows],
+                codes=column.codes[~rows],
+                origin=replace(column.origin, rows=column.origin.rows[~rows]),
             )
-            for one in self.columns
+            for column in self.columns
         ]
         return replace(self, columns=columns, origin=columns[0].origin)
 
     def cells(self) -> pd.DataFrame:
-        """The rows as given, under their numbers."""
+        """The cells as given, indexed by row number."""
         frame = pd.DataFrame({column.name: column.shown() for column in self.columns}, copy=False)
         return frame.set_axis(self.origin.rows)
 
@@ -165,13 +165,19 @@ def _read_note(rows: int, columns: int, label: str) -> Message:
 def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[int], list[Message]]:
     """The columns with a name or with values, and a note on the others."""
     filled = grid.kinds[layout.samples] != EMPTY
-    shares = filled.mean(axis=0)
+    fill_fractions = filled.mean(axis=0)
     if grid.delimiter and not grid.transposed:
-        used = np.flatnonzero([bool(name) for name in given] if any(given) else shares >= shares.max() / 2)
+        used = np.flatnonzero(
+            [bool(name) for name in given] if any(given) else fill_fractions >= fill_fractions.max() / 2
+        )
         _check_aligned(grid, layout.samples, int(used[-1]) + 1)
     numeric = (grid.kinds[layout.samples] == NUMBER).any(axis=0) & (layout.header is None)
-    kept = [column for column, name in enumerate(given) if name or shares[column] >= 0.5 or numeric[column]]
-    stray = [column for column in np.flatnonzero(shares) if column not in kept]
+    kept = [
+        column
+        for column, name in enumerate(given)
+        if name or fill_fractions[column] >= 0.5 or numeric[column]
+    ]
+    stray = [column for column in np.flatnonzero(fill_fractions) if column not in kept]
     if not kept:
         raise InputError(
             "no_table", "No table was found in {table}. Point to its rows with data.range.", table=grid.label
@@ -184,10 +190,10 @@ def _kept_columns(grid: Grid, layout: Layout, given: list[str]) -> tuple[list[in
 
 
 def _check_aligned(grid: Grid, samples: np.ndarray, width: int) -> None:
-    """Refuse a row of a text file whose cells have slipped into other columns."""
+    """Refuse a row of a text file whose cells have shifted into other columns."""
     kinds = grid.kinds[samples]
     longer = (kinds[:, width:] != EMPTY).any(axis=1)
-    # A few words after a column of numbers are remarks: a slip would have pushed a number there.
+    # A few words after a column of numbers are remarks: a shift would have pushed a number there.
     remarks = longer.mean() < 0.5 and (kinds[:, width - 1] != TEXT).all()
     if remarks and grid.delimiter != " ":
         longer = is_value(kinds[:, width:]).any(axis=1)
@@ -213,9 +219,11 @@ def _check_aligned(grid: Grid, samples: np.ndarray, width: int) -> None:
 
 def distinct_names(given: Iterable[str]) -> list[str]:
     names = list(given)
-    taken, distinct = set(names), {}
+    taken = set(names)
+    distinct = {}
     for name in names:
-        new, number = name, 1
+        new = name
+        number = 1
         while new in distinct or (number > 1 and new in taken):
             number += 1
             new = f"{name} ({number})"
@@ -231,14 +239,20 @@ def _layout_notes(grid: Grid, layout: Layout) -> list[Message]:
         notes.append(Message("no_header", "There are no column names, so the columns are numbered from 1."))
     else:
         other[layout.header : layout.header + 1 + layout.continued] = False
+    if grid.transposed:
+        titles = "Left out as titles, units or notes: column {places:5}."
+        summaries = "Left out as summaries: column {places:5}."
+    else:
+        titles = "Left out as titles, units or notes: row {places:5}."
+        summaries = "Left out as summaries: row {places:5}."
     for kind, template, rows in (
-        ("titles_left_out", "Left out as titles, units or notes: {side} {places:5}.", np.flatnonzero(other)),
-        ("summaries_left_out", "Left out as summaries: {side} {places:5}.", layout.summaries),
+        ("titles_left_out", titles, np.flatnonzero(other)),
+        ("summaries_left_out", summaries, layout.summaries),
     ):
         if len(rows):
             firsts = (grid.kinds[rows] != EMPTY).argmax(axis=1)
             places = [f"{grid.rows[r]} ('{grid.text(r, c)[:24]}')" for r, c in zip(rows, firsts, strict=True)]
-            notes.append(Message(kind, template, side="column" if grid.transposed else "row", places=places))
+            notes.append(Message(kind, template, places=places))
     if blanks := grid.after_blank[layout.samples[1:]].sum():
         notes.append(
             Message("empty_rows", "Skipped empty rows at {places:#place} inside the table.", places=blanks)

@@ -21,20 +21,21 @@ from bptorch.tables.grid import Grid, GridBuilder
 from bptorch.tables.limits import COLUMNS
 from bptorch.tables.spellings import Spellings
 
-# A table has few letters to judge by, so each further candidate costs some right answers on the others.
+# A table has little text to detect an encoding from, so each extra candidate causes more wrong guesses.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("gb18030", "cp932", "cp949", "cp1251", "cp1252"),
 )
 _ENCODING_BYTES = 4_000_000
-_HEAD_CHARACTERS, _BATCH_CHARACTERS = 200_000, 4_000_000
+_HEAD_CHARACTERS = 200_000
+_BATCH_CHARACTERS = 4_000_000
 _ONE_COLUMN = "\x1f"  # a delimiter that no file holds
 _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across the table
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
 def read_text(path: Path, hints: Hints) -> tuple[Grid, list[Message]]:
-    """The cells, and notes. The file's head is kept as text; after it, pandas reads plain numbers as such."""
+    """The cells and any notes. The first lines are kept as text. In the rest, pandas parses the numbers."""
     with path.open("rb") as file:
         start = file.read(_ENCODING_BYTES)
     encoding: str | None = hints.encoding
@@ -52,7 +53,8 @@ def read_text(path: Path, hints: Hints) -> tuple[Grid, list[Message]]:
             batches = _batches(stream)
             head = next(batches, [])
             if _is_lined_up(head):
-                head, batches = _untabbed(head), map(_untabbed, batches)
+                head = _untabbed(head)
+                batches = map(_untabbed, batches)
             builder = GridBuilder(path.name, _delimiter(head))
             rows = _split(head, builder)
             if _has_row_names(rows, head):
@@ -80,7 +82,7 @@ def read_text(path: Path, hints: Hints) -> tuple[Grid, list[Message]]:
 
 
 def _batches(stream: TextIO) -> Iterator[list[str]]:
-    """Runs of lines that end outside quotes."""
+    """Batches of lines, each of which ends outside quotes."""
     lines = stream.readlines(_HEAD_CHARACTERS)
     if len(lines) < 40:
         lines += stream.readlines(_BATCH_CHARACTERS // 2)
@@ -95,24 +97,24 @@ def _batches(stream: TextIO) -> Iterator[list[str]]:
 
 
 def _is_lined_up(lines: list[str]) -> bool:
-    """Whether doubled tabs only line the columns up: most rows have as many cells, in places that vary."""
+    """Whether repeated tabs only align the columns: most rows have equally many cells, at varying tabs."""
     rows = [line.rstrip("\r\n").split("\t") for line in lines[:500] if "\t" in line.rstrip()]
     places = [tuple(i for i, cell in enumerate(row) if cell.strip()) for row in rows]
-    if len(rows) < 3 or sum(len(own) == len(places[0]) for own in places) < 0.9 * len(rows):
+    if len(rows) < 3 or sum(len(filled) == len(places[0]) for filled in places) < 0.9 * len(rows):
         return False
-    varies = any(own != places[0] and len(own) == len(places[0]) for own in places[1:])
+    varies = any(filled != places[0] and len(filled) == len(places[0]) for filled in places[1:])
     gaps = np.diff(places[0])
     return (varies and len(set(map(len, rows))) > 1) or (len(gaps) > 1 and gaps.min() > 1)
 
 
 def _untabbed(lines: list[str]) -> list[str]:
-    """With spaces between quoted cells, so that a row which lacks one is refused."""
+    """Rewrite the lines as quoted cells between spaces, so that a row with a missing cell is refused."""
     rows = ([cell.strip().strip('"').replace('"', '""') for cell in line.split("\t")] for line in lines)
     return [" ".join(f'"{cell}"' for cell in row if cell) + "\n" for row in rows]
 
 
 def _has_row_names(rows: list[list[str]], lines: list[str]) -> bool:
-    """R writes no name above them, so its first row is one cell short."""
+    """Whether the first column has row names. R writes no header for them, so that row is a cell short."""
     body = [row for row in rows[1:] if row]
     names = [row[0] for row in body]
     marked = len(lines) > 2 and (lines[1].startswith('"') or names == [str(k + 1) for k in range(len(names))])
@@ -170,8 +172,8 @@ def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:
 
 
 def _spaced(lines: list[str]) -> list[str]:
-    """Lines whose cells stand between spaces. Where wider gaps part the cells, a cell may hold a space."""
-    lines = [re.sub(r"^[#%] ", "", line.strip()) for line in lines]  # NumPy and MATLAB mark a header so
+    """Normalise space-delimited lines. If wider gaps separate the cells, a cell may contain a space."""
+    lines = [re.sub(r"^[#%] ", "", line.strip()) for line in lines]  # NumPy and MATLAB header marks
     width = mode([len(line.split()) for line in lines if line] or [0])
     for i, line in enumerate(lines):
         cells = re.split(r"\s{2,}|\t", line)
@@ -202,7 +204,7 @@ def _number_style(rows: list[list[str]]) -> tuple[str, list[bool]]:
 
 
 def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[bool]) -> None:
-    # Among spaces or in a single column, NA holds a place that an empty cell would not.
+    # In a space-delimited or single-column file, NA must stay as text: an empty cell would lose its place.
     gaps = [""] if builder.delimiter in (" ", _ONE_COLUMN) else _COMMON_GAPS
     try:
         frame = pd.read_csv(

@@ -1,4 +1,4 @@
-"""Reading a column in the unit that a model learnt it in."""
+"""Reading a column in the unit that the model was trained with."""
 
 import re
 import unicodedata
@@ -28,8 +28,9 @@ _ALIASES = {
 
 
 def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
-    """Its measurements. In training, ``unit`` stood beside the numbers, which ran from low to high."""
-    values, given = column.measurements(), column.unit()
+    """The column's measurements. The training values had ``unit`` and ranged from ``low`` to ``high``."""
+    values = column.measurements()
+    given = column.unit()
     if _plain(given) == _plain(unit) or np.isnan(values).all() or column.kind() == "date":
         return values
 
@@ -37,7 +38,8 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         middle = np.nanmedian(values) * factor
         return float(max(low - middle, middle - high, 0) / max(abs(middle), abs(low), abs(high), 1e-300))
 
-    name, expected = unicodedata.normalize("NFKC", column.name), unit or named_unit(column.name)
+    name = unicodedata.normalize("NFKC", column.name)
+    expected = unit or named_unit(column.name)
     if given == "%" and not unit and (not expected or "%" in name):  # 20% was typed as 20, or as 0.2
         hundreds = misfit(100) < misfit(1) if misfit(100) != misfit(1) else high > 1
         return values * 100 if hundreds else values
@@ -70,10 +72,11 @@ def named_unit(name: str) -> str:
 
 
 def _plain(unit: str) -> str:
-    """One spelling of a unit. Letter case matters only where it tells milli from mega."""
+    """The canonical spelling of a unit. Letter case matters only to distinguish milli from mega."""
     unit = re.sub(r"[°± .]", "", unicodedata.normalize("NFKC", unit))
     if re.fullmatch(r"M(?:pa|w|j|v|hz|n)", unit[:1] + unit[1:].lower()):
         return f"mega {unit[1:].lower()}"
     return next(
-        (one for one, others in _ALIASES.items() if unit.casefold() in others.split()), unit.casefold()
+        (symbol for symbol, aliases in _ALIASES.items() if unit.casefold() in aliases.split()),
+        unit.casefold(),
     )

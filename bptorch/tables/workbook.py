@@ -19,7 +19,8 @@ from bptorch.tables.archive import check_archive, check_sheet
 from bptorch.tables.grid import Grid, GridBuilder, is_value
 from bptorch.tables.spellings import EMPTY, TEXT
 
-_ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP = b"PK\x03\x04"
+_OLE = b"\xd0\xcf\x11\xe0"
 _BATCH_CELLS = 200_000
 
 
@@ -29,14 +30,14 @@ def _signature(path: Path) -> bytes:
 
 
 def is_workbook(path: Path) -> bool:
-    """By content, since instruments save plain text as .xls."""
+    """Decided by content, not by suffix, since instruments save plain text as .xls."""
     return _signature(path) in (_ZIP, _OLE)
 
 
 def read_workbook(
     path: Path, sheet: str | None, expected: Collection[str] = (), other_sheet: str | None = None
 ) -> tuple[Grid, list[Message]]:
-    """The sheet asked for, or else the first that holds a table and is not ``other_sheet``; and notes."""
+    """The cells and notes of ``sheet``. By default, the first sheet with a table, except ``other_sheet``."""
     try:
         if _signature(path) == _ZIP:
             check_archive(path)
@@ -126,7 +127,8 @@ def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> tuple[Grid
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except CalamineError:  # the library gives no merged cells for ods
-        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        merged = []
     builder = GridBuilder(label)
     if sheet.start is None:
         return builder.grid(), notes

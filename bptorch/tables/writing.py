@@ -29,19 +29,19 @@ def guarded(cell: Any) -> Any:
 
 
 def unguarded(text: str) -> str:
-    """The text that ``guarded`` was given."""
+    """The inverse of ``guarded``."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 def _number_rows(block: np.ndarray, delimiter: str) -> list[str]:
-    """Each float in its shortest exact form. JSON's is the same, and orjson is many times quicker."""
+    """Each float in its shortest exact form. JSON uses that form, and orjson writes it quickly."""
     text = orjson.dumps(np.ascontiguousarray(block), option=orjson.OPT_SERIALIZE_NUMPY).decode()
     return text[2:-2].replace("null", "").replace(",", delimiter).split(f"]{delimiter}[")
 
 
 def _text_rows(columns: list[list[Any]], delimiter: str) -> list[str]:
     lines: list[str] = []
-    # With a last cell that is cut off again, since the writer puts quotes around a lone empty one.
+    # An extra last cell is added and then cut off, since the writer quotes a row of one empty cell.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
     writer.writerows(zip(*columns, [""] * max(map(len, columns), default=0), strict=True))
     return [line[:-3] for line in lines]
@@ -54,13 +54,13 @@ def _cells(column: Any) -> list[Any]:
 
 
 def _float_type(column: pd.Series) -> str:
-    """Empty unless it holds plain floats, none of them infinite."""
+    """The name of the dtype if the column has NumPy floats and no infinity. Otherwise an empty string."""
     plain = column.dtype in (np.float32, np.float64) and not np.isinf(column.to_numpy()).any()
-    return column.dtype.name * plain
+    return column.dtype.name if plain else ""
 
 
 def _lines(frame: pd.DataFrame, delimiter: str) -> Iterator[list[str]]:
-    """A few rows at a time. Neighbouring columns of floats are written together."""
+    """The lines, in chunks of rows. Neighbouring columns of floats are written together."""
     yield _text_rows([[guarded(str(name))] for name in frame.columns], delimiter)
     runs = [
         (floats, [column.array for column in run])
@@ -69,9 +69,9 @@ def _lines(frame: pd.DataFrame, delimiter: str) -> Iterator[list[str]]:
     length = max(_CHUNK_CELLS // max(frame.shape[1], 1), 1)
     for rows in (slice(start, start + length) for start in range(0, len(frame), length)):
         parts = [
-            _number_rows(np.column_stack([one[rows] for one in run]), delimiter)
+            _number_rows(np.column_stack([column[rows] for column in run]), delimiter)
             if floats
-            else _text_rows([_cells(one[rows]) for one in run], delimiter)
+            else _text_rows([_cells(column[rows]) for column in run], delimiter)
             for floats, run in runs
         ]
         yield list(map(delimiter.join, zip(*parts, strict=True)))
