@@ -1,1 +1,1 @@
-"""The inputs at which a model gives the most, the least, or what was asked for."""
+"""Constrained optimisation of a model's inputs: to maximise, to minimise, or only to meet conditions."""

@@ -1,4 +1,4 @@
-"""From a user's question to a table of settings, or to the reason why there is none."""
+"""Solving a user's optimisation request: a table of input settings, or the reason why there is none."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -35,7 +35,7 @@ def optimise(
     interval: float | None = LEVEL,
     **goals: str | None,
 ) -> tuple[pd.DataFrame, list[Message]]:
-    """What ``Model.optimise`` returns; and what the model's file lacks for it."""
+    """The result of ``Model.optimise``, and notes on any information that the model's file lacks."""
     for key in goals.keys() - _SIGNS:
         raise InputError(
             "unknown_argument",
@@ -52,7 +52,9 @@ def optimise(
             "A forecast's inputs are past values, so there is nothing to set. Use predict.",
         )
     given = [(key, str(text)) for key, text in goals.items() if text is not None]
-    conditions = [one for text in _texts(where) for one in Parser(model, "where", text).conditions()]
+    conditions = [
+        condition for text in _texts(where) for condition in Parser(model, "where", text).conditions()
+    ]
     if len(given) > 1 or not (given or conditions):
         example = (model.targets.classes or model.targets.names)[-1]
         raise InputError(
@@ -72,7 +74,7 @@ def optimise(
         if (search := Search(problem)).run() is None:
             search.run(_any_point(model, posed, conditions, extrapolate))
         numbers = problem.numbers(search.with_alternatives(alternatives))
-    # Without the rounding errors of the way back from the search's own scale.
+    # Remove the rounding errors that come from undoing the search's scaling.
     numbers = np.where(problem.whole | ~problem.numeric, numbers.round(), numbers)
     for end in (problem.least, problem.most):
         numbers = np.where(np.abs(numbers - end) < 1e-10 * problem.span, end, numbers)
@@ -87,36 +89,43 @@ def _texts(given: Any) -> list[str]:
 
 
 def _any_point(model: CoreModel, posed: Any, conditions: list[Condition], extrapolate: bool) -> np.ndarray:
-    """Takes the conditions one by one, those on inputs first, and names the first that cannot be met."""
-    conditions = sorted(conditions, key=lambda one: one.sums[:, len(model.inputs) : -1].any())
+    """Find a feasible point by adding the conditions one at a time, those on inputs first.
+
+    Raises an error that names the first condition that cannot be met.
+    """
+    conditions = sorted(conditions, key=lambda condition: condition.sums[:, len(model.inputs) : -1].any())
     if (point := Search(posed(None, [])).run(any_will_do=True)) is None:
         raise InputError(
             "no_feasible_point",
             "No setting was found where the training rows lie. Add whole=[] or extrapolate=true.",
             overrides=[{"whole": []}, {"extrapolate": True}],
         )
-    for count, one in enumerate(conditions):
+    for count, condition in enumerate(conditions):
         problem = posed(None, conditions[: count + 1])
         if (found := Search(problem).run(any_will_do=True)) is not None:
             point = found
             continue
 
-        def value(point: np.ndarray, problem: Problem = problem, weights: np.ndarray = one.sums[0]) -> float:
+        def value(
+            point: np.ndarray, problem: Problem = problem, weights: np.ndarray = condition.sums[0]
+        ) -> float:
             numbers = problem.numbers(point[None])
             return float(np.r_[numbers[0], model.values(numbers)[0], 1] @ weights)
 
         nearest = ""
-        if one.categories is None:
-            rises = value(point) < one.low or len(one.sums) > 1
-            side = one._replace(
-                sums=one.sums[:1], low=-np.inf if rises else one.low, high=one.high if rises else np.inf
+        if condition.categories is None:
+            rises = value(point) < condition.low or len(condition.sums) > 1
+            side = condition._replace(
+                sums=condition.sums[:1],
+                low=-np.inf if rises else condition.low,
+                high=condition.high if rises else np.inf,
             )
-            towards = posed(one.sums[0] * (-1 if rises else 1), [*conditions[:count], side])
+            towards = posed(condition.sums[0] * (-1 if rises else 1), [*conditions[:count], side])
             point = point if (found := Search(towards).run(point)) is None else found
             inside = (problem.low <= point).all() and (point <= problem.high).all()
             if inside and not problem.violation(problem.terms(point[None]))[0]:
                 continue
-            used = np.flatnonzero(one.sums[0])
+            used = np.flatnonzero(condition.sums[0])
             dated = (
                 len(used) == 1
                 and used[0] < len(model.inputs)
@@ -125,10 +134,12 @@ def _any_point(model: CoreModel, posed: Any, conditions: list[Condition], extrap
             reached = (
                 _cells(model.inputs[used[0]], np.array([value(point)]))[0] if dated else f"{value(point):.5g}"
             )
-            nearest = f"The nearest that can be reached is {one.subject} = {reached}."
-        others = list(dict.fromkeys(other.text for other in conditions[:count] if other.text != one.text))
+            nearest = f"The nearest that can be reached is {condition.subject} = {reached}."
+        others = list(
+            dict.fromkeys(other.text for other in conditions[:count] if other.text != condition.text)
+        )
         raise _unmet(
-            one.text,
+            condition.text,
             others,
             extrapolate,
             nearest,
@@ -138,18 +149,20 @@ def _any_point(model: CoreModel, posed: Any, conditions: list[Condition], extrap
 
 
 def _unmet(condition: str, others: list[str], extrapolate: bool, nearest: str, can_widen: bool) -> InputError:
-    template = {
-        (False, False): "The condition {condition} cannot be met, where the training rows lie. {advice}",
-        (False, True): "The condition {condition} cannot be met within the inputs' ranges. {advice}",
-        (
-            True,
-            False,
-        ): "The condition {condition} cannot be met together with {others}, where the training rows lie. {advice}",
-        (
-            True,
-            True,
-        ): "The condition {condition} cannot be met together with {others} within the inputs' ranges. {advice}",
-    }[bool(others), extrapolate]
+    if others and extrapolate:
+        template = (
+            "The condition {condition} cannot be met together with {others} within the inputs' ranges. "
+            "{advice}"
+        )
+    elif others:
+        template = (
+            "The condition {condition} cannot be met together with {others}, where the training rows lie. "
+            "{advice}"
+        )
+    elif extrapolate:
+        template = "The condition {condition} cannot be met within the inputs' ranges. {advice}"
+    else:
+        template = "The condition {condition} cannot be met, where the training rows lie. {advice}"
     advice = [nearest] if nearest else []
     if can_widen:
         advice.append(
@@ -181,17 +194,16 @@ def _table(
     model: CoreModel, numbers: np.ndarray, level: float | None, total: np.ndarray | None
 ) -> pd.DataFrame:
     frame = pd.DataFrame(
-        {item.name: _cells(item, own) for item, own in zip(model.inputs, numbers.T, strict=True)}
+        {item.name: _cells(item, column) for item, column in zip(model.inputs, numbers.T, strict=True)}
     )
-    values, warnings = model.values(numbers), row_warnings(model, frame, numbers)[0]
+    values = model.values(numbers)
+    warnings = row_warnings(model, frame, numbers)[0]
     if model.domain.constraints:
         past = model.domain.constraints.excess(unit_rows(model.inputs, numbers)).max(axis=1, initial=0) > 1e-6
         warnings[past & (warnings == "")] = "the training rows had no such combination of inputs"
     margins = None if level is None else model.margins(numbers, values, level)
-    added, others = (
-        prediction_columns(model, values, margins, frame.columns, level),
-        [(WARNING_COLUMN, warnings)],
-    )
+    added = prediction_columns(model, values, margins, frame.columns, level)
+    others = [(WARNING_COLUMN, warnings)]
     if total is not None and (np.count_nonzero(total) > 1 or total.sum() != 1):
         others.insert(0, ("objective", np.column_stack([numbers, values]) @ total[:-1] + total[-1]))
     return pd.concat([frame, pd.DataFrame(added | named_apart(others, [*frame, *added]))], axis=1)
@@ -200,7 +212,8 @@ def _table(
 def _measured(model: CoreModel, total: np.ndarray | None, given: list[tuple[str, str]]) -> list[Message]:
     lines = []
     for i, (low, high) in enumerate(model.targets.measured or []):
-        name, weight = model.targets.names[i], 0 if total is None else total[len(model.inputs) + i]
+        name = model.targets.names[i]
+        weight = 0 if total is None else total[len(model.inputs) + i]
         if weight:
             best, other = (high, low) if weight * _SIGNS[given[0][0]] < 0 else (low, high)
             lines.append(
@@ -238,7 +251,8 @@ def _scope(model: CoreModel, problem: Problem, extrapolate: bool) -> list[Messag
         lines.append(
             Message(
                 "search_within_domain",
-                "The search stayed where the training rows lie. extrapolate=true lets it leave.",
+                "The search stayed where the training rows lie (the applicability domain). "
+                "extrapolate=true lets it leave.",
                 overrides=[{"extrapolate": True}],
             )
         )
@@ -255,7 +269,7 @@ def _scope(model: CoreModel, problem: Problem, extrapolate: bool) -> list[Messag
 
 
 def _gaps(model: CoreModel, guesses_whole: bool, extrapolate: bool) -> list[Message]:
-    """What a model of an older format, an imported one or one without validation rows cannot tell."""
+    """Notes on what the model lacks, if it has an older format, was imported, or had no validation rows."""
     numbers = [item for item in model.inputs if isinstance(item, NumberInput) and item.features]
     quantities = model.task == "regression"
     gaps = []
@@ -263,7 +277,9 @@ def _gaps(model: CoreModel, guesses_whole: bool, extrapolate: bool) -> list[Mess
         gaps.append(
             Message(
                 "no_domain",
-                "This model's file does not record where its training rows lie together, so each input only stays in its own range and a mixture needs its total in where.",
+                "This model's file does not record where its training rows lie together (the "
+                "applicability domain), so each input only stays in its own range and a mixture needs its "
+                "total in where.",
             )
         )
     if guesses_whole and any(item.whole is None for item in numbers):

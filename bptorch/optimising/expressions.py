@@ -23,12 +23,13 @@ from bptorch.model.inputs import NumberInput
 from bptorch.names import label
 
 Item = TypeVar("Item")
-_LENGTH, _DEPTH = Limit(20_000, "characters"), Limit(30, "brackets or signs inside one another")
+_LENGTH = Limit(20_000, "characters")
+_DEPTH = Limit(30, "brackets or signs inside one another")
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?"
 _COMPARISON = "<=|>=|==|!=|[<>=≤≥≠]"
 _UNIT = re.compile(r"\s*(?:\([^()]*\)|\[[^\[\]]*\])\Z")
-_STRICT = 1e-9  # of its bound, by which "<" stays below it
+_STRICT = 1e-9  # the margin of a strict inequality, as a fraction of its bound
 
 
 class Condition(NamedTuple):
@@ -47,32 +48,46 @@ def _plain(text: object) -> str:
 
 
 def _pattern(name: str) -> str:
-    """Spacing is free, and a name does not end inside a word."""
+    """A regular expression for a name. It allows any spacing, and a match cannot end inside a word."""
     parts = re.findall(r"\w+|\S", name)
-    return (
-        r"\s*".join(map(re.escape, parts)) + r"(?!\w)" * bool(re.search(r"\w\Z", name)) if parts else "(?!)"
-    )
+    if not parts:
+        return "(?!)"
+    boundary = r"(?!\w)" if re.search(r"\w\Z", name) else ""
+    return r"\s*".join(map(re.escape, parts)) + boundary
 
 
 class Parser:
-    """Names are matched against the model's own, the longest first, so they need no quoting."""
+    """A recursive descent parser. It takes the longest of the model's names, so names need no quotes."""
 
     def __init__(self, model: CoreModel, key: str, text: str) -> None:
         _LENGTH.check(len(text), key)
-        self.model, self.key, self.text = model, key, _plain(text)
-        self.at, self.depth, self.after_comparison = 0, 0, False
-        self.inputs, classes = len(model.inputs), model.targets.classes
+        self.model = model
+        self.key = key
+        self.text = _plain(text)
+        self.at = 0
+        self.depth = 0
+        self.after_comparison = False
+        self.inputs = len(model.inputs)
         self.size = self.inputs + len(model.targets.scale) + 1
-        own = [(name, i) for i, name in enumerate(map(_plain, model.input_names))]
+        classes = model.targets.classes
+        names = [(name, i) for i, name in enumerate(map(_plain, model.input_names))]
         if classes is None:
-            forms, outputs = ["{}", "predicted_{}"], model.targets.names
+            forms = ["{}", "predicted_{}"]
+            outputs = model.targets.names
         else:
-            forms, outputs = ["probability_{}", "probability({})", "P({})", "{}"], classes
-            own.append((_plain(model.targets.names[0]), -1))
-        own += [(form.format(_plain(one)), i) for i, one in enumerate(outputs, self.inputs) for form in forms]
-        if classes:  # a class that is called 1 would be taken for every 1
-            own = [(name, i) for name, i in own if i < self.inputs or not re.fullmatch(f"-?{_NUMBER}", name)]
-        self.names = own + [(_UNIT.sub("", name), i) for name, i in own if _UNIT.search(name)]
+            forms = ["probability_{}", "probability({})", "P({})", "{}"]
+            outputs = classes
+            names.append((_plain(model.targets.names[0]), -1))
+        names += [
+            (form.format(_plain(output)), i)
+            for i, output in enumerate(outputs, self.inputs)
+            for form in forms
+        ]
+        if classes:  # otherwise every number 1 would be read as a class named "1"
+            names = [
+                (name, i) for name, i in names if i < self.inputs or not re.fullmatch(f"-?{_NUMBER}", name)
+            ]
+        self.names = names + [(_UNIT.sub("", name), i) for name, i in names if _UNIT.search(name)]
 
     def objective(self) -> np.ndarray:
         labels = list(map(_plain, self.model.targets.classes or []))
@@ -97,7 +112,11 @@ class Parser:
         return total
 
     def conditions(self) -> list[Condition]:
-        return [one._replace(text=text) for text, own in self._listed(self._condition) for one in own]
+        return [
+            condition._replace(text=text)
+            for text, chain in self._listed(self._condition)
+            for condition in chain
+        ]
 
     def columns(self) -> list[int]:
         """The positions of the inputs in a list."""
@@ -109,12 +128,13 @@ class Parser:
         )
 
     def _listed(self, read: Callable[[], Item]) -> Iterator[tuple[str, Item]]:
-        """Items between commas, each with its text. Brackets around the list, and quotes, may be there."""
+        """Comma-separated items, each with its text. Quotes, and brackets around the list, are optional."""
         if self.text.endswith("]") and self._name(peek=True) is None and self._take(r"\["):
             self.text = self.text[:-1]
         while self._take(r"[,;\s]*") is not None and self.at < len(self.text):
             quote = self._take("['\"]") if self._name(peek=True) is None else None
-            start, item = self.at, read()
+            start = self.at
+            item = read()
             yield self.text[start : self.at].strip(), item
             if quote:
                 self._take(quote)
@@ -122,19 +142,23 @@ class Parser:
                 self._end()
 
     def _condition(self) -> list[Condition]:
-        self.after_comparison, start = False, self.at
+        self.after_comparison = False
+        start = self.at
         if (position := self._name(peek=True)) is not None and self._labels(position):
             self._name()
             return [self._choice(position)]
-        left, found = self._sum(), []
+        left = self._sum()
+        found = []
         subject = self.text[start : self.at].strip()
         while sign := self._take(_COMPARISON):
             if sign in ("!=", "≠"):
                 self._fail("unequal_number", "!= is for categories. Use < or > for a number.")
-            self.after_comparison, start = True, self.at
+            self.after_comparison = True
+            start = self.at
             right = self._sum()
             found.append(self._compared(left, sign, right, subject, self.text[start : self.at].strip()))
-            left, subject = right, self.text[start : self.at].strip()
+            left = right
+            subject = self.text[start : self.at].strip()
         return found or self._fail(
             "no_comparison", "'{subject}' needs a comparison, such as >=45.", subject=subject
         )
@@ -142,11 +166,17 @@ class Parser:
     def _compared(self, left: np.ndarray, sign: str, right: np.ndarray, *texts: str) -> Condition:
         below, above = sign[0] in "<≤", sign[0] in ">≥"
         if not left[:-1].any():
-            left, right, below, above, texts = right, left, above, below, texts[::-1]
+            left, right = right, left
+            below, above = above, below
+            texts = texts[::-1]
         if right[:-1].any():
-            weights, bound, subject = left - right, 0.0, "{} - ({})".format(*texts)
+            weights = left - right
+            bound = 0.0
+            subject = "{} - ({})".format(*texts)
         else:
-            weights, bound, subject = left, float(right[-1]), texts[0]
+            weights = left
+            bound = float(right[-1])
+            subject = texts[0]
         if not weights[:-1].any():
             self._fail("condition_is_empty", "A condition names no input or target.")
         gap = _STRICT * (abs(bound) or 1) * (sign in "<>")
@@ -165,7 +195,8 @@ class Parser:
         if position >= 0:
             allowed = np.isin(np.arange(len(labels)), chosen, invert=sign in ("!=", "≠"))
             return Condition("", self._unit(position)[None], categories=allowed)
-        own, name = self._unit(self.inputs + chosen[0]), labels[chosen[0]]
+        probability = self._unit(self.inputs + chosen[0])
+        name = labels[chosen[0]]
         if sign in ("!=", "≠"):
             if len(labels) > 2:
                 self._fail(
@@ -173,15 +204,19 @@ class Parser:
                     "Name the class that you want, or give a bound such as P({name})<=0.1.",
                     name=name,
                 )
-            return Condition("", own[None], high=0.5 - _STRICT, subject=f"P({name})")
-        leads = [own - self._unit(self.inputs + other) for other in range(len(labels)) if other != chosen[0]]
-        return Condition("", np.array([own, *leads]), low=_STRICT, subject=f"P({name})")
+            return Condition("", probability[None], high=0.5 - _STRICT, subject=f"P({name})")
+        leads = [
+            probability - self._unit(self.inputs + other)
+            for other in range(len(labels))
+            if other != chosen[0]
+        ]
+        return Condition("", np.array([probability, *leads]), low=_STRICT, subject=f"P({name})")
 
     def _labels(self, position: int) -> list[str]:
         if position >= self.inputs:
             return []
-        own = self.model.targets.classes if position < 0 else self.model.inputs[position].categories
-        return list(map(_plain, own or []))
+        labels = self.model.targets.classes if position < 0 else self.model.inputs[position].categories
+        return list(map(_plain, labels or []))
 
     def _label(self, labels: list[str]) -> int:
         found = self._longest((text, k) for k, text in enumerate(labels))
@@ -228,10 +263,17 @@ class Parser:
         return total
 
     def _factor(self, factor: bool = False) -> np.ndarray:
-        """A column may be named by a number, such as a wavelength. A ``factor`` or a bound is not."""
-        start, position = self.at, self._name()
-        end, self.at = self.at, start
-        date, number = self._take(_DATE), self._take(_NUMBER)
+        """Read one factor.
+
+        A column's name may be a number, such as a wavelength. In a multiplier (``factor``) or in a bound,
+        such text is read as a number and not as the name.
+        """
+        start = self.at
+        position = self._name()
+        end = self.at
+        self.at = start
+        date = self._take(_DATE)
+        number = self._take(_NUMBER)
         plain = factor or self.after_comparison or re.match(r"\s*[*×·]", self.text[self.at :])
         if position is not None and (end > self.at or (end == self.at and not plain)):
             self.at = end
@@ -249,7 +291,7 @@ class Parser:
         if not (sign := self._take(r"[+(-]")):
             word = re.match(r"\s*([^-+*/<>=!,]*)", self.text[self.at :])[1].strip()  # type: ignore[index]
             classes = map(_plain, self.model.targets.classes or [])
-            names = [*self.model.targets.names, *(f"P({one})" for one in classes), *self.model.input_names]
+            names = [*self.model.targets.names, *(f"P({name})" for name in classes), *self.model.input_names]
             if word:
                 self._fail(
                     "unknown_name",
@@ -270,16 +312,17 @@ class Parser:
         )
 
     def _name(self, peek: bool = False) -> int | None:
-        """An input's or an output's position, or -1 for the target of classes."""
+        """An input's or an output's position, or -1 for a classification target."""
         found = self._longest(self.names)
         if found and not peek:
             self.at = found[1]
         return found[0] if found else None
 
     def _longest(self, names: Iterable[tuple[str, int]]) -> tuple[int, int] | None:
-        """The position of the name that stands next, and where it ends. The right letter case wins a tie."""
+        """The position and the end of the longest name at the cursor. Exact letter case breaks a tie."""
         rest = self.text[self.at :]
-        initial, matches = rest.lstrip(" '\"")[:1].casefold(), {}
+        initial = rest.lstrip(" '\"")[:1].casefold()
+        matches = {}
         for name, position in names:
             if name.lstrip("'\"")[:1].casefold() == initial:
                 for exact, flags in ((False, re.I), (True, 0)):

@@ -1,4 +1,4 @@
-"""An objective and conditions on a model, as functions of a point: each input's place in its range."""
+"""The objective and the constraints of an optimisation, as functions of a model's scaled inputs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,13 +14,14 @@ from bptorch.model.inputs import NumberInput, encode_rows
 from bptorch.optimising.expressions import Condition
 
 FREE_INPUTS = Limit(200, "inputs to search")
-PINNED = 1e-9  # limits that lie closer than this are one value
-_STEP = 1e-6  # for the slope of the distance
-_NEARLY = 1e-3  # of a target's range: "=" counts as met, as whole numbers may come no nearer
+PINNED = 1e-9  # bounds closer than this make an equality constraint
+_STEP = 1e-6  # the finite-difference step for the gradient of the distance
+# The tolerance of "=" on a target, as a fraction of its range. Integer inputs may not get any closer.
+_NEARLY = 1e-3
 
 
 class Rows(NamedTuple):
-    """``low <= weights @ values <= high``"""
+    """Linear constraints: ``low <= weights @ values <= high``."""
 
     weights: np.ndarray
     low: np.ndarray
@@ -32,11 +33,12 @@ class Rows(NamedTuple):
 
 
 class Problem:
-    """A point has a number's place in its training range, from 0 to 1, and a category's position.
+    """A constrained optimisation problem over a model's inputs.
 
-    Its ``terms`` are its ``unit_rows``, the model's outputs, and its distance from the training rows. The
-    objective and every condition are linear in those, and are scaled to vary by about 1. With no objective,
-    the best point is the one nearest to the training rows.
+    In a point, each numeric input is scaled so that its training range is 0 to 1, and each categorical
+    input is the index of its category. The ``terms`` of a point are its ``unit_rows``, the model's outputs,
+    and its distance from the training rows. The objective and every constraint are linear in the terms, and
+    are scaled to vary by about 1. With no objective, the best point is the one nearest to the training rows.
     """
 
     def __init__(
@@ -47,11 +49,13 @@ class Problem:
         whole: Sequence[int],
         extrapolate: bool,
     ) -> None:
-        self.model, inputs, self.owner = model, model.inputs, owners(model.inputs)
+        self.model = model
+        inputs = model.inputs
+        self.owner = owners(inputs)
         self.numeric = np.array([isinstance(item, NumberInput) for item in inputs])
         ends = [
-            (one.low, one.high) if isinstance(one, NumberInput) else (0, len(one.categories) - 1)
-            for one in inputs
+            (item.low, item.high) if isinstance(item, NumberInput) else (0, len(item.categories) - 1)
+            for item in inputs
         ]
         self.origin, highs = np.array(ends, float).T
         self.span = np.where(self.numeric & (highs > self.origin), highs - self.origin, 1.0)
@@ -63,12 +67,17 @@ class Problem:
         rest = self._bound(conditions, highs, extrapolate)
         FREE_INPUTS.check((self.low < self.high).sum(), "The model", "Fix some with where=.")
 
-        lowest, features = self.numbers(np.zeros((1, len(inputs)))), [item.features for item in inputs]
+        lowest = self.numbers(np.zeros((1, len(inputs))))
+        features = [item.features for item in inputs]
         lowest[:, ~self.numeric] = highs[~self.numeric] + 1  # no category
         self._shift = encode_rows(features, lowest)[0]
         self._gain = np.array([self.span[i] / getattr(inputs[i], "scale", 1) for i in self.owner])
         self.width = len(self.owner) + len(model.targets.scale) + 1
-        rows = [self._scaled(weights, one.low, one.high) for one in rest for weights in one.sums]
+        rows = [
+            self._scaled(weights, condition.low, condition.high)
+            for condition in rest
+            for weights in condition.sums
+        ]
         if model.domain.constraints and not extrapolate:
             weights = np.zeros((len(model.domain.constraints.low), self.width))
             weights[:, model.domain.constraints.columns] = model.domain.constraints.weights
@@ -91,21 +100,24 @@ class Problem:
     def _bound(
         self, conditions: Sequence[Condition], highs: np.ndarray, extrapolate: bool
     ) -> list[Condition]:
-        """Turn the conditions on one input into its bounds, and return the others."""
-        rest, count = [], len(highs)
+        """Turn each condition on a single input into bounds, and return the others."""
+        rest = []
+        count = len(highs)
         low, high = np.full(count, -np.inf), np.full(count, np.inf)
-        for one in conditions:
-            i, *others = np.flatnonzero(one.sums[:, :-1].any(axis=0)).tolist()
+        for condition in conditions:
+            i, *others = np.flatnonzero(condition.sums[:, :-1].any(axis=0)).tolist()
             if others or i >= count:
-                rest.append(one)
-            elif one.categories is not None:
-                self.allowed[i] &= one.categories
+                rest.append(condition)
+            elif condition.categories is not None:
+                self.allowed[i] &= condition.categories
             else:
-                own = np.sort((np.array([one.low, one.high]) - one.sums[0, -1]) / one.sums[0, i])
-                low[i], high[i] = max(low[i], own[0]), min(high[i], own[1])
+                bounds = np.sort(
+                    (np.array([condition.low, condition.high]) - condition.sums[0, -1]) / condition.sums[0, i]
+                )
+                low[i], high[i] = max(low[i], bounds[0]), min(high[i], bounds[1])
         self.whole &= (np.ceil(low) <= np.floor(high)) & (low < high)
         low, high = np.where(self.whole, np.ceil(low), low), np.where(self.whole, np.floor(high), high)
-        if extrapolate:  # the training range stands in for a bound that is not given
+        if extrapolate:  # the training range replaces a bound that is not given
             self.least = np.where(np.isfinite(low), low, np.minimum(self.origin, high))
             self.most = np.where(np.isfinite(high), high, np.maximum(highs, low))
         else:
@@ -119,18 +131,19 @@ class Problem:
         return rest
 
     def _scaled(self, weights: np.ndarray, low: float, high: float) -> tuple[np.ndarray, float, float]:
-        """A sum over inputs and outputs as one over ``terms``, with its bounds."""
-        count, targets = len(self.span), self.model.targets
+        """Convert a weighted sum of inputs and outputs, and its bounds, to a scaled sum of ``terms``."""
+        count = len(self.span)
+        targets = self.model.targets
         ranges = 4 * np.array(targets.scale) if targets.measured is None else np.ptp(targets.measured, axis=1)
-        own = np.r_[(weights[:count] * self.span)[self.owner], weights[count:-1], 0]
+        term_weights = np.r_[(weights[:count] * self.span)[self.owner], weights[count:-1], 0]
         size = (
-            np.abs(own)
+            np.abs(term_weights)
             @ np.r_[np.ones(len(self.owner)), np.ones(len(ranges)) if targets.classes else ranges, 0]
             or 1.0
         )
         unused = ~np.isin(np.arange(count), self.owner)
         constant = weights[-1] + weights[:count] @ np.where(unused, self.least, self.origin)
-        return own / size, (low - constant) / size, (high - constant) / size
+        return term_weights / size, (low - constant) / size, (high - constant) / size
 
     def points(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers - self.origin) / self.span
@@ -140,34 +153,35 @@ class Problem:
         return self.origin + points * self.span
 
     def units(self, points: np.ndarray) -> np.ndarray:
-        own = points[:, self.owner]
-        return np.where(self.numeric[self.owner], own, own == self.level)
+        values = points[:, self.owner]
+        return np.where(self.numeric[self.owner], values, values == self.level)
 
     def terms(self, points: np.ndarray) -> np.ndarray:
         units = self.units(points)
         return np.column_stack([units, self.model.values(self.numbers(points)), self._distances(units)])
 
     def slopes(self, point: np.ndarray) -> np.ndarray:
-        """(terms, inputs), at one point."""
-        own = (self.owner[:, None] == np.arange(len(point))) * self.numeric * 1.0
-        near = self._distances(self.units(point[None]) + _STEP * np.vstack([own.T, -own.T])).reshape(2, -1)
+        """The Jacobian of ``terms`` at one point, with shape (terms, inputs)."""
+        unit_slopes = (self.owner[:, None] == np.arange(len(point))) * self.numeric * 1.0
+        steps = _STEP * np.vstack([unit_slopes.T, -unit_slopes.T])
+        near = self._distances(self.units(point[None]) + steps).reshape(2, -1)
         outputs = gradient(self.model.operations, self.numbers(point[None]))[0] * self.span
-        return np.vstack([own, outputs, (near[0] - near[1]) / (2 * _STEP)])
+        return np.vstack([unit_slopes, outputs, (near[0] - near[1]) / (2 * _STEP)])
 
     def violation(self, terms: np.ndarray) -> np.ndarray:
-        """The furthest that each point lies past a condition, or 0."""
+        """Each point's largest constraint violation, or 0 if it is feasible."""
         return (self.rows.excess(terms) - self.slack).max(axis=1, initial=0)
 
     def typical(self) -> np.ndarray:
-        """Points in the thick of the training rows."""
+        """Points typical of the training rows: their cluster centres, or else the inputs' fill values."""
         mean = [getattr(item, "fill", 0.0) for item in self.model.inputs]
         points = self.points(np.array([mean]))
         if self.model.domain.clusters:
             units = (self.model.domain.clusters.middles - self._shift) / self._gain
             points = points.repeat(len(units), axis=0)
             for i in np.unique(self.owner):
-                own = units[:, self.owner == i]
-                points[:, i] = own[:, 0] if self.numeric[i] else own.argmax(axis=1)
+                columns = units[:, self.owner == i]
+                points[:, i] = columns[:, 0] if self.numeric[i] else columns.argmax(axis=1)
         return points
 
     def _distances(self, units: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
-"""The search: many points at once to find the promising places, then SciPy's SLSQP from the best of them.
+"""A hybrid search: an evolutionary algorithm, then local refinement by SciPy's SLSQP.
 
-A batch of points costs little more than one, and gets past categories, whole numbers and small bumps.
-SLSQP then follows the model's gradient along the conditions. Work is counted, so the result is repeatable.
+The evolutionary step finds promising regions. A batch of points costs little more to evaluate than one
+point, and this step handles categories, integers and small local optima. SLSQP (sequential least squares
+programming) then starts from the best points, and follows the model's gradient subject to the constraints.
+The budget is a count of steps, not a time, so the result is reproducible.
 """
 
 import warnings
@@ -13,28 +15,39 @@ from scipy.spatial.distance import cdist
 
 from bptorch.optimising.problem import PINNED, Problem
 
-DISTINCT = 0.2  # of some input's range, by which an alternative differs from each better row
-_SAMPLE, _BROOD, _PARENTS = 2_000, 600, 30  # points
-_ROUNDS, _GENERATIONS = 3, 3  # each round breeds, and then polishes
-_STARTS, _SLOPES = 12, 110  # of a round: the most runs of SLSQP, and the gradients after which none begins
-_ITERATIONS, _ROUNDINGS, _PROJECTIONS = 40, 64, 12
-_PENALTY = 5.0  # on the violation, beside the objective's range
+DISTINCT = 0.2  # an alternative differs from each better row by this fraction of some input's range
+_SAMPLE = 2_000  # points in the initial population
+_BROOD = 600  # offspring in each generation
+_PARENTS = 30
+_ROUNDS = 3  # each round runs some generations, and then SLSQP
+_GENERATIONS = 3
+_STARTS = 12  # the most starting points for SLSQP in a round
+_SLOPES = 110  # after this many gradient evaluations in a round, the remaining starts are skipped
+_ITERATIONS = 40
+_ROUNDINGS = 64
+_PROJECTIONS = 12
+_PENALTY = 5.0  # the weight of a constraint violation, relative to the objective's range
 _MARGIN = 1e-7  # SLSQP ends this far inside a bound, so that "at least 45" is not 44.99999999
 
 
 class Search:
-    """Keeps every point that it has tried. ``effort`` multiplies the work."""
+    """A search that keeps every point it has evaluated. ``effort`` multiplies the work."""
 
     def __init__(self, problem: Problem, effort: int = 1, seed: int = 0) -> None:
-        self.problem, self.effort, self.rng = problem, effort, np.random.default_rng(seed)
+        self.problem = problem
+        self.effort = effort
+        self.rng = np.random.default_rng(seed)
         self.points = np.empty((0, len(problem.low)))
-        self.costs, self.violations = np.empty(0), np.empty(0)
+        self.costs = np.empty(0)
+        self.violations = np.empty(0)
         self.polished = self.points  # where SLSQP has begun or ended
-        self.scale, self.slopes = 1.0, 0
+        self.scale = 1.0
+        self.slopes = 0
 
     def run(self, known: np.ndarray | None = None, any_will_do: bool = False) -> np.ndarray | None:
-        """The best point that meets the conditions, if one is found. ``known`` points may help."""
-        problem, count = self.problem, _SAMPLE * self.effort
+        """The best feasible point, or None if none is found. ``known`` is an extra candidate point."""
+        problem = self.problem
+        count = _SAMPLE * self.effort
         if problem.empty:
             return None
         typical = problem.typical()
@@ -50,14 +63,14 @@ class Search:
             for _ in range(_GENERATIONS):
                 self._try(self._repaired(self._offspring()))
             self.slopes = 0
-            for start in self._spread(_STARTS, DISTINCT / 2, self.polished):
+            for start in self._best_separated(_STARTS, DISTINCT / 2, self.polished):
                 if self.slopes < _SLOPES:
                     self._polish(start, problem.low, problem.high)
             self._polish(self.points[self._merits(strict=True).argmin()], problem.low, problem.high)
         return self.best()
 
     def best(self, apart: np.ndarray | None = None) -> np.ndarray | None:
-        """Of the points that meet the conditions, and are distinct from those ``apart``."""
+        """The best feasible point that is distinct from the points in ``apart``, or None."""
         usable = self.violations == 0
         if apart is not None:
             usable &= _gaps(self.points, apart) >= DISTINCT - PINNED
@@ -65,11 +78,12 @@ class Search:
         return self.points[np.where(usable, merits, np.inf).argmin()] if usable.any() else None
 
     def with_alternatives(self, count: int) -> np.ndarray:
-        """The best point, and up to so many more: each the best that is distinct from those before it."""
+        """The best point and up to ``count`` more. Each is the best that is distinct from earlier ones."""
         for polishes in (True, False):  # polishing an alternative may find a new best
             chosen = self.points[:0]
             while len(chosen) <= count:
-                for start in self._spread(2 * polishes * bool(len(chosen)), DISTINCT, chosen):
+                starts = 2 if polishes and len(chosen) else 0
+                for start in self._best_separated(starts, DISTINCT, chosen):
                     low, high = self.problem.low.copy(), self.problem.high.copy()
                     for other in chosen:
                         i = np.abs(start - other).argmax()
@@ -84,7 +98,7 @@ class Search:
         return chosen
 
     def _try(self, points: np.ndarray) -> np.ndarray:
-        """Returns their merits."""
+        """Evaluate and store the points. Returns their merits."""
         problem = self.problem
         terms = problem.terms(points)
         near = problem.rows.excess(terms)[:, problem.pinned & ~problem.linear].sum(axis=1)
@@ -96,12 +110,16 @@ class Search:
         return self._merits()[-len(points) :]
 
     def _merits(self, strict: bool = False) -> np.ndarray:
-        """Lower is better. Unless ``strict``, a point just past a condition may still be a good start."""
+        """The penalised objective of each point. Lower is better.
+
+        Unless ``strict``, a slightly infeasible point can still rank well, since it may be a good start.
+        """
         return self.costs / self.scale + _PENALTY * self.violations + 1e3 * strict * (self.violations > 0)
 
-    def _spread(self, count: int, gap: float, apart: np.ndarray) -> np.ndarray:
-        """The best points that lie so far from one another, and from those ``apart``."""
-        points, chosen = self.points[np.argsort(self._merits(), kind="stable")], list[np.ndarray]()
+    def _best_separated(self, count: int, gap: float, apart: np.ndarray) -> np.ndarray:
+        """Greedily choose the best points that are at least ``gap`` from each other and from ``apart``."""
+        points = self.points[np.argsort(self._merits(), kind="stable")]
+        chosen: list[np.ndarray] = []
         points = points[: _SAMPLE * (1 if len(apart) > 10 else 10)]
         points = points[_gaps(points, apart) >= gap]
         while len(points) and len(chosen) < count:
@@ -110,7 +128,7 @@ class Search:
         return np.reshape(chosen, (-1, self.points.shape[1]))
 
     def _random(self, count: int) -> np.ndarray:
-        """A tenth of the values lie at each end of their range, where optima often are."""
+        """Random points. A tenth of the values lie at each end of their range, where optima often are."""
         low, high = self.problem.low, self.problem.high
         points = low + (high - low) * self.rng.uniform(-0.125, 1.125, (count, len(low))).clip(0, 1)
         for i, allowed in self.problem.allowed.items():
@@ -118,29 +136,34 @@ class Search:
         return points
 
     def _offspring(self) -> np.ndarray:
-        """The best points with a few inputs changed: to any value, to another parent's, or by a step."""
-        rng, parents = self.rng, self._spread(_PARENTS, DISTINCT / 2, self.points[:0])
+        """Copy the best points, and change a few inputs by random reset, crossover or Gaussian mutation."""
+        rng = self.rng
+        parents = self._best_separated(_PARENTS, DISTINCT / 2, self.points[:0])
         parents = np.vstack([self.points[self._merits(strict=True).argmin()], parents])
-        own, other = parents[(len(parents) * rng.uniform(size=(2, _BROOD)) ** 2).astype(int)]
-        steps = rng.normal(size=own.shape) * 10 ** rng.uniform(-2, -0.5, (_BROOD, 1)) * self.problem.numeric
-        changed = np.choose(rng.integers(3, size=(_BROOD, 1)), [self._random(_BROOD), other, own + steps])
-        draws = np.where(self.problem.low < self.problem.high, rng.uniform(size=own.shape), np.inf)
+        parent, other = parents[(len(parents) * rng.uniform(size=(2, _BROOD)) ** 2).astype(int)]
+        steps = (
+            rng.normal(size=parent.shape) * 10 ** rng.uniform(-2, -0.5, (_BROOD, 1)) * self.problem.numeric
+        )
+        changed = np.choose(rng.integers(3, size=(_BROOD, 1)), [self._random(_BROOD), other, parent + steps])
+        draws = np.where(self.problem.low < self.problem.high, rng.uniform(size=parent.shape), np.inf)
         limit = np.maximum(draws.min(axis=1, keepdims=True), rng.uniform(size=(_BROOD, 1)) ** 2)
-        return np.where(draws <= limit, changed, own)
+        return np.where(draws <= limit, changed, parent)
 
     def _repaired(self, points: np.ndarray) -> np.ndarray:
-        """Within the bounds, moved towards the linear conditions, and whole where they must be."""
-        problem, size = self.problem, len(self.problem.owner)
+        """Clip points to the bounds, project them towards the linear constraints, and round integers."""
+        problem = self.problem
+        size = len(problem.owner)
         for i, allowed in problem.allowed.items():
             wrong = ~allowed[points[:, i].astype(int)]
             points[wrong, i] = self.rng.choice(np.flatnonzero(allowed), wrong.sum())
         weights, low, high = (part[problem.linear] for part in problem.rows)
         free = problem.numeric & (problem.low < problem.high)
         slopes = weights[:, :size] @ (problem.owner[:, None] == np.arange(len(free))) * free
-        moves, pinned = slopes / np.square(slopes).sum(axis=1, keepdims=True).clip(1e-12), high - low < PINNED
+        moves = slopes / np.square(slopes).sum(axis=1, keepdims=True).clip(1e-12)
+        pinned = high - low < PINNED
         together = np.linalg.pinv(slopes[pinned], rcond=1e-6).T
         points = points.clip(problem.low, problem.high)
-        for _ in range(_PROJECTIONS * bool(len(weights))):
+        for _ in range(_PROJECTIONS if len(weights) else 0):
             sums = problem.units(points) @ weights[:, :size].T
             misses = sums.clip(low, high) - sums
             worst = np.abs(misses * ~pinned).argmax(axis=1)
@@ -150,7 +173,7 @@ class Search:
         return self._rounded(points)
 
     def _rounded(self, points: np.ndarray) -> np.ndarray:
-        """Up or down at random, so that some keep a total."""
+        """Randomised rounding of the integer inputs, so that some points still meet a constraint on a sum."""
         numbers = self.problem.numbers(points)
         whole = np.floor(numbers.round(9) + self.rng.uniform(size=points.shape))
         return np.where(self.problem.whole, self.problem.points(whole), points)
@@ -158,7 +181,7 @@ class Search:
     def _polish(
         self, start: np.ndarray, low: np.ndarray, high: np.ndarray, iterations: int = _ITERATIONS
     ) -> None:
-        """Whole numbers are free at first. Then the others adapt to the best of their roundings."""
+        """Run SLSQP with the integers relaxed. Then fix their best rounding, and refine the other inputs."""
         problem = self.problem
         free = problem.numeric & (low < high)
         end = self._descend(start, free, low, high, iterations)
@@ -172,14 +195,15 @@ class Search:
     def _descend(
         self, start: np.ndarray, free: np.ndarray, low: np.ndarray, high: np.ndarray, iterations: int
     ) -> np.ndarray:
-        problem, (weights, least, most) = self.problem, self.problem.rows
+        problem = self.problem
+        weights, least, most = problem.rows
         if not free.any():
             return start
 
         def point(x: bytes) -> np.ndarray:
-            whole = start.copy()
-            whole[free] = np.frombuffer(x)
-            return whole.clip(low, high)
+            full = start.copy()
+            full[free] = np.frombuffer(x)
+            return full.clip(low, high)
 
         @lru_cache(1)
         def terms(x: bytes) -> np.ndarray:
@@ -197,15 +221,15 @@ class Search:
                 "jac": lambda x: rows @ slopes(x.tobytes()),
             }
 
-        # SLSQP needs equalities that are independent, and conditions that its inputs can change.
-        first = weights @ slopes(start[free].tobytes())
-        turns, sizes, _ = np.linalg.svd(first[problem.pinned], full_matrices=False)
-        turns = turns.T[sizes > 1e-7]
-        moving = ~problem.pinned & (~problem.linear | np.abs(first).any(axis=1))
+        # SLSQP needs linearly independent equalities, and constraints that depend on the free inputs.
+        jacobian = weights @ slopes(start[free].tobytes())
+        basis, singular_values, _ = np.linalg.svd(jacobian[problem.pinned], full_matrices=False)
+        basis = basis.T[singular_values > 1e-7]
+        moving = ~problem.pinned & (~problem.linear | np.abs(jacobian).any(axis=1))
         lower, upper = moving & np.isfinite(least), moving & np.isfinite(most)
         margins = np.where(problem.linear, -PINNED, _MARGIN)
         constraints = [
-            constraint("eq", turns @ weights[problem.pinned], turns @ least[problem.pinned]),
+            constraint("eq", basis @ weights[problem.pinned], basis @ least[problem.pinned]),
             constraint(
                 "ineq",
                 np.vstack([weights[lower], -weights[upper]]),
@@ -213,7 +237,7 @@ class Search:
             ),
         ]
         objective = problem.objective / self.scale
-        with warnings.catch_warnings(action="ignore"):  # of steps that end a rounding error past a bound
+        with warnings.catch_warnings(action="ignore"):  # a step may pass a bound by a rounding error
             found = minimize(
                 lambda x: objective @ terms(x.tobytes()),
                 start[free],
@@ -221,7 +245,7 @@ class Search:
                 method="SLSQP",
                 bounds=list(zip(low[free], high[free], strict=True)),
                 constraints=[
-                    one for one, used in zip(constraints, (len(turns), moving.any()), strict=True) if used
+                    group for group, used in zip(constraints, (len(basis), moving.any()), strict=True) if used
                 ],
                 options={"maxiter": iterations, "ftol": _MARGIN / 2},
             )
@@ -229,5 +253,5 @@ class Search:
 
 
 def _gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Each point's largest difference in one input from the nearest of the others."""
+    """The Chebyshev distance from each point to the nearest of ``others``."""
     return cdist(points, others, "chebyshev").min(axis=1, initial=np.inf)
