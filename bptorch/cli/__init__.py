@@ -1,1 +1,1 @@
-"""The commands. Hydra stops here: below are plain dataclasses."""
+"""The commands. Only this package uses Hydra. The other packages take plain dataclasses."""

@@ -10,7 +10,7 @@ from bptorch.run.progress import ProgressEvent
 
 @contextmanager
 def progress_bar(subject: str, hidden: bool) -> Iterator[Callable[[ProgressEvent], None]]:
-    """Only on a terminal. ``subject`` says what is predicted, so that a wrong target shows early."""
+    """A bar shown only on a terminal. ``subject`` names the target, so that a wrong one is seen early."""
     layout = "{percentage:3.0f}% |{bar:16}| {elapsed} {desc}"
     with tqdm(bar_format=layout, total=1, leave=False, disable=hidden or None, miniters=0) as bar:
 

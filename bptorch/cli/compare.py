@@ -1,4 +1,4 @@
-"""``experiment=depth``: other experiments, each run with several depths, and one figure of them all."""
+"""``experiment=depth``: run other experiments at several depths, and compare them in one figure."""
 
 import json
 from functools import partial
@@ -28,19 +28,20 @@ def compare(config: DictConfig, words: list[str]) -> None:
     for name in settings.compare.experiments:
         for hidden in settings.compare.hidden:
             sizes = ",".join(map(str, hidden))
-            own = [
+            overrides = [
                 f"experiment={name}",
                 "report.page=false",
                 "stop.milestones=[]",
                 *others,
                 f"model.hidden=[{sizes}]",
             ]
-            plans[f"{name}_{sizes.replace(',', '-')}"] = composed("train", for_hydra(own, TrainConfig)), own
+            plan = composed("train", for_hydra(overrides, TrainConfig))
+            plans[f"{name}_{sizes.replace(',', '-')}"] = plan, overrides
     folder = claim(settings.out, "depth")
     runs = []
-    for label, (plan, own) in plans.items():
+    for label, (plan, overrides) in plans.items():
         print(f"Training {label}")
-        runs.append(start(plan, str(folder / label), own, say=False))
+        runs.append(start(plan, str(folder / label), overrides, say=False))
     records = depth_records(runs)
     write_atomically(folder / "metrics.json", json.dumps({"runs": records}, indent=2).encode())
     (picture := drawn(partial(depth_figure, runs), settings.report)).write(folder / "plots", "depth")

@@ -1,4 +1,4 @@
-"""What every command does at its edges: help, one clear message for a fault, and the exit status."""
+"""What all commands have in common: help, one clear message for an error, and the exit status."""
 
 import atexit
 import gc
@@ -24,9 +24,9 @@ FAULTS = (InputError, HydraException, OmegaConfBaseException, OSError, MemoryErr
 
 def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     prepare_streams()
-    # Torch and Lightning are a million lasting objects, and looking through them takes seconds in all.
+    # Torch and Lightning create a million long-lived objects. Garbage collection spends seconds on them.
     gc.set_threshold(100_000)
-    atexit.register(_spare_last_collections)
+    atexit.register(_skip_last_collections)
     if {"-h", "--help"} & set(sys.argv[1:]):
         name = Path(sys.argv[0]).stem
         print(
@@ -47,8 +47,11 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
         leave_now(INTERRUPTED_STATUS)
 
 
-def _spare_last_collections() -> None:
-    """They take over a second. Triton would then report its objects as leaks, after all our messages."""
+def _skip_last_collections() -> None:
+    """Skip the garbage collections at exit, which take over a second.
+
+    Triton would then report its objects as leaks after our last message, so stderr is silenced.
+    """
     gc.freeze()
     if sys.modules.get("triton"):
         sys.stderr.flush()
@@ -56,7 +59,7 @@ def _spare_last_collections() -> None:
 
 
 def prepare_streams() -> None:
-    """A console that is not UTF-8 shows what it cannot spell as an escape."""
+    """Make a console that is not UTF-8 print an escape for each character that it cannot encode."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
@@ -79,7 +82,7 @@ def explained(error: BaseException) -> str:
 
 @contextmanager
 def on_interruption(action: Callable[[], None]) -> Iterator[None]:
-    """Answer Ctrl-C and SIGTERM alike."""
+    """Call ``action`` on Ctrl-C or SIGTERM."""
 
     def handle(*_: Any) -> None:
         action()
@@ -100,7 +103,7 @@ def leave_now(status: int) -> NoReturn:
 
 
 def shell_command(words: list[str]) -> str:
-    """The train command with these overrides, as this system's shell needs it typed."""
+    """The train command with these overrides, quoted for this system's shell."""
     installed = Path(sys.argv[0]).stem == "bptorch-train"
     return shell_line([*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words])
 

@@ -24,7 +24,7 @@ CHECKPOINT = Path("checkpoints", "last.safetensors")
 _HYDRA = ".hydra"
 _EARLIER = "before_restart_"
 _FINISHED = Path("checkpoints", "finished")
-# The migration of a run's settings from version 1: today's names for what it had no settings for.
+# Migration of a run from version 1: the values of newer settings that match how that version behaved.
 _VERSION_1 = {
     "data": {
         "group": "none",
@@ -54,7 +54,7 @@ def check_free(out: str | None) -> None:
 
 
 def claim(out: str | None, name: str) -> Path:
-    """An empty folder that no other run has. Making its ``.hydra`` is what settles a race."""
+    """An empty folder that no other run has. In a race, the run that creates ``.hydra`` wins."""
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_" + re.sub(r"[^\w.-]+", "_", name)[:40].strip("._")
     numbered = (Path("runs", f"{stem}_{number}" if number > 1 else stem) for number in itertools.count(1))
     for folder in [Path(out)] if out else numbered:
@@ -93,7 +93,7 @@ def release(folder: Path) -> None:
 
 @contextmanager
 def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Iterator[Path]:
-    """A folder with the run's settings in it. A fault that leaves nothing to keep gives the folder up."""
+    """A folder with the run's settings in it. It is released after an error that leaves nothing to keep."""
     folder = claim(out, name)
     try:
         config = config.copy()
@@ -137,14 +137,15 @@ def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
 
 
 def begin_again(folder: Path) -> Message:
-    """For a run whose checkpoint is of no use: keep a copy of its files, and say so."""
+    """Prepare to restart a run whose checkpoint cannot be used. Backs up its files, and returns a note."""
     kept = next(path for n in itertools.count(1) if not (path := folder / f"{_EARLIER}{n}").exists())
     shutil.copytree(folder, kept, ignore=shutil.ignore_patterns(f"{_EARLIER}*"))
     shutil.rmtree(folder / "tensorboard", ignore_errors=True)
     (folder / CHECKPOINT).unlink()
     return Message(
         "run_begins_again",
-        "The checkpoint is for other rows, columns, groups or networks than this version of bptorch takes, so the run begins again from its settings. Its earlier files are kept in {folder}.",
+        "The checkpoint is for other rows, columns, groups or networks than this version of bptorch takes, "
+        "so the run begins again from its settings. Its earlier files are kept in {folder}.",
         folder=kept,
     )
 

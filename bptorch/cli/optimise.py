@@ -29,10 +29,10 @@ Find the inputs at which a trained model gives the most, the least, or what you 
   maximise       a target, an input, a class, or a weighted sum of them
   minimise       the same
   where          conditions on those, such as [strength>=45, 2<=time<=4, catalyst=nickel]
-  extrapolate    true lets the search leave the region of the training rows
+  extrapolate    true lets the search leave the applicability domain (the region of the training rows)
   whole          the inputs that must be whole numbers (default: those that were; [] for none)
   alternatives   the most rows after the best (default 4)
-  interval       the share of true values that the bounds should hold (default 0.9; null for none)
+  interval       the fraction of true values that the bounds should hold (default 0.9; null for none)
   out            a .csv, .tsv or .xlsx file for the rows
   overwrite      true to replace an existing file
 """
@@ -56,7 +56,9 @@ def _optimise(words: list[str]) -> None:
     frame, gaps = optimise(load(source, network), **question)
     if out:
         write_table(out, frame)
-    print(*aligned(_sideways(frame), most=250), "", *map(printable, [*frame.attrs["notes"], *gaps]), sep="\n")
+    print(
+        *aligned(_transposed(frame), most=250), "", *map(printable, [*frame.attrs["notes"], *gaps]), sep="\n"
+    )
     for warning, rows in frame.groupby(frame.columns[-1]).groups.items():
         if warning:
             print(printable(f"Warning for {listing(_heading(row) for row in rows)}: {warning}."))
@@ -69,8 +71,8 @@ def _heading(row: int) -> str:
     return f"no. {row + 1}" if row else "best"
 
 
-def _sideways(frame: pd.DataFrame) -> Table:
-    """A column for each row, as the inputs are many and the rows few."""
+def _transposed(frame: pd.DataFrame) -> Table:
+    """The transposed table, since there are many inputs and few rows."""
     rows = [
         [str(name), *(number(cell, 5) if isinstance(cell, float) else str(cell) for cell in cells)]
         for name, cells in frame.iloc[:, :-1].items()

@@ -1,4 +1,4 @@
-"""From the words of a command line to overrides that Hydra's grammar takes, and on to settings."""
+"""Converting command-line arguments to overrides in Hydra's grammar, and those to settings."""
 
 import re
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
             raise unknown_setting(key, keys)
         values = _OUTER_COMMA.split(value) if sweep else [value]
         if key in TEXT_KEYS:
-            value = ",".join(_text(key, one) for one in values)
+            value = ",".join(_text(key, choice) for choice in values)
         elif not sweep and _OUTER_COMMA.search(value):
             raise InputError(
                 "bare_comma",
@@ -81,8 +81,8 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
                 value=value,
             )
         elif key in groups and "(" not in value:
-            for one in values:
-                _check_option(key, one)
+            for option in values:
+                _check_option(key, option)
         else:
             value = _EXPONENT.sub(lambda match: _whole(match[0]), value)
         result.append(f"{key}={value}")
@@ -116,7 +116,7 @@ def _plugin_override(sign: str, group: str, path: str, value: str) -> str:
 
 
 def _whole(number: str) -> str:
-    """5e7 as a whole number, which Hydra would take for a float."""
+    """Write a number such as 5e7 as an integer. Hydra would otherwise read it as a float."""
     return str(int(float(number))) if float(number) < 1e18 and float(number).is_integer() else number
 
 

@@ -16,8 +16,9 @@ from bptorch.errors import InputError
 
 
 def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
-    """In their arguments, ``${out}`` is the run's folder."""
-    config, built = config.copy(), []
+    """Instantiate the plugins of a group. In their arguments, ``${out}`` is the run's folder."""
+    config = config.copy()
+    built = []
     sys.path += [] if "" in sys.path else [""]  # a user's module may lie in the current folder
     config.out = literal(literal(str(folder)))  # Hydra resolves the entries twice
     for name, entry in config[group].items():
@@ -43,8 +44,10 @@ def build_plugins(config: DictConfig, group: str, folder: Path) -> list[Any]:
 
 
 def resumed_plugins(saved: DictConfig, given: DictConfig, group: str) -> dict[str, Any]:
-    """A run's entries, updated by those given again. A folder may come from anyone, so its word is not
-    enough to import a class: an entry must be one of ours, or the user must name its classes again.
+    """A saved run's plugin entries, updated by those given on the command line.
+
+    A run's folder may come from anyone, so a class is never imported only because the folder names it.
+    The entry must be one that bptorch ships, or the user must name its classes again.
     """
     old, new = (cast(Any, OmegaConf.to_container(config))[group] for config in (saved, given))
     if not isinstance(old, dict):
@@ -55,7 +58,7 @@ def resumed_plugins(saved: DictConfig, given: DictConfig, group: str) -> dict[st
     for name, entry in old.items():
         leaves = list(_leaves(entry))
         texts = {(key, value) for key, value in leaves if isinstance(value, str)}
-        if new.get(name, entry) is None or any(texts <= set(_leaves(one)) for one in ours):
+        if new.get(name, entry) is None or any(texts <= set(_leaves(shipped)) for shipped in ours):
             continue
         foreign = [value for key, value in leaves if key == "_target_" and value not in named]
         if foreign or any("${" in text.replace("${out}", "") for _, text in texts - set(_leaves(new))):

@@ -27,7 +27,7 @@ Predict the rows of a table with a trained model.
   data.sheet   a sheet's name or number        data.range   cells, such as B4:G129
   data.samples rows or columns                 data.encoding  such as cp1254
   out          a .csv, .tsv or .xlsx file (default: the table's name with _predicted.csv, here)
-  interval     the share of true values that the bounds should hold (default 0.9; null for none)
+  interval     the fraction of true values that the bounds should hold (default 0.9; null for none)
   overwrite    true to replace an existing file
 """
 
@@ -55,8 +55,7 @@ def _predict(words: list[str]) -> None:
     )
     write_table(out, found.frame)
     lines = [*found.notes, *(scores := score_lines(model, found, config.interval))]
-    with suppress(
-        InputError
-    ):  # the record of the training rows is damaged, and the predictions do not need it
+    # The record of the training rows may be damaged. The predictions do not need it.
+    with suppress(InputError):
         lines += seen_lines(model, SeenRows.load(source), found) if scores else []
     print(*map(printable, lines), f"Wrote {counted(len(found.frame), 'row')} to {out}", sep="\n")

@@ -1,4 +1,4 @@
-"""One run of the command: its results go into its folder, the model first."""
+"""One run of the train command. It writes the results to its folder, starting with the model."""
 
 import signal
 import sys
@@ -37,14 +37,14 @@ _RESULTS = ("report.html", "profiler.html", FILE_NAME, "metrics.json", "predicti
 class Command:
     config: DictConfig
     study: Study
-    line: str  # that repeats the run
+    line: str  # the command line that repeats the run
     again: list[str]  # the overrides that resuming it needs
     say: bool
 
     def carry_out(
         self, open_folder: Callable[[], AbstractContextManager[Path]], resumed: Path | None = None
     ) -> Evaluation:
-        """A ``resumed`` run goes on from its weights, unless today's rules differ from those that gave them."""
+        """Train and report. A ``resumed`` run continues from its checkpoint, or restarts if that is stale."""
         with processes(self.study.settings) as writes:
             if not writes:
                 self._assist(resumed)
@@ -62,7 +62,8 @@ class Command:
         return checkpoints
 
     def _lead(self, folder: Path, checkpoints: Checkpoints) -> Evaluation:
-        settings, checkpoints.path = self.study.settings, folder / CHECKPOINT
+        settings = self.study.settings
+        checkpoints.path = folder / CHECKPOINT
         callbacks, loggers = (build_plugins(self.config, group, folder) for group in ("callbacks", "logger"))
         board = Board(loggers)
         try:
@@ -88,7 +89,8 @@ class Command:
         return evaluation
 
     def _train(self, plugins: Plugins, checkpoints: Checkpoints, folder: Path) -> Evaluation:
-        dataset, cancellation = self.study.dataset, Cancellation()
+        dataset = self.study.dataset
+        cancellation = Cancellation()
         subject = printable(f"{listing(dataset.targets, 3)} from {counted(dataset.inputs.shape[1], 'input')}")
         has_bar = any(isinstance(callback, ProgressBar) for callback in plugins.callbacks)
         with progress_bar(subject, hidden=has_bar) as show:
@@ -105,7 +107,7 @@ class Command:
             return execution.combine(fits)
 
     def _assist(self, resumed: Path | None) -> NoReturn:
-        """A further process of DDP trains its part, and leaves messages and interruptions to the first."""
+        """Train as a secondary DDP process. The first process handles messages and interruptions."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             try:
@@ -130,7 +132,7 @@ def _leave_interrupted(folder: Path, again: list[str]) -> NoReturn:
         else "Interrupted before anything was trained."
     ]
     if (folder / CHECKPOINT).exists():
-        lines += ["To go on:", f"  {shell_command([f'resume={folder}', *again])}"]
+        lines += ["To continue:", f"  {shell_command([f'resume={folder}', *again])}"]
     else:
         release(folder)
     print("", *lines, sep="\n", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Starting or resuming a run: everything that can go wrong before Lightning is worth importing."""
+"""Starting or resuming a run: the checks that can be made before the slow import of Lightning."""
 
 from contextlib import nullcontext
 from functools import partial
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def start(config: DictConfig, out: str | None, words: list[str], say: bool = True) -> "Evaluation":
     study = _study(config)
-    if study.settings.trainer.processes == 1:  # or the first process may have claimed it
+    if study.settings.trainer.processes == 1:  # with several, the first may have claimed it
         check_free(out)
     command = shell_command([word for word in words if not word.startswith("out=")])
     from bptorch.cli.run import Command
@@ -39,8 +39,9 @@ def resume(given: DictConfig, words: list[str]) -> None:
     config, command, first_version = saved_run(folder)
     for group in PLUGIN_GROUPS:
         config[group] = resumed_plugins(config, given, group)
-    study, resumes = _study(config), True
-    if first_version and study.settings.solver.name == "auto":  # none of its stages is one of today's
+    study = _study(config)
+    resumes = True
+    if first_version and study.settings.solver.name == "auto":  # its stages no longer exist
         resumes = False
         print(begin_again(folder))
     from bptorch.cli.run import Command

@@ -1,4 +1,4 @@
-"""A Hydra sweep: a folder for each run, a failed run that costs only itself, and a ranking at the end."""
+"""A Hydra sweep. Each run has a folder, a failed run does not stop the others, and all are ranked."""
 
 import json
 import logging
@@ -36,7 +36,7 @@ def sweep(words: list[str], overrides: list[str], launch: Callable[[Any, list[st
             if word.startswith(asking):
                 with missing_extra(extra, word):
                     import_module(f"hydra_plugins.{plugin}")
-    logging.disable(logging.INFO)  # the plugins' chatter
+    logging.disable(logging.INFO)  # hide the plugins' progress messages
     out = composed("train", [word for word in overrides if word.startswith("out=")]).out
     folder = claim(out, "sweep")
     try:

@@ -1,4 +1,4 @@
-"""The train command. Hydra stops here, and Lightning is not imported until there is something to train."""
+"""The train command. Lightning is not imported until there is something to train."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ Train back-propagation networks on a table.
   python scripts/train.py data.path=sales.csv data.lags=auto             a forecast
   python scripts/train.py experiment=sinc solver.momentum=0.9            from the textbook
   python scripts/train.py -m "model.hidden=[8],[16],[16,8]"              a sweep
-  python scripts/train.py resume=RUN                                     go on after Ctrl-C
+  python scripts/train.py resume=RUN                                     continue after Ctrl-C
 
 Groups, each a folder of conf/ with a file for every choice. null turns a logger off.
 {groups}
@@ -46,11 +46,15 @@ def main() -> None:
 
 
 def _train(words: list[str]) -> None:
-    own = [word for word in words if not word.startswith("hydra.")]  # DDP adds some when it runs this again
+    # DDP adds "hydra." overrides when it runs this command again.
+    user_words = [word for word in words if not word.startswith("hydra.")]
     sweeping = any(word in ("-m", "--multirun") or word.startswith("sweep=") for word in words)
     overrides = for_hydra(words, TrainConfig, sweeping)
-    if any(word.startswith("resume=") for word in own):
-        if sweeping or sum("=" in word and word[0] != "-" and not is_plugin_word(word) for word in own) > 1:
+    if any(word.startswith("resume=") for word in user_words):
+        if (
+            sweeping
+            or sum("=" in word and word[0] != "-" and not is_plugin_word(word) for word in user_words) > 1
+        ):
             raise InputError(
                 "resume_with_overrides",
                 "resume takes the run's own settings, so give no other override with it.",
@@ -60,21 +64,22 @@ def _train(words: list[str]) -> None:
 
     def launch(task: Callable[[DictConfig], Any], arguments: list[str]) -> None:
         # Hydra reads sys.argv, and without this variable it would print a fault as a traceback.
-        sys.argv, os.environ["HYDRA_FULL_ERROR"] = [original_argv[0], *arguments], "1"
+        sys.argv = [original_argv[0], *arguments]
+        os.environ["HYDRA_FULL_ERROR"] = "1"
         try:
             hydra.main(str(CONF), "train", version_base="1.3")(task)()
         finally:
             sys.argv = original_argv
 
     if sweeping:
-        sweep(own, overrides, launch)
+        sweep(user_words, overrides, launch)
         return
     configs: list[DictConfig] = []  # stays empty under flags such as --cfg
     launch(lambda config: configs.append(config), overrides)
     for config in configs:
         if config.resume is not None:
-            resume(config, own)
+            resume(config, user_words)
         elif config.compare.experiments:
-            compare(config, own)
+            compare(config, user_words)
         else:
-            start(config, config.out, own)
+            start(config, config.out, user_words)
