@@ -1,4 +1,4 @@
-"""The nodes' functions in torch, and their slopes."""
+"""The activation functions in torch, and their derivatives."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "softmax": partial(torch.softmax, dim=-1),
 }
 
-# f′·delta, from delta and f's own output. Under softmax the cross-entropy cancels f′.
+# f′·delta, computed from delta and the output of f. Under softmax the cross-entropy cancels f′.
 SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "linear": lambda delta, out: delta,
     "sigmoid": torch.ops.aten.sigmoid_backward,
@@ -23,5 +23,5 @@ SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def misses(targets: Tensor, out: Tensor) -> Tensor:
-    """t - O, and 0 where the target is NaN because it was not measured."""
+    """The residuals t - O, with 0 where the target is NaN because it was not measured."""
     return torch.where(targets.isnan(), 0, targets - out)

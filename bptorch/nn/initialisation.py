@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_SPREAD = 0.7  # of the biases of a ``normalised`` start
+_BIAS_STD = 0.7  # the standard deviation of the hidden biases under ``normalised``
 
 
 def starting_layer(
@@ -16,18 +16,21 @@ def starting_layer(
         return rng.uniform(-0.5, 0.5, shape), -np.abs(rng.uniform(-0.5, 0.5, nodes))
     if method == "gaussian":
         return rng.normal(0, inputs**-0.5, shape), rng.normal(0, inputs**-0.5, nodes)
-    if method == "normalised":  # an ensemble also divides the first layer's weights by its features' spread
-        hidden, gain = function in ("tanh", "sigmoid"), 2 if function == "sigmoid" else 1
-        spread = gain * (1 if first or not hidden else 1.25 * gain) / np.sqrt(inputs)
-        return rng.normal(0, spread, shape), rng.normal(0, gain * hidden * _SPREAD, nodes)
+    if method == "normalised":
+        # An ensemble also divides the first layer's weights by the standard deviation of its features.
+        hidden = function in ("tanh", "sigmoid")
+        gain = 2 if function == "sigmoid" else 1
+        weight_std = gain * (1 if first or not hidden else 1.25 * gain) / np.sqrt(inputs)
+        bias_std = gain * _BIAS_STD if hidden else 0.0
+        return rng.normal(0, weight_std, shape), rng.normal(0, bias_std, nodes)
     if method == "spread" and first:  # tanh is odd, so only nodes that sit off centre can fit even shapes
         return rng.normal(0, 1.2 * inputs**-0.5, shape), rng.uniform(-2, 2, nodes)
     if method == "nguyen_widrow" and function in ("tanh", "sigmoid"):
         length = 0.7 * nodes ** (1 / inputs)
         weight = rng.uniform(-1, 1, shape)
         weight *= length / np.linalg.norm(weight, axis=1, keepdims=True)
-        spread = np.linspace(-length, length, nodes) if nodes > 1 else np.zeros(1)
-        return weight, spread * np.sign(weight[:, 0])
-    # Glorot, which also starts the layers that the last two methods leave.
+        offsets = np.linspace(-length, length, nodes) if nodes > 1 else np.zeros(1)
+        return weight, offsets * np.sign(weight[:, 0])
+    # Glorot uniform. It also serves the layers that "spread" and "nguyen_widrow" do not cover.
     limit = np.sqrt(6 / (inputs + nodes))
     return rng.uniform(-limit, limit, shape), np.zeros(nodes)

@@ -10,18 +10,20 @@ from torch.optim.optimizer import Optimizer, ParamsT
 from bptorch.nn.rate_rules import must_undo, next_rate
 from bptorch.settings import PLAIN, RATE_RULES, SolverSettings, check_choice, check_number
 
-_LEAST_RATE = 1e-10  # for a scheduler's 0, which would lose the members' proportions
+_LEAST_RATE = 1e-10  # replaces a scheduler's 0, which would lose the ratios between the members' rates
 
 
 def _along(values: Tensor, parameter: Tensor) -> Tensor:
-    """One value a member, shaped to broadcast over a parameter."""
+    """Reshape one value per member so that it can broadcast over a parameter."""
     return values.reshape(values.shape + (1,) * (parameter.ndim - values.ndim))
 
 
 class ManualSGD(Optimizer):
-    """Each update is eq. 5: ``ΔW = -η·∂E/∂W + α·ΔW``, then ``W = W + ΔW``.
+    """Gradient descent with classical (heavy-ball) momentum and an adaptive learning rate.
 
-    The state is the last step ΔW. ``torch.optim.SGD`` keeps gradients instead, so the two part ways as soon
+    Each update is eq. 5: ``ΔW = -η·∂E/∂W + α·ΔW``, then ``W = W + ΔW``.
+
+    The state is the last step ΔW. ``torch.optim.SGD`` keeps gradients instead, so the two differ as soon
     as η changes. Call ``end_epoch`` with each epoch's error to adapt η. Schedulers change ``lr`` as usual.
 
     Args:
@@ -30,9 +32,11 @@ class ManualSGD(Optimizer):
         momentum: α, at least 0 and below 1.
         adapt: The rule for η: "guarded", "printed", "multiplicative" or "off".
         adapt_step: The step a of eq. 6, which "guarded" and "printed" use.
-        tolerance: "guarded" and "multiplicative" undo an epoch that multiplies the error by more.
-        members: If given, every parameter's first dimension counts so many independent networks. Each has
-            its own rate: see ``rates``. A group's ``lr`` is their mean, and changing it scales them all.
+        tolerance: "guarded" and "multiplicative" undo an epoch whose error is more than this many times
+            the previous error.
+        members: The number of independent networks along the first dimension of every parameter, if any.
+            Each has its own rate: see ``rates``. A group's ``lr`` is their mean, and changing it scales
+            them all.
         backend: An implementation of whole epochs, such as the compiled kernel, for ``step(epochs=n)``.
             It works on this optimiser's state and settings, and computes the gradients itself.
     """
@@ -57,7 +61,8 @@ class ManualSGD(Optimizer):
         self.backend = backend
         # Kept in a group, because load_state_dict would round the state to the parameters' precision.
         lead = self.param_groups[0]
-        lead["error"], lead["rejected"] = self._per_member(torch.nan), self._per_member(torch.nan)
+        lead["error"] = self._per_member(torch.nan)
+        lead["rejected"] = self._per_member(torch.nan)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"backend": self.backend}
@@ -70,10 +75,15 @@ class ManualSGD(Optimizer):
         if group["members"] is not None:
             if any(parameter.shape[:1] != (group["members"],) for parameter in group["params"]):
                 raise ValueError(f"Every parameter's first dimension must be members={group['members']}.")
-            group["rates"], group["mean_rate"] = self._per_member(group["lr"]), group["lr"]
+            group["rates"] = self._per_member(group["lr"])
+            group["mean_rate"] = group["lr"]
 
     def rates(self, index: int = 0) -> Tensor:
-        """Each member's η in a parameter group. With ``members``, it may be changed in place."""
+        """Return each member's η. With ``members``, the result may be changed in place.
+
+        Args:
+            index: The position of the parameter group.
+        """
         group = self.param_groups[index]
         if group["members"] is None:
             return self._per_member(group["lr"])
@@ -99,21 +109,33 @@ class ManualSGD(Optimizer):
                 group["lr"] = group["mean_rate"] = float(group["rates"].mean())
 
     def last_step(self, parameter: Tensor) -> Tensor:
-        """The parameter's ΔW, which may be changed in place."""
+        """Return the last step ΔW, which may be changed in place.
+
+        Args:
+            parameter: One of this optimiser's parameters.
+        """
         state = self.state[parameter]
         if "last_step" not in state:
             state["last_step"] = torch.zeros_like(parameter)
         return state["last_step"]
 
     def begin_epoch(self) -> None:
-        """Remember the weights for an undo, unless this epoch has already. ``update`` calls this itself."""
+        """Save the weights for an undo, once per epoch. ``update`` calls this itself."""
         for group in self.param_groups:
             for weight in group["params"]:
                 if group["adapt"] != "off" and "epoch_start" not in self.state[weight]:
                     self.state[weight]["epoch_start"] = weight.detach().clone()
 
     def step(self, closure: Callable[[], Any] | None = None, *, epochs: int | None = None) -> Any:
-        """One ``update``; returns the ``closure``'s loss. Or so many ``epochs``; returns their curves."""
+        """Make one ``update``, or run whole epochs on the back end.
+
+        Args:
+            closure: Computes the loss and its gradients, as for any torch optimiser.
+            epochs: If given, the optimiser's ``backend`` runs up to this many epochs instead of one update.
+
+        Returns:
+            The loss from ``closure``, if there is one. With ``epochs``, the learning curves of those epochs.
+        """
         with torch.enable_grad():
             loss = closure() if closure else None
         if epochs is None:
@@ -127,17 +149,24 @@ class ManualSGD(Optimizer):
 
     @torch.no_grad()
     def update(self, active: Tensor | None = None) -> None:
-        """Eq. 5 from the gradients. Members that are not ``active`` keep both their weights and their ΔW."""
+        """Apply eq. 5 with the current gradients.
+
+        Args:
+            active: A boolean for each member. The others keep both their weights and their ΔW. By default,
+                all are active.
+        """
         self.begin_epoch()
         for index, group in enumerate(self.param_groups):
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
-                step, rate = self.last_step(weight), _along(self.rates(index).to(weight), weight)
+                step = self.last_step(weight)
+                rate = _along(self.rates(index).to(weight), weight)
                 if active is None:
                     weight.add_(step.mul_(group["momentum"]).addcmul_(rate, weight.grad, value=-1))
                 else:
-                    moves, new = _along(active, weight), group["momentum"] * step - rate * weight.grad
+                    moves = _along(active, weight)
+                    new = group["momentum"] * step - rate * weight.grad
                     torch.where(moves, new, step, out=step)
                     torch.where(moves, weight + new, weight, out=weight)
 
@@ -151,13 +180,23 @@ class ManualSGD(Optimizer):
     ) -> Tensor:
         """Adapt the rate to this epoch's error, and return which members' epochs were undone.
 
-        An undo restores the weights that the epoch began with, and those may be worse than the error
-        on record. ``measure`` gives their error afresh. Without it, an error that comes back unchanged
-        at the lower rate is taken to be theirs, so that one undo cannot set off undos for ever.
+        An undo restores the weights that the epoch began with. Their error may be higher than the
+        recorded one.
+
+        Args:
+            error: The training error of the epoch: a number, or with ``members`` one per member.
+            measure: Returns the error of the current weights, and is used after an undo. Without it, an
+                error that recurs at the lower rate is taken as the error of the restored weights. This
+                prevents an endless series of undos.
+            active: A boolean for each member. The others keep their weights, rate and recorded error. By
+                default, all are active.
         """
         lead = self.param_groups[0]
-        rule, tolerance = lead["adapt"], lead["tolerance"]
-        previous, rejected, rate = lead["error"], lead["rejected"], self.rates()
+        rule = lead["adapt"]
+        tolerance = lead["tolerance"]
+        previous = lead["error"]
+        rejected = lead["rejected"]
+        rate = self.rates()
         weights = [weight for group in self.param_groups for weight in group["params"]]
         error = self._per_member(error)
         for weight in weights:  # the epoch's last update comes after the last error that was summed
@@ -181,7 +220,7 @@ class ManualSGD(Optimizer):
             group |= {"rates": new} if lead["members"] else {"lr": float(new)}
         if self.backend is None:  # a back end's epochs must not wait for a GPU
             self._show_rates()
-        if measure is not None and (not undone.is_cpu or undone.any()):  # asking a GPU means waiting for it
+        if measure is not None and (not undone.is_cpu or undone.any()):  # ``any`` would wait for a GPU
             previous = torch.where(undone, self._per_member(measure()), previous)
         lead["error"] = torch.where(undone | ~active, previous, error)
         lead["rejected"] = error.where(undone, torch.nan)

@@ -16,14 +16,14 @@ from bptorch.settings import ACTIVATIONS, INITIALISATIONS, OUTPUTS, check_choice
 
 
 def joined(tensors: Sequence[Tensor]) -> Tensor:
-    """(members, parameters), from tensors shaped as ``MLP.tensors``. ``MLP.layers`` takes it apart again."""
+    """Join tensors shaped as ``MLP.tensors`` into (members, parameters). ``MLP.layers`` is the inverse."""
     return torch.cat([tensor.detach().flatten(1) for tensor in tensors], dim=1)
 
 
 def propagate(
     x: Tensor, layers: list[tuple[Tensor, Tensor]], masks: Sequence[Tensor], activation: str
 ) -> list[Tensor]:
-    """Eq. 1 and 2, as ``MLP.signals`` describes."""
+    """The forward pass (eq. 1 and 2). ``MLP.signals`` describes the result."""
     signals = [x.expand(len(layers[0][0]), -1, -1)]
     for (weight, bias), mask in zip(layers, masks, strict=False):
         if activation == "tanh" and not torch.is_grad_enabled():  # 2·sigmoid(2x) - 1 is several times faster
@@ -38,13 +38,24 @@ def propagate(
 
 
 class MLP(nn.Module):
-    """``members`` independent networks whose layers have the given ``sizes``, inputs first.
+    """An ensemble of independent multilayer perceptrons of the same shape.
 
-    A node computes ``f(W·x + b)``; the texts' threshold θ is ``-b``. Layer ``l`` has ``weights[l]``,
-    (members, nodes, inputs), and ``biases[l]``, (members, nodes). A member's starting weights depend
-    only on ``seed`` and its position. A hidden node whose entry in ``masks[l]`` is 0 is pruned.
+    A node computes ``f(W·x + b)``; the textbooks' threshold θ is ``-b``. Layer ``l`` has ``weights[l]``,
+    (members, nodes, inputs), and ``biases[l]``, (members, nodes). A hidden node whose entry in ``masks[l]``
+    is 0 is pruned.
 
-    Methods that take ``flat``, (members, parameters), use those weights instead of the module's own.
+    Methods that take ``flat``, (members, parameters), use those weights instead of the module's.
+
+    Args:
+        sizes: The number of inputs, the nodes of each hidden layer, and the outputs, such as ``[8, 17, 1]``.
+        activation: The activation function of the hidden layers: "tanh" or "sigmoid".
+        output: The function of the output layer: "linear", "sigmoid", "tanh" or "softmax".
+        members: The number of networks.
+        init: How the starting weights are drawn: "glorot", "nguyen_widrow", "uniform", "half_uniform",
+            "gaussian", "spread" or "normalised".
+        init_scale: Multiplies the starting weights and biases of the first layer.
+        seed: A member's starting weights depend only on this and on the member's position.
+        dtype: The floating-point type of the weights.
     """
 
     mask: Tensor
@@ -72,8 +83,10 @@ class MLP(nn.Module):
         check_choice("activation", activation, ACTIVATIONS)
         check_choice("output", output, OUTPUTS)
         check_choice("init", init, INITIALISATIONS)
-        self.sizes, self.members = tuple(int(size) for size in sizes), members
-        self.activation, self.output = activation, output
+        self.sizes = tuple(int(size) for size in sizes)
+        self.members = members
+        self.activation = activation
+        self.output = output
 
         generators = [np.random.default_rng([seed, member]) for member in range(members)]
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
@@ -116,13 +129,13 @@ class MLP(nn.Module):
 
     @torch.no_grad()
     def assign(self, flat: Tensor) -> None:
-        for own, given in zip(self.tensors(), self.tensors(flat), strict=True):
-            own.copy_(given)
+        for tensor, given in zip(self.tensors(), self.tensors(flat), strict=True):
+            tensor.copy_(given)
 
     def member(self, index: int, flat: Tensor | None = None) -> list[Layer]:
         """A copy of one member's layers, with its pruned nodes cut out."""
-        own = joined([one[index, None] for one in self.tensors()])[0] if flat is None else flat[index]
-        values = own.numpy(force=True)
+        row = joined([tensor[index, None] for tensor in self.tensors()])[0] if flat is None else flat[index]
+        values = row.numpy(force=True)
         return [Layer(values[weight], values[bias]) for weight, bias in self._places(index)]
 
     @torch.no_grad()
@@ -134,8 +147,8 @@ class MLP(nn.Module):
         if flat is not None:
             flat[index] = torch.from_numpy(values)
             return
-        for own, given in zip(self.tensors(), self.tensors(torch.from_numpy(values)[None]), strict=True):
-            own[index] = given[0]
+        for tensor, given in zip(self.tensors(), self.tensors(torch.from_numpy(values)[None]), strict=True):
+            tensor[index] = given[0]
 
     def _places(self, index: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Where each layer's unpruned weights and biases lie in the member's row of ``flatten``."""
@@ -148,7 +161,8 @@ class MLP(nn.Module):
 
     def living(self, index: int) -> list[np.ndarray]:
         """The positions of one member's unpruned nodes in each layer, inputs and outputs included."""
-        mask, ends = self.mask[index].numpy(force=True), accumulate(self.sizes[1:-1], initial=0)
+        mask = self.mask[index].numpy(force=True)
+        ends = accumulate(self.sizes[1:-1], initial=0)
         hidden = [mask[start:end].nonzero()[0] for start, end in pairwise(ends)]
         return [np.arange(self.sizes[0]), *hidden, np.arange(self.sizes[-1])]
 
@@ -161,11 +175,19 @@ class MLP(nn.Module):
         return propagate(x, self.layers(flat), masks, self.activation)
 
     def forward(self, x: Tensor, flat: Tensor | None = None) -> Tensor:
-        """Each member's outputs: (members, rows, outputs)."""
+        """Return each member's outputs, (members, rows, outputs).
+
+        Args:
+            x: The inputs: (rows, inputs), or (members, rows, inputs) to give each member different rows.
+            flat: Weights to use instead of the module's, (members, parameters), as ``flatten`` gives them.
+        """
         return FUNCTIONS[self.output](self.signals(x, flat)[-1])
 
     def error(self, net: Tensor, targets: Tensor) -> Tensor:
-        """Eq. 4, or the cross-entropy under softmax, from the last of ``signals``: (members, rows)."""
+        """Half the squared error (eq. 4), or the cross-entropy under softmax: (members, rows).
+
+        ``net`` is the output layer's net input, which is the last of ``signals``.
+        """
         if self.output == "softmax":
             return -(targets * net.log_softmax(-1)).sum(-1)
         return 0.5 * misses(targets, FUNCTIONS[self.output](net)).square().sum(-1)

@@ -1,4 +1,4 @@
-"""The group lasso and weight decay, as one step towards zero after a stretch of updates."""
+"""The group lasso and weight decay, as one proximal step after a stretch of updates."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,10 @@ STRETCH_ROWS = 64
 
 @torch.no_grad()
 def shrink(weights: Sequence[Tensor], lasso: Tensor, decay: Tensor) -> None:
-    """Shorten each input's outgoing weights by ``lasso``, down to zero. Then divide all by 1 + ``decay``.
+    """Apply group soft-thresholding to each input's outgoing weights, and then weight decay.
 
-    ``weights`` are the layers' (members, nodes, inputs). The two amounts have one entry a member.
+    The norm of each group falls by ``lasso``, down to zero. Then all weights are divided by 1 + ``decay``.
+    ``weights`` has each layer's (members, nodes, inputs). ``lasso`` and ``decay`` have one entry per member.
     """
     lasso, decay = (amount.to(weights[0])[:, None, None] for amount in (lasso, decay))
     lengths = weights[0].norm(dim=1, keepdim=True)

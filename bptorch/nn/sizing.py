@@ -28,13 +28,12 @@ def search_sizes(inputs: int, outputs: int) -> list[int]:
 
 
 def hidden_sizes(settings: ModelSettings, inputs: int, outputs: int) -> list[int]:
-    """The layers for a rule or a list. Until a search has run, it stands for ``auto``."""
+    """The hidden layers' sizes, from a rule or a list. Until it has run, ``search`` counts as ``auto``."""
     if not isinstance(settings.hidden, str):
         return list(settings.hidden)
     if settings.hidden == "sqrt":
         return [square_root_rule(inputs, outputs, settings.sqrt_constant)]
     if settings.hidden == "kolmogorov":
         return [kolmogorov_rule(inputs)]
-    return [min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)] * or_plain(
-        settings.depth, "depth"
-    )
+    width = min(max(kolmogorov_rule(inputs), 2 * outputs, FEWEST_AUTO), MOST_AUTO)
+    return [width] * or_plain(settings.depth, "depth")
