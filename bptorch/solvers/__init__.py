@@ -1,1 +1,1 @@
-"""The ways to find weights."""
+"""The solvers, which fit a network's weights."""

@@ -47,17 +47,17 @@ class _Epochs(torch.optim.Optimizer):
 
 
 class Solver(ABC):
-    """Moves a network's weights in blocks of epochs. The size of a block never changes the result."""
+    """Fits a network's weights in blocks of epochs. The size of a block never changes the result."""
 
     label: str  # how the summary names it
-    uses: tuple[str, ...] = ()  # its settings, of those that not every solver has
+    uses: tuple[str, ...] = ()  # the solver-specific settings that it reads
     devices: tuple[str, ...] = ("cpu", "gpu")
     outputs: tuple[str, ...] = OUTPUTS  # the output layer's possible functions
     double = False  # whether it always works in float64
     usual_patience = 1  # epochs
     curves: tuple[str, ...] = ("error/train", "error/validation")  # what ``run`` records
     threads_in_torch = False  # whether its threads go to torch's matrix products rather than to ``share_out``
-    clock = 0  # the progress's, as the host knows it during a block
+    clock = 0  # a copy of ``progress.clock`` on the host, during a block
 
     def __init__(
         self,
@@ -68,13 +68,17 @@ class Solver(ABC):
         seed: int,
         threads: int = 1,
     ) -> None:
-        self.network, self.objective, self.progress = network, objective, progress
-        self.settings, self.seed, self.threads = settings, seed, threads
+        self.network = network
+        self.objective = objective
+        self.progress = progress
+        self.settings = settings
+        self.seed = seed
+        self.threads = threads
         self.prepare()
 
     @cached_property
     def optimiser(self) -> Any:
-        """Its ``step(epochs=n)`` leads to ``train``."""
+        """The optimiser for Lightning. Its ``step(epochs=n)`` calls ``train``."""
         return _Epochs(self)
 
     @classmethod
@@ -92,7 +96,7 @@ class Solver(ABC):
 
     @classmethod
     def needs_every_row(cls, sizes: list[int], rows: int) -> bool:
-        """Whether no fold may be held out."""
+        """Whether it must train on every row, so that no fold may be held out."""
         return False
 
     @classmethod
@@ -102,7 +106,7 @@ class Solver(ABC):
 
     @classmethod
     def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
-        """Refuse a job that is past a limit, before any memory is taken."""
+        """Refuse a job that is past a limit, before any memory is allocated."""
         weights = members * weight_count(sizes)
         ALL_WEIGHTS.check(weights, "The ensemble", "Lower model.hidden or model.members.")
 
@@ -111,7 +115,7 @@ class Solver(ABC):
         """Set up the solver's own state."""
 
     def train(self, epochs: int) -> np.ndarray:
-        """``run``, with the members' decisions pooled where the progress asks for that."""
+        """Call ``run``, with pooled early stopping if ``progress.pooled`` is set."""
         if not self.progress.pooled:
             return self.run(epochs)
         curves = train_pooled(self.progress, self.run, self.averages, epochs, len(self.objective.x))
@@ -119,7 +123,7 @@ class Solver(ABC):
         return curves
 
     def drop_trail(self) -> None:
-        """Let go of what ``averages`` needs, which is large."""
+        """Free the averaged weights of each epoch, which ``averages`` reads. They take much memory."""
         self.trail: list[Any] = []
 
     def averages(self, epoch: int) -> Tensor:
@@ -131,12 +135,15 @@ class Solver(ABC):
 
         Returns the curves, (epochs run, members, curves), with NaN where a member was not running.
         """
-        records, progress, self.trail = [], self.progress, []
-        clock, before = int(progress.clock), progress.epochs.clone()
+        records = []
+        progress = self.progress
+        self.trail = []
+        clock = int(progress.clock)
+        before = progress.epochs.clone()
         for epoch in range(epochs):
             self.clock = clock + epoch
             running = self.progress.running
-            if running.is_cpu and not running.any():  # asking a GPU means waiting for it
+            if running.is_cpu and not running.any():  # ``any`` would wait for a GPU
                 break
             records.append(torch.stack(self.epoch(), dim=1).where(running[:, None], torch.nan))
             if progress.pooled:
@@ -148,7 +155,7 @@ class Solver(ABC):
     def share_out(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Do independent jobs on the solver's threads.
 
-        An interruption does not wait for them, so ``work`` must leave the solver's tensors alone.
+        An interruption does not wait for them, so ``work`` must not change the solver's tensors.
         """
         return list(self._pool.map(work, jobs))
 
@@ -161,23 +168,23 @@ class Solver(ABC):
 
     @property
     def first_block(self) -> int:
-        """The epochs that are sure to be quick, before any has been timed."""
+        """How many epochs are sure to be quick. It is used before any epoch has been timed."""
         return 1
 
     @property
     def induces_sparsity(self) -> bool:
-        """Whether it holds idle inputs' weights down."""
+        """Whether it shrinks the weights of irrelevant inputs towards zero."""
         return any(
             getattr(self.settings, key) for key in ("lasso", "relevance") if f"solver.{key}" in self.uses
         )
 
     def notes(self) -> list[Message]:
-        """What the user should know about how this went."""
+        """What the user should know about this fit."""
         return []
 
     @abstractmethod
     def epoch(self) -> tuple[Tensor, ...]:
-        """One epoch of the running members, booked with the progress. Returns each curve's values."""
+        """Train the running members for one epoch, record it in ``progress``, and return curve values."""
 
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
@@ -185,4 +192,4 @@ class Solver(ABC):
 
     @abstractmethod
     def restart(self, members: Tensor) -> None:
-        """Drop what is known about these members' weights, which were changed from outside."""
+        """Reset the solver's state for these members, whose weights were changed from outside."""

@@ -1,4 +1,4 @@
-"""The GPU that there is to train on."""
+"""Finding a GPU to train on."""
 
 from functools import cache
 

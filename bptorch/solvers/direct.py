@@ -16,34 +16,37 @@ from bptorch.solvers.evidence import scaled_nodes
 from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop
 
-_NODES, _VALUES = Limit(5_000, "nodes"), Limit(200_000_000, "nodes times rows")
-_RISE = {"tanh": 1.0, "sigmoid": 2.0}  # of a node's net input, from one of its two rows to the other
+_NODES = Limit(5_000, "nodes")
+_VALUES = Limit(200_000_000, "nodes times rows")
+_RISE = {"tanh": 1.0, "sigmoid": 2.0}  # the change in a node's net input between its two rows
 _STEEPER = (2, 4, 8, 16, 32)  # tried in turn until a square system is well conditioned
-_SINGLE_PRECISION_ERROR = 1e-5  # what rounding to float32 may cost an exact fit, in scaled units
+_SINGLE_PRECISION_ERROR = 1e-5  # the error that rounding to float32 may add to an exact fit, in scaled units
 
 
 def nodes_between(signals: np.ndarray, pairs: np.ndarray, rise: np.ndarray) -> Layer:
-    """For each pair of rows, a node whose slope lies midway between them and points from one to the other."""
+    """For each pair of rows, a node centred midway between them, with weights along their difference."""
     first, second = signals[pairs[0]], signals[pairs[1]]
     lengths = np.square(second - first).sum(axis=1)
-    weight = (second - first) * np.divide(rise, lengths, out=np.zeros_like(rise), where=lengths > 1e-12)[
-        :, None
-    ]
+    steepness = np.divide(rise, lengths, out=np.zeros_like(rise), where=lengths > 1e-12)
+    weight = (second - first) * steepness[:, None]
     return Layer(weight, -(weight * (first + second) / 2).sum(axis=1))
 
 
 class Direct(Solver):
-    """One epoch solves each member. Weights from U(-1, 1) would make the hidden outputs nearly alike, so
-    the nodes are spread over the data instead. The work is done on the CPU, in float64.
+    """An extreme learning machine: fixed hidden nodes, and ridge regression for the output layer.
+
+    One epoch solves each member. Weights from U(-1, 1) would make the hidden outputs nearly collinear, so
+    the nodes are placed among the training rows instead. The work is done on the CPU, in float64.
     """
 
     label = "direct solve"
     uses = ("solver.relevance",)
-    outputs, double = ("linear",), True
+    outputs = ("linear",)
+    double = True
 
     @classmethod
     def hidden_sizes(cls, settings: ModelSettings, inputs: int, outputs: int, rows: int) -> list[int]:
-        many = [min(max(rows // 2, 2), 200)]  # as fixed nodes must be
+        many = [min(max(rows // 2, 2), 200)]  # fixed nodes must be many
         return many if settings.hidden == "auto" else super().hidden_sizes(settings, inputs, outputs, rows)
 
     @classmethod
@@ -78,11 +81,12 @@ class Direct(Solver):
         ]
 
     def epoch(self) -> tuple[Tensor, ...]:
-        network, objective = self.network, self.objective
+        network = self.network
+        objective = self.objective
         for member in self.progress.running.nonzero()[:, 0].tolist():
             rows = objective.row_fold != objective.member_fold[member]
             x, t, self.weight = (
-                one[rows].cpu().numpy() for one in (objective.x, objective.t, objective.weight)
+                tensor[rows].cpu().numpy() for tensor in (objective.x, objective.t, objective.weight)
             )
             fresh = self.progress.epochs[member] == 0
             network.put_member(member, self._draw(member, x, t) if fresh else self._solve(member, x, t))
@@ -116,12 +120,12 @@ class Direct(Solver):
         return [*layers, self._last(x, t)]
 
     def _last(self, x: np.ndarray, t: np.ndarray) -> Layer:
-        """Softmax is only for a blend, whose parts share their output function."""
+        """The output layer. Softmax occurs only in a blend, whose parts must have one output function."""
         gain = CLASS_GAIN if self.network.output == "softmax" else 1
         return Layer(*(gain * array for array in ridge_layer(x, t, self.weight)))
 
     def _exact(self, x: np.ndarray, t: np.ndarray, rise: np.ndarray) -> list[Layer] | None:
-        """A node on each edge of the rows' shortest spanning tree, then Gaussian elimination."""
+        """A node on each edge of the rows' minimum spanning tree, then Gaussian elimination."""
         pairs = np.array(minimum_spanning_tree(squareform(pdist(x) + 1)).nonzero())
         for steepness in _STEEPER:
             hidden = nodes_between(x, pairs, steepness * rise)

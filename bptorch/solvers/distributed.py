@@ -1,6 +1,7 @@
 """One ensemble over several processes.
 
-Each holds the whole state between blocks, so pruning, logging and checkpoints work as they do in one.
+Each process holds the whole state between blocks. So pruning, logging and checkpoints work as they do in a
+single process.
 """
 
 import copy
@@ -23,7 +24,7 @@ _shared = False
 
 
 def share_work(on: bool) -> None:
-    """Whether fits use torch's process group. A caller's own group is otherwise left alone."""
+    """Set whether fits use torch's process group. If not, a group that the caller made is not used."""
     global _shared
     _shared = on
 
@@ -69,30 +70,34 @@ def _part(module: Module, members: slice) -> Module:
 
 
 def _tensors(solver: Solver) -> list[Tensor]:
-    """All that a block changes. Apart from the clock, members come first in each."""
+    """The tensors that a block changes, except the clock. Their first dimension is the members."""
     modules = solver.network.state_dict() | solver.progress.state_dict()
     return [tensor for tensor in (*modules.values(), *solver.state().values()) if tensor.ndim]
 
 
 class SharedMembers(Solver):
-    """Each process trains its share of the members, with the solver that would have trained them all."""
+    """Each process trains a slice of the members, with the solver that would have trained them all."""
 
     def __init__(self, whole: Solver, *arguments: Any) -> None:
         self.whole = whole
         super().__init__(*arguments)
 
     def prepare(self) -> None:
-        whole, processes = self.whole, dist.get_world_size()
+        whole = self.whole
+        processes = dist.get_world_size()
         self.label = f"{whole.label}, members shared among {processes} processes"
-        self.curves, self.uses, self.threads_in_torch = whole.curves, whole.uses, whole.threads_in_torch
+        self.curves = whole.curves
+        self.uses = whole.uses
+        self.threads_in_torch = whole.threads_in_torch
         self.optimiser = whole.optimiser
         self.optimiser.backend = self.train
         ends = [rank * self.network.members // processes for rank in range(processes + 1)]
-        self.shares = list(map(slice, ends, ends[1:]))
-        self.own = own = self.shares[dist.get_rank()]
-        network = _part(self.network, own)
-        network.members = own.stop - own.start
-        objective, progress = self.objective.of_members(own), _part(self.progress, own)
+        self.slices = list(map(slice, ends, ends[1:]))
+        self.local = local = self.slices[dist.get_rank()]
+        network = _part(self.network, local)
+        network.members = local.stop - local.start
+        objective = self.objective.of_members(local)
+        progress = _part(self.progress, local)
         self.part = type(whole)(network, objective, progress, self.settings, self.seed, self.threads)
 
     def train(self, epochs: int) -> np.ndarray:
@@ -102,30 +107,31 @@ class SharedMembers(Solver):
         self.part.drop_trail()
 
     def averages(self, epoch: int) -> Tensor:
-        own = self.part.averages(min(epoch, self.ran - 1)) if self.ran else self.part.progress.average
-        parts: list[Any] = [None] * len(self.shares)
-        dist.all_gather_object(parts, own.cpu())
+        average = self.part.averages(min(epoch, self.ran - 1)) if self.ran else self.part.progress.average
+        parts: list[Any] = [None] * len(self.slices)
+        dist.all_gather_object(parts, average.cpu())
         return torch.cat(parts)
 
     def run(self, epochs: int) -> np.ndarray:
         part = self.part
         part.progress.clock.copy_(self.progress.clock)
-        for own, whole in zip(_tensors(part), _tensors(self.whole), strict=True):
-            own.copy_(whole[self.own])
+        for tensor, whole in zip(_tensors(part), _tensors(self.whole), strict=True):
+            tensor.copy_(whole[self.local])
         curves = np.empty((0, part.network.members, len(self.curves)))
         while len(curves) < epochs and part.progress.running.any():  # a back end may cut a block short
             curves = np.concatenate([curves, part.run(epochs - len(curves))])
         self.ran = len(curves)
 
-        results: list[Any] = [None] * len(self.shares)
+        results: list[Any] = [None] * len(self.slices)
         dist.all_gather_object(results, (curves, [tensor.cpu() for tensor in _tensors(part)]))
         merged = np.full(
-            (max(len(one) for one, _ in results), self.network.members, len(self.curves)), np.nan
+            (max(len(part_curves) for part_curves, _ in results), self.network.members, len(self.curves)),
+            np.nan,
         )
-        for share, (curves, tensors) in zip(self.shares, results, strict=True):
-            merged[: len(curves), share] = curves
-            for whole, own in zip(_tensors(self.whole), tensors, strict=True):
-                whole[share] = own.to(whole.device)
+        for members, (curves, tensors) in zip(self.slices, results, strict=True):
+            merged[: len(curves), members] = curves
+            for whole, tensor in zip(_tensors(self.whole), tensors, strict=True):
+                whole[members] = tensor.to(whole.device)
         self.progress.clock += len(merged)
         return merged
 
@@ -143,7 +149,7 @@ class SharedMembers(Solver):
 
 
 class DataParallel(Backprop):
-    """Each process takes its share of a batch's rows, and their gradients are summed."""
+    """Each process takes a part of a batch's rows, and their gradients are summed."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -155,7 +161,7 @@ class DataParallel(Backprop):
     def gradients(self, batch: Tensor, counts: Tensor) -> Tensor:
         total = super().gradients(batch[dist.get_rank() :: dist.get_world_size()], counts)
         tensors = self.network.tensors()
-        parts = [torch.zeros_like(one) if one.grad is None else one.grad for one in tensors]
+        parts = [torch.zeros_like(tensor) if tensor.grad is None else tensor.grad for tensor in tensors]
         sums = joined([*parts, total[:, None].to(parts[0])])
         dist.all_reduce(sums)
         for tensor, gradient in zip(tensors, self.network.tensors(sums[:, :-1]), strict=True):

@@ -8,7 +8,7 @@ from bptorch.settings import PLAIN, ImmuneSettings, SolverSettings
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The fields mean what the ``solver.*`` settings of their names do."""
+    """Each field has the meaning of the ``solver.*`` setting of the same name."""
 
     rate: float
     output_rate: float | None
@@ -27,7 +27,7 @@ class Hyperparameters:
 
     @classmethod
     def of(cls, settings: SolverSettings | None = None, **defaults: Any) -> Self:
-        """An ``auto`` takes its value from ``defaults``, or else that of a plain network."""
+        """An ``auto`` takes its value from ``defaults``, or else from the defaults of a plain network."""
         given = {item.name: getattr(settings or SolverSettings(), item.name) for item in fields(cls)}
         automatic = PLAIN | defaults
         return cls(**{key: automatic[key] if value == "auto" else value for key, value in given.items()})

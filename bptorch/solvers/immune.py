@@ -10,17 +10,19 @@ from bptorch.solvers.base import ALL_WEIGHTS, Solver
 from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop, stored
 
-_NEAR = 0.3  # antibodies closer than this share of the population's mean distance are alike
-_FRESH = 0.1  # the share of each generation that is drawn anew
-_MUTATED_GENES = 3  # in a child, on average
-_STALE_GENERATIONS, _STALE_GAIN = 15, 0.005  # a population that gains less in so long is replaced
-_MUTATION_SIZES = (-1.5, 1.0)  # powers of ten: small steps refine, large ones leave a valley
+_NEAR = 0.3  # antibodies closer than this fraction of the population's mean distance are similar
+_FRESH = 0.1  # the fraction of each generation that is drawn anew
+_MUTATED_GENES = 3  # the mean number of genes that mutate in a child
+# A population is replaced if its error falls by less than this fraction in this many generations.
+_STALE_GAIN = 0.005
+_STALE_GENERATIONS = 15
+_MUTATION_SIZES = (-1.5, 1.0)  # powers of ten: small steps refine, large ones escape a local minimum
 
 
 def concentration(distances: Tensor) -> tuple[Tensor, Tensor]:
-    """Which antibodies are alike, (members, antibodies, antibodies), and the share that is like each one."""
-    alike = distances <= _NEAR * distances.mean((1, 2), keepdim=True)
-    return alike, alike.double().mean(-1)
+    """Which antibodies are similar, (members, antibodies, antibodies), and the fraction similar to each."""
+    similar = distances <= _NEAR * distances.mean((1, 2), keepdim=True)
+    return similar, similar.double().mean(-1)
 
 
 def selection_odds(errors: Tensor, crowding: Tensor, penalty: float) -> Tensor:
@@ -34,8 +36,8 @@ def selection_odds(errors: Tensor, crowding: Tensor, penalty: float) -> Tensor:
 class Immune(Solver):
     """Each member has a population of its own, and all of them are evaluated at once.
 
-    An epoch is a generation, after which the member takes the best antibody seen so far. As that is
-    safe, a population that has settled in one valley can be replaced whole.
+    An epoch is a generation, after which the member takes the best antibody seen so far. Because the
+    member keeps it, a population that is stuck in a local minimum can be replaced whole.
     """
 
     label = "immune genetic algorithm"
@@ -57,20 +59,23 @@ class Immune(Solver):
         ALL_WEIGHTS.check(weights, "The population", "Lower model.hidden or model.members.")
 
     def prepare(self) -> None:
-        network, self.size = self.network, self.settings.iga.population
-        flat, self.ids = network.flatten(), self.objective.member_id.tolist()
+        network = self.network
+        self.size = self.settings.iga.population
+        flat = network.flatten()
+        self.ids = self.objective.member_id.tolist()
         self.owners = torch.arange(network.members, device=flat.device).repeat_interleave(self.size)
         self.crowd = self.objective.of_members(self.owners)
         self.population = flat[:, None].repeat(1, self.size, 1)  # (members, antibodies, parameters)
-        self.spread = torch.cat(  # of a fresh antibody's genes
+        self.gene_std = torch.cat(  # the standard deviation of a fresh antibody's genes
             [
                 flat.new_full((weight[0].numel() + len(bias[0]),), 2 * weight.shape[2] ** -0.5)
                 for weight, bias in network.layers()
             ]
         )
-        self.population[:, 1:] = self.spread * self._draws(0)[1][:, 1:]
+        self.population[:, 1:] = self.gene_std * self._draws(0)[1][:, 1:]
         self.errors = self._errors(self.population)
-        self.best, self.last_gain = self.errors[:, 0].clone(), self.errors.amin(1)
+        self.best = self.errors[:, 0].clone()
+        self.last_gain = self.errors.amin(1)
         self.stale = torch.zeros_like(self.progress.stop)
 
     def state(self) -> dict[str, Tensor]:
@@ -79,13 +84,16 @@ class Immune(Solver):
     def restart(self, members: Tensor) -> None:
         self.population[members, 0] = self.network.flatten()[members]
         self.errors[members] = self._errors(self.population)[members]
-        self.best[members], self.last_gain[members] = self.errors[members, 0], self.errors.amin(1)[members]
+        self.best[members] = self.errors[members, 0]
+        self.last_gain[members] = self.errors.amin(1)[members]
         self.stale[members] = 0
 
     def epoch(self) -> tuple[Tensor, ...]:
-        running, population, settings = self.progress.running, self.population, self.settings.iga
+        running = self.progress.running
+        population = self.population
+        settings = self.settings.iga
         distances = torch.cdist(population, population, compute_mode="donot_use_mm_for_euclid_dist")
-        alike, crowding = concentration(distances)
+        similar, crowding = concentration(distances)
         uniform, normal = self._draws(self.clock + 1)
         odds = selection_odds(self.errors, crowding, settings.concentration)
         picks = torch.searchsorted(odds.cumsum(1), uniform[..., :2].flatten(1).double()).clamp(
@@ -98,11 +106,11 @@ class Immune(Solver):
         size = 10 ** (low + (high - low) * uniform[..., 3:4])
         children += (uniform[..., 4:] < _MUTATED_GENES / population.shape[2]) * size * normal
         fresh = max(1, round(_FRESH * self.size))
-        children[:, -fresh:] = self.spread * normal[:, -fresh:]
-        children[:, : settings.memory] = population.take_along_dim(self._memory(alike)[..., None], 1)
+        children[:, -fresh:] = self.gene_std * normal[:, -fresh:]
+        children[:, : settings.memory] = population.take_along_dim(self._memory(similar)[..., None], 1)
 
         renewed = (self.stale >= _STALE_GENERATIONS) & (settings.concentration > 0)
-        children = torch.where(renewed[:, None, None], self.spread * normal, children)
+        children = torch.where(renewed[:, None, None], self.gene_std * normal, children)
 
         torch.where(running[:, None, None], children, population, out=population)
         torch.where(running[:, None], self._errors(children), self.errors, out=self.errors)
@@ -121,14 +129,14 @@ class Immune(Solver):
         self.network.assign(torch.where((error < self.best)[:, None], antibody, self.network.flatten()))
         return torch.minimum(error, self.best, out=self.best)
 
-    def _memory(self, alike: Tensor) -> Tensor:
-        """The best antibodies that are not alike; a plain genetic algorithm just keeps the best."""
+    def _memory(self, similar: Tensor) -> Tensor:
+        """The best antibodies that differ from each other. A plain genetic algorithm just keeps the best."""
         rank = self.errors.argsort(dim=1, stable=True).argsort(dim=1)
         picks = []
         for _ in range(self.settings.iga.memory):
             picks.append(best := rank.argmin(1, keepdim=True))
             if self.settings.iga.concentration:
-                rank = rank + self.size * alike.take_along_dim(best[..., None], 1)[:, 0]
+                rank = rank + self.size * similar.take_along_dim(best[..., None], 1)[:, 0]
             rank = rank.scatter(1, best, 2**40)
         return torch.cat(picks, dim=1)
 

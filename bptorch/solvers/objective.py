@@ -1,4 +1,4 @@
-"""The rows that an ensemble learns, and each member's error on them."""
+"""The rows that an ensemble is trained on, and each member's error on them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -24,18 +24,20 @@ class Objective:
     scale: Tensor  # (outputs,): turns an output's error into the target's units
     row_fold: Tensor  # (rows,)
     member_fold: Tensor  # (members,); all NO_FOLD when nothing is validated
-    member_id: Tensor  # (members,): each one's place in the whole ensemble, which seeds its random draws
+    member_id: (
+        Tensor  # (members,): each member's position in the whole ensemble, which seeds its random draws
+    )
     ensemble_size: int  # the size of that ensemble
     weight: Tensor  # (rows,): multiplies each row's error
 
     def of_members(self, members: Tensor | slice) -> Self:
-        some = replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
-        vars(some).update(train_counts=self.train_counts[members])  # so that the rows are not counted again
-        return some
+        subset = replace(self, member_fold=self.member_fold[members], member_id=self.member_id[members])
+        vars(subset).update(train_counts=self.train_counts[members])  # so that the rows are not counted again
+        return subset
 
     def to(self, device: torch.device) -> Self:
         values: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
-        values |= {name: one.to(device) for name, one in values.items() if torch.is_tensor(one)}
+        values |= {name: value.to(device) for name, value in values.items() if torch.is_tensor(value)}
         return replace(self, **values)
 
     @cached_property
@@ -55,16 +57,16 @@ class Objective:
 
     @cached_property
     def fold_rows(self) -> Tensor:
-        """Each fold's rows, (folds, longest fold), filled up with -1."""
+        """Each fold's rows, (folds, longest fold), padded with -1."""
         rows = [(self.row_fold == fold).nonzero()[:, 0] for fold in range(int(self.row_fold.max()) + 1)]
         return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
 
     def trains_on(self, rows: Tensor | slice) -> Tensor:
-        """(members, rows): whether the member learns from the row."""
+        """(members, rows): whether the member trains on the row."""
         return self.row_fold[rows] != self.member_fold[:, None]
 
     def chunks(self, width: int, rows: int | None = None) -> Iterator[slice]:
-        """Runs of rows short enough for every member to hold ``width`` values a row."""
+        """Slices of the rows, short enough for every member to hold ``width`` values per row."""
         length = max(1, _CHUNK_VALUES // (width * len(self.member_fold)))
         return (
             slice(start, start + length) for start in range(0, len(self.x) if rows is None else rows, length)

@@ -1,4 +1,4 @@
-"""Each member's standing: its epochs, the weights worth keeping, and why it stopped."""
+"""Each member's progress: its epochs, the weights to keep, and why it stopped."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,13 +10,16 @@ from bptorch.nn.mlp import MLP
 from bptorch.solvers import stopping
 from bptorch.solvers.objective import Objective
 
-NEVER = 2**62  # as a patience
-SMALLEST_RATE = 1e-12  # below this nothing is learnt any more
-DIVERGED_RATIO = 100.0  # an error this many times the starting weights' counts as divergence
+NEVER = 2**62  # a patience that never runs out
+SMALLEST_RATE = 1e-12  # below this learning rate, training has stalled
+DIVERGED_RATIO = 100.0  # an error this many times the starting error counts as divergence
 
 
 def stored(owner: object, prefix: str, keys: str, **renamed: str) -> dict[str, Tensor]:
-    """Tensors under their keys in a checkpoint. A key never changes: ``renamed`` gives its attribute."""
+    """The tensors of ``owner`` by their keys in a checkpoint.
+
+    A key never changes. ``renamed`` maps a key to its attribute where their names differ.
+    """
     return {prefix + key: getattr(owner, renamed.get(key, key)) for key in (*keys.split(), *renamed)}
 
 
@@ -42,7 +45,7 @@ class StopRule(NamedTuple):
 
 
 class Progress(nn.Module):
-    """Buffers with one entry a member, which a kernel updates itself.
+    """Buffers with one entry per member, which a kernel updates itself.
 
     The watched error is the validation error of the averaged weights or, with no folds, the
     training error.
@@ -58,7 +61,7 @@ class Progress(nn.Module):
     average: Tensor  # (members, parameters)
     kept: Tensor  # (members, parameters)
     kept_error: Tensor  # the watched error of the kept weights
-    latest_error: Tensor  # that of the averaged weights; only ``pooled`` needs it
+    latest_error: Tensor  # the watched error of the averaged weights; only ``pooled`` needs it
     fold_weight: Tensor  # the weight of the member's fold in a pooled error
     goal: Tensor  # on Σ(t - O)²; negative for none
     target_error: Tensor  # a watched error at which to stop at once; negative for none
@@ -69,7 +72,8 @@ class Progress(nn.Module):
         self, network: MLP, objective: Objective, rule: StopRule, patience: int, goal: Tensor
     ) -> None:
         super().__init__()
-        self.rule, self.has_goal = rule, bool((goal >= 0).any())
+        self.rule = rule
+        self.has_goal = bool((goal >= 0).any())
         self.pooled = False  # whether members stop and prune together; see ``pooling``
         self.register_buffer("fold_weight", objective.held_counts.double())
         self.register_buffer("latest_error", torch.full((network.members,), torch.inf, dtype=torch.float64))
@@ -95,7 +99,10 @@ class Progress(nn.Module):
         return self.stop == Stop.RUNNING
 
     def pool(self, errors: Tensor) -> Tensor:
-        """The errors that decisions go by: each member's own, or for all the mean over the healthy ones."""
+        """The errors that decisions use.
+
+        If ``pooled``, all members get the weighted mean over those that have not diverged.
+        """
         weights = self.fold_weight * (self.stop != Stop.DIVERGED)
         return (
             ((errors.where(weights > 0, 0) * weights).sum() / weights.sum()).expand_as(errors)
@@ -104,26 +111,27 @@ class Progress(nn.Module):
         )
 
     def restart(self, members: Tensor, flat: Tensor, error: Tensor) -> None:
-        """Set these members going again from the weights ``flat``, whose watched error is ``error``."""
+        """Restart these members from the weights ``flat``, whose watched error is ``error``."""
         self.average[members] = self.kept[members] = flat[members]
         self.best_error[members] = self.kept_error[members] = error[members]
         self.wait_count[members] = self.averaged[members] = 0
-        if self.pooled:  # the others stand still at their kept weights
+        if self.pooled:  # the other members stay at their kept weights
             self.average.copy_(self.kept)
             self.latest_error.copy_(self.best_error.copy_(self.kept_error))
             self.wait_count.zero_()
         self.revive(members)
 
     def revive(self, members: Tensor) -> None:
-        """Let these members go on, as far as the epoch limit allows."""
+        """Let these members continue training, if the epoch limit allows it."""
         self.stop[members] = torch.where(self.epochs < self.rule.max_epochs, 0, Stop.MAX_EPOCHS)[members]
 
     def end_epoch(self, network: MLP, objective: Objective, error: Tensor, ending: Tensor) -> Tensor:
-        """Book an epoch that ended with this training error, and return the validation error.
+        """Record an epoch that ended with this training error, and return the validation error.
 
-        ``ending`` is the solver's own verdict on each member: RUNNING, or why it can go no further.
+        ``ending`` is the solver's status for each member: RUNNING, or why it cannot continue.
         """
-        rule, running = self.rule, self.running
+        rule = self.rule
+        running = self.running
         self.clock += 1
         self.epochs += running
         healthy = running & (error <= self.divergence_error)

@@ -25,8 +25,11 @@ from bptorch.solvers.levenberg.solver import LevenbergMarquardt
 SOLVERS: dict[str, type[Solver]] = {"bp": Backprop, "lm": LevenbergMarquardt, "direct": Direct, "iga": Immune}
 BACKENDS = {"torch": Backprop, "matrix": MatrixBackprop, "compiled": CompiledBackprop}
 # Multiplications in one step, past which matrix products outweigh the cost of calling torch.
-_MATRIX_WORK, _MATRIX_BATCH, _MATRIX_WEIGHTS = 2_000_000, 64, 3_000
-# The weights up to which the kernel is quicker on a core. For a full batch, it makes a second forward pass.
+_MATRIX_WORK = 2_000_000
+_MATRIX_BATCH = 64  # the matrix back end also needs at least this many rows in a batch
+_MATRIX_WEIGHTS = 3_000  # and more weights than this in a member
+# The number of weights up to which the compiled kernel is faster on one core. The limit is lower for a full
+# batch, for which the kernel makes a second forward pass.
 _KERNEL_WEIGHTS, _FULL_KERNEL_WEIGHTS = 400_000, 50_000
 _GPU_WORK = 200_000_000
 _FUSED = "bptorch.solvers.backprop.triton.backend:FusedBackprop"
@@ -38,8 +41,12 @@ _UNUSED_BY_RULE = {
 
 
 def solver_class(settings: FitSettings, name: str | None = None) -> type[Solver]:
-    """The solver of this name, or else the settings', as its back end if they name one. ``auto`` is bp."""
-    name, backend = name or settings.solver.name, settings.solver.backend
+    """The class of the solver ``name``, by default that of the settings. ``auto`` counts as bp.
+
+    For bp, this is the back end that the settings name, if any.
+    """
+    name = name or settings.solver.name
+    backend = settings.solver.backend
     if name not in ("bp", "auto"):
         return SOLVERS[name]
     if backend == "fused":
@@ -49,13 +56,14 @@ def solver_class(settings: FitSettings, name: str | None = None) -> type[Solver]
 
 
 def solvers_of(settings: FitSettings) -> list[type[Solver]]:
-    """Those whose settings and precision a fit needs. ``auto`` has two, bp first."""
+    """The solvers whose settings and precision a fit needs. ``auto`` has two, with bp first."""
     return [solver_class(settings), *([LevenbergMarquardt] if settings.solver.name == "auto" else [])]
 
 
 def wanted_device(settings: FitSettings, name: str | None = None) -> str | None:
-    """The kind of device that the settings insist on, once it is sure to be there."""
-    asked, devices = settings.trainer.accelerator, solver_class(settings, name).devices
+    """The kind of device that the settings require, if any. Raises an error if it is not available."""
+    asked = settings.trainer.accelerator
+    devices = solver_class(settings, name).devices
     if asked not in ("auto", *devices):
         raise InputError(
             "backend_on_other_device",
@@ -78,10 +86,10 @@ def wanted_device(settings: FitSettings, name: str | None = None) -> str | None:
 
 
 def batches_by_default(settings: FitSettings, name: str) -> bool:
-    """On a GPU, every update costs dozens of launches, however few its rows."""
+    """Whether bp defaults to batches. On a GPU, even a one-row update costs dozens of kernel launches."""
     solver = settings.solver
-    left_to_us = name == "bp" and solver.batch_size == "auto" and solver.backend != "fused"
-    return left_to_us and wanted_device(settings) == "cuda"
+    automatic = name == "bp" and solver.batch_size == "auto" and solver.backend != "fused"
+    return automatic and wanted_device(settings) == "cuda"
 
 
 def cpu_threads(settings: FitSettings) -> int:
@@ -100,15 +108,19 @@ def choose_solver(
     output: str,
     rows: int,
 ) -> tuple[type[Solver], torch.device]:
-    """The number of threads plays no part, since the back ends differ in their last digits."""
-    solver, weights = solver_class(settings, name), weight_count(sizes)
+    """The solver's class and device for a job.
+
+    The number of threads must not affect the choice, because the back ends differ in their last digits.
+    """
+    solver = solver_class(settings, name)
+    weights = weight_count(sizes)
     work = members * weights * solver.step_work(hyperparameters, weights, rows)
     kind = wanted_device(settings, name) or ("cuda" if work >= _GPU_WORK else "cpu")
     gpu = usable_gpu() if kind == "cuda" else None
     batch = hyperparameters.batch_rows(rows)
     if solver is Backprop and settings.solver.backend == "auto":
         wide = batch >= _MATRIX_BATCH and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
-        if members > 1:  # the kernel gives a member one thread, and a single one would leave the others idle
+        if members > 1:  # the kernel uses one thread per member, so a single member would leave threads idle
             wide &= weights > (_KERNEL_WEIGHTS if batch < rows else _FULL_KERNEL_WEIGHTS)
         solver = MatrixBackprop if wide or gpu else CompiledBackprop
         if gpu and batch == 1 and _fuses(settings, sizes, output, gpu):
@@ -129,17 +141,20 @@ def _fuses(settings: FitSettings, sizes: list[int], output: str, gpu: torch.devi
 @cache
 def _warn_of_single_rows() -> None:
     logging.getLogger("bptorch").warning(
-        "Warning: without the fused kernel, learning row by row is very slow on a GPU. "
+        "Warning: without the fused kernel, training row by row is very slow on a GPU. "
         "Set solver.batch_size=auto or trainer.accelerator=cpu."
     )
 
 
 def unused_settings(settings: FitSettings) -> list[Message]:
     """A sentence for each choice that leaves a changed setting with no effect."""
-    defaults, given = flattened(FitSettings()), flattened(settings)
-    prune, hidden, adapt = settings.prune.name, settings.model.hidden, settings.solver.adapt
+    defaults = flattened(FitSettings())
+    given = flattened(settings)
+    prune = settings.prune.name
+    hidden = settings.model.hidden
+    adapt = settings.solver.adapt
     used = {key for solver in solvers_of(settings) for key in solver.uses}
-    used -= {"solver.relevance"} if settings.solver.name == "auto" else set()  # which always turns it on
+    used -= {"solver.relevance"} if settings.solver.name == "auto" else set()  # auto always turns it on
     if "solver.start" in used and settings.solver.start == "iga":
         used |= set(Immune.uses)
     of_pruning = {f"prune.{key}" for key in PRUNINGS["both"] if key not in PRUNINGS[prune]}

@@ -1,7 +1,7 @@
 """The stopping rule, written once for every back end.
 
-These functions use operators alone. So they work on numbers and on tensors as they are, and numba and Triton
-compile them into their kernels. The arguments' annotations are text, as Triton would look a name up.
+These functions use only operators. So they work on both numbers and tensors, and numba and Triton compile
+them into their kernels. The arguments' annotations are strings, because Triton would try to resolve a name.
 """
 
 from typing import Any
@@ -27,7 +27,7 @@ def assess_epoch(
 def stop_reason(
     healthy: "Any", reached_goal: "Any", out_of_patience: "Any", ending: "Any", out_of_epochs: "Any"
 ) -> Any:
-    """Of the reasons that hold, the first among the arguments. ``ending`` is the solver's own, or RUNNING."""
+    """The first reason to stop that holds, in argument order. ``ending`` is the solver's, or RUNNING."""
     reason = ending + (ending == RUNNING) * (out_of_epochs * MAX_EPOCHS)
     reason = reason * (out_of_patience == 0) + out_of_patience * PATIENCE
     reason = reason * (reached_goal == 0) + reached_goal * GOAL

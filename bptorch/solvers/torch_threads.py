@@ -1,4 +1,4 @@
-"""The threads of torch and NumPy, which a fit changes for a while."""
+"""The thread counts of torch and NumPy, which a fit changes temporarily."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +16,7 @@ def one_numpy_thread(undo: ExitStack) -> None:
 
 @contextmanager
 def library_threads(count: int) -> Iterator[None]:
-    """Let torch use this many threads and NumPy one. Idle threads spin, and would slow the solver's own."""
+    """Let torch use this many threads and NumPy one. Idle threads spin, and would slow the solver."""
     with one_numpy_thread(), ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(count)

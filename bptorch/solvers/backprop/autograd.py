@@ -16,13 +16,13 @@ from bptorch.solvers.base import Solver
 from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import SMALLEST_RATE, Stop
 
-_PATIENT_UPDATES = 150_000  # ``stop.patience=auto`` waits about this long for a gain
+_PATIENT_UPDATES = 150_000  # ``stop.patience=auto`` waits about this many updates for a gain
 
 
 class Backprop(Solver):
     """The back end of ``ManualSGD`` that uses autograd; the others derive from it.
 
-    Members share each batch, and average over their own rows in it.
+    All members get the same batches. Each averages over its training rows in the batch.
     """
 
     label = "back-propagation, torch back end"
@@ -44,7 +44,8 @@ class Backprop(Solver):
 
     @cached_property
     def optimiser(self) -> ManualSGD:
-        tensors, settings = self.network.tensors(), self.settings
+        tensors = self.network.tensors()
+        settings = self.settings
         output: dict[str, Any] = {"params": tensors[-2:], "lr": settings.output_rate or settings.rate}
         return ManualSGD(
             [{"params": tensors[:-2]}, output],
@@ -63,12 +64,13 @@ class Backprop(Solver):
         shrinks = self.settings.lasso or self.settings.decay
         self.stretch = self.batch * max(STRETCH_ROWS // self.batch, 1) if shrinks else len(self.objective.x)
         self.optimiser.param_groups[0]["error"] = self.progress.first_error.clone()
-        self.steps()  # made now, as a checkpoint has them
+        self.steps()  # creates ΔW now, because a checkpoint contains it
 
     def penalties(self) -> tuple[float, float]:
-        """The lasso and the decay of one update, over η. Momentum lengthens the steps, and so these too."""
-        rows, reach = len(self.objective.x), 1 / (1 - self.optimiser.param_groups[0]["momentum"])
-        return reach * self.settings.lasso / math.sqrt(rows), reach * self.settings.decay / rows
+        """The lasso and the decay of one update, divided by η. They grow with momentum, as the steps do."""
+        rows = len(self.objective.x)
+        gain = 1 / (1 - self.optimiser.param_groups[0]["momentum"])
+        return gain * self.settings.lasso / math.sqrt(rows), gain * self.settings.decay / rows
 
     def steps(self) -> list[Tensor]:
         """ΔW of each of the network's ``tensors``."""
@@ -78,7 +80,7 @@ class Backprop(Solver):
         return self._scalars() | {f"step.{i}": step for i, step in enumerate(self.steps())}
 
     def kernel_state(self, names: Sequence[str]) -> list[Tensor]:
-        """For a kernel that also does the work of ``Progress``: tensors with one entry a member, by name."""
+        """The named tensors, with one entry per member, for a kernel that does the work of ``Progress``."""
         objective = self.objective
         named = self._scalars() | dict(self.progress.named_buffers())
         named |= {"train_count": objective.train_counts, "held_count": objective.held_counts}
@@ -90,8 +92,8 @@ class Backprop(Solver):
 
     def take_kernel_weights(self, weights: Tensor, steps: Tensor, average: Tensor, kept: Tensor) -> None:
         self.network.assign(weights)
-        own = (*self.steps(), self.progress.average, self.progress.kept)
-        for tensor, new in zip(own, (*self.network.tensors(steps), average, kept), strict=True):
+        targets = (*self.steps(), self.progress.average, self.progress.kept)
+        for tensor, new in zip(targets, (*self.network.tensors(steps), average, kept), strict=True):
             tensor.copy_(new)
 
     def _scalars(self) -> dict[str, Tensor]:
@@ -105,7 +107,9 @@ class Backprop(Solver):
             step[members] = 0
 
     def epoch(self) -> tuple[Tensor, ...]:
-        objective, running, rows = self.objective, self.progress.running, len(self.objective.x)
+        objective = self.objective
+        running = self.progress.running
+        rows = len(self.objective.x)
         order = (
             torch.from_numpy(row_order(self.seed, self.clock, rows)) if self.shuffle else torch.arange(rows)
         )
@@ -114,18 +118,19 @@ class Backprop(Solver):
         for stretch in order.to(objective.x.device, non_blocking=True).split(self.stretch):
             total += self.learn(stretch, running)
             if any(penalties := self.penalties()):
-                way = self.optimiser.rates() * running * math.ceil(len(stretch) / self.batch)
-                shrink(list(self.network.weights), *(way * penalty for penalty in penalties))
+                summed_rate = self.optimiser.rates() * running * math.ceil(len(stretch) / self.batch)
+                shrink(list(self.network.weights), *(summed_rate * penalty for penalty in penalties))
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self.measure() if self.batch == len(objective.x) else total / objective.train_counts
         self.optimiser.end_epoch(error, self.measure, active=running)
 
-        error, rate = self.optimiser.param_groups[0]["error"], self.optimiser.rates()
+        error = self.optimiser.param_groups[0]["error"]
+        rate = self.optimiser.rates()
         ending = torch.where(rate < SMALLEST_RATE, Stop.STALLED, Stop.RUNNING)
         return error, self.progress.end_epoch(self.network, objective, error, ending), rate
 
     def learn(self, order: Tensor, running: Tensor) -> Tensor:
-        """A step for each batch of these rows. Returns each member's errors, summed on the way."""
+        """Make an update for each batch of these rows. Returns each member's sum of the batches' errors."""
         total = torch.zeros_like(running, dtype=torch.float64)
         for batch in order.split(self.batch):
             counts = self.objective.trains_on(batch).sum(1)
@@ -135,15 +140,19 @@ class Backprop(Solver):
 
     @torch.enable_grad()
     def gradients(self, batch: Tensor, counts: Tensor) -> Tensor:
-        """Leave the gradient of these rows' error over ``counts``, and return each member's summed error."""
-        objective, network = self.objective, self.network
-        own = objective.trains_on(batch)
+        """Set ``grad`` to the gradient of these rows' error divided by ``counts``.
+
+        Returns each member's summed error.
+        """
+        objective = self.objective
+        network = self.network
+        trains_on = objective.trains_on(batch)
         self.optimiser.zero_grad()
         total = torch.zeros_like(counts, dtype=torch.float64)
         for part in objective.chunks(max(network.sizes), len(batch)):
             rows = batch[part]
             errors = objective.errors(network, network.signals(objective.x[rows])[-1], rows)
-            sums = errors.where(own[:, part], 0).sum(1)
+            sums = errors.where(trains_on[:, part], 0).sum(1)
             (sums / counts.clamp(min=1)).sum().backward()
             total += sums.detach()
         return total

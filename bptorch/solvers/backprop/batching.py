@@ -1,21 +1,26 @@
-"""The size, momentum and rate of small batches, where the user has left them to us."""
+"""The batch size, momentum and learning rate for mini-batches, where the settings say ``auto``."""
 
 from typing import Any
 
 from bptorch.settings import SolverSettings
 from bptorch.solvers.hyperparameters import Hyperparameters
 
-STEP = 0.02  # what one row moves the weights by in all, over its gradient
-_BATCH, _MOMENTUM = 16, 0.9
-_MOST_RATE = 0.05  # at that step
-_MANY_ROWS = 50_000  # past which a batch is larger
-_FEW_UPDATES, _LARGEST_BATCH = 100, 2_048  # in an epoch; and the rows past which accuracy suffers
+STEP = 0.02  # the total change in the weights due to one row, divided by its gradient
+_BATCH = 16
+_MOMENTUM = 0.9
+_MOST_RATE = 0.05  # the highest learning rate when the step is STEP
+_MANY_ROWS = 50_000  # with more rows than this, batches are larger
+_FEW_UPDATES = 100  # per epoch
+_LARGEST_BATCH = 2_048  # larger batches lose accuracy
 
 
 def small_batches(
     solver: SolverSettings, rows: int, activation: str, step: float = STEP, few_updates: bool = False
 ) -> dict[str, Any]:
-    """Defaults for ``Hyperparameters.of``. ``few_updates`` suits a GPU, and needs several times the epochs."""
+    """Defaults for ``Hyperparameters.of``.
+
+    ``few_updates`` suits a GPU, but training then needs several times as many epochs.
+    """
     usual = min(_BATCH, max(rows // 4, 2))
     if rows > _MANY_ROWS:
         usual = min(rows // _FEW_UPDATES, _LARGEST_BATCH) if few_updates else 2 * _BATCH

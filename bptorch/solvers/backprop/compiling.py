@@ -29,7 +29,7 @@ class _RolledLower(Lower):
 
 
 class _PartLibrary(JITCodeLibrary):
-    """Only for linking. Numba would optimise a part and make its machine code, and again in each caller."""
+    """A library that is only linked. Numba would otherwise compile a part both alone and in each caller."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -57,7 +57,7 @@ class _RolledLowering(NativeLowering):
 
 
 class _RolledCompiler(CompilerBase):
-    """Stops LLVM unrolling our short, already vectorised loops, which doubles its time and slows them."""
+    """Stops LLVM unrolling short, already vectorised loops, which slows them and doubles compile time."""
 
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
@@ -78,7 +78,7 @@ _OPTIONS: dict[str, Any] = {
 # For the kernels' parts: never called from Python, and either merged into their caller or left as a call.
 _PART: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 inline: Any = njit(forceinline=True, **_PART)
-routine: Any = njit(forceinline=False, **_PART)  # or it would take after its first caller
+routine: Any = njit(forceinline=False, **_PART)  # explicit, or it would inherit its first caller's option
 
 
 class _Cache(FunctionCache):

@@ -11,10 +11,9 @@ from bptorch.nn.mlp import propagate
 from bptorch.solvers.backprop.autograd import Backprop
 
 _MOST_SAVED_VALUES = 2**25
-_PLANNED_VALUES = 2**20  # rows times members whose shares in their batches are worked out at once
-Pass = tuple[
-    Tensor, Tensor, list[Tensor]
-]  # some rows' targets, each member's weight for them, and their signals
+_PLANNED_VALUES = 2**20  # rows times members for which the factors of eq. 5 are computed at once
+# Some rows' targets, each member's weight for them, and their signals.
+Pass = tuple[Tensor, Tensor, list[Tensor]]
 
 
 class MatrixBackprop(Backprop):
@@ -24,7 +23,7 @@ class MatrixBackprop(Backprop):
 
     def prepare(self) -> None:
         objective = self.objective
-        # Rows that every member holds out need not be computed, but picking them would hold up a GPU.
+        # Rows that every member holds out need not be computed, but picking them would stall a GPU.
         self.skips_held_out = (
             objective.x.is_cpu and objective.validates and len(objective.member_fold.unique()) == 1
         )
@@ -33,20 +32,26 @@ class MatrixBackprop(Backprop):
 
     @torch.no_grad()
     def learn(self, order: Tensor, running: Tensor) -> Tensor:
-        network, tensors, steps = self.network, self.network.tensors(), self.steps()
+        network = self.network
+        tensors = self.network.tensors()
+        steps = self.steps()
         output_ratio = (self.optimiser.rates(1) / self.optimiser.rates(0)).to(network.mask)[:, None, None]
         saved = self.saved[1] if self.saved and torch.equal(self.saved[0], self._identity()) else None
-        # Biases get a third dimension, so that one factor a member serves all tensors.
+        # Biases get a third dimension, so that one factor per member serves all tensors.
         tensors, steps = (
-            [one if one.ndim == 3 else one[..., None] for one in group] for group in (tensors, steps)
+            [tensor if tensor.ndim == 3 else tensor[..., None] for tensor in group]
+            for group in (tensors, steps)
         )
-        total, layers, masks = torch.zeros_like(running, dtype=torch.float64), network.layers(), network.masks
-        for batch, own, rate, momentum, moves in self._batches(order, running):
+        total = torch.zeros_like(running, dtype=torch.float64)
+        layers = network.layers()
+        masks = network.masks
+        for batch, trains_on, rate, momentum, moves in self._batches(order, running):
             for step in steps:
                 step.mul_(momentum)
-            for t, weight, signals in saved or self._passes(batch, own, layers, masks):
+            for t, weight, signals in saved or self._passes(batch, trains_on, layers, masks):
                 total += (network.error(signals[-1], t) * weight).where(weight > 0, 0).sum(1)
-                out, weight = FUNCTIONS[network.output](signals[-1]), weight[..., None]
+                out = FUNCTIONS[network.output](signals[-1])
+                weight = weight[..., None]
                 delta = (SLOPES[network.output](misses(t, out), out) * (rate * weight)).where(weight > 0, 0)
                 for depth in reversed(range(len(layers))):
                     scaled = (delta * output_ratio if depth == len(masks) else delta).mT
@@ -61,7 +66,9 @@ class MatrixBackprop(Backprop):
     @torch.no_grad()
     def measure(self) -> Tensor:
         """With a full batch, the forward pass that measures one epoch also starts the next."""
-        objective, network, count = self.objective, self.network, len(self.objective.x)
+        objective = self.objective
+        network = self.network
+        count = len(self.objective.x)
         values = count * (network.sizes[0] + network.members * sum(network.sizes[1:]))
         if self.batch < count or values > _MOST_SAVED_VALUES or not objective.x.is_cpu:
             return super().measure()
@@ -75,30 +82,34 @@ class MatrixBackprop(Backprop):
         return torch.stack(errors).sum(0) / objective.train_counts
 
     def _batches(self, order: Tensor, running: Tensor) -> Iterator[tuple[Tensor, ...]]:
-        """Each batch's rows and who learns them, and for each member eq. 5's factors: η over its rows, that
-        of the old ΔW, and that of the new one. A member with nothing to learn keeps both ΔW and W.
+        """Yield each batch's rows, which members train on them, and each member's factors in eq. 5.
+
+        The factors are η divided by the member's row count, the factor of the old ΔW, and that of the new
+        ΔW. A member with no training rows in the batch keeps both ΔW and W.
         """
-        rates, momentum = self.optimiser.rates(), self.optimiser.param_groups[0]["momentum"]
+        rates = self.optimiser.rates()
+        momentum = self.optimiser.param_groups[0]["momentum"]
         for rows in order.split(self.batch * max(1, _PLANNED_VALUES // (self.batch * len(running)))):
-            own = self.objective.trains_on(rows)
-            counts = pad(own, (0, -len(rows) % self.batch)).unflatten(1, (-1, self.batch)).sum(2).T
+            trains_on = self.objective.trains_on(rows)
+            counts = pad(trains_on, (0, -len(rows) % self.batch)).unflatten(1, (-1, self.batch)).sum(2).T
             move = (running & (counts > 0)).double()
             factors = move * rates / counts.clamp(min=1), 1 - move + move * momentum, move
             columns = (factor.to(self.network.mask)[..., None, None].unbind() for factor in factors)
-            yield from zip(rows.split(self.batch), own.split(self.batch, dim=1), *columns, strict=True)
+            yield from zip(rows.split(self.batch), trains_on.split(self.batch, dim=1), *columns, strict=True)
 
     def _passes(
-        self, batch: Tensor, own: Tensor, layers: list[tuple[Tensor, Tensor]], masks: tuple[Tensor, ...]
+        self, batch: Tensor, trains_on: Tensor, layers: list[tuple[Tensor, Tensor]], masks: tuple[Tensor, ...]
     ) -> Iterator[Pass]:
-        objective, network = self.objective, self.network
+        objective = self.objective
+        network = self.network
         if self.skips_held_out:
-            batch = batch.masked_select(own[0])
-            own = own.new_ones(len(own), len(batch))
+            batch = batch.masked_select(trains_on[0])
+            trains_on = trains_on.new_ones(len(trains_on), len(batch))
         for part in objective.chunks(max(network.sizes), len(batch)):
             x, t, weight = (
-                one.index_select(0, batch[part]) for one in (objective.x, objective.t, objective.weight)
+                tensor.index_select(0, batch[part]) for tensor in (objective.x, objective.t, objective.weight)
             )
-            yield t, own[:, part] * weight, propagate(x, layers, masks, network.activation)
+            yield t, trains_on[:, part] * weight, propagate(x, layers, masks, network.activation)
 
     def _identity(self) -> Tensor:
         return torch.cat([self.network.flatten(), self.network.mask], dim=1)

@@ -49,8 +49,9 @@ def add_gram(totals: Tensor, factors: Tensor) -> None:
 
 
 def cholesky(matrices: Tensor, diagonal: Tensor) -> tuple[Tensor, Tensor]:
-    """The factors L of the matrices plus a ``diagonal``, (count, size or 1), and which of them exist."""
-    factors, size = matrices.clone(), matrices.shape[1]
+    """The Cholesky factors L of the matrices plus a ``diagonal``, (count, size or 1), and which exist."""
+    factors = matrices.clone()
+    size = matrices.shape[1]
     factors.diagonal(dim1=1, dim2=2).add_(diagonal)
     if not factors.is_cpu:
         factors, status = torch.linalg.cholesky_ex(factors)
@@ -65,14 +66,15 @@ def solve(factors: Tensor, vectors: Tensor) -> Tensor:
     """(LLᵀ)⁻¹·v"""
     if not factors.is_cpu:
         return torch.cholesky_solve(vectors[..., None], factors)[..., 0]
-    solutions, size = vectors.clone(), vectors.shape[1]
+    solutions = vectors.clone()
+    size = vectors.shape[1]
     for factor, solution in zip(factors, solutions, strict=True):
         _call("dpotrs", _TRIANGLE, size, 1, factor, size, solution, size, 0)
     return solutions
 
 
 def inverse_diagonal(factors: Tensor) -> Tensor:
-    """That of (LLᵀ)⁻¹. The factors are used up."""
+    """The diagonal of (LLᵀ)⁻¹. The factors may be overwritten."""
     size = factors.shape[1]
     if not factors.is_cpu:
         identity = torch.eye(size, dtype=factors.dtype, device=factors.device)

@@ -27,24 +27,26 @@ def _kernel(lanes: Lanes, batched: bool) -> Any:
 
 
 class CompiledBackprop(Backprop):
-    """Members train in groups that fill a vector's lanes. Threads share out the groups."""
+    """Members train in groups that fill a vector's lanes. The groups are divided among the threads."""
 
     label = "back-propagation, compiled back end"
-    devices, threads_in_torch = ("cpu",), False
+    devices = ("cpu",)
+    threads_in_torch = False
 
     def prepare(self) -> None:
         super().prepare()
-        network, objective = self.network, self.objective
+        network = self.network
+        objective = self.objective
         self.first_patience = int(self.progress.patience.min())
         self.dtype = objective.x.numpy().dtype
         self.lanes = lanes = choose_lanes(
             network.sizes, objective.ensemble_size, 8 * self.dtype.itemsize, self.batch > 1
         )
         self.layout = Layout(network.sizes, network.activation, network.output, lanes)
-        # A group whose members all hold out one fold skips its rows, instead of passing over them idly.
+        # A group whose members all hold out one fold skips its rows, instead of computing them for nothing.
         member_fold = objective.member_fold.numpy()
-        alike = network.members >= len(set(member_fold)) * lanes.members
-        order = member_fold.argsort(kind="stable") if alike else np.arange(network.members)
+        group_by_fold = network.members >= len(set(member_fold)) * lanes.members
+        order = member_fold.argsort(kind="stable") if group_by_fold else np.arange(network.members)
         self.groups = np.split(order, range(lanes.members, network.members, lanes.members))
         folds = [tuple(member_fold[group].tolist()) for group in self.groups]
         row_fold = objective.row_fold.numpy().astype(self.dtype)
@@ -57,7 +59,9 @@ class CompiledBackprop(Backprop):
         return max(_FIRST_WORK // (len(self.objective.x) * self.progress.kept.numel()), 1)
 
     def run(self, epochs: int) -> np.ndarray:
-        network, progress, lead = self.network, self.progress, self.optimiser.param_groups[0]
+        network = self.network
+        progress = self.progress
+        lead = self.optimiser.param_groups[0]
         numbers = [float(lead[key]) for key in ("momentum", "adapt_step", "tolerance")]
         numbers += self.penalties()
         rule = RATE_RULES.index(lead["adapt"])
@@ -73,39 +77,42 @@ class CompiledBackprop(Backprop):
             *numbers,
         )
         tensors = self.kernel_state(MemberState._fields)
-        state, weights = [one.numpy().copy() for one in tensors], np.stack(self.kernel_weights())
+        state = [tensor.numpy().copy() for tensor in tensors]
+        weights = np.stack(self.kernel_weights())
         curves = np.full((epochs, network.members, len(self.curves)), np.nan)
         lanes = (
             self.lanes._replace(table=tuple(self.layout.table.tolist())) if self._is_long() else self.lanes
         )
-        clock, kernel = int(progress.clock), _kernel(lanes, self.batch > 1)
+        clock = int(progress.clock)
+        kernel = _kernel(lanes, self.batch > 1)
 
-        running, masks, layout = progress.running.numpy(), network.mask.numpy(), self.layout
+        running = progress.running.numpy()
+        masks = network.mask.numpy()
+        layout = self.layout
         groups = [
             (group, rows) for group, rows in zip(self.groups, self.rows, strict=True) if running[group].any()
         ]
-        # One large array gets large pages, of which far fewer have to be asked for.
-        shape = len(groups), epochs * progress.pooled, layout.weight_vectors * lanes.nodes, lanes.members
-        self.trail = []  # so that the last one is let go first
+        # One large array gets huge memory pages, so far fewer pages have to be requested.
+        trail_epochs = epochs if progress.pooled else 0
+        shape = len(groups), trail_epochs, layout.weight_vectors * lanes.nodes, lanes.members
+        self.trail = []  # frees the previous trail before the next is allocated
         trails = aligned(shape, self.dtype, np.empty)
 
         def train(index: int) -> int:
             group, rows = groups[index]
-            flat, memory = (
-                Flat(weights, group, layout.weight_slots),
-                self._memory(masks[group], trails[index]),
-            )
+            flat = Flat(weights, group, layout.weight_slots)
+            memory = self._memory(masks[group], trails[index])
             entries = MemberState(*(column[group] for column in state))
-            own_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
-            done = kernel(lanes, flat, memory, rows, entries, settings, clock, own_curves)
-            curves[:done, group] = own_curves[:done]
+            group_curves = np.full((epochs, len(group), len(self.curves)), np.nan)
+            done = kernel(lanes, flat, memory, rows, entries, settings, clock, group_curves)
+            curves[:done, group] = group_curves[:done]
             for column, entry in zip(state, entries, strict=True):
                 column[group] = entry
             return done
 
         counts = self.share_out(train, range(len(groups)))
         self.trail = [
-            (group, own[:count]) for (group, _), own, count in zip(groups, trails, counts, strict=True)
+            (group, trail[:count]) for (group, _), trail, count in zip(groups, trails, counts, strict=True)
         ]
         done = max(counts)
         for tensor, array in zip(tensors, state, strict=True):
@@ -125,7 +132,8 @@ class CompiledBackprop(Backprop):
 
         Its results are the same bit for bit. Only small networks gain, as loop overhead matters to them.
         """
-        progress, weights = self.progress, self.progress.kept.shape[1]
+        progress = self.progress
+        weights = self.progress.kept.shape[1]
         sure = 0 if progress.has_goal else min(progress.rule.max_epochs, self.first_patience)
         work = max(sure, int(progress.epochs.max())) * len(self.objective.x) * self.network.members
         return (
@@ -133,13 +141,15 @@ class CompiledBackprop(Backprop):
         )
 
     def _memory(self, mask: np.ndarray, trail: np.ndarray) -> Memory:
-        layout, lanes = self.layout, self.lanes
-        rows, sizes = min(self.batch, MOST_ROWS), self.network.sizes
+        layout = self.layout
+        lanes = self.lanes
+        rows = min(self.batch, MOST_ROWS)
+        sizes = self.network.sizes
         nodes = aligned((3, rows + rows % 2, layout.signal_vectors * lanes.nodes, lanes.members), self.dtype)
         nodes[0, 0, layout.node_slots] = 1
         nodes[0, 0, layout.node_slots[: mask.shape[1]], : len(mask)] = mask.T
-        turned = aligned((layout.turned_vectors * (self.batch > 1), lanes.length), self.dtype)
-        batch = Batch(np.empty((rows, sizes[0]), self.dtype), np.empty(rows, np.int64), turned)
+        transposed = aligned((layout.transposed_vectors if self.batch > 1 else 0, lanes.length), self.dtype)
+        batch = Batch(np.empty((rows, sizes[0]), self.dtype), np.empty(rows, np.int64), transposed)
         return Memory(
             layout.table,
             aligned((5, layout.weight_vectors * lanes.nodes, lanes.members), self.dtype),
@@ -162,9 +172,7 @@ class CompiledBackprop(Backprop):
         )
         for member, fold in enumerate(folds if length else ()):
             rows = objective.fold_rows[fold].numpy()
-            held_x[..., member], held_t[..., member], held[:, member] = (
-                x[rows],
-                t[rows],
-                (rows >= 0) * weight[rows],
-            )
+            held_x[..., member] = x[rows]
+            held_t[..., member] = t[rows]
+            held[:, member] = (rows >= 0) * weight[rows]
         return Rows(numbers, x, t, objective.scale.numpy(), row_fold, weight, held_x, held_t, held)

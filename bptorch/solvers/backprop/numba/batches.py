@@ -16,11 +16,11 @@ _FROZEN = 2.0**-60  # stands for an output rate of 0, whose δ must still reach 
 
 
 class Batch(NamedTuple):
-    """Room for ``MOST_ROWS`` rows. Their signals and δ follow each other from those of ``Net`` on."""
+    """Room for ``MOST_ROWS`` rows. Their signals and δ lie row after row, from the pointers of ``Net``."""
 
     x: np.ndarray  # their inputs
     rows: np.ndarray  # their positions in the table
-    turned: np.ndarray  # one later layer's weights, as vectors of nodes for each input
+    transposed: np.ndarray  # one later layer's weights, as vectors of nodes for each input
 
 
 @inline
@@ -37,53 +37,60 @@ def of_row(net: Net, row: int) -> Net:
 
 @routine
 def _activate(function: int, signals: Vec, mask: Vec, rows: int, width: int, length: int) -> None:
-    """Two rows at a time. The batch has room for an even number."""
+    """Apply the activation function, two rows at a time. The batch has room for an even number of rows."""
     for v in range(width):
-        own, living = ahead(signals, v), stacked(mask[v], mask[v])
+        pair = ahead(signals, v)
+        living = stacked(mask[v], mask[v])
         for _ in range((rows + 1) >> 1):
-            outputs = if_less(0.0, living, activate(function, stacked(own[0], own[length])), 0.0)
-            own[0], own[length] = halves(outputs)
-            own = ahead(own, 2 * length)
+            outputs = if_less(0.0, living, activate(function, stacked(pair[0], pair[length])), 0.0)
+            pair[0], pair[length] = halves(outputs)
+            pair = ahead(pair, 2 * length)
 
 
 @routine
 def forward_rows(net: Net, weights: Vec, batch: Batch, rows: int) -> None:
     """``forward`` for the batch's rows."""
     layers, hidden, output, _ = header(net)
-    length, per, turned = _row_length(net), nodes_in(net.zero), vectors(batch.turned, net.zero)
-    one = net.zero + 1.0
+    length = _row_length(net)
+    per = nodes_in(net.zero)
+    transposed = vectors(batch.transposed, net.zero)
+    ones = net.zero + 1.0
     for depth in range(layers):
         layer = span(net, depth)
-        sums, biases = matrix(net.signals, layer.signals, length, 1), ahead(weights, layer.biases)
+        sums = matrix(net.signals, layer.signals, length, 1)
+        biases = ahead(weights, layer.biases)
         shape = rows, layer.inputs, layer.width
         if depth:
             for v in range(layer.width):
                 for u in range(layer.input_width):
                     transpose(
-                        matrix(turned, u * per * layer.width + v, layer.width, 0),
+                        matrix(transposed, u * per * layer.width + v, layer.width, 0),
                         matrix(
                             weights, layer.weights + v * per * layer.input_width + u, layer.input_width, 0
                         ),
                         layer.nodes - v * per,
                     )
             below = matrix(net.signals, (layer.signals - layer.input_width) * per, length * per, 1)
-            multiply(sums, below, matrix(turned, 0, layer.width, 1), shape, biases, one)
+            multiply(sums, below, matrix(transposed, 0, layer.width, 1), shape, biases, ones)
         else:
             x = matrix(shared(batch.x, net.zero), 0, layer.inputs, 1)
-            multiply(sums, x, matrix(weights, layer.weights, 1, layer.inputs), shape, biases, one)
-        signals, mask = ahead(net.signals, layer.signals), ahead(net.mask, layer.signals)
+            multiply(sums, x, matrix(weights, layer.weights, 1, layer.inputs), shape, biases, ones)
+        signals = ahead(net.signals, layer.signals)
+        mask = ahead(net.mask, layer.signals)
         _activate(output if depth == layers - 1 else hidden, signals, mask, rows, layer.width, length)
 
 
 @routine
 def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -> None:
-    """Eq. 5, from each row's weighted t - O. The δ carry their layer's rate, so the products need none."""
+    """Eq. 5, from each row's weighted t - O. Each δ includes its layer's rate, so the products do not."""
     layers, hidden, output, _ = header(net)
-    length, per = _row_length(net), nodes_in(net.zero)
+    length = _row_length(net)
+    per = nodes_in(net.zero)
     output_rate = if_less(0.0, step.output_rate, step.output_rate, _FROZEN * step.rate)
     ratio = if_less(0.0, output_rate, step.rate / output_rate, 0.0)
     for depth in range(layers - 1, -1, -1):
-        layer, last = span(net, depth), depth == layers - 1
+        layer = span(net, depth)
+        last = depth == layers - 1
         function = output if last else hidden
         gain = output_rate if last else ratio if depth == layers - 2 else net.zero + 1.0
         for v in range(layer.width):
@@ -93,10 +100,14 @@ def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -
                 at = layer.signals + v + row * length
                 net.deltas[at] = delta = through_slope(function, net.signals[at], gain * net.deltas[at])
                 change = change + delta
-            net.steps[bias], weights[bias] = change, fma(step.move, change, weights[bias])
+            net.steps[bias] = change
+            weights[bias] = fma(step.move, change, weights[bias])
         if depth:
-            below, width, own = layer.signals - layer.input_width, layer.input_width, layer.signals * per
-            upstream, deltas = matrix(net.deltas, below, length, 1), matrix(net.deltas, own, length * per, 1)
+            below = layer.signals - layer.input_width
+            width = layer.input_width
+            first_node = layer.signals * per
+            upstream = matrix(net.deltas, below, length, 1)
+            deltas = matrix(net.deltas, first_node, length * per, 1)
             multiply(
                 upstream,
                 deltas,
@@ -105,8 +116,9 @@ def backward_rows(net: Net, weights: Vec, batch: Batch, rows: int, step: Step) -
                 net.mask,
                 net.zero,
             )
-            steps, signals = matrix(net.steps, layer.weights, width, 1), matrix(net.signals, below, length, 1)
-            deltas = matrix(net.deltas, own, 1, length * per)
+            steps = matrix(net.steps, layer.weights, width, 1)
+            signals = matrix(net.signals, below, length, 1)
+            deltas = matrix(net.deltas, first_node, 1, length * per)
             update(steps, deltas, signals, (layer.nodes, rows, width), weights, step.keep, step.move)
         else:
             x = matrix(shared(batch.x, net.zero), 0, 1, layer.inputs)

@@ -19,12 +19,12 @@ from .vectors import (
     Vec,
     accumulate,
     any_positive,
+    broadcast,
     fma,
     if_less,
     members_in,
     nodes_in,
     numbers,
-    spread,
     vectors,
 )
 
@@ -47,12 +47,12 @@ class Settings(NamedTuple):
     momentum: float
     adapt_step: float
     tolerance: float
-    lasso: float  # for each update, over the rate
+    lasso: float  # for each update, divided by the rate
     decay: float
 
 
 class MemberState(NamedTuple):
-    """One entry a member. From ``stop`` on, these are the buffers of ``Progress``."""
+    """One entry per member. From ``stop`` on, these are the buffers of ``Progress``."""
 
     fold: np.ndarray
     train_count: np.ndarray
@@ -76,8 +76,8 @@ class Flat(NamedTuple):
     """Where a group's weights come from, and go back to."""
 
     weights: np.ndarray  # (4, the ensemble's members, parameters): the first four of ``Memory.weights``
-    members: np.ndarray  # the group's, among those
-    slots: np.ndarray  # each parameter's
+    members: np.ndarray  # the positions of the group's members in the ensemble
+    slots: np.ndarray  # the slot of each parameter
 
 
 class Memory(NamedTuple):
@@ -113,7 +113,10 @@ def _copy(net: Net, target: Vec, source: Vec) -> None:
 
 @routine
 def _blend(net: Net, target: Vec, source: Vec, fraction: Vec) -> None:
-    """Move each member's ``target`` this fraction of the way to ``source``, with 0 and 1 exact despite NaN."""
+    """Move each member's ``target`` this fraction of the way to ``source``.
+
+    Fractions of 0 and 1 are exact, even if the other value is NaN.
+    """
     for v in range(header(net)[3] if any_positive(fraction) else 0):
         mixed = if_less(fraction, 1.0, fma(fraction, source[v], (1.0 - fraction) * target[v]), source[v])
         target[v] = if_less(0.0, fraction, mixed, target[v])
@@ -122,7 +125,9 @@ def _blend(net: Net, target: Vec, source: Vec, fraction: Vec) -> None:
 @inline
 def _adapt(settings: Settings, state: MemberState, m: int, error: float) -> bool:
     """Set one member's next rate, and say whether its epoch must be undone."""
-    rate, previous, rule = state.rate[m], state.error[m], settings.rule
+    rate = state.rate[m]
+    previous = state.error[m]
+    rule = settings.rule
     change = (error - previous) / error
     change = 0.0 if math.isnan(change) else change
     undo = rule in (GUARDED, MULTIPLICATIVE) and not error <= settings.tolerance * previous
@@ -135,17 +140,21 @@ def _adapt(settings: Settings, state: MemberState, m: int, error: float) -> bool
     elif rule == MULTIPLICATIVE and error < previous:
         rate = min(rate * GROWTH, 1.0)
     state.output_rate[m] *= rate / state.rate[m]
-    state.rate[m], state.error[m] = rate, error
+    state.rate[m] = rate
+    state.error[m] = error
     return undo
 
 
-_assess_epoch, _stop_reason = inline(stopping.assess_epoch), inline(stopping.stop_reason)
+_assess_epoch = inline(stopping.assess_epoch)
+_stop_reason = inline(stopping.stop_reason)
 
 
 @inline
 def _record_epoch(settings: Settings, state: MemberState, m: int, watched: float, reached: bool) -> bool:
-    """Decide whether a healthy member goes on, and say whether its averaged weights are to be kept."""
-    rule, keep, out_of_patience = settings.stop, False, False
+    """Decide whether a healthy member continues, and say whether its averaged weights are to be kept."""
+    rule = settings.stop
+    keep = False
+    out_of_patience = False
     if not settings.pooled:
         keep, gained, state.wait_count[m] = _assess_epoch(
             watched,
@@ -171,12 +180,12 @@ def _record_epoch(settings: Settings, state: MemberState, m: int, watched: float
 def _exchange(flat: Flat, packed: np.ndarray, inwards: bool) -> None:
     for kind in range(len(flat.weights)):
         for m in range(len(flat.members)):
-            own = flat.weights[kind, flat.members[m]]
-            for place in range(len(own)):
+            parameters = flat.weights[kind, flat.members[m]]
+            for place in range(len(parameters)):
                 if inwards:
-                    packed[kind, flat.slots[place], m] = own[place]
+                    packed[kind, flat.slots[place], m] = parameters[place]
                 else:
-                    own[place] = packed[kind, flat.slots[place], m]
+                    parameters[place] = packed[kind, flat.slots[place], m]
 
 
 def train_block(
@@ -191,15 +200,24 @@ def train_block(
 ) -> int:
     """Run up to ``len(curves)`` epochs, and return how many. ``curves`` is (epochs, members, 3)."""
     w, nodes, sums, scalars = memory.weights, memory.nodes, memory.sums, memory.scalars
-    weights, steps, start = vectors(w[0], zero), vectors(w[1], zero), vectors(w[4], zero)
-    average, kept = vectors(w[2], zero), vectors(w[3], zero)
-    mask, signals, deltas = vectors(nodes[0], zero), vectors(nodes[1], zero), vectors(nodes[2], zero)
+    weights = vectors(w[0], zero)
+    steps = vectors(w[1], zero)
+    start = vectors(w[4], zero)
+    average = vectors(w[2], zero)
+    kept = vectors(w[3], zero)
+    mask = vectors(nodes[0], zero)
+    signals = vectors(nodes[1], zero)
+    deltas = vectors(nodes[2], zero)
     net = Net(zero, numbers(memory.table), steps, signals, deltas, mask)
-    members, size, lanes = len(state.stop), header(net)[3], vectors(scalars, zero)
+    members = len(state.stop)
+    size = header(net)[3]
+    lanes = vectors(scalars, zero)
     for m in range(members):
         scalars[FOLD, m] = state.fold[m]
-    fold, validates = spread(zero, lanes, FOLD), state.held_count[0] > 0
-    training, done = np.bool_(False), 0  # a literal would make numba compile ``measure`` twice
+    fold = broadcast(zero, lanes, FOLD)
+    validates = state.held_count[0] > 0
+    training = np.bool_(False)  # a literal would make numba compile ``measure`` twice
+    done = 0
     _exchange(flat, w, np.bool_(True))
 
     for epoch in range(len(curves)):
@@ -212,19 +230,19 @@ def train_block(
             break
         done += 1
 
-        # Learn.
+        # Train.
         if settings.shuffle:
             shuffle(memory.order, settings.seed, clock + epoch)
         _copy(net, start, weights)
-        rates = spread(zero, lanes, RATE), spread(zero, lanes, OUTPUT_RATE)
-        step = Step(rates[0], rates[1], zero + settings.momentum, spread(zero, lanes, RUNNING))
+        rates = broadcast(zero, lanes, RATE), broadcast(zero, lanes, OUTPUT_RATE)
+        step = Step(rates[0], rates[1], zero + settings.momentum, broadcast(zero, lanes, RUNNING))
         _clear(sums)
         for first in range(0, len(rows.x), settings.stretch):
             order = memory.order[first : first + settings.stretch]
             learn(net, weights, rows, order, memory.batch, settings.batch, fold, step, sums)
             if settings.lasso or settings.decay:
-                way = step.rate * step.move * ((len(order) - 1) // settings.batch + 1)
-                shrink(net, weights, way * settings.lasso, way * settings.decay)
+                summed_rate = step.rate * step.move * ((len(order) - 1) // settings.batch + 1)
+                shrink(net, weights, summed_rate * settings.lasso, summed_rate * settings.decay)
         # A single batch's summed error describes the weights before its step.
         if settings.batch == len(rows.x):
             _clear(sums)
@@ -240,7 +258,7 @@ def train_block(
             scalars[UNDO, m] = scalars[RUNNING, m] > 0 and _adapt(settings, state, m, error)
             undone += scalars[UNDO, m] > 0
         if undone:
-            undo = spread(zero, lanes, UNDO)
+            undo = broadcast(zero, lanes, UNDO)
             _blend(net, weights, start, undo)
             for v in range(size):
                 steps[v] = if_less(0.0, undo, 0.0, steps[v])
@@ -254,13 +272,14 @@ def train_block(
                 state.error[m] = _total(zero, sums, 0, m) / state.train_count[m]
             if scalars[RUNNING, m]:
                 state.epochs[m] += 1
-                curves[epoch, m, 0], curves[epoch, m, 2] = state.error[m], state.rate[m]
+                curves[epoch, m, 0] = state.error[m]
+                curves[epoch, m, 2] = state.rate[m]
                 if state.error[m] <= state.divergence_error[m]:
                     state.averaged[m] += 1
                     scalars[FRACTION, m] = max(2 / (state.averaged[m] + 1), 1 - settings.stop.average)
                 else:
                     state.stop[m] = Stop.DIVERGED.value
-        _blend(net, average, weights, spread(zero, lanes, FRACTION))
+        _blend(net, average, weights, broadcast(zero, lanes, FRACTION))
         if len(memory.trail):
             _copy(net, vectors(memory.trail[epoch], zero), average)
 
@@ -281,6 +300,6 @@ def train_block(
                     watched = curves[epoch, m, 1] = _total(zero, sums, 0, m) / state.held_count[m]
                 reached = settings.has_goal and _total(zero, sums, 1, m) <= state.goal[m]
                 scalars[KEEP, m] = _record_epoch(settings, state, m, watched, reached)
-        _blend(net, kept, average, spread(zero, lanes, KEEP))
+        _blend(net, kept, average, broadcast(zero, lanes, KEEP))
     _exchange(flat, w, np.bool_(False))
     return done

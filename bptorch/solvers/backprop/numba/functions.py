@@ -1,4 +1,4 @@
-"""The nodes' functions on vectors. In float32 they are approximations, since libm's do not vectorise."""
+"""The activation functions on vectors. In float32 they are approximations, since libm's do not vectorise."""
 
 from bptorch.settings import OUTPUTS
 from bptorch.solvers.backprop.compiling import inline
@@ -44,7 +44,7 @@ def tanh(x: Vec) -> Vec:
 
 @inline
 def exp(x: Vec) -> Vec:
-    """For x ≤ 0. In float32: a whole power of two, times the series of what is left."""
+    """For x ≤ 0. In float32: a whole power of two, times the Taylor series of the remainder."""
     if bits(x) == 64:
         return exact_exp(x)
     x = if_less(x, -60.0, -60.0, x)
@@ -57,7 +57,7 @@ def exp(x: Vec) -> Vec:
 
 @inline
 def log(x: Vec) -> Vec:
-    """For x ≥ 1. In float32: the nearest whole power of two, plus the atanh series of what is left."""
+    """For x ≥ 1. In float32: the nearest whole power of two, plus the atanh series of the remainder."""
     if bits(x) == 64:
         return exact_log(x)
     power = fma(bits_of(x), 1 / _MANTISSA, _ROUNDER - 127.0) - _ROUNDER
@@ -78,7 +78,7 @@ def activate(function: int, net: Vec) -> Vec:
 
 @inline
 def through_slope(function: int, out: Vec, delta: Vec) -> Vec:
-    """f′·delta, with f′ taken from f's own output."""
+    """f′·delta, with f′ computed from the output of f."""
     if function == TANH:
         return (1.0 - out * out) * delta
     if function == SIGMOID:

@@ -1,6 +1,6 @@
 """Where a group of members' weights lie among the kernel's vectors.
 
-The first layer keeps, for each vector of its nodes, one vector an input: the forward pass and the update
+The first layer keeps, for each vector of its nodes, one vector per input: the forward pass and the update
 then never mix lanes. Later layers keep, for each node, one vector for each vector of their inputs, so that
 an output layer of one node still fills every lane. Padding is zero, and stays zero.
 """
@@ -51,26 +51,27 @@ def aligned(shape: Sequence[int], dtype: np.dtype, make: Callable[..., np.ndarra
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
 
 
-def _spans(sizes: Sequence[int], nodes_a_vector: int) -> list[Span]:
+def _spans(sizes: Sequence[int], nodes_per_vector: int) -> list[Span]:
     spans: list[Span] = []
     weights = signals = 0
     for inputs, nodes in pairwise(sizes):
-        input_width, width = -(-inputs // nodes_a_vector), -(-nodes // nodes_a_vector)
+        input_width, width = -(-inputs // nodes_per_vector), -(-nodes // nodes_per_vector)
         biases = weights + (nodes * input_width if spans else width * inputs)
         spans.append(Span(inputs, nodes, input_width, width, weights, biases, signals))
-        weights, signals = biases + width, signals + width
+        weights = biases + width
+        signals = signals + width
     return spans
 
 
 def choose_lanes(sizes: Sequence[int], members: int, bits: int, batched: bool = False) -> Lanes:
-    """As many members to a vector as leave their weights and steps in the first-level cache."""
+    """Put as many members in a vector as still lets their weights and ΔW fit the first-level cache."""
     count = register_bits() // bits
 
     def fits(count: int, group: int) -> bool:
         last = _spans(sizes, count // group)[-1]
         return 2 * (last.biases + last.width) * count * bits // 8 <= _CACHE_BYTES
 
-    # A tiny network waits on its own results, so vectors of several registers train more at no extra cost.
+    # A tiny network is limited by latency, so vectors of several registers train more members at no cost.
     long = _LONG_BITS // bits
     if members >= 2 * long and fits(4 * long, 4 * long):
         return Lanes(bits, long, long)
@@ -83,11 +84,12 @@ def choose_lanes(sizes: Sequence[int], members: int, bits: int, batched: bool = 
 
 class Layout:
     def __init__(self, sizes: Sequence[int], activation: str, output: str, lanes: Lanes) -> None:
-        self.lanes, per = lanes, lanes.nodes
+        self.lanes = lanes
+        per = lanes.nodes
         spans = _spans(sizes, per)
         self.weight_vectors = spans[-1].biases + spans[-1].width
         self.signal_vectors = spans[-1].signals + spans[-1].width
-        self.turned_vectors = max(span.input_width * per * span.width for span in spans[1:])
+        self.transposed_vectors = max(span.input_width * per * span.width for span in spans[1:])
         header = [len(spans), OUTPUTS.index(activation), OUTPUTS.index(output), self.weight_vectors]
         self.table = np.array([*header, *(number for span in spans for number in span)], np.int64)
 

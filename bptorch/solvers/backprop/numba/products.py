@@ -12,7 +12,8 @@ from bptorch.solvers.backprop.compiling import inline, routine
 
 from .vectors import Vec, call, intrinsic, load_node
 
-_INDEX, _SHAPE = ir.IntType(64), types.UniTuple(types.int64, 3)
+_INDEX = ir.IntType(64)
+_SHAPE = types.UniTuple(types.int64, 3)
 # For each width of a tile, its heights. Twelve sums and their operands fill AVX2's 16 registers.
 _TILES = {3: (4, 3, 1), 2: (5, 4, 1), 1: (7, 6, 2, 1)}
 
@@ -43,9 +44,11 @@ def _address(builder: Any, matrix: list[Any], i: Any, j: Any) -> Any:
 def _pieces(builder: Any, total: Any, sizes: tuple[int, ...]) -> Any:
     """Emits loops that cover ``total`` in pieces, the largest first. Yields each piece's positions.
 
-    A small piece waits for its own sums. So if the first two sizes, which differ by 1, are enough, they do.
+    A small piece is limited by the latency of its sums. So only the first two sizes, which differ by 1, are
+    used if they can cover ``total``.
     """
-    done, largest = _INDEX(0), _INDEX(sizes[0])
+    done = _INDEX(0)
+    largest = _INDEX(sizes[0])
     fewest = builder.sdiv(builder.add(total, _INDEX(sizes[1])), largest)
     even = builder.sub(total, builder.mul(fewest, _INDEX(sizes[1])))
     for size in sizes:
@@ -63,7 +66,7 @@ def _product(
 ) -> None:
     """Emits ``C = start + A·B``, where ``values`` begin with C, A, B and C's rows, B's rows and C's columns.
 
-    A's entries are single nodes, as ``spread`` reads them. The other matrices' entries are vectors.
+    A's entries are single nodes, as ``broadcast`` reads them. The other matrices' entries are vectors.
     ``start`` gives an entry's first value from its position and column; ``finish`` gets its last.
     """
     c, a, b, (height, depth, width) = (cgutils.unpack_tuple(builder, value) for value in values[:4])
@@ -71,15 +74,18 @@ def _product(
         for rows in _pieces(builder, height, _TILES[len(columns)]):
             places = [[_position(builder, c, i, j) for j in columns] for i in rows]
             sums = [
-                [cgutils.alloca_once_value(builder, start(*pair)) for pair in zip(own, columns, strict=True)]
-                for own in places
+                [
+                    cgutils.alloca_once_value(builder, start(*pair))
+                    for pair in zip(row_places, columns, strict=True)
+                ]
+                for row_places in places
             ]
             with cgutils.for_range(builder, depth) as loop:
                 right = [builder.load(_address(builder, b, loop.index, j)) for j in columns]
-                for i, own in zip(rows, sums, strict=True):
+                for i, row_sums in zip(rows, sums, strict=True):
                     node = _position(builder, a, i, loop.index)
                     left = load_node(builder, kinds[0][0].dtype, kinds[1][0], a[0], node)
-                    for vector, total in zip(right, own, strict=True):
+                    for vector, total in zip(right, row_sums, strict=True):
                         builder.store(call(builder, "fmuladd", left, vector, builder.load(total)), total)
             for place, total in zip(chain(*places), map(builder.load, chain(*sums)), strict=True):
                 builder.store(total, builder.gep(c[0], [place]))
@@ -124,13 +130,14 @@ def _update(_: Any, steps: Any, a: Any, b: Any, shape: Any, weights: Any, keep: 
 def update(
     steps: Matrix, a: Matrix, b: Matrix, shape: tuple[int, ...], weights: Vec, keep: Vec, move: Vec
 ) -> None:
-    """``ΔW = keep·ΔW + A·B`` and ``W = W + move·ΔW``, where the weights lie as the steps do."""
+    """``ΔW = keep·ΔW + A·B`` and ``W = W + move·ΔW``, where W has the same layout as ΔW."""
     _update(steps, a, b, shape, weights, keep, move)
 
 
 def _interleaved(builder: Any, vectors: list[Any], unit: int) -> list[Any]:
-    """One round of transposing squares of ``len(vectors)`` units a side. A unit is so many lanes."""
-    half, length = len(vectors) // 2, vectors[0].type.count
+    """One round of transposing squares of ``len(vectors)`` units a side. A unit is ``unit`` lanes."""
+    half = len(vectors) // 2
+    length = vectors[0].type.count
 
     def picks(start: int) -> ir.Constant:
         parts = range(0, length, len(vectors) * unit), range(start, start + half), (0, length), range(unit)
@@ -146,7 +153,7 @@ def _interleaved(builder: Any, vectors: list[Any], unit: int) -> list[Any]:
 
 @intrinsic
 def transpose(_: Any, target: Any, source: Any, rows: Any) -> Any:
-    """The first column of ``source`` as that of ``target``, with rows and nodes exchanged.
+    """Copy the first column of ``source`` to that of ``target``, with rows and nodes exchanged.
 
     That is a square of as many rows as a vector has nodes. Those past ``rows`` repeat the last.
     """
@@ -155,7 +162,8 @@ def transpose(_: Any, target: Any, source: Any, rows: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         target_, source_ = (cgutils.unpack_tuple(builder, value) for value in values[:2])
-        last, square = builder.sub(values[2], _INDEX(1)), []
+        last = builder.sub(values[2], _INDEX(1))
+        square = []
         for i in map(_INDEX, range(lanes.nodes)):
             row = builder.select(builder.icmp_signed("<", i, last), i, last)
             square.append(builder.load(_address(builder, source_, row, _INDEX(0))))
@@ -176,7 +184,7 @@ def transpose(_: Any, target: Any, source: Any, rows: Any) -> Any:
 
 @intrinsic
 def copy_row(_: Any, target: Any, place: Any, source: Any, row: Any, length: Any) -> Any:
-    """Between two matrices of numbers whose rows have this length."""
+    """Copy a row between two matrices of numbers whose rows have this ``length``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         to, start = (builder.gep(values[i], [builder.mul(values[i + 1], values[4])]) for i in (0, 2))

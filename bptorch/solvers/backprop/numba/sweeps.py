@@ -13,12 +13,12 @@ from .vectors import (
     Vec,
     accumulate,
     any_positive,
+    broadcast,
     fma,
     if_less,
     node_sum,
     numbers,
     prefetch,
-    spread,
     square_root,
     vectors,
 )
@@ -39,16 +39,16 @@ class Rows(NamedTuple):
 
 
 @inline
-def _learns(rows: Rows, row: int, fold: Vec, running: Vec) -> Vec:
+def _trains_on(rows: Rows, row: int, fold: Vec, running: Vec) -> Vec:
     """1 for the running members whose fold does not hold the row."""
-    apart = spread(fold, numbers(rows.fold), row) - fold
-    return if_less(0.0, apart * apart, running, 0.0)
+    difference = broadcast(fold, numbers(rows.fold), row) - fold
+    return if_less(0.0, difference * difference, running, 0.0)
 
 
 @inline
 def _counts(rows: Rows, row: int, fold: Vec, used: Vec, held: bool) -> Vec:
-    """As ``_learns`` or, if ``held``, 1 for the used members whose fold holds the row."""
-    active = _learns(rows, row, fold, used)
+    """As ``_trains_on`` or, if ``held``, 1 for the used members whose fold holds the row."""
+    active = _trains_on(rows, row, fold, used)
     return used - active if held else active
 
 
@@ -57,14 +57,17 @@ def _learn_rows(
     net: Net, weights: Vec, rows: Rows, order: np.ndarray, fold: Vec, step: Step, sums: np.ndarray
 ) -> None:
     """An update for each row."""
-    x, t, places, total = numbers(rows.x), numbers(rows.t), numbers(order), numbers(sums)
+    x = numbers(rows.x)
+    t = numbers(rows.t)
+    places = numbers(order)
+    total = numbers(sums)
     for place in range(len(order)):
         row = places[place]
-        active = _learns(rows, row, fold, step.move)
+        active = _trains_on(rows, row, fold, step.move)
         if not any_positive(active):
             continue
         forward(net, weights, x, row)
-        weight = spread(fold, numbers(rows.weight), row)
+        weight = broadcast(fold, numbers(rows.weight), row)
         accumulate(total, compare(net, t, row, active) * weight)
         keep = if_less(0.0, active, step.keep, 1.0)
         backward(net, weights, x, row, Step(step.rate * weight, step.output_rate * weight, keep, active))
@@ -72,7 +75,10 @@ def _learn_rows(
 
 @inline
 def _weigh(net: Net, weight: Vec) -> None:
-    """A function of its own, because numba drops a store through a pointer that is not from an argument."""
+    """Multiply the output layer's δ by a row's weight.
+
+    This is a separate function because numba drops a store through a pointer that is not from an argument.
+    """
     last = span(net, header(net)[0] - 1)
     for v in range(last.signals, last.signals + last.width):
         net.deltas[v] = net.deltas[v] * weight
@@ -80,7 +86,7 @@ def _weigh(net: Net, weight: Vec) -> None:
 
 @routine
 def _take(rows: Rows, order: np.ndarray, batch: Batch, fold: Vec, used: Vec, held: bool) -> tuple[int, int]:
-    """Fill the batch with the first rows that count. Returns how many it has, and how many were passed."""
+    """Fill the batch with the first rows that count. Returns the numbers of rows taken and read."""
     taken = place = 0
     while place < len(order) and taken < len(batch.rows):
         batch.rows[taken] = order[place]  # without a branch, which could not be predicted
@@ -103,27 +109,36 @@ def _learn_batch(
     sums: np.ndarray,
 ) -> None:
     """One update for all these rows."""
-    count, left = net.zero, 0
+    count = net.zero
+    left = 0
     for place in range(len(order)):
         row = order[place]
         prefetch(numbers(rows.x), row * rows.x.shape[1])
         prefetch(numbers(rows.t), row * rows.t.shape[1])
         prefetch(numbers(rows.weight), row)
-        active = _learns(rows, row, fold, step.move)
-        count, left = count + active, left + any_positive(active)
-    share, moves = if_less(0.0, count, 1.0 / count, 0.0), if_less(0.0, count, 1.0, 0.0)
+        active = _trains_on(rows, row, fold, step.move)
+        count = count + active
+        left = left + any_positive(active)
+    inverse_count = if_less(0.0, count, 1.0 / count, 0.0)
+    moves = if_less(0.0, count, 1.0, 0.0)
     keep = if_less(0.0, count, step.keep, 1.0)
     while left:
         taken, passed = _take(rows, order, batch, fold, step.move, np.bool_(False))
-        order, left, error = order[passed:], left - taken, net.zero
+        order = order[passed:]
+        left = left - taken
+        error = net.zero
         forward_rows(net, weights, batch, taken)
         for k in range(taken):
-            own, row = of_row(net, k), batch.rows[k]
-            weight, active = spread(fold, numbers(rows.weight), row), _learns(rows, row, fold, step.move)
-            error = fma(compare(own, numbers(rows.t), row, active), weight, error)
-            _weigh(own, weight)
+            row_net = of_row(net, k)
+            row = batch.rows[k]
+            weight = broadcast(fold, numbers(rows.weight), row)
+            active = _trains_on(rows, row, fold, step.move)
+            error = fma(compare(row_net, numbers(rows.t), row, active), weight, error)
+            _weigh(row_net, weight)
         accumulate(numbers(sums), error)
-        part = Step(step.rate * share, step.output_rate * share, keep, net.zero if left else moves)
+        part = Step(
+            step.rate * inverse_count, step.output_rate * inverse_count, keep, net.zero if left else moves
+        )
         backward_rows(net, weights, batch, taken, part)
         keep = net.zero + 1.0
 
@@ -140,7 +155,7 @@ def learn(
     step: Step,
     sums: np.ndarray,
 ) -> None:
-    """Eq. 5 in batches of this ``size``. ``step`` has the rates, the momentum and who is running."""
+    """Eq. 5 in batches of this ``size``. ``step`` has the rates, the momentum and the running members."""
     if batch is None:  # numba compiles only the branch that the type leads to
         _learn_rows(net, weights, rows, order, fold, step, sums)
     else:
@@ -151,7 +166,8 @@ def learn(
 @routine
 def shrink(net: Net, weights: Vec, lasso: Vec, decay: Vec) -> None:
     """As ``bptorch.nn.shrinkage.shrink``."""
-    first, kept = span(net, 0), 1.0 / (decay + 1.0)
+    first = span(net, 0)
+    kept = 1.0 / (decay + 1.0)
     for i in range(first.weights, first.weights + first.inputs):
         squares = net.zero
         for v in range(first.width):
@@ -169,13 +185,14 @@ def shrink(net: Net, weights: Vec, lasso: Vec, decay: Vec) -> None:
 
 @inline
 def _add_errors(net: Net, rows: Rows, row: int, active: Vec, held: bool, sums: np.ndarray) -> None:
-    """Of a row that has been through the network."""
-    last, squares = span(net, header(net)[0] - 1), net.zero
-    weight = spread(active, numbers(rows.weight), row)
+    """Add the errors of a row to ``sums``, after its forward pass."""
+    last = span(net, header(net)[0] - 1)
+    squares = net.zero
+    weight = broadcast(active, numbers(rows.weight), row)
     accumulate(numbers(sums), compare(net, numbers(rows.t), row, active) * weight)
     for v in range(0 if held else last.width):
-        miss = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
-        squares = fma(miss, miss, squares)
+        residual = net.deltas[last.signals + v] * gather(net, numbers(rows.scale), 0, last.nodes, v)
+        squares = fma(residual, residual, squares)
     accumulate(numbers(sums[1]), squares)
 
 
@@ -214,5 +231,5 @@ def validate(net: Net, weights: Vec, rows: Rows, sums: np.ndarray) -> None:
     zero = net.zero
     for row in range(len(rows.held)):
         forward(net, weights, vectors(rows.held_x, zero), row)
-        active = spread(zero, vectors(rows.held, zero), row)
+        active = broadcast(zero, vectors(rows.held, zero), row)
         accumulate(numbers(sums), compare(net, vectors(rows.held_t, zero), row, active) * active)

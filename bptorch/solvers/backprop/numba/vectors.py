@@ -211,7 +211,7 @@ def set_node(_: Any, x: Any, node: Any, value: Any) -> Any:
 
 
 def load_node(builder: Any, like: Vector, kind: Any, source: Any, node: Any) -> Any:
-    """The code of ``spread``, for a ``source`` of this ``kind``."""
+    """The code of ``broadcast``, for a ``source`` of this ``kind``."""
     lanes = like.lanes
     width = lanes.members if isinstance(kind.dtype, Vector) else 1
     address = builder.gep(
@@ -222,7 +222,7 @@ def load_node(builder: Any, like: Vector, kind: Any, source: Any, node: Any) -> 
 
 
 @intrinsic
-def spread(_: Any, like: Any, source: Any, node: Any) -> Any:
+def broadcast(_: Any, like: Any, source: Any, node: Any) -> Any:
     """One node's values, repeated for every node of a vector.
 
     ``source`` points to vectors, which have a value for each member, or to numbers that members share.
@@ -255,13 +255,13 @@ def halves(_: Any, both: Any) -> Any:
 
 @intrinsic
 def ahead(_: Any, pointer: Any, count: Any) -> Any:
-    """A pointer so many entries further on."""
+    """The pointer, advanced by ``count`` entries."""
     return pointer(pointer, types.int64), lambda _, builder, __, values: builder.gep(values[0], values[1:])
 
 
 @intrinsic
 def prefetch(_: Any, pointer: Any, count: Any) -> Any:
-    """Ask for the entry so many further on, which will be read soon."""
+    """Prefetch the entry ``count`` places after the pointer, which will be read soon."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
@@ -307,7 +307,10 @@ def numbers(_: Any, array: Any) -> Any:
 
 @intrinsic
 def shared(_: Any, array: Any, like: Any) -> Any:
-    """As ``numbers``, for ``spread``. A lone member's vectors read alike, and need no code of their own."""
+    """As ``numbers``, for ``broadcast``.
+
+    With a single member, numbers are read as vectors are, so no separate code is compiled for them.
+    """
     return _pointer(array, like if like.lanes.members == 1 else array.dtype, like)
 
 
@@ -316,7 +319,8 @@ def entry(_: Any, like: Any, table: Any, position: Any) -> Any:
     """A number of the layout's table. In a tailored kernel it is a constant, so loops unroll."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source, known = values[1], like.lanes.table
+        source = values[1]
+        known = like.lanes.table
         if known:
             constant = ir.Constant(ir.ArrayType(ir.IntType(64), len(known)), list(known))
             source = builder.bitcast(cgutils.global_constant(builder, "table", constant), source.type)
@@ -334,4 +338,6 @@ def _fact(name: str) -> Any:
     return fact
 
 
-bits, members_in, nodes_in = _fact("bits"), _fact("members"), _fact("nodes")
+bits = _fact("bits")
+members_in = _fact("members")
+nodes_in = _fact("nodes")

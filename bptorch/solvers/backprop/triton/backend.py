@@ -27,16 +27,13 @@ class FusedBackprop(Backprop):
     def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
         super().check_size(settings, members, sizes, rows)
         if reason := unfit(sizes, settings.batch_rows(rows)):
-            raise TooLargeError(
-                "unfit_for_fused",
-                "solver.backend=fused cannot train this: {reason}.",
-                reason=reason,
-                overrides=[{"solver.backend": "auto"}],
-            )
+            raise TooLargeError(reason)
 
     def prepare(self) -> None:
         super().prepare()
-        network, objective, settings = self.network, self.objective, self.settings
+        network = self.network
+        objective = self.objective
+        settings = self.settings
         self.device = objective.x.device
         bits = 8 * objective.x.element_size()
         self.plan = make_plan(
@@ -49,13 +46,17 @@ class FusedBackprop(Backprop):
 
     @torch.no_grad()
     def run(self, epochs: int) -> np.ndarray:
-        network, progress, count = self.network, self.progress, len(self.objective.x)
+        network = self.network
+        progress = self.progress
+        count = len(self.objective.x)
         shape = (network.members, len(self.curves))
         epoch_bytes = 8 * shape[0] * shape[1] + (4 * count if self.shuffle else 0)
         epochs = min(epochs, max(1, BLOCK_BYTES // epoch_bytes))
         rows = self.rows._replace(orders=self._orders(epochs)) if self.shuffle else self.rows
         curves = torch.full((epochs, *shape), torch.nan, dtype=torch.float64, device=self.device)
-        memory, before, lead = self._pack(), progress.epochs.clone(), self.optimiser.param_groups[0]
+        memory = self._pack()
+        before = progress.epochs.clone()
+        lead = self.optimiser.param_groups[0]
         numbers = (
             lead["momentum"],
             lead["adapt_step"],
@@ -66,7 +67,7 @@ class FusedBackprop(Backprop):
         )
         options = Settings(*(curves.new_tensor([number]) for number in numbers))
         # Only entries that are never written, such as one goal for all, can be views that need copying.
-        state = MemberState(*(one.contiguous() for one in self.kernel_state(MemberState._fields)))
+        state = MemberState(*(tensor.contiguous() for tensor in self.kernel_state(MemberState._fields)))
         trail = memory.average.repeat(epochs if progress.pooled else 1, 1, 1)
 
         with torch.cuda.device_of(curves):  # Triton launches on the current GPU
@@ -77,7 +78,7 @@ class FusedBackprop(Backprop):
                 options,
                 curves,
                 trail,
-                trail.stride(0) * progress.pooled,
+                trail.stride(0) if progress.pooled else 0,
                 epochs,
                 count,
                 self.batch,
@@ -104,7 +105,8 @@ class FusedBackprop(Backprop):
         return trail[(ran - 1).clamp(0, epoch), members].index_select(1, self.slots)
 
     def _rows(self) -> Rows:
-        objective, plan = self.objective, self.plan
+        objective = self.objective
+        plan = self.plan
         inputs, outputs = self.network.sizes[0], self.network.sizes[-1]
         table = objective.x.new_zeros(len(objective.x), plan.columns)
         table[:, :inputs] = objective.x
@@ -118,7 +120,8 @@ class FusedBackprop(Backprop):
         return Rows(table, scale, plain[None], plain, by_fold)
 
     def _orders(self, epochs: int) -> Tensor:
-        clock, count = int(self.progress.clock), len(self.objective.x)
+        clock = int(self.progress.clock)
+        count = len(self.objective.x)
         orders = np.empty((epochs, count), np.int32)
         for epoch in range(epochs):
             orders[epoch] = row_order(self.seed, clock + epoch, count)

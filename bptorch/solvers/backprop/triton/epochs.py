@@ -1,6 +1,6 @@
-"""The kernel: a block of epochs, one program a member.
+"""The kernel: a block of epochs, one program per member.
 
-The weights and ΔW stay in registers. What is needed once an epoch stays in global memory, where one
+The weights and ΔW stay in registers. What is needed once per epoch stays in global memory, where one
 thread writes what others read; the barriers order those accesses.
 """
 
@@ -17,7 +17,7 @@ from .tiles import finite, load, store, times, times_plus, zeros
 class Memory(NamedTuple):
     """Pointers to (members, ``Plan.slots``)."""
 
-    weights: tl.tensor  # as the current epoch found them, which is what an undo restores
+    weights: tl.tensor  # at the start of the current epoch; an undo restores these
     steps: tl.tensor
     average: tl.tensor
     kept: tl.tensor
@@ -57,23 +57,28 @@ def train_block(
     ``trail`` gets the averaged weights after each epoch, unless its stride is 0.
     """
     member = tl.program_id(0)
-    own = member.to(tl.int64) * plan.slots
-    weights, steps = load(memory.weights + own, plan), load(memory.steps + own, plan)
-    masks = load(memory.masks + own, plan)
+    offset = member.to(tl.int64) * plan.slots
+    weights = load(memory.weights + offset, plan)
+    steps = load(memory.steps + offset, plan)
+    masks = load(memory.masks + offset, plan)
     dtype: tl.constexpr = rows.table.dtype.element_ty
-    table, scale, plain = rows.table, rows.scale, rows.plain
-    fold, held = tl.load(state.fold + member).to(dtype), tl.load(state.held_count + member).to(tl.int32)
+    table = rows.table
+    scale = rows.scale
+    plain = rows.plain
+    fold = tl.load(state.fold + member).to(dtype)
+    held = tl.load(state.held_count + member).to(tl.int32)
 
     for epoch in tl.range(epochs, disable_licm=True):  # hoisted values would crowd the registers
         if tl.load(state.stop + member) == RUNNING:
-            # Learn.
+            # Train.
             rate = tl.load(state.rate + member).to(dtype)
             output_rate = tl.load(state.output_rate + member).to(dtype)
-            order, momentum = rows.orders + epoch * order_stride, tl.load(settings.momentum).to(dtype)
+            order = rows.orders + epoch * order_stride
+            momentum = tl.load(settings.momentum).to(dtype)
             errors = tl.full((), 0, tl.float64)
             for first in range(0, count, stretch):
                 length = tl.minimum(stretch, count - first)
-                weights, steps, own_errors = learn(
+                weights, steps, stretch_errors = learn(
                     weights,
                     steps,
                     masks,
@@ -87,10 +92,12 @@ def train_block(
                     momentum,
                     plan,
                 )
-                errors += own_errors
-                way = rate * tl.cdiv(length, batch)
+                errors += stretch_errors
+                summed_rate = rate * tl.cdiv(length, batch)
                 weights = shrink(
-                    weights, way * tl.load(settings.lasso).to(dtype), way * tl.load(settings.decay).to(dtype)
+                    weights,
+                    summed_rate * tl.load(settings.lasso).to(dtype),
+                    summed_rate * tl.load(settings.decay).to(dtype),
                 )
             if batch == count:  # a single batch's summed error describes the weights before its step
                 errors = measure(weights, masks, table, plain, count, fold, scale, plan)[0]
@@ -99,27 +106,29 @@ def train_block(
             # Adapt the rate, and undo.
             adapted, undo = adapt(state, settings, member, error, tl.constexpr(plan.rule))
             if undo:
-                weights, steps = load(memory.weights + own, plan), zeros(steps)
+                weights = load(memory.weights + offset, plan)
+                steps = zeros(steps)
                 error = measure(weights, masks, table, plain, count, fold, scale, plan)[0] / (count - held)
             else:
-                store(memory.weights + own, weights, plan)
+                store(memory.weights + offset, weights, plan)
             tl.store(state.error + member, error)
 
             # Average.
             healthy = error <= tl.load(state.divergence_error + member)
-            average = load(memory.average + own, plan)
+            average = load(memory.average + offset, plan)
             tl.debug_barrier()
             if healthy:
                 averaged = (tl.load(state.averaged + member) + 1).to(tl.float64)
-                share = tl.maximum(2 / (averaged + 1), 1 - tl.load(settings.average)).to(dtype)
-                average = times_plus(share, weights, times(1 - share, average))
-                store(memory.average + own, average, plan)
+                fraction = tl.maximum(2 / (averaged + 1), 1 - tl.load(settings.average)).to(dtype)
+                average = times_plus(fraction, weights, times(1 - fraction, average))
+                store(memory.average + offset, average, plan)
             if trail_stride > 0:
-                store(trail + epoch * trail_stride + own, average, plan)
+                store(trail + epoch * trail_stride + offset, average, plan)
 
             # Validate, keep and stop.
             curve = curves + (epoch * tl.num_programs(0) + member) * 3
-            watched, goal = error, tl.load(state.goal + member)
+            watched = error
+            goal = tl.load(state.goal + member)
             if held > 0:
                 held_rows = rows.by_fold + fold.to(tl.int64) * fold_stride
                 watched = measure(average, masks, table, held_rows, held, -1.0, scale, plan)[0] / held
@@ -128,8 +137,8 @@ def train_block(
             if reached:
                 reached = measure(average, masks, table, plain, count, fold, scale, plan)[1] <= goal
             if record_epoch(state, settings, member, healthy, adapted, watched, reached):
-                store(memory.kept + own, average, plan)
+                store(memory.kept + offset, average, plan)
             tl.store(curve, error)
             tl.store(curve + 2, adapted)
             tl.debug_barrier()
-    store(memory.steps + own, steps, plan)
+    store(memory.steps + offset, steps, plan)

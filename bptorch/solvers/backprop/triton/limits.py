@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from bptorch.messages import Message
+
 from .plan import tile_shapes
 
 MOST_HIDDEN_LAYERS = 3
@@ -9,17 +11,34 @@ MOST_WEIGHTS = 6144  # with padding
 MOST_BATCH_ROWS = 64
 
 
-def unfit(sizes: Sequence[int], batch_rows: int) -> str | None:
-    """Why the kernel cannot take layers of these ``sizes`` with this many rows an update; None if it can."""
+def unfit(sizes: Sequence[int], batch_rows: int) -> Message | None:
+    """Why the kernel cannot train layers of these ``sizes`` in batches of this size; None if it can."""
+    overrides = [{"solver.backend": "auto"}]
     if (hidden := len(sizes) - 2) > MOST_HIDDEN_LAYERS:
-        return f"it takes at most {MOST_HIDDEN_LAYERS} hidden layers, not {hidden}"
+        return Message(
+            "unfit_for_fused",
+            "solver.backend=fused cannot train this: it takes at most {most} hidden layers, not {hidden}.",
+            most=MOST_HIDDEN_LAYERS,
+            hidden=hidden,
+            overrides=overrides,
+        )
     if (weights := sum(height * width for height, width in tile_shapes(sizes))) > MOST_WEIGHTS:
-        return (
-            f"{'-'.join(map(str, sizes))} has {weights:,} weights once its layers are padded to powers "
-            f"of two, and only {MOST_WEIGHTS:,} fit on chip"
+        return Message(
+            "unfit_for_fused",
+            "solver.backend=fused cannot train this: {shape} has {weights:,} weights once its layers are "
+            "padded to powers of two, and only {most:,} fit on chip.",
+            shape="-".join(map(str, sizes)),
+            weights=weights,
+            most=MOST_WEIGHTS,
+            overrides=overrides,
         )
     if batch_rows > MOST_BATCH_ROWS:
-        return (
-            f"it goes row by row, which suits batches of at most {MOST_BATCH_ROWS} rows, not {batch_rows:,}"
+        return Message(
+            "unfit_for_fused",
+            "solver.backend=fused cannot train this: it goes row by row, which suits batches of at most "
+            "{most} rows, not {rows:,}.",
+            most=MOST_BATCH_ROWS,
+            rows=batch_rows,
+            overrides=overrides,
         )
     return None

@@ -26,7 +26,7 @@ def _activate(net: tl.tensor, mask: tl.tensor, function: tl.constexpr) -> tl.ten
 
 @triton.jit
 def _through_slope(delta: tl.tensor, out: tl.tensor, mask: tl.tensor, function: tl.constexpr) -> tl.tensor:
-    """f′·delta, with f′ taken from f's own output. Under softmax the cross-entropy cancels it."""
+    """f′·delta, with f′ computed from the output of f. Under softmax the cross-entropy cancels it."""
     if function == "tanh":
         delta *= tl.fma(-out, out, mask)
     elif function == "sigmoid":
@@ -58,7 +58,7 @@ def forward(
         error = total(targets * (tl.log(whole) - net))
     else:
         out = _activate(net, mask, output)
-        targets = tl.where(targets == targets, targets, out)  # NaN was not measured
+        targets = tl.where(targets == targets, targets, out)  # NaN marks a target that was not measured
         error = 0.5 * total((targets - out) * (targets - out))  # eq. 4
     signals += (out,)
     return signals, targets - out, error * tl.load(row + plan.fold_column + 1)
@@ -69,7 +69,7 @@ def backward(
     weights: Tiles,
     masks: Tiles,
     signals: Tiles,
-    miss: tl.tensor,
+    residual: tl.tensor,
     rate: tl.tensor,
     output_rate: tl.tensor,
     plan: tl.constexpr,
@@ -78,7 +78,7 @@ def backward(
     last: tl.constexpr = plan.layers - 1
     activation: tl.constexpr = plan.activation
     output: tl.constexpr = plan.output
-    delta = _through_slope(miss, signals[last + 1], masks[2 * last + 1], output)
+    delta = _through_slope(residual, signals[last + 1], masks[2 * last + 1], output)
     pull = output_rate * delta
     descent: Tiles = (pull * signals[last], pull)
     for layer in tl.static_range(last - 1, -1, -1):

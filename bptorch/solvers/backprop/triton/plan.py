@@ -9,17 +9,15 @@ import numpy as np
 
 LANES = 32  # threads in a warp
 MOST_WARPS = 8
-MOST_WORDS = (
-    48  # registers of weights in one thread; ΔW, the signals and the average need some four times that
-)
-FEW_WORDS, FEW_REGISTERS = (
-    12,
-    64,
-)  # so few weights fit the registers that let 32 programs share a multiprocessor
+# The most registers of weights in one thread. ΔW, the signals and the average need about four times as many.
+MOST_WORDS = 48
+# Up to FEW_WORDS of weights, a thread needs only FEW_REGISTERS, so 32 programs can run on one multiprocessor.
+FEW_WORDS = 12
+FEW_REGISTERS = 64
 
 
 def padded(count: int) -> int:
-    """The next power of two, since Triton knows no other lengths."""
+    """The next power of two, since Triton allows no other lengths."""
     return 1 << (count - 1).bit_length()
 
 
@@ -38,15 +36,15 @@ def tile_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
     return shapes
 
 
-def _lane_share(shapes: Sequence[tuple[int, int]]) -> int:
+def _weights_per_lane(shapes: Sequence[tuple[int, int]]) -> int:
     """About how many weights each thread of a single warp would hold. Lanes fill axis 1 first."""
-    share = 0
+    count = 0
     for weights, biases in zip(shapes[::2], shapes[1::2], strict=True):
         across = min(weights[1], LANES)
-        share += sum(
+        count += sum(
             ceil(height * across / LANES) * ceil(width / across) for height, width in (weights, biases)
         )
-    return share
+    return count
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def make_plan(sizes: Sequence[int], activation: str, output: str, rule: str, bat
     shapes = tile_shapes(sizes)
     *starts, end = 0, *accumulate(height * width for height, width in shapes)
     fold_column = padded(sizes[0]) + padded(sizes[-1])
-    words = _lane_share(shapes) * bits // 32
+    words = _weights_per_lane(shapes) * bits // 32
     return Plan(
         activation,
         output,
@@ -90,7 +88,7 @@ def make_plan(sizes: Sequence[int], activation: str, output: str, rule: str, bat
         features=padded(sizes[0]),
         fold_column=fold_column,
         columns=(fold_column + 1) // 4 * 4 + 4,  # aligned rows are loaded four numbers at a time
-        # As few as hold the weights: sums within one warp need neither shared memory nor barriers.
+        # The fewest warps that hold the weights: sums in one warp need neither shared memory nor barriers.
         warps=min(padded(ceil(words / MOST_WORDS)), MOST_WARPS),
         registers=FEW_REGISTERS if words <= FEW_WORDS and bits == 32 and len(sizes) <= 3 else None,
     )

@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     momentum: tl.tensor
     adapt_step: tl.tensor
     tolerance: tl.tensor
-    lasso: tl.tensor  # for each update, over the rate
+    lasso: tl.tensor  # for each update, divided by the rate
     decay: tl.tensor
     pooled: tl.tensor
     max_epochs: tl.tensor
@@ -42,7 +42,7 @@ class Settings(NamedTuple):
 
 
 class MemberState(NamedTuple):
-    """Pointers to one entry a member. From ``stop`` on, these are the buffers of ``Progress``."""
+    """Pointers to one entry per member. From ``stop`` on, these are the buffers of ``Progress``."""
 
     fold: tl.tensor
     held_count: tl.tensor
@@ -62,12 +62,13 @@ class MemberState(NamedTuple):
 
 
 def _jitted(function: Callable[..., Any]) -> Any:
-    """The function with this module's constants, as Triton reads no others."""
+    """Compile the function with this module's globals, as Triton only reads ``tl.constexpr`` constants."""
     copy = FunctionType(function.__code__, globals())
     return triton.jit(copy)
 
 
-assess_epoch, stop_reason = _jitted(stopping.assess_epoch), _jitted(stopping.stop_reason)
+assess_epoch = _jitted(stopping.assess_epoch)
+stop_reason = _jitted(stopping.stop_reason)
 
 
 @triton.jit
@@ -80,13 +81,14 @@ def double(value: tl.constexpr) -> tl.tensor:
 def adapt(
     state: MemberState, settings: Settings, member: tl.tensor, error: tl.tensor, rule: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Set the member's next rates. Returns the hidden layers', and whether the epoch must be undone."""
+    """Set the member's next rates. Returns the hidden layers' rate, and whether the epoch must be undone."""
     rate, output_rate = tl.load(state.rate + member), tl.load(state.output_rate + member)
-    previous, step = tl.load(state.error + member), tl.load(settings.adapt_step)
+    previous = tl.load(state.error + member)
+    step = tl.load(settings.adapt_step)
     change = (error - previous) / error
     change = tl.where(change == change, change, 0)
     undo = ~(error < float("inf")) | (error > tl.load(settings.tolerance) * previous)
-    if rule == "guarded":  # eq. 6 with its sign turned, and bounded
+    if rule == "guarded":  # eq. 6 with its sign reversed, and bounded
         moved = tl.minimum(tl.maximum(rate - step * tl.maximum(change, -1.0), rate / 2), 1.0)
         adapted = tl.where(undo, rate / 2, moved)
     elif rule == "multiplicative":
@@ -94,9 +96,11 @@ def adapt(
         adapted = tl.where(undo, rate * SHRINKAGE, grown)
     elif rule == "printed":  # eq. 6
         margin = double(PRINTED_MARGIN)
-        adapted, undo = tl.minimum(tl.maximum(rate + step * change, margin), 1 - margin), False
+        adapted = tl.minimum(tl.maximum(rate + step * change, margin), 1 - margin)
+        undo = False
     else:
-        adapted, undo = rate, False
+        adapted = rate
+        undo = False
 
     tl.debug_barrier()
     tl.store(state.rate + member, adapted)
@@ -114,8 +118,9 @@ def record_epoch(
     watched: tl.tensor,
     reached: tl.tensor,
 ) -> tl.tensor:
-    """Book the epoch and any reason to stop. Returns whether the averaged weights are to be kept."""
-    epochs, averaged = tl.load(state.epochs + member) + 1, tl.load(state.averaged + member) + 1
+    """Record the epoch and any reason to stop. Returns whether the averaged weights are to be kept."""
+    epochs = tl.load(state.epochs + member) + 1
+    averaged = tl.load(state.averaged + member) + 1
     decides = healthy & (tl.load(settings.pooled) == 0)
     keep, gained, wait_count = assess_epoch(
         watched,

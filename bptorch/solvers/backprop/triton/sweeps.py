@@ -22,31 +22,34 @@ def learn(
     momentum: tl.tensor,
     plan: tl.constexpr,
 ) -> tuple[Tiles, Tiles, tl.tensor]:
-    """Eq. 5 for these rows. Returns the new weights and ΔW, and the error summed on the way."""
+    """Eq. 5 for these rows. Returns the new weights and ΔW, and the sum of the rows' errors."""
     errors = tl.full((), 0, tl.float64)
     if plan.per_row:
         for place in range(count):
             row = table + tl.load(order + place).to(tl.int64) * plan.columns
             if tl.load(row + plan.fold_column) != fold:
-                signals, miss, error = forward(weights, masks, row, plan)
-                miss *= tl.load(row + plan.fold_column + 1)
-                descent = backward(weights, masks, signals, miss, rate, output_rate, plan)
+                signals, residual, error = forward(weights, masks, row, plan)
+                residual *= tl.load(row + plan.fold_column + 1)
+                descent = backward(weights, masks, signals, residual, rate, output_rate, plan)
                 steps = times_plus(momentum, steps, descent)
                 weights = add(weights, steps)
                 errors += error
     else:
         for start in range(0, count, batch):
-            descent, learnt = zeros(weights), tl.full((), 0, rate.dtype)
+            descent = zeros(weights)
+            trained_rows = tl.full((), 0, rate.dtype)
             for place in range(start, tl.minimum(start + batch, count)):
                 row = table + tl.load(order + place).to(tl.int64) * plan.columns
                 if tl.load(row + plan.fold_column) != fold:
-                    signals, miss, error = forward(weights, masks, row, plan)
-                    miss *= tl.load(row + plan.fold_column + 1)
-                    descent = add(descent, backward(weights, masks, signals, miss, rate, output_rate, plan))
+                    signals, residual, error = forward(weights, masks, row, plan)
+                    residual *= tl.load(row + plan.fold_column + 1)
+                    descent = add(
+                        descent, backward(weights, masks, signals, residual, rate, output_rate, plan)
+                    )
                     errors += error
-                    learnt += 1
-            if learnt > 0:
-                steps = times_plus(momentum, steps, times(1 / learnt, descent))
+                    trained_rows += 1
+            if trained_rows > 0:
+                steps = times_plus(momentum, steps, times(1 / trained_rows, descent))
                 weights = add(weights, steps)
     return weights, steps, errors
 
@@ -75,11 +78,12 @@ def measure(
 ) -> tuple[tl.tensor, tl.tensor]:
     """The summed error of these weights, and Σ(t - O)² in the target's units."""
     units = tl.load(pointers(scale, plan, 2 * plan.layers - 1))
-    errors, squares = tl.full((), 0, tl.float64), tl.full((), 0, tl.float64)
+    errors = tl.full((), 0, tl.float64)
+    squares = tl.full((), 0, tl.float64)
     for place in range(count):
         row = table + tl.load(order + place).to(tl.int64) * plan.columns
         if tl.load(row + plan.fold_column) != fold:
-            _signals, miss, error = forward(weights, masks, row, plan)
+            _signals, residual, error = forward(weights, masks, row, plan)
             errors += error
-            squares += total((miss * units) * (miss * units))
+            squares += total((residual * units) * (residual * units))
     return errors, squares

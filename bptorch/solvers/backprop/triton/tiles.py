@@ -10,7 +10,7 @@ Tiles: TypeAlias = tl.tuple
 
 @triton.jit
 def pointers(start: tl.tensor, plan: tl.constexpr, tile: tl.constexpr) -> tl.tensor:
-    """To each entry of a tile."""
+    """Pointers to each entry of a tile."""
     height: tl.constexpr = plan.shapes[tile][0]
     width: tl.constexpr = plan.shapes[tile][1]
     return start + tl.arange(0, width)[None, :] + tl.arange(0, height)[:, None] * width

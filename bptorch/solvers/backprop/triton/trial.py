@@ -12,28 +12,34 @@ from bptorch.solvers.progress import NEVER, Progress, StopRule
 
 from .backend import FusedBackprop
 
-_ROWS, _MEMBERS, _EPOCHS = 6, 2, 2
+_ROWS = 6
+_MEMBERS = 2
+_EPOCHS = 2
 
 
 @cache
 def passes(
     sizes: tuple[int, ...], activation: str, output: str, dtype: torch.dtype, device: torch.device
 ) -> bool:
-    def learnt(kind: type[Backprop]) -> torch.Tensor:
-        random, members = torch.Generator().manual_seed(0), torch.arange(_MEMBERS)
+    def weight_change(kind: type[Backprop]) -> torch.Tensor:
+        random = torch.Generator().manual_seed(0)
+        members = torch.arange(_MEMBERS)
         x, t = (torch.randn(_ROWS, size, generator=random, dtype=dtype) for size in (sizes[0], sizes[-1]))
-        scale, weight, folds = t.new_ones(sizes[-1]), t.new_ones(_ROWS), torch.arange(_ROWS) % _MEMBERS
+        scale = t.new_ones(sizes[-1])
+        weight = t.new_ones(_ROWS)
+        folds = torch.arange(_ROWS) % _MEMBERS
         objective = Objective(x, t.softmax(1), scale, folds, members, members, _MEMBERS, weight)
         network = MLP(sizes, activation, output, members=_MEMBERS, dtype=dtype)
-        start, rule = network.flatten(), StopRule(_EPOCHS, False, 0.0, 0.0, 0.5)
+        start = network.flatten()
+        rule = StopRule(_EPOCHS, False, 0.0, 0.0, 0.5)
         progress = Progress(network, objective, rule, NEVER, torch.full((_MEMBERS,), -1.0))
         kind(network.to(device), objective.to(device), progress.to(device), Hyperparameters.of(), 0).run(
             _EPOCHS
         )
         return progress.kept.cpu() - start
 
-    wanted = learnt(Backprop)
+    wanted = weight_change(Backprop)
     try:
-        return bool((learnt(FusedBackprop) - wanted).norm() <= 1e-3 * wanted.norm())
+        return bool((weight_change(FusedBackprop) - wanted).norm() <= 1e-3 * wanted.norm())
     except Exception:  # Triton's faults, from a missing C compiler to an old card, have no common class
         return False
