@@ -18,13 +18,15 @@ from bptorch.errors import InputError
 from bptorch.files import Format, write_atomically
 
 _SECONDS_APART = 2.0
-_FRACTION_OF_TIME = 0.02  # that writing may take
-_RESULT, _RECIPE = "result", "recipe"
-_START = "progress.ceiling"  # follows from the error of the starting weights, so from the rows and features
+_FRACTION_OF_TIME = 0.02  # the largest fraction of the run time that writing may take
+_RESULT = "result"
+_RECIPE = "recipe"
+# This tensor depends on the error of the starting weights, so it changes if the rows or features change.
+_START = "progress.ceiling"
 
 
 def _from_version_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Version 1 had one callback a stage, so it always pruned in a stage of its own."""
+    """Version 1 had one callback for each stage, so pruning was always a separate stage."""
     for key in sorted(arrays, key=lambda key: "pruning/" in key):
         stage, name = key.rsplit("/", 1)
         name = name.replace("callback.", "pruning." if stage.endswith("pruning") else "milestones.")
@@ -45,11 +47,14 @@ CHECKPOINT_FORMAT = Format("checkpoint", "bptorch-checkpoint", [_from_version_1,
 
 
 class StaleCheckpoint(Exception):
-    """Today's rules give the run other rows, columns, groups or recipes, so its weights are of no use."""
+    """The checkpoint's weights are unusable: the run now has other rows, columns, groups or recipes."""
 
 
 class Checkpoints:
-    """Jobs in several threads may share it. Until ``path`` is set, states are only kept in memory."""
+    """The saved states of all stages of a run. Jobs in several threads may use it at once.
+
+    Until ``path`` is set, states are only kept in memory.
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self.description = {"data": dataset.fingerprint, "table": dataset.table_fingerprint}
@@ -61,7 +66,8 @@ class Checkpoints:
 
     def read(self, path: Path) -> None:
         with CHECKPOINT_FORMAT.unpacked(path) as (description, arrays):
-            data, table = description["data"], description["table"]
+            data = description["data"]
+            table = description["table"]
             for key, array in arrays.items():
                 stage, name = key.rsplit("/", 1)
                 self.stages.setdefault(stage, {})[name] = torch.from_numpy(array)
@@ -75,18 +81,21 @@ class Checkpoints:
         )
 
     def note(self, key: str, state: dict[str, Tensor], in_place_of: str | None = None) -> None:
-        """Remember a state, and write the file when that is due. ``in_place_of`` is a prefix of keys."""
+        """Store a state, and write the file if a write is due.
+
+        If ``in_place_of`` is given, the states whose keys start with it are dropped first.
+        """
         with self._lock:
             if in_place_of:
                 self.stages = {
-                    old: kept for old, kept in self.stages.items() if not old.startswith(in_place_of)
+                    name: saved for name, saved in self.stages.items() if not name.startswith(in_place_of)
                 }
             self.stages[key] = state
             if time.monotonic() >= self._due:
                 self.write()
 
     def write(self) -> None:
-        """A write that fails is tried again at the next one."""
+        """Write the file. Only the first failure gives a warning, and the next write tries again."""
         if self.path is None:
             return
         with self._lock:
@@ -101,7 +110,7 @@ class Checkpoints:
             except InputError as error:
                 if not self._has_failed:
                     logging.getLogger("bptorch").warning(
-                        f"Warning: {error} Training goes on, but may not be resumable."
+                        f"Warning: {error} Training continues, but may not be resumable."
                     )
                 self._has_failed = True
             ended = time.monotonic()
@@ -118,7 +127,7 @@ class JobCheckpoint(NamedTuple):
         self.file.note(self.prefix + stage.name, cloned(stage.tensors()) | {_RECIPE: stage.recipe_digest})
 
     def restore(self, stage: Stage) -> None:
-        """Copy what is known of this stage, if anything, into its live tensors."""
+        """Copy the stage's saved state, if there is one, into its live tensors."""
         if not (saved := dict(self.file.stages.get(self.prefix + stage.name, {}))):
             return
         live = stage.tensors()
@@ -133,13 +142,13 @@ class JobCheckpoint(NamedTuple):
             raise StaleCheckpoint
 
     def conclude(self, files: Sequence[bytes]) -> None:
-        """Keep what a finished fit gave, in place of its stages, which are many times as large."""
+        """Store the results of a finished fit, and drop its stages, which are much larger."""
         arrays = {
             str(i): torch.frombuffer(bytearray(file), dtype=torch.uint8) for i, file in enumerate(files)
         }
         self.file.note(self.prefix + _RESULT, arrays, in_place_of=self.prefix)
 
     def concluded(self) -> list[bytes]:
-        """What ``conclude`` was given, or nothing."""
+        """The results that ``conclude`` stored, or an empty list."""
         arrays = self.file.stages.get(self.prefix + _RESULT, {})
         return [arrays[key].numpy().tobytes() for key in sorted(arrays)]

@@ -17,7 +17,7 @@ from bptorch.solvers.progress import Stop
 
 
 class Meter:
-    """How far one fit has come, from 0 to 1. It never falls, though more stages may be announced."""
+    """The progress of one fit, from 0 to 1. It never decreases, even if more stages are announced."""
 
     def __init__(self, on_change: Callable[[], object] = bool) -> None:
         self.fraction = 0.0
@@ -28,7 +28,7 @@ class Meter:
         self._expected = self._finished + stages
 
     def advance(self, within_stage: float) -> None:
-        reached = (self._finished + within_stage) / (max(self._expected, self._finished + 1) + _WRAPPING_UP)
+        reached = (self._finished + within_stage) / (max(self._expected, self._finished + 1) + _FINAL_WORK)
         self.fraction = max(self.fraction, reached)
         self._on_change()
 
@@ -40,30 +40,32 @@ class Meter:
         self._on_change()
 
 
-_WRAPPING_UP = 0.5  # the work after a fit's last stage, in stages
+_FINAL_WORK = 0.5  # the work after a fit's last stage, as a number of stages
 
 
 class Deadline:
     def __init__(self, seconds: float | None = None) -> None:
         self._end = time.monotonic() + (seconds or math.inf)
-        self.missed = False  # whether it has left any work undone
+        self.missed = False  # whether any work was skipped because time ran out
 
     def has_passed(self) -> bool:
-        """Ask only when there is more to do."""
+        """Whether time has run out. Call it only when work remains, because it also sets ``missed``."""
         self.missed = self.missed or (self._end < math.inf and agreed(time.monotonic() >= self._end))
         return self.missed
 
 
 @dataclass(frozen=True)
 class Context:
-    """Resuming a fit is running it again: each stage takes up its saved state, and one that had finished
-    has nothing left to do.
+    """Runs the stages of a fit.
+
+    To resume a fit, run it again. Each stage restores its saved state, so a finished stage does no work.
     """
 
     loop: Loop = plain_loop
     checkpoint: JobCheckpoint | None = None
     cancellation: Cancellation = field(default_factory=Cancellation)
-    salvages: bool = False  # whether a cancelled fit ends with the model that it has, or raises ``Cancelled``
+    # If true, a cancelled fit returns its current model. If false, it raises ``Cancelled``.
+    salvages: bool = False
     meter: Meter = field(default_factory=Meter)
     deadline: Deadline = field(default_factory=Deadline)
 
@@ -71,7 +73,7 @@ class Context:
         return replace(self, deadline=Deadline(seconds))
 
     def halts(self) -> bool:
-        """Ask when there is more to do: whether it must be left undone."""
+        """Whether a cancellation or the deadline ends the fit. Call it only when work remains."""
         if not self.salvages:
             self.cancellation.check()
         return self.cancellation.requested or self.deadline.has_passed()
@@ -83,7 +85,7 @@ class Context:
         return Stop.TIME_BUDGET if self.deadline.missed else None
 
     def train(self, ensemble: Ensemble, prunes: bool = True) -> None:
-        """The ensemble's own stage, after that of its immune start if it has one."""
+        """Train the ensemble. With an immune start, a separate stage first finds the starting weights."""
         recipe = ensemble.recipe
         if recipe.immune_start:
             immune = Ensemble(ensemble.data, recipe.immune_start, f"{ensemble.name}, immune start")
@@ -93,7 +95,7 @@ class Context:
         self._run(Stage(ensemble.name, ensemble, milestones, self._pruner(ensemble) if prunes else None))
 
     def prune(self, ensemble: Ensemble, stage: str = "pruning", slack: float = 0.0) -> None:
-        """For an ensemble that was trained without pruning, and has been chosen."""
+        """Prune a chosen ensemble that was trained without pruning."""
         if (pruner := self._pruner(ensemble, slack)) and not self.halts():
             self._run(Stage(stage, ensemble, pruner=pruner))
 
@@ -102,8 +104,10 @@ class Context:
         return None if settings.name == "none" else Pruner(ensemble, settings, self.halts, slack)
 
     def _run(self, stage: Stage) -> None:
-        ensemble, cancellation = stage.ensemble, self.cancellation
-        if not cancellation.requested:  # or it may have been built on a stage that was cut short
+        ensemble = stage.ensemble
+        cancellation = self.cancellation
+        # After a cancellation, this stage may be built on an unfinished one, so it skips the checkpoint.
+        if not cancellation.requested:
             self._restore(stage)
             self._note(stage)
             self._train_until_interrupted(stage)
@@ -114,12 +118,12 @@ class Context:
         if not ensemble.idle:
             halted = self.halts()
             ensemble.progress.stop[ensemble.progress.running] = self.cut_short or Stop.CALLBACK
-            if not halted:  # a resumed run must not go on here
+            if not halted:  # save the stop, so that a resumed run does not continue this stage
                 self._note(stage)
         self.meter.finish_stage()
 
     def _train_until_interrupted(self, stage: Stage) -> None:
-        """A signal abandons the block under way, and the stage goes back to its last noted state."""
+        """Run the loop. A signal abandons the current block, and restores the last saved state."""
 
         def proceeds() -> bool:
             self._note(stage)

@@ -21,12 +21,12 @@ from bptorch.solvers.distributed import over_processes
 from bptorch.solvers.progress import NEVER, Progress, Stop, StopRule
 from bptorch.solvers.torch_threads import library_threads
 
-MAIN = "training"  # the name of the ensemble whose curves are the run's own
-BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, short enough to watch
+MAIN = "training"  # the name of the ensemble whose curves are logged as those of the run
+BLOCK_SECONDS = 0.5  # long enough to hide Lightning's overhead, and short enough to show progress
 _BLOCK_VALUES = 2**19  # epochs times members, which bounds the memory of a block's curves
-_FIRST_BLOCK = 256  # epochs, at most
+_FIRST_BLOCK = 256  # the most epochs in the first block
 _ROWS_FOR_THREADS = 20_000
-_SCALE_ROWS = 10_000  # that show the size of the features
+_SCALE_ROWS = 10_000  # rows that are sampled to estimate the scale of the features
 
 
 def copy_state(saved: dict[str, Tensor], live: dict[str, Tensor]) -> None:
@@ -44,11 +44,14 @@ def cloned(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 class Ensemble:
-    """Built by a recipe. ``name`` tells it from the other ensembles of its fit."""
+    """Networks of one shape, built from a recipe. ``name`` identifies the ensemble within its fit."""
 
     def __init__(self, data: TrainingData, recipe: Recipe, name: str = MAIN) -> None:
-        self.data, self.recipe, self.name = data, recipe, name
-        rows, stop = data.jittered(recipe.jitter, recipe.seed), recipe.stop
+        self.data = data
+        self.recipe = recipe
+        self.name = name
+        rows = data.jittered(recipe.jitter, recipe.seed)
+        stop = recipe.stop
         self.network = network = _starting_network(recipe, rows.x)
         objective = rows.objective(recipe.members, recipe.validates, recipe.dtype)
         goal = torch.full((recipe.members,), -1.0, dtype=torch.float64)
@@ -64,9 +67,8 @@ class Ensemble:
             min_fall=1e-4 if data.classifies else 1e-7,
             average=float(recipe.hyperparameters.average if "solver.average" in recipe.solver.uses else 0),
         )
-        with library_threads(
-            recipe.threads if len(rows.x) >= _ROWS_FOR_THREADS else 1
-        ):  # for the first errors
+        threads = recipe.threads if len(rows.x) >= _ROWS_FOR_THREADS else 1
+        with library_threads(threads):  # to compute the starting errors
             self.progress = progress = Progress(network, objective, rule, stop.patience or NEVER, goal)
             progress.has_goal |= bool(stop.milestones)
             progress.pooled = (
@@ -78,7 +80,7 @@ class Ensemble:
             self.solver = over_processes(solver)
         self.recorder = Recorder([*self.solver.curves, "nodes"], recipe.members, rule.max_epochs)
         self.elapsed = torch.tensor(0)  # epochs in which any member ran
-        self.kept_epoch = torch.zeros_like(progress.epochs)  # each member's, that gave its kept weights
+        self.kept_epoch = torch.zeros_like(progress.epochs)  # the epoch of each member's kept weights
         self.removals: list[Removal] = []
         self.snapshots: list[Snapshot] = []
         self.notes: list[Message] = []
@@ -86,8 +88,9 @@ class Ensemble:
         self._block = min(self.solver.first_block, _FIRST_BLOCK, max(_BLOCK_VALUES // recipe.members, 1))
 
     def train(self, step: Callable[..., np.ndarray], epochs: int | None = None) -> None:
-        """One ``step`` of the optimiser: so many epochs, or else as many as take ``BLOCK_SECONDS``."""
-        before, started = self.progress.epochs.numpy(force=True).copy(), time.perf_counter()
+        """Train one block with the optimiser's ``step``: ``epochs`` epochs, or about ``BLOCK_SECONDS``."""
+        before = self.progress.epochs.numpy(force=True).copy()
+        started = time.perf_counter()
         errors = self.progress.kept_error.numpy(force=True).copy()
         with self.threads():
             curves = step(epochs=epochs or self._block)
@@ -99,7 +102,10 @@ class Ensemble:
         self._note_kept(before, errors, curves[:, :, int(self.objective.validates)])
 
     def _note_kept(self, before: np.ndarray, errors: np.ndarray, watched: np.ndarray) -> None:
-        """A kept error that has changed is one of the block's, which spares each back end the counting."""
+        """Find the epoch of each member's kept weights, so that the back ends need not track it.
+
+        If a member's kept error has changed, the new value is one of this block's ``watched`` errors.
+        """
         kept = self.progress.kept_error.numpy(force=True)
         epochs = before + 1 + np.nan_to_num(np.abs(watched - kept), nan=np.inf).argmin(axis=0)
         epochs = np.where(kept != errors, epochs, self.kept_epoch.numpy(force=True))
@@ -145,16 +151,19 @@ class Ensemble:
         return self.data.out_of_fold(self.layers(self.healthy), folds)
 
     def validation_error(self) -> float:
-        """Infinite if a member diverged, as its fold would have no values."""
-        whole = len(self.healthy) == self.network.members
-        return self.data.error(self.out_of_fold()) if whole else np.inf
+        """The out-of-fold error. It is infinite if a member diverged, as its fold has no predictions."""
+        complete = len(self.healthy) == self.network.members
+        return self.data.error(self.out_of_fold()) if complete else np.inf
 
     def continue_from(self, members: Tensor, flat: Tensor, target_error: Tensor | None = None) -> Tensor:
-        """Set these members going from other weights, and return the watched error of those.
+        """Continue training these members from the weights ``flat``, and return the error of those weights.
 
-        With a ``target_error``, they go on only as far as that, and stay stopped if they are there already.
+        That is the validation error, or the training error if there are no folds. With a ``target_error``,
+        the members train only until they reach it, and stay stopped if they have reached it already.
         """
-        network, objective, progress = self.network, self.objective, self.progress
+        network = self.network
+        objective = self.objective
+        progress = self.progress
         network.assign(torch.where(members[:, None], flat, network.flatten()))
         error = objective.validation_error(network) if objective.validates else objective.train_error(network)
         progress.restart(members, flat, error)

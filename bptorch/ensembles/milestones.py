@@ -10,12 +10,17 @@ from bptorch.solvers.progress import Stop, stored
 
 
 class Milestones:
-    """Each milestone is the goal for a while. Once every member has stopped, those that reached it go on."""
+    """Makes each milestone the error goal in turn.
+
+    When every member has stopped, those that reached the milestone continue towards the next one.
+    """
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.goals = sorted(ensemble.recipe.stop.milestones, reverse=True)
-        self.ensemble, progress = ensemble, ensemble.progress
-        self.final_goal, self.passed = progress.goal.clone(), torch.tensor(0)
+        self.ensemble = ensemble
+        progress = ensemble.progress
+        self.final_goal = progress.goal.clone()
+        self.passed = torch.tensor(0)
         self.weights = progress.kept.repeat(1 + len(self.goals), 1, 1)  # the first are the starting weights
         self.epochs = torch.full_like(progress.epochs, -1).repeat(1 + len(self.goals), 1)
         self.epochs[0] = 0
@@ -25,7 +30,8 @@ class Milestones:
         return stored(self, "milestones.", "passed weights epochs")
 
     def after_block(self) -> None:
-        ensemble, progress = self.ensemble, self.ensemble.progress
+        ensemble = self.ensemble
+        progress = self.ensemble.progress
         while self.passed < len(self.goals) and not progress.running.any():
             error = ensemble.objective.train_sse(ensemble.network, progress.kept)
             stopped = progress.stop == Stop.GOAL
@@ -33,12 +39,12 @@ class Milestones:
             self.passed += 1
             self.weights[self.passed, reached] = progress.kept[reached]
             self.epochs[self.passed, reached] = progress.epochs[reached]
-            onward = stopped & (progress.goal > self.final_goal) & (error > self.final_goal)
+            continuing = stopped & (progress.goal > self.final_goal) & (error > self.final_goal)
             progress.goal.copy_(self.final_goal.clamp(min=self._milestone()))
-            progress.revive(onward)
+            progress.revive(continuing)
 
     def finish(self) -> None:
-        """Leave the snapshots of the model's first member. They are from before pruning."""
+        """Store the snapshots of the model's first member in the ensemble. They are from before pruning."""
         ensemble = self.ensemble
         ensemble.snapshots = []
         for member in ensemble.kept[:1]:

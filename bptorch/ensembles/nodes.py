@@ -1,4 +1,4 @@
-"""Which hidden nodes one network can spare, and what is left when they are gone."""
+"""Pruning statistics for one network: the dead zone, partial F tests, and least-squares refitting."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,16 +10,16 @@ from bptorch.model.part import Layer
 
 _JITTER = 1e-10  # keeps a Gram matrix invertible when nodes are exact copies
 _REFIT_RIDGE = 1e-5
-_SHORTLIST = 3  # nodes of an earlier layer that are really tried, each at the cost of a forward pass
+_SHORTLIST = 3  # the nodes of an earlier layer that are tested; each test costs a forward pass
 
 
 def without_nodes(
     layer: Layer, gram: np.ndarray, means: np.ndarray, kept: np.ndarray, gone: np.ndarray, ridge: float
 ) -> Layer:
-    """The layer that reads only the ``kept`` nodes, with the others replaced by their regression on those.
+    """The layer that reads only the ``kept`` nodes. The others are replaced by a ridge regression on those.
 
-    ``gram`` and ``means`` are of the nodes' outputs. Without the ``ridge``, survivors that are nearly alike
-    would get huge opposite weights.
+    ``gram`` and ``means`` describe the nodes' outputs. Without the ``ridge``, kept nodes that are nearly
+    collinear would get huge weights of opposite sign.
     """
     weight, bias = layer
     slopes = np.linalg.solve(gram[kept][:, kept] + ridge * np.eye(len(kept)), gram[kept][:, gone])
@@ -27,25 +27,28 @@ def without_nodes(
     return Layer(weight[:, kept] + replaced.weight, replaced.bias)
 
 
-class Verdict(NamedTuple):
+class FTest(NamedTuple):
     f: float
     p: float
     depth: int
-    node: int  # among the layer's present nodes
+    node: int  # the position among the layer's remaining nodes
 
 
 class Thinning:
-    """A network that loses nodes one at a time, on its training rows ``x`` and ``t``."""
+    """Backward elimination of one network's hidden nodes, on its training rows ``x`` and ``t``."""
 
     def __init__(
         self, layers: list[Layer], activation: str, output: str, x: np.ndarray, t: np.ndarray
     ) -> None:
-        self.layers, self.activation, self.output, self.t = list(layers), activation, output, t
-        if np.isnan(t).any():  # a target that was not measured counts as predicted
+        self.layers = list(layers)
+        self.activation = activation
+        self.output = output
+        self.t = t
+        if np.isnan(t).any():  # a missing target is replaced by its prediction
             self.t = np.where(np.isnan(t), self._outputs(x, self.layers), t)
         self.signals = [x]  # the inputs, then each hidden layer's outputs
-        self.grams: list[np.ndarray] = []  # of each hidden layer's centred outputs
-        self.cross: np.ndarray  # of the last one's with the targets
+        self.grams: list[np.ndarray] = []  # the Gram matrix of each hidden layer's centred outputs
+        self.cross: np.ndarray  # cross-products of the last hidden layer's outputs and the targets
         self._refresh(0)
 
     @property
@@ -54,27 +57,35 @@ class Thinning:
         return len(self.t) - len(self.grams[-1]) - 1
 
     def dead_node(self, width: float) -> tuple[int, int] | None:
-        """The least needed node whose outgoing weights and threshold all lie within ±width."""
+        """The layer and position of the node in the dead zone that contributes least, or None.
+
+        A node is in the dead zone if its outgoing weights and its threshold all lie within ±width.
+        """
         found = []
-        for depth in self._spare_layers():
+        for depth in self._prunable_layers():
             sizes = np.maximum(
                 np.abs(self.layers[depth + 1].weight).max(axis=0), np.abs(self.layers[depth].bias)
             )
-            own = self._own_work(depth)
-            found += [(own[node], depth, int(node)) for node in np.flatnonzero(sizes <= width)]
+            contributions = self._unique_contributions(depth)
+            found += [(contributions[node], depth, int(node)) for node in np.flatnonzero(sizes <= width)]
         return min(found)[1:] if found else None
 
-    def weakest(self) -> Verdict | None:
+    def weakest(self) -> FTest | None:
         """The node with the lowest partial F, in any layer."""
-        verdicts: list[Verdict] = []
-        for depth in self._spare_layers():
+        tests: list[FTest] = []
+        for depth in self._prunable_layers():
             last = depth == len(self.grams) - 1
-            nodes = range(len(self.grams[depth])) if last else np.argsort(self._own_work(depth))[:_SHORTLIST]
+            nodes = (
+                range(len(self.grams[depth]))
+                if last
+                else np.argsort(self._unique_contributions(depth))[:_SHORTLIST]
+            )
             f = self.last_layer_f() if last else self.earlier_layer_f(depth, nodes)
-            best, outputs = int(f.argmin()), self.t.shape[1]
+            best = int(f.argmin())
+            outputs = self.t.shape[1]
             p = fdtrc(outputs, outputs * self.freedom, f[best])
-            verdicts.append(Verdict(float(f[best]), float(p), depth, int(nodes[best])))
-        return min(verdicts, default=None)
+            tests.append(FTest(float(f[best]), float(p), depth, int(nodes[best])))
+        return min(tests, default=None)
 
     def last_layer_f(self) -> np.ndarray:
         """Each node's partial F in the regression of the targets on the layer, pooled over the targets."""
@@ -84,7 +95,7 @@ class Thinning:
         return np.square(slopes).sum(axis=1) / np.diag(inverse) / (residual / self.freedom)
 
     def earlier_layer_f(self, depth: int, nodes: Iterable[int]) -> np.ndarray:
-        """The rise in the network's error without each node, against its residual variance."""
+        """The rise in the network's error without each node, divided by the residual variance."""
         error = self._error(self.signals[depth + 1], self.layers[depth + 1 :])
         without = [
             self._error(
@@ -99,32 +110,31 @@ class Thinning:
         self.layers[depth + 1] = self._refitted(depth, node)
         rest = np.arange(len(self.grams[depth])) != node
         self.layers[depth] = Layer(self.layers[depth].weight[rest], self.layers[depth].bias[rest])
-        self.signals[depth + 1], self.grams[depth] = (
-            self.signals[depth + 1][:, rest],
-            self.grams[depth][rest][:, rest],
-        )
+        self.signals[depth + 1] = self.signals[depth + 1][:, rest]
+        self.grams[depth] = self.grams[depth][rest][:, rest]
         if depth == len(self.grams) - 1:
             self.cross = self.cross[rest]
         else:
             self._refresh(depth + 1)
 
     def _refitted(self, depth: int, node: int) -> Layer:
-        """The next layer, once least squares has passed this node's work to the survivors and the bias."""
-        gram, means = self.grams[depth], self.signals[depth + 1].mean(axis=0)
+        """The next layer without this node. Least squares moves its effect to other nodes and the bias."""
+        gram = self.grams[depth]
+        means = self.signals[depth + 1].mean(axis=0)
         rest = np.flatnonzero(np.arange(len(gram)) != node)
         return without_nodes(
             self.layers[depth + 1], gram, means, rest, np.array([node]), _REFIT_RIDGE * len(self.t)
         )
 
-    def _own_work(self, depth: int) -> np.ndarray:
-        """How much of the next layer's net input each node supplies that no other could."""
+    def _unique_contributions(self, depth: int) -> np.ndarray:
+        """Each node's contribution to the next layer's net input that the other nodes cannot explain."""
         return np.square(self.layers[depth + 1].weight).sum(axis=0) / np.diag(self._inverse(depth))
 
     def _inverse(self, depth: int) -> np.ndarray:
         gram = self.grams[depth]
         return np.linalg.inv(gram + _JITTER * len(self.t) * np.eye(len(gram)))
 
-    def _spare_layers(self) -> list[int]:
+    def _prunable_layers(self) -> list[int]:
         return [depth for depth, gram in enumerate(self.grams) if len(gram) > 1]
 
     def _error(self, signal: np.ndarray, layers: list[Layer]) -> float:
@@ -143,4 +153,5 @@ class Thinning:
             centred = self.signals[-1] - self.signals[-1].mean(axis=0)
             self.grams.append(centred.T @ centred)
         targets = self.t - self.t.mean(axis=0)
-        self.cross, self.total = centred.T @ targets, float(np.square(targets).sum())
+        self.cross = centred.T @ targets
+        self.total = float(np.square(targets).sum())

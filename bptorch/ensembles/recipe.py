@@ -12,22 +12,22 @@ from bptorch.solvers.base import Solver
 from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.registry import batches_by_default, choose_solver, cpu_threads, solver_class
 
-_RESIDUAL_SCALE = 0.5  # of the starting weights, where the networks only correct another model
+_RESIDUAL_SCALE = 0.5  # multiplies the starting weights of networks that fit another model's residuals
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What a part of a blend or a search fixes for itself. None leaves it to the settings."""
+    """Values that a part of a blend or a search candidate sets itself. None means the user's setting."""
 
     solver: str | None = None
     hidden: list[int] | None = None
     members: int | None = None
     init: str | None = None
-    init_factor: float = 1.0  # on ``model.init_scale``
+    init_factor: float = 1.0  # multiplies ``model.init_scale``
     hyperparameters: Hyperparameters | None = None
     jitter: float | None = None
     validates: bool | None = None
-    max_epochs: int | None = None  # ``stop.max_epochs`` still holds
+    max_epochs: int | None = None  # ``stop.max_epochs`` is still the upper limit
     patience: int | None = None
     pruning: str | None = None
     seed_offset: int = 0
@@ -35,24 +35,24 @@ class Choices:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A field that is named like a setting means the same."""
+    """The full description of one ensemble. A field with the name of a setting has the same meaning."""
 
     sizes: list[int]  # of every layer, the inputs and the outputs included
     activation: str
     output: str
     members: int
-    keeps_best: bool  # only the member with the lowest training error, and not all
+    keeps_best: bool  # whether to keep only the member with the lowest training error
     init: str
     init_scale: float
     zero_output: bool  # whether the output layer starts at zero
     solver_name: str
-    solver: type[Solver]  # as its back end
+    solver: type[Solver]  # the class of the solver's back end
     hyperparameters: Hyperparameters
     jitter: float
     immune_start: "Recipe | None"  # the ensemble that finds the starting weights
     validates: bool  # whether each member holds a fold out
-    stop: StopSettings  # whose ``patience`` is a number, or None for no early stopping
-    patience: int  # also without early stopping, as retraining after pruning needs it
+    stop: StopSettings  # its ``patience`` is a number, or None for no early stopping
+    patience: int  # set even without early stopping, because retraining after pruning needs it
     prune: PruneSettings
     device: torch.device
     dtype: torch.dtype
@@ -67,16 +67,20 @@ class Recipe:
         ]
         return (
             f"{counted(self.members, 'network')} {'-'.join(map(str, self.sizes))}, {self.activation}, "
-            f"{self.output} output; {self.solver.__name__} on {self.device.type} ({', '.join(used)}); at most "
-            f"{counted(self.stop.max_epochs, 'epoch')}, patience {self.stop.patience}; prune {self.prune.name}"
+            f"{self.output} output; {self.solver.__name__} on {self.device.type} ({', '.join(used)}); "
+            f"at most {counted(self.stop.max_epochs, 'epoch')}, patience {self.stop.patience}; "
+            f"prune {self.prune.name}"
         )
 
 
 def resolve(data: TrainingData, settings: FitSettings, choices: Choices, features: int) -> Recipe:
-    """For networks that read so many features. A job that is past a limit is refused here."""
-    model, stop, trainer = settings.model, settings.stop, settings.trainer
+    """The recipe for networks with ``features`` inputs. A job that exceeds a size limit raises an error."""
+    model = settings.model
+    stop = settings.stop
+    trainer = settings.trainer
     name = choices.solver or ("bp" if settings.solver.name == "auto" else settings.solver.name)
-    members, outputs = choices.members or model.members, data.t.shape[1]
+    members = choices.members or model.members
+    outputs = data.t.shape[1]
     hidden = choices.hidden or solver_class(settings, name).hidden_sizes(
         model, features, outputs, len(data.x)
     )
@@ -93,7 +97,7 @@ def resolve(data: TrainingData, settings: FitSettings, choices: Choices, feature
         wanted = stop.patience is not None or pruning != "none"
         validates = wanted and data.can_validate and not solver.needs_every_row(sizes, len(data.x))
     patience = stop.patience
-    if patience in ("auto", None):  # a GPU's batches leave it as it is for single rows
+    if patience in ("auto", None):  # a GPU's default batch size does not change the patience
         patience = choices.patience or solver.patience(Hyperparameters.of(settings.solver), rows)
     max_epochs = solver.max_epochs(
         hyperparameters, min(choices.max_epochs or stop.max_epochs, stop.max_epochs)
@@ -110,7 +114,8 @@ def resolve(data: TrainingData, settings: FitSettings, choices: Choices, feature
         keeps_best=model.combine == "best",
         init=choices.init or or_plain(model.init, "init"),
         init_scale=choices.init_factor * model.init_scale * (_RESIDUAL_SCALE if data.dataset.residual else 1),
-        zero_output=data.dataset.residual,  # what a random start adds would show beyond the training range
+        # Random output weights would distort a residual model's predictions outside the training range.
+        zero_output=data.dataset.residual,
         solver_name=name,
         solver=solver,
         hyperparameters=hyperparameters,

@@ -1,4 +1,4 @@
-"""What a fit leaves behind. Nothing here needs torch."""
+"""The record of a fit. Nothing here needs torch."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,19 +16,19 @@ class Member(NamedTuple):
     epochs: int
     stop_reason: str
     fold: int | None  # the fold it validated on
-    kept: bool  # whether it is in the model: a diverged member or a beaten restart is not
-    kept_epoch: int = 0  # the epoch that gave its weights; 0 for those that it started from
-    part: str = ""  # of a blend
+    kept: bool  # whether it is in the model: a diverged member or a restart that lost is not
+    kept_epoch: int = 0  # the epoch of its kept weights; 0 for the starting weights
+    part: str = ""  # the name of its part, in a blend
 
 
 class Removal(NamedTuple):
-    """A pruned node. Positions count from 0; ``epoch`` is the member's own."""
+    """A pruned node. Positions count from 0, and ``epoch`` counts that member's epochs."""
 
     member: int
     layer: int
     node: int
     epoch: int
-    rule: str  # "dead zone", "F test" or "validation"
+    rule: str  # "dead zone", "F test", "validation" or "redundancy"
 
 
 class Trial(NamedTuple):
@@ -52,11 +52,11 @@ class Search(NamedTuple):
     kind: str  # "size", "blend", or "auto" for the blend of ``solver=auto``
     measure: str  # such as "validation RMSE"
     trials: list[Trial]
-    verdict: str  # sentences on why the winner won
+    verdict: str  # sentences that say why the chosen candidate won
 
 
 class Snapshot(NamedTuple):
-    """The best member on its way: before training, or on reaching one of ``stop.milestones``."""
+    """A copy of the best member before training, or when it reached one of ``stop.milestones``."""
 
     goal: float | None  # on Σ(t - O)²; None before training
     epoch: int
@@ -86,13 +86,11 @@ class FitRecord:
     validation_error: float | None = None  # one figure to compare fits by, as a search does
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
-    sensitivity: np.ndarray | None = None  # each input's, if a lasso or a prior held idle ones down
+    sensitivity: np.ndarray | None = None  # of each input, if a lasso or a prior shrank irrelevant ones
     snapshots: list[Snapshot] = field(default_factory=list)
-    unseen_rows: int = (
-        0  # training rows that only served to validate: no network of the model trained on them
-    )
+    unseen_rows: int = 0  # training rows that were used only for validation, by every network of the model
     teacher: Model | None = None  # the blend that a distilled model imitates
-    notes: list[Message] = field(default_factory=list)  # dropped inputs, methods that stepped aside, ...
+    notes: list[Message] = field(default_factory=list)  # dropped inputs, skipped methods, ...
 
     def __repr__(self) -> str:
         return f"FitRecord of {len(self.members)} members: {self.method}; {self.last.epochs:,} epochs"
@@ -101,20 +99,20 @@ class FitRecord:
         return replace(self, notes=list(dict.fromkeys([*self.notes, *notes])))
 
     def stopped_by(self, reason: str) -> Self:
-        """With this as the reason of the member that stopped ``last``."""
+        """A copy in which the member ``last`` has this stop reason."""
         members = list(self.members)
         members[members.index(self.last)] = self.last._replace(stop_reason=reason)
         return replace(self, members=members)
 
     @property
     def last(self) -> Member:
-        """The model's member that trained longest, whose epochs and stop reason stand for the fit."""
+        """The model's member that trained longest. Its epochs and stop reason are reported for the fit."""
         kept = [member for member in self.members if member.kept]
         return max(kept, key=lambda member: (member.stop_reason == "interrupted", member.epochs))
 
     @property
     def starting_sizes(self) -> list[list[int]]:
-        """Each member's hidden layers before pruning. Those of a blend need not be alike."""
+        """Each member's hidden layer sizes before pruning. In a blend they may differ between members."""
         sizes = [list(member.hidden) for member in self.members]
         for removal in self.removals:
             sizes[removal.member][removal.layer] += 1

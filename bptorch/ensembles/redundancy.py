@@ -1,4 +1,4 @@
-"""The nodes of one network whose work the others can take over, found for a whole layer at once."""
+"""Finding a network's redundant hidden nodes, a whole layer at once, by pivoted Cholesky factorisation."""
 
 from functools import lru_cache
 
@@ -14,7 +14,11 @@ _RIDGE = 1e-7
 
 
 def probes(x: np.ndarray) -> np.ndarray:
-    """Where the outputs must hold: at rows and, as a few leave much free, at points between them."""
+    """The points at which pruning must preserve the outputs.
+
+    A large table gives a sample of its rows. A small table constrains the network too little, so points
+    between its rows are added.
+    """
     rng = np.random.default_rng(0)
     if len(x) >= 4 * _PROBES:
         return x[rng.choice(len(x), 4 * _PROBES, replace=False)]
@@ -30,7 +34,7 @@ def _signs(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def without_redundant(
     layers: list[Layer], activation: str, output: str, x: np.ndarray, allowed: float
 ) -> tuple[list[Layer], list[np.ndarray]]:
-    """The network that is left, and each hidden layer's removed nodes.
+    """The pruned network, and each hidden layer's removed nodes.
 
     Its outputs at ``x`` change by a mean sum of squares of about ``allowed``. A pivoted Cholesky
     factorisation ranks a layer's nodes by what each adds to those before it.
@@ -38,11 +42,15 @@ def without_redundant(
     signals = [x]
     for depth, layer in enumerate(layers, start=1):
         signals.append(layer.outputs(output if depth == len(layers) else activation, signals[-1]))
-    # With a random sign for each output and row, one backward pass estimates the effect on all outputs.
+    # Hutchinson's estimator: with a random sign for each output and row, one backward pass estimates each
+    # node's effect on all outputs.
     slopes = _signs(signals[-1].shape, x.dtype)
-    (slopes,), thinned, removed = SLOPES[output](slopes, signals[-1], None), list(layers), list[np.ndarray]()
+    (slopes,) = SLOPES[output](slopes, signals[-1], None)
+    thinned = list(layers)
+    removed: list[np.ndarray] = []
     for depth in reversed(range(len(layers) - 1)):
-        slopes, out = slopes @ layers[depth + 1].weight, signals[depth + 1].astype(float)
+        slopes = slopes @ layers[depth + 1].weight
+        out = signals[depth + 1].astype(float)
         effects = np.sqrt(np.einsum("rn,rn->n", slopes, slopes) / len(x)) + 1e-12
         out -= (means := np.full(len(x), 1 / len(x)) @ out)
         gram = out.T @ out / len(x)

@@ -22,12 +22,12 @@ class Stage:
 
     @property
     def hooks(self) -> list[Milestones | Pruner]:
-        """What acts between two blocks, in order. Each may set stopped members going again."""
+        """The hooks that run between two blocks, in order. Each may restart stopped members."""
         return [hook for hook in (self.milestones, self.pruner) if hook]
 
     @cached_property
     def recipe_digest(self) -> Tensor:
-        """Of what steers the training, and not of where it runs."""
+        """A hash of the settings that control training. It leaves out the device and the threads."""
         recipe = self.ensemble.recipe
         text = repr([recipe.solver_name, recipe.hyperparameters, recipe.stop, recipe.prune, recipe.jitter])
         return torch.tensor(list(hashlib.sha256(text.encode()).digest()), dtype=torch.uint8)
@@ -41,18 +41,19 @@ class Stage:
 
     @property
     def fraction_done(self) -> float:
-        """A guess, as early stopping may come at any time."""
+        """An estimate only, because early stopping may end the stage at any time."""
         progress = self.ensemble.progress
         stopped = 1 - float(progress.running.numpy(force=True).mean())
         return min(max(stopped, int(self.ensemble.elapsed) / progress.rule.max_epochs), 1.0)
 
 
-# Trains a stage block by block, and then finishes its hooks. After each block it asks whether to go on.
+# Trains a stage block by block, and then finishes its hooks. After each block, it calls its second argument
+# to ask whether to continue.
 Loop = Callable[[Stage, Callable[[], bool]], None]
 
 
 def plain_loop(stage: Stage, proceeds: Callable[[], bool]) -> None:
-    """The same steps that a Trainer makes, for a fit that no callback or logger watches."""
+    """The same steps as in a Trainer, for a fit with no callback or logger."""
     ensemble = stage.ensemble
     while True:
         if not ensemble.idle:

@@ -1,4 +1,4 @@
-"""Training rows as a network sees them, and the way back from its weights to a model."""
+"""The encoded training rows that networks read, and the conversion of trained weights into a model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +24,7 @@ from bptorch.solvers.objective import NO_FOLD, Objective
 from bptorch.solvers.registry import solver_class, solvers_of
 
 FOLDS = 8
-_TIME_BLOCKS = 4  # shorter ones lie so near their neighbours that their errors flatter
+_TIME_BLOCKS = 4  # shorter blocks lie so near training rows that their errors are too optimistic
 FEWEST_ROWS_FOR_FOLDS = 6
 _JITTERED_ROWS = 4_000
 _CHUNK_ROWS = 2_048
@@ -48,8 +48,8 @@ class TrainingData:
     weights: np.ndarray  # (rows,)
     notes: list[Message]
     seen_count: int = 0  # rows that an earlier fit has trained on
-    centres: np.ndarray | None = None  # x is the features less these,
-    gains: np.ndarray | None = None  # times these: (features,), or (features, features)
+    centres: np.ndarray | None = None  # (features,): x is (features - centres) times the gains
+    gains: np.ndarray | None = None  # (features,), or (features, features)
 
     @classmethod
     def of(cls, dataset: Dataset, settings: FitSettings, schema: Schema | None = None) -> Self:
@@ -64,11 +64,13 @@ class TrainingData:
                 "No input changes in the training rows, so there is nothing to learn from.",
             )
         double = settings.trainer.double or any(solver.double for solver in solvers_of(settings))
-        numbers, truth = schema.read(clean.inputs), schema.targets.values(clean.targets)
+        numbers = schema.read(clean.inputs)
+        truth = schema.targets.values(clean.targets)
         x = encode_rows(schema.features, numbers, np.float64 if double else np.float32)
 
-        # Rows that were seen before lie in a fold of their own, which no member validates on.
-        new, folds = np.isin(rows, dataset.new_rows), np.zeros(len(rows), np.int64)
+        # Rows that an earlier fit trained on form a separate fold, which no member validates on.
+        new = np.isin(rows, dataset.new_rows)
+        folds = np.zeros(len(rows), np.int64)
         if new.any():
             most = FOLDS if dataset.times is None or dataset.residual else _TIME_BLOCKS
             classes = truth[new].argmax(axis=1) if dataset.task == "classification" else None
@@ -100,7 +102,7 @@ class TrainingData:
 
     @property
     def weighted_numbers(self) -> np.ndarray:
-        """The ``numbers`` of the rows that count."""
+        """The ``numbers`` of the rows whose weight is above zero."""
         return self.numbers if self.weights.all() else self.numbers[self.weights > 0]
 
     @property
@@ -109,45 +111,48 @@ class TrainingData:
 
     @property
     def fold_count(self) -> int:
-        """Those that can be validated on."""
+        """The number of folds that members can validate on."""
         return int(self.folds.max()) + 1 - bool(self.seen_count)
 
     def scaled_sse(self, sse: float) -> float:
-        """A Σ(t - O)² as the objective measures it: over jitter's copies, and safe from overflow."""
+        """Convert a Σ(t - O)² to the objective's units, counting jittered copies and avoiding overflow."""
         unit = max(self.schema.targets.scale)
         return sse / unit / unit * (len(self.x) // len(self.truth))
 
-    def jittered(self, spread: float, seed: int) -> Self:
-        """Copies of the rows with noisy features, which smooth the fit. A copy keeps its row's fold."""
-        if not spread:
+    def jittered(self, scale: float, seed: int) -> Self:
+        """Copies of the rows with Gaussian noise on the features, which smooths the fit.
+
+        ``scale`` is in standard deviations of each feature. A copy keeps its row's fold.
+        """
+        if not scale:
             return self
         x, t, folds, weights = (
             np.concatenate([part] * jitter_copies(len(self.x)))
             for part in (self.x, self.t, self.folds, self.weights)
         )
-        x += spread * self.x.std(axis=0) * np.random.default_rng([seed, 4]).standard_normal(x.shape, x.dtype)
+        x += scale * self.x.std(axis=0) * np.random.default_rng([seed, 4]).standard_normal(x.shape, x.dtype)
         return replace(self, x=x, t=t, folds=folds, weights=weights)
 
     def objective(self, members: int, validates: bool, dtype: torch.dtype) -> Objective:
-        numbers = torch.arange(members)
+        indices = torch.arange(members)
         units = np.array(self.schema.targets.scale) / max(self.schema.targets.scale)
         x, t, scale, weights = (
             torch.from_numpy(np.ascontiguousarray(array)).to(dtype)
             for array in (self.x, self.t, units, self.weights)
         )
-        folds = numbers % self.fold_count if validates else torch.full_like(numbers, NO_FOLD)
-        return Objective(x, t, scale, torch.from_numpy(self.folds), folds, numbers, members, weights)
+        folds = indices % self.fold_count if validates else torch.full_like(indices, NO_FOLD)
+        return Objective(x, t, scale, torch.from_numpy(self.folds), folds, indices, members, weights)
 
     def model(self, members: list[list[Layer]]) -> Model:
         return Model.of_parts(self.schema, [self.part_with(members)])
 
     def part_with(self, members: list[list[Layer]]) -> Part:
-        """From members that read ``x`` to those that read the features themselves."""
+        """The part with these members. The centres and gains of ``x`` are folded into their first layers."""
         if self.gains is None or self.centres is None:
             return replace(self.part, members=members)
         folded = []
         for first, *rest in members:
-            # The bias makes up for the weights as they are stored, with their rounding.
+            # The bias is computed from the rounded weights, so it compensates for their rounding.
             scaled = first.after(self.gains).astype(first.weight.dtype)
             centred = scaled.after(np.ones(len(self.centres)), -self.centres)
             folded.append([centred.astype(first.weight.dtype), *rest])
@@ -158,8 +163,8 @@ class TrainingData:
         values = np.full(self.truth.shape, np.nan)
         for fold in set(folds):
             rows = np.flatnonzero(self.folds == fold)
-            blind = [member for member, held_out in zip(members, folds, strict=True) if held_out == fold]
-            part = replace(self.part, members=blind)
+            validating = [member for member, held_out in zip(members, folds, strict=True) if held_out == fold]
+            part = replace(self.part, members=validating)
             for chunk in np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS)):
                 values[chunk] = part.values(self.x[chunk].astype(float))
         return as_probabilities(values) if self.classifies else values
@@ -170,29 +175,30 @@ class TrainingData:
         if self.classifies:
             return "validation RMSE of the class probabilities"
         if self.truth.shape[1] > 1:
-            return "validation RMSE, each target in units of its spread"
+            return "validation RMSE, each target in units of its standard deviation"
         return "validation RMSE"
 
     @cached_property
     def spreads(self) -> np.ndarray:
-        """What the targets' errors are divided by, so that they can be added."""
+        """Each target's scale. Errors are divided by it, so that those of several targets can be added."""
         if self.classifies:
             return np.ones(1)
         return np.array(Targets.of_numbers(pd.DataFrame(self.truth), "linear").scale)
 
     def error(self, values: np.ndarray) -> float:
-        """One figure by which to compare out-of-fold values. It is infinite if there are none."""
+        """The weighted RMSE by which out-of-fold values are compared. It is infinite if there are none."""
         scale = self.spreads
-        misses = (values - self.truth) / scale
-        weights = self.weights[:, None] * ~np.isnan(misses)
+        residuals = (values - self.truth) / scale
+        weights = self.weights[:, None] * ~np.isnan(residuals)
         if not weights.any():
             return np.inf
-        error = np.sqrt(np.nansum(weights * np.square(misses)) / weights.sum())
+        error = np.sqrt(np.nansum(weights * np.square(residuals)) / weights.sum())
         return float(error * (scale[0] if len(scale) == 1 else 1))
 
 
 def _output_function(task: Task, settings: FitSettings) -> str:
-    output, possible = settings.model.output, solver_class(settings).outputs
+    output = settings.model.output
+    possible = solver_class(settings).outputs
     if output == "auto":
         return "softmax" if task == "classification" and "softmax" in possible else "linear"
     if output == "softmax" and task == "regression":
@@ -228,7 +234,7 @@ def _fitted_schema(dataset: Dataset, clean: CleanRows, output: str, settings: Mo
 
 
 def _widened(schema: Schema, clean: CleanRows) -> Schema:
-    """The same scaling, with ranges that hold these rows too."""
+    """The same scaling, with ranges that also cover these rows."""
     targets = schema.targets
     if targets.classes is None:
         earlier = np.reshape(targets.measured or [], (len(targets.names), -1)).T
