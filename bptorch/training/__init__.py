@@ -1,1 +1,1 @@
-"""What is about Lightning: the module, the data module, the callbacks, the Trainer and its processes."""
+"""The Lightning code: the module, the data module, the callbacks, the Trainer and its processes."""

@@ -18,7 +18,7 @@ from bptorch.loading.dataset import as_typed, load_dataset
 from bptorch.settings import check_count
 
 Columns = str | int | Sequence[str | int] | None
-_OF_THE_COMMAND = ("name", "path", "cross_validate", "select_inputs")
+_COMMAND_ONLY = ("name", "path", "cross_validate", "select_inputs")
 
 
 class Rows(NamedTuple):
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 @dataclass
 class _Loader:
-    """Gives one batch. The solver cuts it into those of ``batch_size``, far faster than Python could."""
+    """Yields one batch. The solver splits it by ``batch_size``, much faster than Python could."""
 
     rows: Rows
 
@@ -49,7 +49,7 @@ class TableData(LightningDataModule):
         inputs: The columns to predict from. By default, every other one that is a measurement.
         drop: Columns to leave out.
         seed: Fixes which rows are drawn for the test.
-        guard: As ``model.guard``. False here, or in the module's ``overrides``, uses every cell as it stands.
+        guard: As ``model.guard``. False here, or in the module's ``overrides``, uses every cell unchanged.
         settings: Any other of the command's ``data.*`` settings, such as ``test_fraction=0.2``.
     """
 
@@ -65,7 +65,7 @@ class TableData(LightningDataModule):
         **settings: Any,
     ) -> None:
         super().__init__()
-        names = [item.name for item in fields(DataSettings) if item.name not in _OF_THE_COMMAND]
+        names = [item.name for item in fields(DataSettings) if item.name not in _COMMAND_ONLY]
         for name in settings.keys() - names:
             raise InputError(
                 "unknown_table_argument",
@@ -79,13 +79,14 @@ class TableData(LightningDataModule):
         # A Trainer fits once, so it cannot cross-validate.
         if settings.get("test_fraction", "auto") == "auto":
             settings["test_fraction"] = TEST_FRACTION
-        self.settings, self.seed = DataSettings(**settings), seed
+        self.settings = DataSettings(**settings)
+        self.seed = seed
         self.guard = bool(guard)
         self._datasets: dict[bool, Dataset] = {}  # by ``guard``
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        """For rows that have been read already."""
+        """A data module for rows that have been read already."""
         data = cls(dataset.cells)
         data._datasets = {True: dataset, False: dataset}
         return data
@@ -96,14 +97,17 @@ class TableData(LightningDataModule):
         if self.guard not in self._datasets:
             dataset = load_dataset(self.settings, self.seed, self.frame, self.guard)
             split = dataset.split.astype("U10")
-            split[np.setdiff1d(dataset.rows("train"), dataset.fit_rows)] = (
-                "unlabelled"  # as in the scored fit
-            )
+            # As in the command's scored fit, a forecast does not train on rows after the first test origin.
+            split[np.setdiff1d(dataset.rows("train"), dataset.fit_rows)] = "unlabelled"
             self._datasets[self.guard] = replace(dataset, split=split)
         return self._datasets[self.guard]
 
     def labelled(self, model: Model, trained_on: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The inputs and targets to score. Those of a table that it was not ``trained_on`` need not be test rows."""
+        """The inputs and targets to score.
+
+        These are the test rows. If the model was not ``trained_on`` this table and the user chose no test
+        rows, they are all rows with a target.
+        """
         dataset = self.dataset
         rows = (
             dataset.rows("test")

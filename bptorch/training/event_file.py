@@ -1,4 +1,4 @@
-"""A TensorBoard logger whose failed writes cost only the logs."""
+"""A TensorBoard logger that lets training continue when a write fails."""
 
 import logging
 import os
@@ -14,14 +14,15 @@ from torch.utils.tensorboard import FileWriter, SummaryWriter
 
 
 class _EventFile(FileWriter):
-    """Writes at once. TensorBoard's own writer has a thread, which answers a full disk with tracebacks."""
+    """Writes each event at once. TensorBoard's writer thread would print tracebacks on a full disk."""
 
     def __init__(self, folder: str) -> None:
         self.path: Path | None = Path(folder, f"events.out.tfevents.{time.time():.6f}.{os.getpid()}")
         self.add_event(Event(file_version="brain.Event:2"))
 
     def add_event(self, event: Any, step: int | None = None, walltime: float | None = None) -> None:
-        event.wall_time, event.step = walltime or time.time(), int(step or 0)
+        event.wall_time = walltime or time.time()
+        event.step = int(step or 0)
         try:
             if self.path:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,9 +42,13 @@ class _Writer(SummaryWriter):
 
 
 class TensorBoardLogger(loggers.TensorBoardLogger):
-    """Logs into ``save_dir``/tensorboard."""
+    """Writes TensorBoard logs. A failed write gives a warning and ends the logs, but not the training.
 
-    takes_blocks = True  # it gets every epoch's curves, however many epochs a step has
+    Args:
+        save_dir: The logs go into its subfolder ``tensorboard``.
+    """
+
+    takes_blocks = True  # it gets every epoch's curves, even if a step has many epochs
 
     def __init__(self, save_dir: str) -> None:
         super().__init__(save_dir, name="", version="tensorboard", default_hp_metric=False)

@@ -1,4 +1,4 @@
-"""The LightningModule: an ensemble in anyone's Trainer."""
+"""The LightningModule, which trains an ensemble in any Trainer."""
 
 import json
 import warnings
@@ -38,7 +38,7 @@ from bptorch.solvers.registry import unused_settings
 from bptorch.training.datamodule import Rows, TableData
 
 CHECKPOINT_VERSION = 1
-# Settings that belong to the Trainer or to a callback here, and what takes their place.
+# Settings that belong to the Trainer or to a callback here, and what to use instead.
 _ELSEWHERE = {
     "prune.": "the Pruning callback",
     "stop.time_budget": "Trainer(max_time=...)",
@@ -48,7 +48,7 @@ _ELSEWHERE = {
     "stop.milestones": "the train command",
     "solver.start": "the train command or an estimator",
 }
-# What the weights and the folds of a checkpoint depend on.
+# The settings that a checkpoint's weights and folds depend on.
 _FIXED = ("model.", "seed", "solver.name", "solver.jitter")
 
 
@@ -60,9 +60,23 @@ class BPModule(LightningModule):
     Args:
         hidden: The hidden layers' sizes, or a rule: "auto", "sqrt" or "kolmogorov".
             A module is one ensemble, so "auto" is the plain network of ``model.blend=false``.
+        activation: The hidden layers' function: "tanh" or "sigmoid".
+        output: "linear", "sigmoid", "tanh" or "softmax". "auto" is linear for numbers, softmax for classes.
+        init: The rule for the starting weights, as in ``BPRegressor``. "auto" is "glorot".
         members: The number of networks. Each validates on one fold of the training rows.
         solver: "bp", which is ``ManualSGD``; or "lm", "direct" or "iga".
+        rate: The starting learning rate, above 0 and at most 1. "auto" is 0.01.
+        momentum: At least 0 and below 1. "auto" is 0.5.
+        adapt: The rule that adapts the rate after each epoch: "guarded", "printed", "multiplicative", "off".
+        adapt_step: The step size of the "guarded" and "printed" rules.
+        tolerance: "guarded" and "multiplicative" undo an epoch that multiplies the error by more than this.
+        batch_size: Rows in one update, or "full". "auto" is 1, or about 16 on a GPU.
+        shuffle: Whether each epoch takes the rows in a new order.
+        backend: The implementation of "bp": "auto", "compiled", "matrix", "torch" or "fused".
         patience: Epochs without a gain before a member stops, or None. The Trainer stops when all have.
+        sse: A member stops when its sum of squared training errors, in the target's units, falls to this.
+        mse: The same goal for the mean squared error.
+        seed: Fixes the folds, the starting weights and the order of the rows.
         epochs_per_step: Passes over the rows in one step, which is also one Lightning epoch.
             "auto" takes as many as fit into half a second.
         overrides: Any other setting by its key, such as ``{"solver.average": 0}``.
@@ -122,8 +136,8 @@ class BPModule(LightningModule):
             )
         self.network: MLP | None = None  # made when the table is known
         self.ensemble: Ensemble | None = None
-        self._dataset: Dataset | None = None  # that the ensemble trains on
-        self.prefix = ""  # of the names under which loggers get the metrics
+        self._dataset: Dataset | None = None  # the dataset that the ensemble trains on
+        self.prefix = ""  # added to the metrics' names for the loggers
         self.silent = False  # logging costs a millisecond a step, so it is skipped where nothing listens
         self._saved: dict[str, Any] | None = None  # from a checkpoint, until training resumes
 
@@ -131,7 +145,7 @@ class BPModule(LightningModule):
     def of(
         cls, ensemble: Ensemble, dataset: Dataset, settings: FitSettings, epochs_per_step: int | str
     ) -> Self:
-        """For an ensemble that a fit has built from this dataset and these settings."""
+        """A module for an ensemble that a fit has built from this dataset and these settings."""
         recipe = ensemble.recipe
         values = (
             flattened(settings)
@@ -148,13 +162,16 @@ class BPModule(LightningModule):
         }
         keys = [key for key in flattened(FitSettings()) if not key.startswith(tuple(_ELSEWHERE))]
         module = cls(epochs_per_step=epochs_per_step, overrides={key: values[key] for key in keys})
-        module.ensemble, module.network, module._dataset = ensemble, ensemble.network, dataset
+        module.ensemble = ensemble
+        module.network = ensemble.network
+        module._dataset = dataset
         return module
 
     def to_model(self) -> Model:
-        """The networks as they stand, as the model that ``load`` gives. It needs no torch."""
+        """The current networks, as the kind of model that ``load`` returns. That model needs no torch."""
         if self.ensemble is not None:
-            record, forecast = assemble_one(self.ensemble, self.settings), self._forecast
+            record = assemble_one(self.ensemble, self.settings)
+            forecast = self._forecast
             return (forecast.finish(record) if forecast else record).model
         if self._saved is None:
             raise InputError(
@@ -164,7 +181,11 @@ class BPModule(LightningModule):
         return load(self._saved["model"].numpy(force=True).tobytes())
 
     def forward(self, data: Any) -> Tensor:
-        """Target values or class probabilities, (rows, outputs), for raw rows as ``Model.predict`` takes."""
+        """Target values or class probabilities, (rows, outputs).
+
+        Args:
+            data: Unscaled rows, as a tensor or in any form that ``Model.predict`` takes.
+        """
         model = self.to_model()
         rows = data.numpy(force=True) if isinstance(data, Tensor) else data
         return torch.from_numpy(model.values(model.columns(rows)))
@@ -177,9 +198,8 @@ class BPModule(LightningModule):
                 precision=self.trainer.precision,
             )
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if isinstance(data, TableData) and not (
-            data.guard and self.settings.model.guard
-        ):  # either turns it off
+        # Either the data or the module can turn the guard off.
+        if isinstance(data, TableData) and not (data.guard and self.settings.model.guard):
             data.guard = self.settings.model.guard = False
         if stage == "fit" or (stage == "validate" and self.network is None):
             if not isinstance(data, TableData):
@@ -204,7 +224,8 @@ class BPModule(LightningModule):
         self._return_to_device()
 
     def training_step(self, batch: Rows, index: int) -> None:
-        ensemble, epochs = self._ensemble, self.hparams["epochs_per_step"]
+        ensemble = self._ensemble
+        epochs = self.hparams["epochs_per_step"]
         step: Any = self.optimizers().step  # type: ignore[union-attr]
         if not ensemble.idle:
             ensemble.train(step, None if epochs == "auto" else epochs)
@@ -214,12 +235,14 @@ class BPModule(LightningModule):
         self._log({"train_loss": latest.mean(), "hidden_nodes": ensemble.nodes.mean()})
 
     def on_train_batch_end(self, *_: Any) -> None:
-        """Lightning calls this after the callbacks, which may have set stopped members going again."""
+        """Lightning calls this after the callbacks, which may have restarted stopped members."""
         self.trainer.should_stop |= self._ensemble.idle
 
     def on_train_epoch_end(self) -> None:
         due = (
-            one for one in self.trainer.lr_scheduler_configs if (self.current_epoch + 1) % one.frequency == 0
+            config
+            for config in self.trainer.lr_scheduler_configs
+            if (self.current_epoch + 1) % config.frequency == 0
         )
         for scheduler in (config.scheduler for config in due):
             if isinstance(scheduler, ReduceLROnPlateau):
@@ -229,7 +252,7 @@ class BPModule(LightningModule):
                 scheduler.step()
 
     def validation_step(self, batch: Rows, index: int) -> None:
-        if not self._trains_on(batch.data.dataset):  # then every row is new to every member
+        if not self._trains_on(batch.data.dataset):  # no member has trained on any of these rows
             self._log({"val_loss": self._scores(batch)["loss"]})
         elif (loss := self._saved["val_loss"] if self._saved else self._validation_loss()) is not None:
             self._log({"val_loss": loss})
@@ -264,7 +287,8 @@ class BPModule(LightningModule):
                 "foreign_checkpoint",
                 "This is not a checkpoint of a trained BPModule, or it needs a newer bptorch.",
             )
-        given, stored = flattened(self.settings), saved["settings"]
+        given = flattened(self.settings)
+        stored = saved["settings"]
         if fixed := {
             key: stored[key] for key in given if key.startswith(_FIXED) and given[key] != stored[key]
         }:
@@ -279,26 +303,29 @@ class BPModule(LightningModule):
             self.settings = from_parameters({"overrides": given | fixed})
         if given["solver.rate"] != stored["solver.rate"]:
             saved = saved | {
-                "state": {key: one for key, one in saved["state"].items() if not key.endswith("rate")}
+                "state": {key: tensor for key, tensor in saved["state"].items() if not key.endswith("rate")}
             }
         resumed = self._dataset if self.ensemble and self.trainer.state.fn == "fit" else None
-        self._saved, self.ensemble = saved, None
+        self._saved = saved
+        self.ensemble = None
         if resumed:
             self._build(resumed)
             return
-        model, mask = self.to_model(), saved["state"]["network.mask"]
+        model = self.to_model()
+        mask = saved["state"]["network.mask"]
         self.network = MLP(
             saved["sizes"], model.activation, model.output, members=len(mask), dtype=mask.dtype
         )
 
     def load_state_dict(self, state_dict: Any, *arguments: Any, **options: Any) -> Any:
-        """Other weights become the kept ones, and training goes on from them."""
+        """Load weights. If they differ, they become the kept weights, and training continues from them."""
         if self.network is None:
             raise InputError(
                 "module_has_no_networks",
                 "A new BPModule has no networks to load into. Use BPModule.load_from_checkpoint.",
             )
-        before, result = self.network.flatten(), super().load_state_dict(state_dict, *arguments, **options)
+        before = self.network.flatten()
+        result = super().load_state_dict(state_dict, *arguments, **options)
         if self.ensemble is not None and not torch.equal(before, self.network.flatten()):
             self.ensemble.continue_from(
                 torch.ones_like(self.ensemble.progress.running), self.network.flatten()
@@ -329,11 +356,13 @@ class BPModule(LightningModule):
         if self.network is not None and not self._trains_on(dataset):
             raise InputError(
                 "other_rows",
-                "These networks were trained on other rows, so they cannot go on. Make a new BPModule.",
+                "These networks were trained on other rows, so training cannot continue. "
+                "Make a new BPModule.",
             )
         if self.ensemble is not None:
             return
-        trainer, saved = self.settings.trainer, self._saved
+        trainer = self.settings.trainer
+        saved = self._saved
         on_gpu = self.trainer.strategy.root_device.type == "cuda"
         precision = 64 if self.trainer.precision == "64-true" else trainer.precision
         settings = replace(
@@ -346,11 +375,10 @@ class BPModule(LightningModule):
             warnings.warn(note, stacklevel=1)
         self._dataset = dataset
         if self._forecast:
-            dataset, settings = self._forecast.dataset, replace(settings, model=self._forecast.settings.model)
-        data, choices = (
-            TrainingData.of(dataset, settings),
-            Choices(validates=saved["validates"] if saved else None),
-        )
+            dataset = self._forecast.dataset
+            settings = replace(settings, model=self._forecast.settings.model)
+        data = TrainingData.of(dataset, settings)
+        choices = Choices(validates=saved["validates"] if saved else None)
         ensemble = Candidate.of(data, settings, choices=choices).ensemble(data)
         if self.trainer.strategy.root_device.type == "mps" and ensemble.network.mask.dtype == torch.float64:
             raise InputError(
@@ -359,7 +387,9 @@ class BPModule(LightningModule):
             )
         if saved:
             copy_state(saved["state"], ensemble.state())
-        self.ensemble, self.network, self._saved = ensemble, ensemble.network, None
+        self.ensemble = ensemble
+        self.network = ensemble.network
+        self._saved = None
 
     def _return_to_device(self) -> None:
         """Lightning moves the weights to the CPU after each call, or to Apple's GPU, which we do not use."""
@@ -381,12 +411,13 @@ class BPModule(LightningModule):
     def _scores(self, batch: Rows) -> dict[str, float | None]:
         model = self.to_model().at_horizon
         inputs, targets = batch.data.labelled(model, trained_on=self._trains_on(batch.data.dataset))
-        values, actual = model.values(inputs), model.targets.values(targets)
+        values = model.values(inputs)
+        actual = model.targets.values(targets)
         if model.task == "classification":
-            right = actual[np.arange(len(actual)), values.argmax(axis=1)]
+            correct = actual[np.arange(len(actual)), values.argmax(axis=1)]
             return {
                 "loss": -np.log((values * actual).sum(axis=1).clip(1e-12)).mean(),
-                "accuracy": right.mean(),
+                "accuracy": correct.mean(),
             }
         scores = regression_scores(actual, values, model.targets.names)
         loss = 0.5 * np.nansum(np.square((values - actual) / model.targets.scale)) / len(actual)  # eq. 4
@@ -405,11 +436,11 @@ class BPModule(LightningModule):
             if self.prefix:
                 self.log(self.prefix + name, float(value), **options)
         if self.hparams["epochs_per_step"] != 1 and self.trainer.state.fn == "fit":
-            self.log("step", float(self._ensemble.elapsed), **options)  # so that curves run against passes
+            self.log("step", float(self._ensemble.elapsed), **options)  # curves then show passes, not steps
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays, and OmegaConf's lists and dictionaries."""
+    """Convert NumPy's numbers and arrays, and OmegaConf's lists and dictionaries, to plain Python types."""
     return (
         value.tolist() if hasattr(value, "tolist") else dict(value) if hasattr(value, "keys") else list(value)
     )

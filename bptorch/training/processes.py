@@ -23,23 +23,24 @@ from bptorch.solvers.distributed import share_work
 from bptorch.solvers.registry import wanted_device
 from bptorch.training.quiet import quiet_lightning
 
-_MEETING = "BPTORCH_MEETING_FILE"
+_RENDEZVOUS = "BPTORCH_MEETING_FILE"
 
 
 class _Strategy(DDPStrategy):
-    """Processes that we start ourselves meet through a file, so that no port is open to the network."""
+    """Processes that we start use a file for their rendezvous, so that no port is open to the network."""
 
     def setup_environment(self) -> None:
-        if meeting := os.environ.get(_MEETING):
-            backend, count = "nccl" if self.root_device.type == "cuda" else "gloo", self.num_processes
+        if rendezvous := os.environ.get(_RENDEZVOUS):
+            backend = "nccl" if self.root_device.type == "cuda" else "gloo"
+            count = self.num_processes
             dist.init_process_group(
-                backend, store=dist.FileStore(meeting, count), rank=self.local_rank, world_size=count
+                backend, store=dist.FileStore(rendezvous, count), rank=self.local_rank, world_size=count
             )
         super().setup_environment()
 
 
 def _end_with_parent() -> None:
-    """NCCL would wait for a first process that is gone, and hold the GPU meanwhile."""
+    """Exit when the parent process ends. Otherwise NCCL would wait for it, and keep the GPU busy."""
     parent = os.getppid()
 
     def watch() -> None:
@@ -51,7 +52,10 @@ def _end_with_parent() -> None:
 
 
 def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
-    """None leaves it to Lightning. In a Slurm job of one task, we start the processes ourselves."""
+    """The cluster environment, or None to let Lightning detect it.
+
+    In a Slurm job of one task, we start the processes ourselves.
+    """
     if "SLURM_NTASKS" not in os.environ or TorchElasticEnvironment.detect():
         return None
     tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
@@ -72,10 +76,10 @@ def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
 
 @contextmanager
 def processes(settings: FitSettings) -> Iterator[bool]:
-    """Within this, fits are shared. Gives whether this is the process that writes the run's folder."""
+    """Within this context, the processes share each fit. Yields whether this one writes the run's folder."""
     trainer = settings.trainer
     if trainer.processes == 1:
-        vars(rank_zero_only)["rank"] = 0  # or loggers would be silent in all tasks of a job but the first
+        vars(rank_zero_only)["rank"] = 0  # otherwise loggers would write only in a job's first task
         if (tasks := os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
             logging.getLogger("bptorch").warning(
                 f"Warning: each of Slurm's {tasks} tasks makes a run of its own. To share one among them, "
@@ -91,17 +95,18 @@ def processes(settings: FitSettings) -> Iterator[bool]:
             devices=trainer.devices,
             device_count=torch.cuda.device_count(),
         )
-    if _MEETING in os.environ and "LOCAL_RANK" in os.environ:
+    if _RENDEZVOUS in os.environ and "LOCAL_RANK" in os.environ:
         _end_with_parent()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         with quiet_lightning():
-            strategy, threads = _Strategy(cluster_environment=_environment(trainer)), torch.get_num_threads()
+            strategy = _Strategy(cluster_environment=_environment(trainer))
+            threads = torch.get_num_threads()
             fabric = Fabric(
                 accelerator=kind, strategy=strategy, devices=trainer.devices, num_nodes=trainer.num_nodes
             )
             assert strategy.cluster_environment is not None
             if trainer.num_nodes == 1 and not strategy.cluster_environment.creates_processes_externally:
-                os.environ[_MEETING] = str(Path(folder, "meeting"))
+                os.environ[_RENDEZVOUS] = str(Path(folder, "meeting"))
                 for _, interface in socket.if_nameindex():
                     if interface in ("lo", "lo0"):
                         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

@@ -1,4 +1,4 @@
-"""Lightning's messages, which belong to the whole process."""
+"""Silencing Lightning's messages. This affects the whole process."""
 
 import logging
 import warnings
@@ -9,7 +9,7 @@ from bptorch.threads import shared
 
 @shared
 def quiet_lightning(undo: ExitStack) -> None:
-    """Lightning's tips and warnings are about choices that the user has not made."""
+    """Hide Lightning's tips and warnings, which are about Trainer options that the user did not choose."""
     for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric")):
         undo.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.ERROR)

@@ -1,4 +1,4 @@
-"""Taking the stages of a fit through Lightning's Trainer, with the user's callbacks and loggers."""
+"""Running the stages of a fit in Lightning's Trainer, with the user's callbacks and loggers."""
 
 import copy
 import errno
@@ -28,12 +28,15 @@ from bptorch.training.datamodule import TableData
 from bptorch.training.module import BPModule
 from bptorch.training.quiet import quiet_lightning
 
-_WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
 @dataclass
 class Plugins:
-    """The user's ``callbacks`` start afresh in each stage. ``watchers`` are the command's."""
+    """The user's ``callbacks``, which are reset for each stage, and ``loggers``.
+
+    ``watchers`` are the callbacks that the command adds.
+    """
 
     callbacks: Sequence[Callback] = ()
     loggers: Sequence[Logger] = ()
@@ -59,9 +62,8 @@ class Plugins:
         return [callback for callback in self.callbacks if not isinstance(callback, Checkpoint)]
 
     def notes(self, record: FitRecord) -> list[Message]:
-        if len((record.teacher or record.model).parts) == 1 or self.without_checkpoints == list(
-            self.callbacks
-        ):
+        model = record.teacher or record.model
+        if len(model.parts) == 1 or self.without_checkpoints == list(self.callbacks):
             return []
         return [
             Message(
@@ -85,8 +87,8 @@ class TrainerLoop:
         plugins = self.plugins
         try:
             self._fit(stage, proceeds)
-        except SystemExit as leaving:  # Lightning's answer to Ctrl-C, which would end a notebook
-            if isinstance(leaving.__context__, KeyboardInterrupt):
+        except SystemExit as system_exit:  # Lightning raises this on Ctrl-C, which would end a notebook
+            if isinstance(system_exit.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
         except (MisconfigurationException, RuntimeError) as error:
@@ -102,17 +104,20 @@ class TrainerLoop:
             ) from error
         except OSError as error:
             writes = plugins.loggers or plugins.without_checkpoints != list(plugins.callbacks)
-            if error.errno not in _WRITE_FAULTS or not writes:
+            if error.errno not in _WRITE_ERRORS or not writes:
                 raise
             logging.getLogger("bptorch").warning(
-                f"Warning: {error}. Training goes on without loggers and ModelCheckpoint."
+                f"Warning: {error}. Training continues without loggers and ModelCheckpoint."
             )
-            plugins.callbacks, plugins.loggers = plugins.without_checkpoints, []
+            plugins.callbacks = plugins.without_checkpoints
+            plugins.loggers = []
             self(stage, proceeds)
 
     def _fit(self, stage: Stage, proceeds: Callable[[], bool]) -> None:
-        plugins, ensemble, device = self.plugins, stage.ensemble, stage.ensemble.recipe.device
-        # A candidate or a round of cross-validation is not the model, so it is not worth a user's checkpoint.
+        plugins = self.plugins
+        ensemble = stage.ensemble
+        device = stage.ensemble.recipe.device
+        # The user's checkpoints save only the model, and not a candidate or a round of cross-validation.
         is_model = not self.prefix and stage.name in (MAIN, "pruning")
         callbacks = list(plugins.callbacks) if is_model else plugins.without_checkpoints
         listeners = [*plugins.callbacks, *plugins.loggers]
@@ -124,7 +129,7 @@ class TrainerLoop:
         hooks: list[Callback] = [_Milestones(stage.milestones)] if stage.milestones else []
         hooks += [Pruning.of(stage.pruner)] if stage.pruner else []
         try:
-            with quiet_lightning(), _afresh(callbacks):
+            with quiet_lightning(), _reset_callbacks(callbacks):
                 trainer = Trainer(
                     accelerator=device.type,
                     devices=[device.index] if device.type == "cuda" else 1,
@@ -157,7 +162,7 @@ class _Milestones(Callback):
 
 
 class _AfterBlock(Callback):
-    """Comes after the callbacks that may set stopped members going again."""
+    """Stops the Trainer when the stage must end. It runs after callbacks that may restart members."""
 
     def __init__(self, proceeds: Callable[[], bool]) -> None:
         self.proceeds = proceeds
@@ -167,8 +172,8 @@ class _AfterBlock(Callback):
 
 
 @contextmanager
-def _afresh(callbacks: Sequence[Callback]) -> Iterator[None]:
-    """Undo what the last Trainer did to the callbacks. Afterwards they can be read, copied and pickled."""
+def _reset_callbacks(callbacks: Sequence[Callback]) -> Iterator[None]:
+    """Undo the last Trainer's changes to the callbacks. On exit they can be read, copied and pickled."""
     for callback in callbacks:
         if undo := getattr(callback, "before_bptorch", None):
             callback.load_state_dict(callback.state_dict() | copy.deepcopy(undo))

@@ -1,1 +1,1 @@
-"""What happens between two blocks of epochs."""
+"""Lightning callbacks, which run between two blocks of epochs."""

@@ -13,13 +13,15 @@ from bptorch.settings import PruneSettings
 
 
 class Pruning(Callback):
-    """Removes the hidden nodes that a ``BPModule``'s networks can spare.
+    """Removes the hidden nodes that a ``BPModule``'s networks do not need, by backward elimination.
 
-    It acts in rounds, each time that every member has stopped. A member loses its weakest nodes, whose work
-    passes to the others, and trains on until its validation error is back within the tolerance of its best.
-    If that fails, the removal is taken back and one of half the size is tried. A last training follows.
-    Where the members stop together, their removals are judged together too, on the pooled folds.
-    If the Trainer ends first, the remaining rounds are made at once, with no training between them.
+    A round starts whenever all members have stopped. It removes a member's weakest nodes, and refits the
+    next layer by least squares. The member then trains until its validation error is within the tolerance
+    of its best. If that fails, the removal is undone and one of half the size is tried. A final training
+    follows the last round.
+
+    If the members stop together, their removals are evaluated together too, on the pooled folds.
+    If the Trainer ends first, the remaining rounds run at once, with no training between them.
 
     Args:
         method: "dead_zone", "stepwise", or "both" in that order. Or "redundant": one quick round.
@@ -39,13 +41,14 @@ class Pruning(Callback):
         self.settings = PruneSettings(method, width, significance, tolerance)
         self.pruner: Pruner | None = None
         self._loaded: dict[str, Tensor] = {}
-        self._unfinished: dict[str, Tensor] = {}  # the state before the end, from which training goes on
+        self._unfinished: dict[str, Tensor] = {}  # the state before the final rounds; a resumed fit uses it
 
     @classmethod
     def of(cls, pruner: Pruner) -> Self:
-        """For a stage of a fit, which has its pruner already."""
+        """The callback for a stage of a fit that has its pruner already."""
         callback = cls()
-        callback.settings, callback.pruner = pruner.settings, pruner
+        callback.settings = pruner.settings
+        callback.pruner = pruner
         return callback
 
     def state_dict(self) -> dict[str, Any]:
@@ -54,7 +57,8 @@ class Pruning(Callback):
         )
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._loaded, self._unfinished = state_dict["tensors"], state_dict["unfinished"]
+        self._loaded = state_dict["tensors"]
+        self._unfinished = state_dict["unfinished"]
 
     def on_fit_start(self, trainer: Trainer, module: Any) -> None:
         if not isinstance(ensemble := getattr(module, "ensemble", None), Ensemble):
@@ -74,7 +78,7 @@ class Pruning(Callback):
     def on_train_start(self, *_: Any) -> None:
         assert self.pruner
         ensemble = self.pruner.ensemble
-        if self._unfinished.get("elapsed") == ensemble.elapsed:  # unless it has been trained since
+        if self._unfinished.get("elapsed") == ensemble.elapsed:  # it has not been trained since
             copy_state(self._unfinished, ensemble.state() | self.pruner.tensors())
         self._unfinished = {}
 

@@ -18,10 +18,10 @@ from bptorch.sampling import sample
 
 
 class Board(Callback):
-    """An ensemble that is only a candidate logs under its stage's name."""
+    """Logs curves and weight histograms to TensorBoard. A candidate logs under its stage's name."""
 
     def __init__(self, loggers: Sequence[Logger]) -> None:
-        self.boards = [one for one in loggers if isinstance(one, TensorBoardLogger)]
+        self.boards = [logger for logger in loggers if isinstance(logger, TensorBoardLogger)]
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.started = self.due = time.monotonic()
@@ -42,7 +42,7 @@ class Board(Callback):
     def finish(
         self, fit: FitRecord, settings: dict[str, Any], scores: dict[str, float], plots: dict[str, bytes]
     ) -> None:
-        """The model's curves, the settings with their scores, and the plots, which are PNG files."""
+        """Log the model's curves, the settings with their scores, and the plots, which are PNG files."""
         self._curves(fit.history, "")
         for board in self.boards:
             board.log_hyperparams(settings, scores)
@@ -54,7 +54,7 @@ class Board(Callback):
             board.finalize("success")
 
     def _curves(self, history: History, prefix: str) -> None:
-        """Means over the members, a stopped member counting with its last value."""
+        """Log the means over the members. A stopped member counts with its last value."""
         for name, curve in history.curves.items():
             means = pd.DataFrame(curve).ffill().where(lambda values: values.abs() < 1e38).mean(axis=1)
             for board, point in product(self.boards, means.dropna().index):
