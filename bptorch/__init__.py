@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from bptorch.training.module import BPModule
 
 # Imported on first use, so that predicting does not wait seconds for torch and Lightning.
-_HOMES = {
+_MODULES = {
     "BPClassifier": "estimators",
     "BPModule": "training.module",
     "BPRegressor": "estimators",
@@ -28,10 +28,10 @@ _HOMES = {
     "TensorBoardLogger": "training.event_file",
     "train": "run.interface",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'bptorch' has no attribute {name!r}")
-    return getattr(import_module(f"bptorch.{_HOMES[name]}"), name)
+    return getattr(import_module(f"bptorch.{_MODULES[name]}"), name)

@@ -4,17 +4,17 @@ from bptorch.errors import Cancelled
 
 
 class Cancellation:
-    """Work looks at ``requested`` between two steps. A signal also ends the step that is under way."""
+    """A request to stop. Work checks ``requested`` between steps. A signal also ends the current step."""
 
     def __init__(self) -> None:
         self.requested = False
-        self.deferred = False  # set while the main thread holds weights that unwinding it would lose
+        self.deferred = False  # set while an exception in the main thread would lose trained weights
 
     def request(self) -> None:
         self.requested = True
 
     def interrupt(self) -> None:
-        """For a signal handler. A second signal is never deferred."""
+        """For a signal handler: raises KeyboardInterrupt unless ``deferred``. A second signal always does."""
         unwinds = self.requested or not self.deferred
         self.request()
         if unwinds:

@@ -1,4 +1,4 @@
-"""Faults that the user can mend. The commands print these as one message, with no traceback."""
+"""Errors that the user can fix. The commands print these as one message, with no traceback."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ class InputError(ValueError):
 
 
 class TooLargeError(InputError):
-    """A table or a network that is past a limit."""
+    """A table or a network that exceeds a size limit."""
 
 
 class DivergenceError(InputError):
@@ -33,7 +33,7 @@ class Limit(NamedTuple):
     unit: str
 
     def check(self, amount: float, subject: str, advice: str = "") -> None:
-        """``advice`` is a whole sentence."""
+        """Raise ``TooLargeError`` if ``amount`` exceeds the limit. ``advice`` is a whole sentence."""
         if amount > self.most:
             raise TooLargeError(
                 "past_limit",
@@ -47,27 +47,32 @@ class Limit(NamedTuple):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the choice nearest to a misspelt word, or nothing."""
+    """A sentence that names the choice nearest to a misspelt word, or an empty string."""
     spellings = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), spellings, n=1)
     return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 def unknown_setting(key: str, keys: Collection[str]) -> InputError:
-    """Keys are compared by their last parts, since a shared group would make any two look alike."""
+    """The error for an unknown key, with a suggestion if a known key is close.
+
+    Keys are first compared by their last parts, because any two keys of one group look similar.
+    """
     group, _, name = key.rpartition(".")
-    own_group_first = sorted(keys, key=lambda one: not one.startswith(f"{group}."))
-    endings = {one.rpartition(".")[2]: one for one in reversed(own_group_first)}
-    whole = {one.replace(".", "_"): one for one in keys}
-    close = [endings[one] for one in get_close_matches(name.casefold(), endings, cutoff=0.75)]
-    close += [whole[one] for one in get_close_matches(key.casefold().replace(".", "_"), whole, cutoff=0.92)]
+    same_group_first = sorted(keys, key=lambda known: not known.startswith(f"{group}."))
+    endings = {known.rpartition(".")[2]: known for known in reversed(same_group_first)}
+    whole = {known.replace(".", "_"): known for known in keys}
+    close = [endings[match] for match in get_close_matches(name.casefold(), endings, cutoff=0.75)]
+    close += [
+        whole[match] for match in get_close_matches(key.casefold().replace(".", "_"), whole, cutoff=0.92)
+    ]
     hint = f" Did you mean {close[0]}?" if close else ""
     return InputError("unknown_setting", "There is no setting '{key}'.{suggestion}", key=key, suggestion=hint)
 
 
 @contextmanager
 def missing_extra(extra: str, feature: str) -> Iterator[None]:
-    """Around the imports of an optional part: says how to install it."""
+    """Wrap the imports of an optional feature. If one is missing, the error says how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -36,6 +36,58 @@ from bptorch.settings import (
 from bptorch.tables.limits import CATEGORIES
 from bptorch.training.trainer import Plugins, TrainerLoop
 
+_ESTIMATOR_DOC = """{summary}
+
+The parameters have the meanings and defaults of the command's overrides of the same names. Inputs need no
+scaling. A data frame may have text columns and empty cells. A value given below for "auto" is that of a plain
+network; the parts of a blend choose their own.
+
+Args:
+    hidden: The hidden layers' sizes, such as ``[16, 12]``, or a rule: "sqrt", "kolmogorov" or "search".
+        "auto" stacks several kinds of ensemble into a blend.
+    activation: The hidden layers' function: "tanh" or "sigmoid".
+    output: "linear", "sigmoid", "tanh" or "softmax". "auto" is linear for numbers and softmax for classes.
+    init: The rule for the starting weights: "glorot", "normalised", "nguyen_widrow", "uniform",
+        "half_uniform", "gaussian" or "spread". "auto" is "glorot".
+    members: The number of networks in an ensemble. Each validates on one fold of the training rows.
+    solver: "bp" (back-propagation), "lm" (Levenberg-Marquardt), "direct" (fixed hidden nodes and a linear
+        solve), "iga" (an immune genetic algorithm), or "auto" (a blend that uses several solvers).
+    rate: The starting learning rate, above 0 and at most 1. "auto" is 0.01.
+    momentum: At least 0 and below 1. "auto" is 0.5.
+    adapt: The rule that adapts the rate after each epoch: "guarded", "printed", "multiplicative" or "off".
+    adapt_step: The step size of the "guarded" and "printed" rules.
+    tolerance: "guarded" and "multiplicative" undo an epoch that multiplies the error by more than this.
+    batch_size: Rows in one update, or "full". "auto" is 1, or about 16 on a GPU.
+    shuffle: Whether each epoch takes the rows in a new order.
+    backend: The implementation of "bp": "auto", "compiled", "matrix", "torch" or "fused".
+    prune: The rule that removes hidden nodes: "redundant", "dead_zone", "stepwise", "both" (the last two)
+        or "none". "auto" is "redundant" in a blend, and otherwise "both".
+    select_inputs: Whether to drop collinear inputs, by their variance inflation factors and validation error.
+    max_epochs: The most epochs for each member, including retraining after pruning.
+    patience: Epochs without a gain in validation error before a member stops. None turns early stopping off.
+        "auto" depends on the solver and the number of rows.
+    sse: A member stops when its sum of squared training errors, in the target's units, falls to this.
+    mse: The same goal for the mean squared error.
+    time_budget: Seconds for the fit, including compiling. With it, the seed no longer fixes the result.
+    accelerator: "auto", "cpu" or "gpu".
+    precision: 32 or 64 bits. "lm" and "direct" always use 64.
+    threads: The number of CPU threads, or "auto".
+    warm_start: Whether a further ``fit`` continues from ``model_``. Give it the earlier rows with the new.
+    callbacks: A Lightning callback, or a list of them. They are reset for each stage of the fit.
+    logger: A Lightning logger, or a list of them.
+    overrides: Any other setting by its key, such as ``{{"prune.width": 0.05}}``.
+    random_state: Fixes the folds, the starting weights and the order of the rows. An integer is the seed.
+        With None or a ``RandomState``, each fit draws a new seed.
+{parameters}
+Attributes:
+    model_: The fitted model, of the kind that ``bptorch.load`` returns. It needs no torch.
+    record_: How training went: each member's epochs and stop reason, the curves, the pruned nodes, the
+        out-of-fold predictions and the notes.
+    n_iter_: The epochs of the model's member that trained longest.
+    n_features_in_: The number of columns of ``X`` in ``fit``.
+    feature_names_in_: Their names. It is set only if ``X`` was a data frame whose column names are strings.
+{attributes}"""
+
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given] if given else []
@@ -47,8 +99,9 @@ def _groups(given: Any, inputs: pd.DataFrame) -> np.ndarray:
 
 
 def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, list[Message]]:
-    """With one spelling of each category; and notes."""
-    inputs, notes = inputs.copy(deep=False), []
+    """The inputs with one spelling for each category, and notes on the spellings that were merged."""
+    inputs = inputs.copy(deep=False)
+    notes = []
     for name, cells in inputs.select_dtypes(exclude=["number", "bool"]).items():
         spellings = spellings_of(cells, targets, "auto")
         inputs[name] = pd.Series(respelt(cells, spellings), inputs.index, object)
@@ -58,17 +111,7 @@ def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame,
 
 @dataclass(eq=False, repr=False)
 class _BPEstimator(BaseEstimator):
-    """Parameters mean what the command's overrides of the same name do, with the same defaults.
-
-    ``overrides`` takes the others by key, such as ``{"prune.width": 0.05}``. ``callbacks`` and ``logger``
-    are Lightning's. After ``fit``, ``model_`` is the model and ``record_`` tells how training went.
-    A data frame may have text columns and empty cells.
-
-    With ``warm_start``, a further ``fit`` starts from ``model_``.
-
-    ``fit`` takes a weight for each row, and ``groups``: labels of rows that validation must keep together.
-    By default those are the rows with identical inputs.
-    """
+    """The parameters and the fit that both estimators share. ``_ESTIMATOR_DOC`` describes them."""
 
     hidden: Any = ModelSettings.hidden
     _: KW_ONLY
@@ -107,7 +150,11 @@ class _BPEstimator(BaseEstimator):
         return tags
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the file that ``load``, ``predict`` and ``export`` take."""
+        """Write the model file that ``load`` and the predict and export commands take.
+
+        Args:
+            path: The file, such as "model.safetensors". An existing file is replaced.
+        """
         check_is_fitted(self)
         self.model_.save(path)
 
@@ -127,7 +174,7 @@ class _BPEstimator(BaseEstimator):
             reset=reset,
             skip_check_array=mixed,
             ensure_all_finite="allow-nan",
-            ensure_min_samples=1 + reset,
+            ensure_min_samples=2 if reset else 1,
         )
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(1, self.n_features_in_ + 1)])
         frame = (checked.infer_objects() if mixed else pd.DataFrame(checked, copy=False)).set_axis(
@@ -144,8 +191,10 @@ class _BPEstimator(BaseEstimator):
         return frame
 
     def _fit(self, X: Any, y: Any, task: Task, sample_weight: Any, groups: Any) -> Self:
-        settings, start = self._settings(), getattr(self, "model_", None) if self.warm_start else None
-        inputs, start = self._frame(X, reset=not start), start or saved_start(settings.solver)
+        settings = self._settings()
+        start = getattr(self, "model_", None) if self.warm_start else None
+        inputs = self._frame(X, reset=not start)
+        start = start or saved_start(settings.solver)
         if start:
             inputs = start.columns(inputs if hasattr(self, "feature_names_in_") else inputs.to_numpy())
         if y is None:
@@ -172,7 +221,8 @@ class _BPEstimator(BaseEstimator):
         for note in self.record_.notes:
             if note.warning:
                 warnings.warn(note, stacklevel=3)
-        self.model_, self.n_iter_ = self.record_.model, self.record_.last.epochs
+        self.model_ = self.record_.model
+        self.n_iter_ = self.record_.last.epochs
         if start and start.targets.classes:
             self.classes_ = np.array(start.targets.classes)
         return self
@@ -198,7 +248,9 @@ class _BPEstimator(BaseEstimator):
 
 
 class BPRegressor(RegressorMixin, _BPEstimator):
-    __doc__ = f"Back-propagation networks for one target or several.\n\n    {_BPEstimator.__doc__}"
+    __doc__ = _ESTIMATOR_DOC.format(
+        summary="Back-propagation networks for one target or several.", parameters="", attributes=""
+    )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -206,14 +258,36 @@ class BPRegressor(RegressorMixin, _BPEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on these rows, and return the estimator.
+
+        Args:
+            X: The inputs, (rows, inputs): an array, or a data frame, which may have text columns.
+                Missing values are allowed.
+            y: The targets, (rows,) or (rows, targets). With several targets, some may be NaN in a row.
+            sample_weight: A weight of 0 or more for each row.
+            groups: A label for each row. Rows with the same label stay in the same validation fold.
+                By default, the groups are the replicates: rows with identical inputs.
+        """
         return self._fit(X, y, "regression", sample_weight, groups)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The predicted values: (rows,) for one target, and (rows, targets) for several.
+
+        Args:
+            X: The inputs, (rows, inputs): an array or a data frame, with the same columns as in ``fit``.
+        """
         inputs = self._inputs(X)
         return self.model_.predict(inputs)
 
     def predict_interval(self, X: Any, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds that hold this fraction of true values."""
+        """Lower and upper bounds, each shaped as the result of ``predict``.
+
+        The method is conformal prediction, calibrated on the out-of-fold errors of the training rows.
+
+        Args:
+            X: The inputs, (rows, inputs): an array or a data frame, with the same columns as in ``fit``.
+            level: The fraction of true values that the intervals should cover, between 0 and 1.
+        """
         inputs = self._inputs(X)
         return self.model_.predict_interval(inputs, level)
 
@@ -230,18 +304,42 @@ class BPRegressor(RegressorMixin, _BPEstimator):
 
 @dataclass(eq=False, repr=False)
 class BPClassifier(ClassifierMixin, _BPEstimator):
-    __doc__ = f"Back-propagation networks for classes.\n\n    {_BPEstimator.__doc__}"
+    __doc__ = _ESTIMATOR_DOC.format(
+        summary="Back-propagation networks for classes.",
+        parameters='    class_weight: "balanced" (all classes count equally), or a dictionary by class.\n',
+        attributes="    classes_: The class labels, in the order of the columns of ``predict_proba``.\n",
+    )
 
     class_weight: str | dict[Any, float] | None = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on these rows, and return the estimator.
+
+        Args:
+            X: The inputs, (rows, inputs): an array, or a data frame, which may have text columns.
+                Missing values are allowed.
+            y: The class labels, (rows,). There must be at least two classes.
+            sample_weight: A weight of 0 or more for each row. It is multiplied by any ``class_weight``.
+            groups: A label for each row. Rows with the same label stay in the same validation fold.
+                By default, the groups are the replicates: rows with identical inputs.
+        """
         return self._fit(X, y, "classification", sample_weight, groups)
 
     def predict(self, X: Any) -> np.ndarray:
-        chances = self.predict_proba(X)
-        return self.classes_[chances.argmax(axis=1)]
+        """The most probable class of each row, (rows,).
+
+        Args:
+            X: The inputs, (rows, inputs): an array or a data frame, with the same columns as in ``fit``.
+        """
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, (rows, classes), in the order of ``classes_``.
+
+        Args:
+            X: The inputs, (rows, inputs): an array or a data frame, with the same columns as in ``fit``.
+        """
         inputs = self._inputs(X)
         return self.model_.predict_proba(inputs)
 

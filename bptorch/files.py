@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and the versioned safetensors files of models and checkpoints."""
+"""Atomic file writes, and the versioned safetensors files of models and checkpoints."""
 
 import json
 import math
@@ -17,13 +17,13 @@ import safetensors.numpy
 
 from bptorch.errors import InputError
 
-_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+_DAMAGE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 _WAITS = (0.02, 0.1, 0.3, 0.6)  # seconds; on Windows a scanner or a sync client may hold a file for a moment
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` once it is complete."""
+    """A temporary file that replaces ``path`` once it is complete."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def is_free(folder: Path) -> bool:
-    """Whether it can be written into with nothing lost."""
+    """Whether the folder is absent or empty, so that writing into it overwrites nothing."""
     return not (folder.is_file() or (folder.is_dir() and any(folder.iterdir())))
 
 
@@ -56,7 +56,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def as_declared(kind: Any, value: Any) -> Any:
-    """A value from JSON as this type, which may be a dataclass. Raises a TypeError if it is another."""
+    """Convert a JSON value to the type ``kind``, which may be a dataclass, or raise a TypeError."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
         for option in arguments:
@@ -77,20 +77,23 @@ def as_declared(kind: Any, value: Any) -> Any:
 
 
 class Format(NamedTuple):
-    """Arrays, and a description in JSON. Each migration brings both up one version, in place."""
+    """A file format of arrays and a JSON description. Each migration upgrades both one version, in place."""
 
     noun: str
-    key: str  # only one, because safetensors writes several in a random order
+    key: str  # the only metadata key, because safetensors writes several keys in a random order
     migrations: Sequence[Callable[[dict[str, Any], dict[str, np.ndarray]], None]]
 
     def pack(self, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> bytes:
         text = json.dumps({"format_version": len(self.migrations) + 1, **description})
-        whole = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-        return safetensors.numpy.save(whole, {self.key: text})
+        contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        return safetensors.numpy.save(contiguous, {self.key: text})
 
     @contextmanager
     def unpacked(self, source: Path | bytes) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-        """The content, in today's version. No code is run from it. A fault within counts as damage."""
+        """Yield the description and the arrays, migrated to the current version. No code is run from them.
+
+        A lookup, type or value error inside the ``with`` block is reported as a damaged file.
+        """
         name = source if isinstance(source, Path) else f"This {self.noun}"
         try:
             if isinstance(source, Path):
@@ -107,7 +110,7 @@ class Format(NamedTuple):
                     migrate(description, arrays)
                 yield description, arrays
                 return
-        except (safetensors.SafetensorError, OSError, *_DAMAGE) as error:
+        except (safetensors.SafetensorError, OSError, *_DAMAGE_ERRORS) as error:
             raise InputError(
                 "damaged_file", "{name} is not a bptorch {noun}, or it is damaged.", name=name, noun=self.noun
             ) from error

@@ -34,10 +34,10 @@ class Message(str):
     Args:
         kind: A fixed name for this sort of message, by which code recognises it.
         template: Whole sentences, with a field for each of ``values``. A list is shown as its first 8
-            items, or with ``{names:20}`` its first 20, or with ``{names:;}`` parted by semicolons.
+            items, or with ``{names:20}`` its first 20, or with ``{names:;}`` separated by semicolons.
             ``{count:#row}`` gives "1 row" or "2 rows".
-        overrides: The alternative ways to settle the matter, if settings can.
-        warning: Whether the result may be wrong unless the user looks into it.
+        overrides: Alternative changes of settings that would each solve the problem, if there are any.
+        warning: Whether the result may be wrong unless the user checks it.
     """
 
     kind: str
@@ -65,5 +65,5 @@ class Message(str):
         return message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        again = partial(Message, overrides=self.overrides, warning=self.warning, **self.values)
-        return again, (self.kind, self.template)
+        rebuild = partial(Message, overrides=self.overrides, warning=self.warning, **self.values)
+        return rebuild, (self.kind, self.template)

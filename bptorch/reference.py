@@ -1,7 +1,7 @@
 """Back-propagation for one network in float64 NumPy, with its gradients derived by hand.
 
-This is the slow, plain statement that every back end is tested against, so it imports nothing
-from the rest of the package. A network is a list of (weights, biases), weights being (nodes, inputs).
+This is the slow, simple implementation that every back end is tested against, so it imports nothing
+from the rest of the package. A network is a list of (weights, biases), with weights of (nodes, inputs).
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "tanh": np.tanh,
     "softmax": lambda net: np.exp(net - net.max()) / np.exp(net - net.max()).sum(),
 }
-# f′ from f's own output. Under softmax the cross-entropy cancels it.
+# The derivative f′, as a function of f's output. With softmax, the cross-entropy cancels it.
 _SLOPES: dict[str, Callable[..., np.ndarray]] = {
     "linear": np.ones_like,
     "sigmoid": lambda out: out * (1 - out),
@@ -26,7 +26,7 @@ _SLOPES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def _misses(t: np.ndarray, out: np.ndarray) -> np.ndarray:
+def _residuals(t: np.ndarray, out: np.ndarray) -> np.ndarray:
     """A target that was not measured is NaN, and adds nothing."""
     return np.where(np.isnan(t), 0, t - out)
 
@@ -50,12 +50,12 @@ class Network:
         out = self.outputs(x)[-1]
         if self.output == "softmax":
             return float(-np.sum(t[t > 0] * np.log(out[t > 0])))
-        return float(0.5 * np.sum(_misses(t, out) ** 2))
+        return float(0.5 * np.sum(_residuals(t, out) ** 2))
 
     def descent(self, x: np.ndarray, t: np.ndarray) -> Layers:
         """δ·O for every weight and bias: the negative gradient of one row's error."""
         outputs = self.outputs(x)
-        delta = _misses(t, outputs[-1]) * _SLOPES[self.output](outputs[-1])
+        delta = _residuals(t, outputs[-1]) * _SLOPES[self.output](outputs[-1])
         result: Layers = []
         for depth in reversed(range(len(self.layers))):
             result.insert(0, (np.outer(delta, outputs[depth]), delta))
@@ -65,7 +65,7 @@ class Network:
 
 @dataclass
 class Trainer:
-    """Eq. 5 and the rate rules, on the rows ``x`` and ``t`` less those ``held_out``."""
+    """Eq. 5 and the rate rules, on the rows of ``x`` and ``t`` that are not ``held_out``."""
 
     network: Network
     x: np.ndarray
@@ -103,7 +103,10 @@ class Trainer:
             weight_step, bias_step = (
                 rate
                 * np.mean(
-                    [self.weight[row] * one[depth][part] for row, one in zip(rows, descents, strict=True)],
+                    [
+                        self.weight[row] * descent[depth][part]
+                        for row, descent in zip(rows, descents, strict=True)
+                    ],
                     axis=0,
                 )
                 + self.momentum * self.steps[depth][part]
@@ -114,25 +117,30 @@ class Trainer:
         self.network.layers = layers
 
     def shrink(self, updates: int) -> None:
-        """The penalties' share of so many updates: a group lasso on the inputs, then weight decay."""
-        way, rows = updates * self.rate / (1 - self.momentum), len(self.x)
+        """The proximal step for this many updates: a group lasso on the inputs, then weight decay."""
+        effective_rate = updates * self.rate / (1 - self.momentum)
+        rows = len(self.x)
         layers = [(weight.copy(), bias) for weight, bias in self.network.layers]
         for outgoing in layers[0][0].T:
             if length := np.linalg.norm(outgoing):
-                outgoing *= max(0, 1 - way * self.lasso / np.sqrt(rows) / length)
-        self.network.layers = [(weight / (1 + way * self.decay / rows), bias) for weight, bias in layers]
+                outgoing *= max(0, 1 - effective_rate * self.lasso / np.sqrt(rows) / length)
+        self.network.layers = [
+            (weight / (1 + effective_rate * self.decay / rows), bias) for weight, bias in layers
+        ]
 
     def epoch(self, order: Sequence[int]) -> None:
-        """Learn the rows in this order, then adapt the rate."""
-        before, total = self.network.layers, 0.0
-        starts, apart = range(0, len(order), self.batch_size), max(64 // self.batch_size, 1)
+        """Train on the rows in this order, then adapt the rate."""
+        before = self.network.layers
+        total = 0.0
+        starts = range(0, len(order), self.batch_size)
+        shrink_every = max(64 // self.batch_size, 1)
         for done, start in enumerate(starts, start=1):
             rows = [row for row in order[start : start + self.batch_size] if row not in self.held_out]
             if rows:
                 total += self.mean_error(rows) * len(rows)
                 self.update(rows)
-            if done % apart == 0 or done == len(starts):  # every 64 rows, and at the end
-                self.shrink(done % apart or apart)
+            if done % shrink_every == 0 or done == len(starts):  # every 64 rows, and at the end
+                self.shrink(done % shrink_every or shrink_every)
         # Summed over a single batch, the error would describe the weights before the epoch's only step.
         error = self.mean_error(self.rows) if self.batch_size >= len(order) else total / len(self.rows)
 

@@ -15,7 +15,7 @@ RATE_RULES = ("guarded", "printed", "multiplicative", "off")
 SIZINGS = ("auto", "sqrt", "kolmogorov", "search")
 MOST_MEMBERS = 65_536
 SOLVERS = ("bp", "lm", "direct", "iga", "auto")
-STARTS = ("random", "iga")  # any other is a saved model
+STARTS = ("random", "iga")  # any other value is the path of a saved model
 PRUNINGS = {  # with the settings that each uses
     "auto": ("width", "significance", "tolerance"),  # "redundant" in a blend, and otherwise "both"
     "both": ("width", "significance", "tolerance"),
@@ -52,7 +52,7 @@ def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
 
 
 def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequence[Any] = ()) -> None:
-    """A whole number from ``low`` to ``high``, or one of ``words``."""
+    """Check that the value is a whole number from ``low`` to ``high``, or one of ``words``."""
     if isinstance(value, str | None) and value in words:
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
@@ -65,7 +65,10 @@ def check_count(key: str, value: Any, low: int, high: float = 2**62, words: Sequ
 def check_number(
     key: str, value: Any, low: float, high: float = math.inf, ends: str = "()", auto: bool = False
 ) -> None:
-    """A number in the interval whose brackets are ``ends``; or, with ``auto``, that word."""
+    """Check that the value is between ``low`` and ``high``, or is "auto" if ``auto`` allows that.
+
+    ``ends`` gives the interval's brackets: "[)" includes ``low`` and excludes ``high``.
+    """
     if auto and isinstance(value, str) and value == "auto":
         return
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
@@ -90,7 +93,8 @@ def flattened(config: Any, prefix: str = "") -> dict[str, Any]:
     """Every setting under its override's key."""
     values: dict[str, Any] = {}
     for item in fields(config):
-        value, key = getattr(config, item.name), prefix + item.name
+        value = getattr(config, item.name)
+        key = prefix + item.name
         values |= flattened(value, f"{key}.") if is_dataclass(value) else {key: value}
     return values
 
@@ -106,14 +110,14 @@ class ModelSettings:
     members: int = 8
     combine: str = "average"
     blend: bool = True  # whether ``hidden=auto`` blends several kinds of ensemble
-    depth: Any = "auto"  # the hidden layers of ``hidden=auto``
-    ramps: Any = "auto"  # the most for one input
+    depth: Any = "auto"  # the number of hidden layers of ``hidden=auto``
+    ramps: Any = "auto"  # the most ramps for one input
     log: Any = "auto"  # whether skewed inputs and positive targets are modelled on a log scale
     linear: bool = True  # whether a blend may have a linear and a quadratic part
-    distil_weights: int = 200  # the most that ``combine=distil`` gives its network
+    distil_weights: int = 200  # the most weights in the network of ``combine=distil``
     scale: bool = True
     guard: bool = True  # whether missing-value codes and outliers are kept out of training
-    calibrate: bool = True  # whether out-of-fold errors shape the probabilities and the intervals' widths
+    calibrate: bool = True  # whether probabilities and interval widths are fitted to out-of-fold errors
 
     def __post_init__(self) -> None:
         if isinstance(self.hidden, str):
@@ -164,14 +168,14 @@ class SolverSettings:
     batch_size: Any = "auto"
     shuffle: bool = True
     average: float = 0.9  # the weight of the old value in the running average of the epochs' weights
-    lasso: Any = "auto"  # on each input's outgoing weights, times the root of the rows
-    decay: Any = "auto"  # on all weights, times the rows
+    lasso: Any = "auto"  # the group lasso penalty on each input's outgoing weights, times √rows
+    decay: Any = "auto"  # the weight decay penalty on all weights, times the number of rows
     backend: str = "auto"
     bayesian: bool = True  # whether Levenberg-Marquardt regularises
     relevance: bool = False  # whether ``lm`` has a prior, and ``direct`` a scale, for each input
-    jitter: float = 0.0  # the spread of the noise on the copies of the scaled inputs that it trains on
+    jitter: float = 0.0  # the standard deviation of the noise on training copies of the scaled inputs
     start: str = "random"
-    network: str | None = None  # the one to start from, in a .mat file with several
+    network: str | None = None  # the network to start from, in a .mat file with several
     iga: ImmuneSettings = field(default_factory=ImmuneSettings)
 
     def __post_init__(self) -> None:
@@ -244,7 +248,7 @@ class StopSettings:
 
     @property
     def has_goal(self) -> bool:
-        """Whether an error in the target's own units is aimed at."""
+        """Whether there is an error goal in the target's units."""
         return self.sse is not None or self.mse is not None or bool(self.milestones)
 
 
@@ -296,7 +300,7 @@ class FitSettings:
 
 
 def from_parameters(parameters: Mapping[str, Any]) -> FitSettings:
-    """From the parameters of an estimator or a module, which go by the last part of their keys."""
+    """Settings from the parameters of an estimator or a module, each named as the last part of its key."""
     keys = {key.rpartition(".")[2]: key for key in reversed(flattened(FitSettings()))}
     keys |= {"solver": "solver.name", "prune": "prune.name"}
     values = {keys[name]: value for name, value in parameters.items() if name in keys}
@@ -313,8 +317,8 @@ def from_overrides(kind: type[Settings], overrides: Mapping[str, Any]) -> Settin
                 given[item.name] = built(item.type, f"{prefix}{item.name}.")
             elif prefix + item.name in values:
                 value = values.pop(prefix + item.name)
-                counts = isinstance(value, float) and value.is_integer() and "float" not in str(item.type)
-                given[item.name] = int(value) if counts else value  # as in 5e7
+                is_count = isinstance(value, float) and value.is_integer() and "float" not in str(item.type)
+                given[item.name] = int(value) if is_count else value  # a count may be written as 5e7
         return schema(**given)
 
     settings: Settings = built(kind, "")

@@ -1,4 +1,4 @@
-"""NumPy's threads, which belong to the whole process."""
+"""Control of NumPy's BLAS threads. Their number is set for the whole process."""
 
 import sys
 import threading
@@ -11,12 +11,17 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-_FEWEST_CHUNKS = 4  # that repay starting threads
+_FEWEST_CHUNKS = 4  # with fewer chunks, starting threads costs more than it saves
 
 
 def shared(change: Callable[[ExitStack], None]) -> Callable[[], AbstractContextManager[None]]:
-    """Of users in several threads, the first to start makes the change and the last to end undoes it."""
-    lock, undo, users = threading.Lock(), ExitStack(), 0
+    """Turn a process-wide change into a reference-counted context manager, for use by several threads.
+
+    The first thread to enter makes the change, and the last to leave undoes it.
+    """
+    lock = threading.Lock()
+    undo = ExitStack()
+    users = 0
 
     @contextmanager
     def context() -> Iterator[None]:
@@ -42,7 +47,7 @@ def _blas() -> ThreadpoolController:
 
 @cache
 def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
-    """Looking takes milliseconds, so it is done again only once SciPy has brought its own."""
+    """Finding the libraries takes milliseconds, so it is repeated only after SciPy has loaded its BLAS."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -52,9 +57,13 @@ def one_blas_thread(undo: ExitStack) -> None:
 
 
 def by_chunks(work: Callable[[np.ndarray], np.ndarray], chunks: Sequence[np.ndarray]) -> np.ndarray:
-    """The results, joined. NumPy would use its threads only for the matrix products; here each does all."""
+    """Apply ``work`` to the chunks in parallel threads, and concatenate the results.
+
+    NumPy would run only the matrix products in parallel. Here each thread does all the work of a chunk.
+    """
     if len(chunks) < _FEWEST_CHUNKS:
         return np.concatenate(list(map(work, chunks)))
-    count, context = min((one["num_threads"] for one in _blas().info()), default=1), copy_context()
+    count = min((library["num_threads"] for library in _blas().info()), default=1)
+    context = copy_context()
     with one_blas_thread(), ThreadPoolExecutor(count) as pool:
         return np.concatenate(list(pool.map(lambda chunk: context.copy().run(work, chunk), chunks)))
