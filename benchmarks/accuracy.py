@@ -28,7 +28,7 @@ def _ours(**options: Any) -> Callable[[bool, int], Any]:
 
 
 def _peer(module: Any, name: str, **options: Any) -> Callable[[bool, int], Any]:
-    """On standardised inputs and targets."""
+    """A factory for a scikit-learn model that trains on standardised inputs and targets."""
 
     def make(classes: bool, seed: int) -> Any:
         model = getattr(module, name + ("Classifier" if classes else "Regressor"))(
@@ -52,11 +52,14 @@ MODELS: dict[str, Callable[[bool, int], Any]] = {
 
 
 def trial(model: str, classes: bool, seed: int, split: Split) -> tuple[float, float, float]:
-    """The test score, the seconds of the fit, and the share of test rows inside their 90% interval."""
-    estimator, started, covered = MODELS[model](classes, seed), time.perf_counter(), np.nan
+    """The test score, the seconds of the fit, and the fraction of test rows inside their 90% interval."""
+    estimator = MODELS[model](classes, seed)
+    started = time.perf_counter()
+    covered = np.nan
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         estimator.fit(split.x, split.y)
-    seconds, predicted = time.perf_counter() - started, estimator.predict(split.test_x)
+    seconds = time.perf_counter() - started
+    predicted = estimator.predict(split.test_x)
     if isinstance(estimator, BPRegressor):
         low, high = estimator.predict_interval(split.test_x)
         covered = float(np.mean((low <= split.test_y) & (split.test_y <= high)))
@@ -78,10 +81,12 @@ def compare(folder: Path, tables: list[str], models: list[str], most: int | None
     for table in tables:
         cells = []
         for _ in models:
-            own = np.array([next(results) for _ in cases[table]])
-            score, _, covered = own.mean(axis=0)
+            trials = np.array([next(results) for _ in cases[table]])
+            score, _, covered = trials.mean(axis=0)
             coverage = "" if np.isnan(covered) else f", {covered:.1%}"
-            cells.append(f"{score:{'.1f' if classes else '#.3g'}} ({np.median(own[:, 1]):.1f} s{coverage})")
+            cells.append(
+                f"{score:{'.1f' if classes else '#.3g'}} ({np.median(trials[:, 1]):.1f} s{coverage})"
+            )
             scores.append(score)
         print_row(table, *cells)
     if classes:
@@ -90,12 +95,13 @@ def compare(folder: Path, tables: list[str], models: list[str], most: int | None
 
 
 def main() -> None:
-    parser, everything = argparse.ArgumentParser(description=__doc__), [*REGRESSION, *CLASSES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    everything = [*REGRESSION, *CLASSES]
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--tables", nargs="+", choices=everything, default=everything)
     parser.add_argument("--splits", type=int, help="use only the first few")
-    parser.add_argument("--jobs", type=int, default=1, help="fits at once, which share out the cores")
+    parser.add_argument("--jobs", type=int, default=1, help="fits at once, which divide the cores among them")
     arguments = parser.parse_args()
     for group in (REGRESSION, CLASSES):
         models = [name for name in arguments.models if MODELS[name](group is CLASSES, 0) is not None]

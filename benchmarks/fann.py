@@ -12,7 +12,7 @@ _INCREMENTAL, _LINEAR, _TANH = 0, 0, 5  # FANN's own numbers
 
 
 def fann_rate(sizes: list[int], x: np.ndarray, t: np.ndarray, seconds: float) -> float:
-    """Rows learnt a second, with per-row updates and momentum."""
+    """Training rows per second, with per-row updates and momentum."""
     if not (name := find_library("floatfann")):
         raise SystemExit("FANN is not installed. On Debian: apt-get install libfann2")
     fann = ctypes.CDLL(name)
@@ -27,7 +27,8 @@ def fann_rate(sizes: list[int], x: np.ndarray, t: np.ndarray, seconds: float) ->
     fann.fann_set_activation_function_output(net, _LINEAR)
     fann.fann_set_learning_rate(net, ctypes.c_float(0.002))
     fann.fann_set_learning_momentum(net, ctypes.c_float(0.5))
-    epochs, started = 0, time.perf_counter()
+    epochs = 0
+    started = time.perf_counter()
     while (elapsed := time.perf_counter() - started) < seconds:
         fann.fann_train_epoch(net, data)
         epochs += 1

@@ -17,7 +17,8 @@ _TEST_ROWS = 10_000
 
 
 def members(seconds: float) -> None:
-    job, cores = Job([8, 17, 1]), torch.get_num_threads()
+    job = Job([8, 17, 1])
+    cores = torch.get_num_threads()
     title = "8-17-1 row by row, millions of rows a second: members"
     print_row(title, "fused", f"compiled, {cores} cores", "times the CPU", header=True)
     for count in (1, 8, 64, 512, 4_096, 16_384):
@@ -39,10 +40,11 @@ def default_fit(rows: int) -> None:
     print_row(f"a default fit on {rows:,} rows of 20 inputs", "seconds", "test RMSE", header=True)
     for accelerator in ("cpu", "gpu"):
         model = BPRegressor(overrides={"trainer.accelerator": accelerator})
-        BPRegressor(max_epochs=1, overrides=model.overrides).fit(x[:200], y[:200])  # which compiles
+        BPRegressor(max_epochs=1, overrides=model.overrides).fit(x[:200], y[:200])  # compiles the kernels
         started = time.perf_counter()
         model.fit(x[:rows], y[:rows])
-        seconds, error = time.perf_counter() - started, np.square(model.predict(x[rows:]) - y[rows:]).mean()
+        seconds = time.perf_counter() - started
+        error = np.square(model.predict(x[rows:]) - y[rows:]).mean()
         print_row(accelerator, f"{seconds:.1f}", f"{error**0.5:.4f}")
 
 

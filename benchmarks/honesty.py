@@ -1,4 +1,4 @@
-"""Whether the command's scores and intervals hold, on simulated tables that are judged on fresh rows.
+"""Whether the command's scores and intervals hold, on simulated tables that are scored on fresh rows.
 
 python -m benchmarks.honesty [--tables 40] [--jobs 2] [--parts sizes funnel noise classes]
     [--overrides model.blend=false]
@@ -32,7 +32,7 @@ SHAPES: list[Callable[[np.ndarray], np.ndarray]] = [
 
 
 def trained(x: Any, y: np.ndarray, given: list[str]) -> Evaluation:
-    """A run of the command with these overrides, less the report."""
+    """A run of the command with these overrides, without the report."""
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(x).rename(columns="x{}".format).rename(columns={"xdate": "date"}).assign(y=y).to_csv(
             path := Path(folder, "table.csv"), index=False
@@ -59,7 +59,8 @@ def _reported(run: Evaluation, key: str) -> float:
 def sizes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     x = rng.uniform(-1, 1, (rows + FRESH_ROWS, 3))
     y = SHAPES[seed % len(SHAPES)](x) + rng.choice([0.1, 0.3, 0.6]) * rng.standard_normal(len(x))
-    run, fresh = trained(x[:rows], y[:rows], given), (x[rows:], y[rows:])
+    run = trained(x[:rows], y[:rows], given)
+    fresh = (x[rows:], y[rows:])
     return [
         _covered(run, *fresh).mean(),
         _reported(run, "rmse") / rmse(run.saved.predict(fresh[0]), fresh[1]),
@@ -93,8 +94,8 @@ def classes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     scores = SHAPES[seed % len(SHAPES)](x)
     y = np.where(3 * (scores - np.median(scores)) + rng.logistic(size=len(x)) > 0, "pass", "fail")
     run = trained(x[:rows], y[:rows], given)
-    right = run.saved.predict(x[rows:]) == y[rows:]
-    return [_reported(run, "accuracy"), right.mean(), run.saved.predict_proba(x[rows:]).max(axis=1).mean()]
+    correct = run.saved.predict(x[rows:]) == y[rows:]
+    return [_reported(run, "accuracy"), correct.mean(), run.saved.predict_proba(x[rows:]).max(axis=1).mean()]
 
 
 PARTS = {
@@ -106,7 +107,8 @@ PARTS = {
 
 
 def main() -> None:
-    parser, names = argparse.ArgumentParser(description=__doc__), {part.__name__: part for part in PARTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = {part.__name__: part for part in PARTS}
     parser.add_argument("--tables", type=int, default=40, help="of each size")
     parser.add_argument("--first", type=int, default=0, help="the first table's seed")
     parser.add_argument("--jobs", type=int, default=1)

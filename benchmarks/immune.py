@@ -19,9 +19,12 @@ from bptorch import BPRegressor
 from bptorch.data.functions import FUNCTIONS
 from bptorch.inference.model import Model
 
-GENERATIONS, POPULATION, RESTARTS, TRIALS = 300, 50, 5, 20
+GENERATIONS = 300
+POPULATION = 50
+RESTARTS = 5
+TRIALS = 20
 EPOCHS = GENERATIONS * POPULATION // 3
-METHODS: dict[str, tuple[int, dict[str, Any]]] = {  # networks a trial, and overrides
+METHODS: dict[str, tuple[int, dict[str, Any]]] = {  # networks per trial, and overrides
     "IGA": (1, {"solver.name": "iga"}),
     "plain GA": (1, {"solver.name": "iga", "solver.iga.concentration": 0}),
     "IGA, then BP": (
@@ -57,11 +60,11 @@ def trial_errors(x: np.ndarray, y: np.ndarray, restarts: int, overrides: dict[st
     options = {"members": TRIALS * restarts, "init": "uniform", "patience": None, "prune": "none"}
     model = BPRegressor(overrides=overrides).set_params(**options).fit(x, y).model_
     frame = pd.DataFrame(x, columns=model.input_names)
-    alone = (
-        Model.plain(model.inputs, model.targets, [one], model.activation, model.output)
-        for one in model.members
+    single_models = (
+        Model.plain(model.inputs, model.targets, [member], model.activation, model.output)
+        for member in model.members
     )
-    errors = [np.sqrt(np.mean(np.square(one.predict(frame) - y))) for one in alone]
+    errors = [np.sqrt(np.mean(np.square(single.predict(frame) - y))) for single in single_models]
     return np.reshape(errors, (TRIALS, restarts)).min(axis=1)
 
 
@@ -73,9 +76,8 @@ def main() -> None:
         cells = []
         for restarts, overrides in METHODS.values():
             errors = trial_errors(x, y, restarts, shape | overrides)
-            cells.append(
-                f"{np.median(errors):.3g}" + f" ({(errors < 0.05).sum()})" * ("model.scale" in shape)
-            )
+            solved = f" ({(errors < 0.05).sum()})" if "model.scale" in shape else ""
+            cells.append(f"{np.median(errors):.3g}{solved}")
         print_row(name, *cells)
 
 

@@ -2,7 +2,7 @@
 
 pip install -e ".[benchmarks]"; python -m benchmarks.levenberg DATA_FOLDER
 
-Both learn all rows without regularisation, for at most 300 steps. The peer keeps its own defaults, and
+Both train on all rows without regularisation, for at most 300 steps. The peer keeps its own defaults, and
 trains several networks in turn. Our time is that of a whole fit, Lightning included.
 """
 
@@ -19,7 +19,8 @@ from bptorch import MLP, BPRegressor
 from bptorch.data.functions import FUNCTIONS
 from bptorch.model.part import Layer
 
-SEEDS, MOST_EPOCHS = 5, 300
+SEEDS = 5
+MOST_EPOCHS = 300
 
 
 def ours(x: np.ndarray, y: np.ndarray, hidden: list[int], goal: float, seed: int, members: int) -> float:
@@ -82,7 +83,7 @@ def main() -> None:
         times(*job, 0, 1)  # to warm up
         for members in (1, 8):
             seconds = np.median([times(*job, seed, members) for seed in range(SEEDS)], axis=0)
-            cells = *(f"{one:.2f} s" for one in seconds), f"{min(seconds[:2]) / seconds[2]:.1f}×"
+            cells = *(f"{median:.2f} s" for median in seconds), f"{min(seconds[:2]) / seconds[2]:.1f}×"
             print_row(f"{name}, {hidden}", goal, members, *cells)
 
 

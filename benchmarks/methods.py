@@ -21,7 +21,8 @@ from bptorch.settings import RATE_RULES
 
 def results(*overrides: str, seeds: int = 1) -> list[Evaluation]:
     """What the train command would find with these overrides, for the first few seeds."""
-    settings, found = settings_of(composed("train", overrides)), []
+    settings = settings_of(composed("train", overrides))
+    found = []
     data = load_dataset(settings.data, 0)
     for seed in range(seeds):
         found.append(evaluate(data, fit(data, replace(settings, seed=seed)), seed))
@@ -35,10 +36,12 @@ def _score(run: Evaluation, group: str, key: str) -> float:
 def _mean_error(cases: list[Split], **options: Any) -> tuple[float, list[BPRegressor]]:
     plain = {"model.blend": False} | options.pop("overrides", {})
     models = [
-        BPRegressor(random_state=seed, overrides=plain, **options).fit(one.x, one.y)
-        for seed, one in enumerate(cases)
+        BPRegressor(random_state=seed, overrides=plain, **options).fit(case.x, case.y)
+        for seed, case in enumerate(cases)
     ]
-    errors = [rmse(model.predict(one.test_x), one.test_y) for model, one in zip(models, cases, strict=True)]
+    errors = [
+        rmse(model.predict(case.test_x), case.test_y) for model, case in zip(models, cases, strict=True)
+    ]
     return float(np.mean(errors)), models
 
 
@@ -47,9 +50,14 @@ def rules(folder: Path) -> None:
     for name in ("xor", "sine", "ripple"):
         cells = []
         for rule in RATE_RULES:
-            own = [f"experiment={name}", f"solver.adapt={rule}", "model.members=40", "stop.milestones=[]"]
+            overrides = [
+                f"experiment={name}",
+                f"solver.adapt={rule}",
+                "model.members=40",
+                "stop.milestones=[]",
+            ]
             try:
-                members = results(*own)[0].fit.members
+                members = results(*overrides)[0].fit.members
             except ValueError:  # every network diverged
                 members = []
             epochs = [member.epochs for member in members if member.stop_reason == "goal"]
@@ -91,16 +99,16 @@ def pruning(folder: Path) -> None:
     tables = {name: list(splits(folder, name)) for name in ("concrete", "energy", "yacht")}
     for name, cases in {"5-4-1 teacher": list(map(_teacher, range(10))), **tables}.items():
         (whole, _), (pruned, models) = (
-            _mean_error(cases, hidden=[30], prune=one) for one in ("none", "both")
+            _mean_error(cases, hidden=[30], prune=method) for method in ("none", "both")
         )
         nodes = np.array([model.model_.hidden for model in models])
-        shares = (
+        cells = (
             f"{1 - nodes.mean() / 30:.0%}",
             f"{whole:#.3g}",
             f"{pruned:#.3g}",
             f"{pruned / whole - 1:+.1%}",
         )
-        print_row(name, f"{np.median(nodes):g}", *shares)
+        print_row(name, f"{np.median(nodes):g}", *cells)
 
 
 def selection(folder: Path) -> None:

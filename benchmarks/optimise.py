@@ -19,7 +19,7 @@ from bptorch.optimising.expressions import Parser
 from bptorch.optimising.problem import Problem
 from bptorch.optimising.search import Search
 
-_NOISE = 0.03  # of the function's spread
+_NOISE = 0.03  # as a fraction of the function's standard deviation
 _HARTMANN = {
     3: (
         [[3, 10, 30], [0.1, 10, 35], [3, 10, 30], [0.1, 10, 35]],
@@ -110,10 +110,8 @@ CASES = [
 
 def _long_search(model: Model, case: Case, extrapolate: bool) -> tuple[float, float]:
     """The lowest objective, and its range over the points that were tried."""
-    total, conditions = (
-        Parser(model, "", case.minimise).objective(),
-        Parser(model, "", case.where).conditions(),
-    )
+    total = Parser(model, "", case.minimise).objective()
+    conditions = Parser(model, "", case.where).conditions()
     problem = Problem(model, total, conditions, [], extrapolate)
     (search := Search(problem, effort=8, seed=1)).run()
 
@@ -155,9 +153,8 @@ def main() -> None:
         y = pd.Series(truth + rng.normal(0, _NOISE * truth.std(), len(x)), name="y")
         model = BPRegressor().fit(x, y).model_
         started = time.perf_counter()
-        best = model.optimise(minimise=case.minimise, where=case.where, extrapolate=options.extrapolate).iloc[
-            0
-        ]
+        optima = model.optimise(minimise=case.minimise, where=case.where, extrapolate=options.extrapolate)
+        best = optima.iloc[0]
         seconds = time.perf_counter() - started
         lowest, span = _long_search(model, case, options.extrapolate)
         gap = max(best.get("objective", best.predicted_y) - lowest, 0) / span

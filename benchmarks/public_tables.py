@@ -32,9 +32,8 @@ def table(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def splits(folder: Path, name: str, most: int | None = None) -> Iterator[Split]:
     x, y = table(folder, name)
-    for test in json.loads((folder / "splits" / f"{name}.json").read_text())[: (REGRESSION | CLASSES)[name]][
-        :most
-    ]:
+    tests = json.loads((folder / "splits" / f"{name}.json").read_text())
+    for test in tests[: (REGRESSION | CLASSES)[name]][:most]:
         train = np.setdiff1d(np.arange(len(x)), test)
         yield Split(x[train], y[train], x[test], y[test])
 

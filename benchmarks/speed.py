@@ -70,8 +70,10 @@ def _multiply_add(zero: Vec, memory: np.ndarray, turns: int) -> None:
 
 def arithmetic_peak() -> float:
     """The float32 operations a second that one core was seen to reach."""
-    lanes, turns = Lanes(32, register_bits() // 32, 1), 50_000_000
-    kernel, memory = compiled(_multiply_add, repr(lanes)), aligned((13, lanes.length), np.dtype(np.float32))
+    lanes = Lanes(32, register_bits() // 32, 1)
+    turns = 50_000_000
+    kernel = compiled(_multiply_add, repr(lanes))
+    memory = aligned((13, lanes.length), np.dtype(np.float32))
     times = []
     for _ in range(_REPEATS + 1):
         started = time.perf_counter()
@@ -81,27 +83,33 @@ def arithmetic_peak() -> float:
 
 
 def operations(sizes: list[int], batch: int = 1) -> float:
-    """For a row and weight: 2 forward, 2 for δ·O, 2 a batch for ΔW, and past the first layer 2 for δ."""
+    """Floating-point operations per row.
+
+    Each weight takes 2 for the forward pass, 2 for δ·O, and 2 per batch for ΔW. After the first layer, it
+    takes 2 more for δ.
+    """
     layers = enumerate(pairwise(sizes))
     return sum((inputs + 1) * nodes * ((6 if depth else 4) + 2 / batch) for depth, (inputs, nodes) in layers)
 
 
 def _medians(*measurements: Callable[[], float]) -> list[Any]:
-    """Taken in turns, so that a slow spell of the machine hits all alike."""
+    """The median of each measurement. They take turns, so that a slow period affects all equally."""
     rounds = [[measure() for measure in measurements] for _ in range(_REPEATS)]
     return [median(column) for column in zip(*rounds, strict=True)]
 
 
 def _short_rate(job: Job, settings: FitSettings, seconds: float) -> float:
-    """With the general kernel, which a run keeps unless it is long enough to repay compiling its own."""
+    """The rate of the general kernel. Only a long run gains from compiling a specialised one."""
     with patch.object(backend, "TAILORED_WORK", math.inf):
         return our_rate(job, settings, seconds)
 
 
 def rows(seconds: float) -> None:
-    peak, counts = arithmetic_peak(), (1, 8, 64)
+    peak = arithmetic_peak()
+    counts = (1, 8, 64)
     print(
-        f"Per-row updates: ns a row, times FANN's rate, and share of the peak of {peak / 1e9:.0f} GFLOP/s\n"
+        "Per-row updates: ns a row, times FANN's rate, "
+        f"and fraction of the peak of {peak / 1e9:.0f} GFLOP/s\n"
     )
     print_row(
         "network",
@@ -133,7 +141,7 @@ def rows(seconds: float) -> None:
 def blend(seconds: float) -> None:
     peak = arithmetic_peak()
     print(f"The default's shapes, 8 members in batches of 16. The peak is {peak / 1e9:.0f} GFLOP/s\n")
-    print_row("network", "ns a row and member", "share of the peak", header=True)
+    print_row("network", "ns a row and member", "fraction of the peak", header=True)
     for job in (Job(sizes, batch=16) for sizes in _BLENDED):
         (rate,) = _medians(partial(our_rate, job, job.settings(8), seconds))
         print_row(job.name, f"{1e9 / rate:,.0f}", f"{rate * operations(job.sizes, job.batch) / peak:.0%}")
@@ -156,10 +164,10 @@ def batches(seconds: float) -> None:
 def threads(seconds: float) -> None:
     print_row("network, 64 members", "two cores against one", header=True)
     for job in map(Job, _NETWORKS[:3]):
-        one, two = _medians(
+        one_core, two_cores = _medians(
             *(partial(our_rate, job, job.settings(64, threads=count), seconds) for count in (1, 2))
         )
-        print_row(job.name, f"{two / one:.2f}×")
+        print_row(job.name, f"{two_cores / one_core:.2f}×")
 
 
 def main() -> None:

@@ -38,20 +38,23 @@ def estimator(model: str, classes: bool, texts: list[str]) -> Any:
 def trial(model: str, path: Path, classes: bool, test: list[int]) -> tuple[float, float]:
     """The test rows' sum of squared errors, and the CPU seconds of the fit."""
     frame = pd.read_csv(path)
-    x, y, held = frame.iloc[:, :-1], frame.iloc[:, -1], frame.index.isin(test)
+    x = frame.iloc[:, :-1]
+    y = frame.iloc[:, -1]
+    held = frame.index.isin(test)
     texts = list(x.select_dtypes(exclude="number"))
     x = x if model in OURS else x.fillna(dict.fromkeys(texts, ""))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         if model in OURS:  # a process's first fit loads or compiles a kernel
             BPRegressor(max_epochs=1, threads=1).fit(np.arange(64.0)[:, None], np.arange(64.0))
-        one, started = estimator(model, classes, texts), time.process_time()
-        one.fit(x[~held], y[~held])
+        learner = estimator(model, classes, texts)
+        started = time.process_time()
+        learner.fit(x[~held], y[~held])
         seconds = time.process_time() - started
         if not classes:
-            return float(np.square(one.predict(x[held]) - y[held]).sum()), seconds
-        chances = pd.DataFrame(one.predict_proba(x[held]), y.index[held], one.classes_)
+            return float(np.square(learner.predict(x[held]) - y[held]).sum()), seconds
+        probabilities = pd.DataFrame(learner.predict_proba(x[held]), y.index[held], learner.classes_)
     return float(
-        np.square(chances.sub(pd.get_dummies(y[held], dtype=float), fill_value=0)).sum().sum()
+        np.square(probabilities.sub(pd.get_dummies(y[held], dtype=float), fill_value=0)).sum().sum()
     ), seconds
 
 
@@ -67,11 +70,13 @@ def main() -> None:
     parser.add_argument("--folds", type=int, help="only the first few, for times; the ratios need all")
     parser.add_argument("--jobs", type=int, default=1, help="fits at once")
     arguments = parser.parse_args()
-    folder, models = arguments.folder, arguments.models
+    folder = arguments.folder
+    models = arguments.models
     index, peers = (pd.read_csv(folder / f"{name}.tsv", sep="\t", index_col=0) for name in ("index", "peers"))
     tables = arguments.tables or list(peers.index)
     folds = {
-        one: json.loads((folder / "splits" / f"{one}.json").read_text())[: arguments.folds] for one in tables
+        table: json.loads((folder / "splits" / f"{table}.json").read_text())[: arguments.folds]
+        for table in tables
     }
     results = Parallel(arguments.jobs, return_as="generator", batch_size=1)(
         delayed(trial)(model, folder / f"{table}.csv", index.task[table] == "classification", test)
@@ -87,7 +92,7 @@ def main() -> None:
             squares, times = np.array([next(results) for _ in folds[table]]).T
             errors.loc[table, model] = np.sqrt(squares.sum() / sum(map(len, folds[table])))
             seconds.loc[table, model] = np.median(times)
-        cells = (f"{errors.loc[table, one]:.4g} ({seconds.loc[table, one]:.2f} s)" for one in models)
+        cells = (f"{errors.loc[table, model]:.4g} ({seconds.loc[table, model]:.2f} s)" for model in models)
         print_row(
             table,
             index.rows[table],

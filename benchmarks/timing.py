@@ -1,4 +1,4 @@
-"""Rows learnt a second: by bptorch through a whole Lightning run, and by its Python peers."""
+"""Training rows per second: by bptorch through a whole Lightning run, and by its Python peers."""
 
 import tempfile
 import time
@@ -33,7 +33,8 @@ from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.event_file import TensorBoardLogger
 from bptorch.training.trainer import Plugins, TrainerLoop
 
-RATE, MOMENTUM = 0.002, 0.5
+RATE = 0.002
+MOMENTUM = 0.5
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,12 @@ class Job:
 
 
 def check_against_reference(job: Job, settings: FitSettings) -> None:
-    """One epoch of the very kernel that is timed, on a few rows, must give the reference's weights."""
+    """Check on a few rows that one epoch of the timed kernel gives the reference's weights."""
     small = replace(job, rows=max(64, 12 * job.sizes[-1]))
     training_data = small.training_data(settings)
     ensemble = Candidate.of(training_data, settings).ensemble(training_data)
-    network, member = ensemble.network, settings.model.members - 1
+    network = ensemble.network
+    member = settings.model.members - 1
     start = [(weight.astype(float), bias.astype(float)) for weight, bias in network.member(member)]
     trainer = reference.Trainer(
         reference.Network(start, network.activation, network.output),
@@ -96,11 +98,12 @@ def check_against_reference(job: Job, settings: FitSettings) -> None:
 
 
 def our_rate(job: Job, settings: FitSettings, seconds: float) -> float:
-    """With validation, TensorBoard and checkpoints on. Only rows that a member learns from count."""
-    check_against_reference(job, settings)  # which also compiles
+    """With validation, TensorBoard and checkpoints on. Only the rows that a member trains on count."""
+    check_against_reference(job, settings)  # this also compiles the kernel
     training_data = job.training_data(settings)
     with tempfile.TemporaryDirectory() as folder:
-        loggers, checkpoints = [TensorBoardLogger(folder)], Checkpoints(training_data.dataset)
+        loggers = [TensorBoardLogger(folder)]
+        checkpoints = Checkpoints(training_data.dataset)
         checkpoints.path = Path(folder, "checkpoint")
         loop = TrainerLoop(Plugins([], loggers, [Board(loggers)]), training_data.dataset, settings)
         ensemble = Candidate.of(training_data, settings).ensemble(training_data)
@@ -112,7 +115,8 @@ def our_rate(job: Job, settings: FitSettings, seconds: float) -> float:
 
 def _rate(epoch: Callable[[], object], rows: int, seconds: float) -> float:
     epoch()
-    epochs, started = 0, time.perf_counter()
+    epochs = 0
+    started = time.perf_counter()
     while (elapsed := time.perf_counter() - started) < seconds:
         epoch()
         epochs += 1
@@ -120,7 +124,8 @@ def _rate(epoch: Callable[[], object], rows: int, seconds: float) -> float:
 
 
 def sklearn_rate(job: Job, seconds: float) -> float:
-    (x, y), epochs = job.data(), 1
+    x, y = job.data()
+    epochs = 1
     model = (MLPClassifier if job.sizes[-1] > 1 else MLPRegressor)(
         hidden_layer_sizes=job.sizes[1:-1],
         activation="tanh",
