@@ -1,4 +1,7 @@
-"""The rivals that a network has to beat. They learn the same cells with the same weights, untuned."""
+"""The baselines that a network has to beat.
+
+They are fitted to the same cells with the same row weights as the network, and are not tuned.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,15 +23,15 @@ from bptorch.model.targets import Targets
 from bptorch.sampling import sample
 from bptorch.threads import one_blas_thread, shared
 
-# From features, targets and weights to a function that gives scaled targets, or the classes' probabilities.
+# Takes features, targets and row weights. Returns a function that predicts scaled targets or probabilities.
 Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], Predict]
 
-# A larger table's rivals learn from a sample of about this many cells.
+# On a larger table, each baseline is fitted to a sample of about this many cells.
 _MOST_CELLS = {"linear": 4_000_000, "quadratic": 400_000, "trees": 400_000}
 _FEWEST_ROWS = 2000
-_ROWS_A_WEIGHT = 4  # with fewer, plain least squares follows the noise
-_COLLINEAR = 1e-12  # a direction with this share of the largest variance is rounding error
-_MOST_SQUARED = 8  # numeric inputs of a quadratic
+_ROWS_A_WEIGHT = 4  # with fewer rows per coefficient, ordinary least squares overfits
+_COLLINEAR = 1e-12  # a direction with this fraction of the largest variance is rounding error
+_MOST_SQUARED = 8  # the most numeric inputs for which a quadratic is fitted
 
 
 @np.errstate(all="ignore")
@@ -41,12 +44,15 @@ def baseline_values(
     guard: bool,
     rivals: bool,
 ) -> dict[str, np.ndarray]:
-    """What each baseline says of the ``held`` rows, (rows, targets or classes), after learning ``rows``."""
-    if window := dataset.window:  # of what is known in advance, they get that of the time which they forecast
-        given = [name for name, (one, back) in window.inputs.items() if one in window.series or not back]
+    """Fit each baseline to ``rows``, and predict the ``held`` rows as (rows, targets or classes)."""
+    if window := dataset.window:
+        # For a column that is known in advance, the baselines get only its value at the forecast time.
+        given = [
+            name for name, (column, back) in window.inputs.items() if column in window.series or not back
+        ]
         dataset = replace(dataset, inputs=dataset.inputs[given]) if window.every_step else dataset
     rows = sample(rows, max(_MOST_CELLS["linear"] // dataset.inputs.shape[1], _FEWEST_ROWS), seed)
-    guard = guard and not dataset.series  # whose outliers are gaps already
+    guard = guard and not dataset.series  # the outliers of a series are already missing values
     clean = CleanRows.of(dataset, rows, guard)
     inputs = fit_inputs(clean.inputs, codes=guard)
     if classes is None:
@@ -58,7 +64,8 @@ def baseline_values(
         [end - 1 for item, end in zip(inputs, ends, strict=True) if len(item.features) == 1], int
     )
     linear: Learner = partial(_by_scikit_learn, _logistic, True) if classes else _least_squares
-    learners, usable = {"linear": linear}, np.flatnonzero(clean.weights)
+    learners = {"linear": linear}
+    usable = np.flatnonzero(clean.weights)
     if (
         rivals
         and 0 < len(numeric) <= _MOST_SQUARED
@@ -70,7 +77,8 @@ def baseline_values(
             _by_scikit_learn, partial(fit_trees, classes=bool(classes), seed=seed), bool(classes)
         )
 
-    width, trained = ends[-1] + len(targets.scale), {}
+    width = ends[-1] + len(targets.scale)
+    trained = {}
     for name, learner in learners.items():
         used = sample(usable, max(_MOST_CELLS[name] // width, _FEWEST_ROWS), seed)
         x, t = (
@@ -79,11 +87,11 @@ def baseline_values(
         )
         trained[name] = _of_measured(learner, x, t, clean.weights[used])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in trained}
-    for some in np.array_split(held, 1 + len(held) * width // _MOST_CELLS["trees"]):
-        x = encode_inputs(inputs, dataset.inputs.iloc[some])
+    for chunk in np.array_split(held, 1 + len(held) * width // _MOST_CELLS["trees"]):
+        x = encode_inputs(inputs, dataset.inputs.iloc[chunk])
         for name, predict in trained.items():
             parts[name].append(predict(x) * targets.scale + targets.centre)
-    values = {name: np.concatenate(some) for name, some in parts.items()}
+    values = {name: np.concatenate(chunks) for name, chunks in parts.items()}
     if dataset.series is not None:
         values |= {name: steps[:, -1] for name, steps in naive_steps(dataset, held).items()}
     if classes is None:
@@ -93,21 +101,21 @@ def baseline_values(
 
 
 def _of_measured(learner: Learner, x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict:
-    """Where some targets are empty, each is learnt from its own rows."""
+    """If some target values are missing, each target is fitted to the rows that have it."""
     if not np.isnan(t).any():
         return learner(x, t, weights)
-    each = [
-        learner(x[known], one[known, None], weights[known])
+    predictors = [
+        learner(x[known], target[known, None], weights[known])
         if known.sum() > 1
         else lambda x: np.zeros((len(x), 1))
-        for one, known in zip(t.T, ~np.isnan(t.T), strict=True)
+        for target, known in zip(t.T, ~np.isnan(t.T), strict=True)
     ]
-    return lambda x: np.hstack([predict(x) for predict in each])
+    return lambda x: np.hstack([predict(x) for predict in predictors])
 
 
 def _least_squares(x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict:
-    """The solution of least norm or, with few rows a weight, a ridge chosen by leave-one-out error."""
-    centre, level = (np.average(one, axis=0, weights=weights) for one in (x, t))
+    """Minimum-norm least squares, or with few rows per coefficient, ridge regression (leave-one-out)."""
+    centre, level = (np.average(array, axis=0, weights=weights) for array in (x, t))
     roots = np.sqrt(weights)[:, None]
     features = (x - centre) * roots
     variances, directions = _principal_axes(features)
@@ -119,12 +127,16 @@ def _least_squares(x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict
 
 
 def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of squares along the directions, (width, rank), in which centred features really vary."""
+    """PCA of centred features: the sum of squares along each axis, and the axes as (width, rank).
+
+    Axes whose variance is only rounding error are left out.
+    """
     from scipy.linalg import eigh, svd  # slow to import
 
     if features.shape[1] > len(features):
         _, lengths, axes = svd(features, full_matrices=False, check_finite=False)
-        variances, directions = np.square(lengths), axes.T
+        variances = np.square(lengths)
+        directions = axes.T
     else:  # far quicker for many rows
         variances, directions = eigh(features.T @ features, check_finite=False)
     real = variances > _COLLINEAR * variances.max(initial=0)
@@ -132,12 +144,14 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _logistic(x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict:
-    """scikit-learn's, with its default penalty."""
+    """scikit-learn's logistic regression, with its default penalty."""
     from sklearn.linear_model import LogisticRegression  # slow to import
 
-    given = None if (weights == 1).all() else weights
+    sample_weight = None if (weights == 1).all() else weights
     return (
-        LogisticRegression(max_iter=200, tol=1e-5).fit(x, t.argmax(axis=1), sample_weight=given).predict_proba
+        LogisticRegression(max_iter=200, tol=1e-5)
+        .fit(x, t.argmax(axis=1), sample_weight=sample_weight)
+        .predict_proba
     )
 
 
@@ -147,11 +161,11 @@ def _quadratic(linear: Learner, numeric: np.ndarray) -> Learner:
     def terms(x: np.ndarray) -> np.ndarray:
         return np.hstack([x, x[:, first] * x[:, second]])
 
-    def learn(x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict:
+    def fit(x: np.ndarray, t: np.ndarray, weights: np.ndarray) -> Predict:
         predict = linear(terms(x), t, weights)
         return lambda x: predict(terms(x))
 
-    return learn
+    return fit
 
 
 def _by_scikit_learn(
@@ -161,7 +175,7 @@ def _by_scikit_learn(
     places = np.eye(t.shape[1])[present]
     if classes and len(places) == 1:
         return lambda x: places.repeat(len(x), axis=0)
-    # NumPy's and SciPy's pools of threads take turns here, and starve each other.
+    # NumPy and SciPy are called in turn here, and their thread pools would compete for the cores.
     with one_blas_thread(), _without_warnings():
         predict = learner(x, t[:, present], weights)
     return lambda x: predict(_bounded(x)) @ places
@@ -169,11 +183,11 @@ def _by_scikit_learn(
 
 @shared
 def _without_warnings(undo: ExitStack) -> None:
-    """They are about settings that the user cannot change."""
+    """Hide scikit-learn's warnings, which are about settings that the user cannot change."""
     undo.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", module="sklearn")
 
 
 def _bounded(x: np.ndarray) -> np.ndarray:
-    """scikit-learn refuses what float32 cannot hold, as an outlier in a test row may be."""
+    """Clip to what float32 can hold. scikit-learn refuses more, and a test row may have an outlier."""
     return np.nan_to_num(x).clip(-1e30, 1e30)

@@ -1,4 +1,4 @@
-"""A fit, scored on its dataset."""
+"""Score a fitted model on its dataset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from bptorch.data.dataset import Dataset, Scoring
 from bptorch.ensembles.record import FitRecord
 from bptorch.evaluation.held_out import HeldOut, other_answers
 from bptorch.evaluation.scorer import Comparison, Scorer
-from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_spread
+from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_std
 from bptorch.evaluation.steps import step_scores
 from bptorch.forecast.steps import coming
 from bptorch.inference.model import Model
@@ -23,20 +23,20 @@ from bptorch.model.uncertainty import LEVEL
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The arrays have a row for each of the dataset's.
+    """A fit with its predictions and scores. The arrays have a row for each row of the dataset.
 
-    ``actual`` and ``predicted`` are (rows, targets) numbers, with NaN where nothing was measured; or for
-    classes (rows,) positions in ``classes``, with -1.
+    For a regression, ``actual`` and ``predicted`` are (rows, targets), with NaN where nothing was measured.
+    For classes they are (rows,) positions in ``classes``, with -1 for a missing label.
     """
 
     dataset: Dataset
-    fit: FitRecord  # with a forecast at its last step alone
+    fit: FitRecord  # for a forecast, its model predicts only the last step
     saved: Model  # the fit's model, unless it then trained on the test rows too
     unseen_rows: int  # as in its ``FitRecord``
     seed: int
     classes: list[Any] | None  # the model's, then any that only test rows have
     fitted: np.ndarray  # ``Model.values``, with a column for each of ``classes``
-    values: np.ndarray  # the same, but from a round that held the row out if that is how the score is made
+    values: np.ndarray  # like ``fitted``, but out-of-fold if the score is cross-validated
     margins: np.ndarray | None  # of the intervals around ``values``
     actual: np.ndarray
     predicted: np.ndarray
@@ -45,7 +45,7 @@ class Evaluation:
     scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
     baselines: dict[str, Scores | None]  # on the rows of the test score
     baselines_without_outliers: dict[str, Scores | None]  # empty if none of those rows has an outlier
-    comparisons: list[Comparison]  # that the network did not win
+    comparisons: list[Comparison]  # with each baseline that the network did not beat
     intervals: Scores | None
     cross_validation: Scores | None
     steps: list[Scores]  # of a forecast
@@ -64,24 +64,24 @@ class Evaluation:
 
     @property
     def held_out(self) -> str:
-        """The split to judge by: the test rows, or the training rows if there are none."""
+        """The split to report: the test rows, or the training rows if there are none."""
         if self.kind == "cross_validation":
             return self.kind
         return "test" if self.scores["test"] else "train"
 
     @property
     def split(self) -> np.ndarray:
-        """What each row's ``values`` are."""
+        """The split that each row's ``values`` belong to."""
         if self.kind != "cross_validation":
             return self.dataset.split
         return np.where(np.isin(np.arange(len(self.values)), self.held), self.kind, self.dataset.split)
 
     def rows(self, split: str) -> np.ndarray:
-        """Those to draw: an outlier would squeeze all others into a corner."""
+        """The rows of a split to draw. Outliers are left out, since they would stretch the axes."""
         return self.valid(np.flatnonzero(self.split == split))
 
     def valid(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these rows that have no outlier."""
+        """The given rows, without those that have an outlier."""
         return rows[~np.isin(rows, [cell.row for cell in self.outliers])]
 
 
@@ -99,16 +99,19 @@ def evaluate(
 
     Args:
         dataset: The run's rows.
-        fit: That of its training rows.
-        seed: For samples of rows.
-        rounds: Those of a cross-validation.
+        fit: The fit to the training rows.
+        seed: Fixes the samples of rows.
+        rounds: The predictions of each cross-validation round.
         final: The rows and the fit of the saved model, if that has trained on the test rows too.
-        guard: Whether outliers are set apart.
-        rivals: Without them, the only trained baseline is linear.
+        guard: Whether to detect outliers, and to score with and without them.
+        rivals: Whether to fit the quadratic and tree baselines as well as the linear baseline.
     """
-    scorer, train, test = Scorer(dataset, fit.model), dataset.fit_rows, dataset.rows("test")
+    scorer = Scorer(dataset, fit.model)
+    train = dataset.fit_rows
+    test = dataset.rows("test")
     fitted, margins = scorer.predict(fit.model, np.arange(len(dataset.split)))
-    values, pooled = fitted.copy(), dataset.scoring is Scoring.CROSS_VALIDATION and len(rounds) > 0
+    values = fitted.copy()
+    pooled = dataset.scoring is Scoring.CROSS_VALIDATION and len(rounds) > 0
     crossed = HeldOut.joined(rounds) if rounds else None
     tested = None
     if len(test):
@@ -118,10 +121,12 @@ def evaluate(
     scored = crossed if pooled else tested
     held = scored.rows if scored else test
     if scored:
-        values[held], margins[held] = scored.values, scored.margins
-    if dataset.window and dataset.window.every_step:  # the last rows are the coming steps
-        ahead, reach = coming(saved.model, saved.model.read(latest.inputs.iloc[-1:]), LEVEL)
-        values[-len(ahead) :], margins[-len(ahead) :] = ahead, np.nan if reach is None else reach
+        values[held] = scored.values
+        margins[held] = scored.margins
+    if dataset.window and dataset.window.every_step:  # the last rows are the future steps
+        ahead, ahead_margins = coming(saved.model, saved.model.read(latest.inputs.iloc[-1:]), LEVEL)
+        values[-len(ahead) :] = ahead
+        margins[-len(ahead) :] = np.nan if ahead_margins is None else ahead_margins
     elif final and len(new := dataset.rows("unlabelled")):
         values[new], margins[new] = scorer.predict(saved.model, new)
 
@@ -169,41 +174,48 @@ def evaluate(
 
 
 def _baseline_scores(
-    scorer: Scorer, values: dict[str, np.ndarray], held: np.ndarray, some: np.ndarray | slice
+    scorer: Scorer, values: dict[str, np.ndarray], held: np.ndarray, subset: np.ndarray | slice
 ) -> dict[str, Scores | None]:
-    scores = {name: scorer.score(held[some], one[some]) for name, one in values.items()}
+    scores = {name: scorer.score(held[subset], predicted[subset]) for name, predicted in values.items()}
     if (majority := scores.get("majority")) and majority["auc"] is not None:
-        majority["auc"] = 0.5  # a constant ranks nothing, though it differs a little between rounds
+        majority["auc"] = 0.5  # a constant has no ranking, though it differs a little between rounds
     return scores
 
 
 def _intervals(
-    scorer: Scorer, usual: np.ndarray, held: np.ndarray, values: np.ndarray, margins: np.ndarray
+    scorer: Scorer, train: np.ndarray, held: np.ndarray, values: np.ndarray, margins: np.ndarray
 ) -> Scores | None:
     if np.isnan(margins).all():
         return None
     outside = pd.DataFrame(beyond(scorer.actual[held] - values[held], margins[held]), columns=scorer.names)
     coverage = (outside <= 0).sum() / outside.count()
-    widths = pd.DataFrame(margins[usual].mean(axis=-1), columns=scorer.names)
+    widths = pd.DataFrame(margins[train].mean(axis=-1), columns=scorer.names)
     return {
         "level": LEVEL,
-        "half_width": {name: finite(one.median()) for name, one in widths.items()},
-        "half_width_range": {name: [finite(one.min()), finite(one.max())] for name, one in widths.items()},
-        "test_coverage": {name: finite(share) for name, share in coverage.items()},
+        "half_width": {name: finite(column.median()) for name, column in widths.items()},
+        "half_width_range": {
+            name: [finite(column.min()), finite(column.max())] for name, column in widths.items()
+        },
+        "test_coverage": {name: finite(fraction) for name, fraction in coverage.items()},
     }
 
 
 def _cross_validation(scorer: Scorer, crossed: HeldOut, rounds: Sequence[HeldOut]) -> Scores:
-    """``mean`` pools the rows: a mean of the rounds' RMSEs is too low, and of single rows it is the MAE."""
+    """The scores of a cross-validation, in which ``mean`` pools the rows of all rounds.
+
+    The mean of the rounds' RMSEs would be too low. With one row per round, it would be the MAE.
+    """
     measure = "rmse" if scorer.classes is None else "accuracy"
     cuts = np.cumsum([len(held.rows) for held in rounds])[:-1]
 
-    def gathered(whole: Any, each: list[Any]) -> Scores:
-        group = mean_and_spread([one[measure] for one in each])
-        group |= {"mean": whole[measure], "standard_error": whole["standard_error"]}
-        if "per_target" in whole:
+    def gathered(pooled: Any, per_round: list[Any]) -> Scores:
+        group = mean_and_std([scores[measure] for scores in per_round])
+        group |= {"mean": pooled[measure], "standard_error": pooled["standard_error"]}
+        if "per_target" in pooled:
             group["per_target"] = {
-                name: gathered(whole["per_target"][name], [one["per_target"][name] for one in each])
+                name: gathered(
+                    pooled["per_target"][name], [scores["per_target"][name] for scores in per_round]
+                )
                 for name in scorer.names
             }
         return group

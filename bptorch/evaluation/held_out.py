@@ -1,4 +1,4 @@
-"""What a model, and the baselines that train on the same rows, say of rows that informed nothing in them."""
+"""The predictions of a model and its baselines for held-out rows, which had no part in any of the fits."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -18,7 +18,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def joined(cls, rounds: Sequence[Self]) -> Self:
-        """With the baselines that every round has."""
+        """Concatenate the rounds. Only the baselines that every round has are kept."""
         rows, values, margins, baselines = zip(*rounds, strict=True)
         names = [name for name in baselines[0] if all(name in answers for answers in baselines)]
         together = {name: np.concatenate([answers[name] for answers in baselines]) for name in names}

@@ -1,4 +1,4 @@
-"""How much each input matters to a model, and in which direction."""
+"""Permutation importance, mean impact value (MIV) and partial dependence of each input."""
 
 from typing import Any, NamedTuple
 
@@ -17,14 +17,16 @@ MIV_STEP = 0.1
 MOST_CATEGORIES = 10
 _FEWEST_TEST_ROWS = 20
 _WORK = 30_000_000  # node outputs to spend on the importance of all inputs
-_WIDE = 200  # inputs, past which the slightest are judged by their slopes, and each gets fewer rows
-_RESPONSE_ROWS, _RESPONSE_POINTS = 100, 25
+# With more inputs than this, fewer rows are used, and the weakest inputs get a first-order approximation.
+_WIDE = 200
+_RESPONSE_ROWS = 100
+_RESPONSE_POINTS = 25
 
 
 class Importance(NamedTuple):
     permutation: np.ndarray  # (inputs, targets): rise in RMSE, or fall in the true class's probability
     miv: np.ndarray  # (inputs, outputs); NaN for a category, which cannot grow by a tenth
-    split: str  # whose rows were shuffled
+    split: str  # the split whose rows were shuffled
     shuffled_rows: int
     miv_rows: int
 
@@ -40,7 +42,8 @@ class Response(NamedTuple):
 
 @np.errstate(all="ignore")
 def importance(evaluation: Evaluation) -> Importance:
-    dataset, model = evaluation.dataset, evaluation.fit.model
+    dataset = evaluation.dataset
+    model = evaluation.fit.model
     nodes = sum(len(layer.bias) for member in model.members for layer in member)
     fewest = max(200 * min(_WIDE / len(model.inputs), 1), 30)
     most = int(np.clip(_WORK // (nodes * len(model.inputs) * (SHUFFLES + 2)), fewest, 2000))
@@ -53,24 +56,30 @@ def importance(evaluation: Evaluation) -> Importance:
 
 
 def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
-    model, frame = evaluation.fit.model, evaluation.dataset.inputs.iloc[rows]
-    probe, rng = Probe(model, frame, _WIDE), np.random.default_rng(evaluation.seed)
+    """Permutation importance: how much worse the predictions are when an input is shuffled."""
+    model = evaluation.fit.model
+    frame = evaluation.dataset.inputs.iloc[rows]
+    probe = Probe(model, frame, _WIDE)
+    rng = np.random.default_rng(evaluation.seed)
     actual = model.targets.values(evaluation.dataset.targets.iloc[rows])
     orders = np.array([rng.permutation(len(rows)) for _ in range(SHUFFLES)])
 
     def error(values: np.ndarray) -> np.ndarray:
         if model.targets.classes is not None:
             return np.array([-(values * actual).sum(axis=-1).mean()])
-        each = zip((values - actual).T, ~np.isnan(actual.T), strict=True)
+        columns = zip((values - actual).T, ~np.isnan(actual.T), strict=True)
         return np.array(
-            [root_mean_square(errors[known]) if known.any() else np.nan for errors, known in each]
+            [root_mean_square(errors[known]) if known.any() else np.nan for errors, known in columns]
         )
 
-    usual = error(evaluation.fitted[rows, : actual.shape[1]])
-    return np.array([error(probe.values(i, probe.rows[orders, i])) - usual for i in range(len(model.inputs))])
+    unshuffled = error(evaluation.fitted[rows, : actual.shape[1]])
+    return np.array(
+        [error(probe.values(i, probe.rows[orders, i])) - unshuffled for i in range(len(model.inputs))]
+    )
 
 
 def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
+    """Mean impact value: the mean change in each output between an input 10% lower and 10% higher."""
     probe = Probe(model, frame, _WIDE)
     impacts = np.full((len(model.inputs), len(model.targets.scale)), np.nan)
     for i, item in enumerate(model.inputs):
@@ -84,9 +93,11 @@ def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
 @np.errstate(all="ignore")
 def responses(evaluation: Evaluation, positions: np.ndarray) -> list[Response]:
     """The partial dependence on each of these inputs, across its training range."""
-    dataset, model = evaluation.dataset, evaluation.fit.model
+    dataset = evaluation.dataset
+    model = evaluation.fit.model
     rows = sample(evaluation.valid(dataset.rows("train")), _RESPONSE_ROWS, evaluation.seed)
-    probe, found = Probe(model, dataset.inputs.iloc[rows]), []
+    probe = Probe(model, dataset.inputs.iloc[rows])
+    found = []
     settings: Any
     for position in positions:
         item = model.inputs[position]

@@ -18,7 +18,7 @@ from bptorch.evaluation.scores import (
 from bptorch.model.core import CoreModel
 
 _CHUNK_CELLS = 1_000_000
-_TIME_BLOCKS = 8  # errors that are near in time are alike, so a block of them counts as one
+_TIME_BLOCKS = 8  # errors are autocorrelated in time, so each block counts as one observation
 
 
 class Comparison(NamedTuple):
@@ -26,14 +26,15 @@ class Comparison(NamedTuple):
 
     rival: str
     target: str
-    ours: float | None  # RMSE or accuracy, which is balanced if the classes' weights are
+    ours: float | None  # RMSE or accuracy; balanced accuracy if the class weights are balanced
     theirs: float
     clear: bool  # whether the gap is more than two standard errors
 
 
 class Scorer:
     def __init__(self, dataset: Dataset, model: CoreModel) -> None:
-        self.dataset, self.names = dataset, model.targets.names
+        self.dataset = dataset
+        self.names = model.targets.names
         self.classes: list[Any] | None = None
         if model.targets.classes is None:
             self.actual = dataset.targets.to_numpy(dtype=float)
@@ -44,21 +45,23 @@ class Scorer:
 
     def predict(self, model: CoreModel, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``aligned`` values, and their intervals' margins or NaN."""
-        values, margins, model = [], [], model.at_horizon
-        for some in np.array_split(rows, 1 + len(rows) * len(model.inputs) // _CHUNK_CELLS):
-            numbers = model.read(self.dataset.inputs.iloc[some])
-            found = model.margins(numbers, own := model.values(numbers))
-            values.append(self.aligned(model, own))
-            margins.append(np.full((len(some), len(self.names), 2), np.nan) if found is None else found)
+        values = []
+        margins = []
+        model = model.at_horizon
+        for chunk in np.array_split(rows, 1 + len(rows) * len(model.inputs) // _CHUNK_CELLS):
+            numbers = model.read(self.dataset.inputs.iloc[chunk])
+            found = model.margins(numbers, predicted := model.values(numbers))
+            values.append(self.aligned(model, predicted))
+            margins.append(np.full((len(chunk), len(self.names), 2), np.nan) if found is None else found)
         return np.concatenate(values), np.concatenate(margins)
 
     def aligned(self, model: CoreModel, values: np.ndarray) -> np.ndarray:
-        """A model's values with a column for each of ``classes``, of which it may know only some."""
+        """A model's values with a column for each of ``classes``. The model may know only some classes."""
         if self.classes is None:
             return values
-        chances = np.zeros((len(values), len(self.classes)))
-        chances[:, self._positions(model.targets.classes)] = values
-        return chances
+        probabilities = np.zeros((len(values), len(self.classes)))
+        probabilities[:, self._positions(model.targets.classes)] = values
+        return probabilities
 
     def score(self, rows: np.ndarray, values: np.ndarray, uncertainty: bool = False) -> Scores | None:
         """``uncertainty`` adds the standard error of the RMSE or the accuracy."""
@@ -70,7 +73,7 @@ class Scorer:
         return class_scores(self.actual[rows], values, self.classes, groups)
 
     def brief_score(self, rows: np.ndarray, values: np.ndarray) -> Scores | None:
-        """For classes only the accuracy, as the other scores cost far more than a few rows are worth."""
+        """Like ``score``, but for classes only the accuracy: the rest are too slow for each small round."""
         if self.classes is None:
             return self.score(rows, values)
         return {"accuracy": float((values.argmax(axis=1) == self.actual[rows]).mean())}
@@ -78,27 +81,28 @@ class Scorer:
     def comparisons(
         self, rival: str, rows: np.ndarray, ours: np.ndarray, theirs: np.ndarray
     ) -> Iterator[Comparison]:
-        groups, actual = self._groups(rows), self.actual[rows]
+        """A paired comparison of the errors, for each target on which the network does not win."""
+        groups = self._groups(rows)
+        actual = self.actual[rows]
         for target, name in enumerate(self.names):
             if self.classes is None:
                 known = ~np.isnan(actual[:, target])
-                misses = np.array([(one - actual)[known, target] for one in (ours, theirs)])
+                errors = np.array([(values - actual)[known, target] for values in (ours, theirs)])
             else:
-                known, misses = (
-                    actual >= 0,
-                    np.array([one.argmax(axis=1) != actual for one in (ours, theirs)], float),
-                )
+                known = actual >= 0
+                errors = np.array([values.argmax(axis=1) != actual for values in (ours, theirs)], float)
                 if self.dataset.balanced:
                     counts = np.bincount(actual)
-                    misses *= np.sqrt(len(actual) / np.count_nonzero(counts) / counts[actual])
+                    errors *= np.sqrt(len(actual) / np.count_nonzero(counts) / counts[actual])
             if not known.any():
                 continue
-            own, other = map(root_mean_square, misses)
-            if np.isfinite(other) and not own < other:
-                gaps = np.subtract(*np.square(misses / (own or 1)))
+            our_score, their_score = map(root_mean_square, errors)
+            if np.isfinite(their_score) and not our_score < their_score:
+                gaps = np.subtract(*np.square(errors / (our_score or 1)))
                 clear = not gaps.mean() <= 2 * (standard_error(gaps, groups[known]) or 0)
-                own, other = (own, other) if self.classes is None else 1 - np.square(misses).mean(axis=1)
-                yield Comparison(rival, name, finite(own), float(other), clear)
+                if self.classes is not None:
+                    our_score, their_score = 1 - np.square(errors).mean(axis=1)
+                yield Comparison(rival, name, finite(our_score), float(their_score), clear)
 
     def _groups(self, rows: np.ndarray) -> np.ndarray:
         if (times := self.dataset.order_in_time) is None:

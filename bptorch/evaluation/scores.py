@@ -1,4 +1,4 @@
-"""How close predictions come. A figure that is undefined, or too large or small for a float, is None."""
+"""Scores of predictions. A score that is undefined, or too large or too small for a float, is None."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _ZERO = 1e-12  # a value this small beside the largest is a rounded zero, such a
 
 
 def beyond(errors: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    """How far ``errors``, actual less predicted, lie outside their intervals. At most 0 is inside."""
+    """How far ``errors`` (actual minus predicted) lie outside their intervals. 0 or less is inside."""
     return np.maximum(-errors - margins[..., 0], errors - margins[..., 1])
 
 
@@ -27,13 +27,13 @@ def mean(values: np.ndarray) -> float:
 
 
 def root_mean_square(values: np.ndarray) -> float:
-    """With no overflow or underflow in the squares."""
+    """The root mean square, with no overflow or underflow in the squares."""
     size = float(np.abs(values).max())
     return math.sqrt(np.square(values / size).mean()) * size if 0 < size < math.inf else size
 
 
 def standard_error(values: np.ndarray, groups: np.ndarray) -> float | None:
-    """That of the values' mean, where only those of different groups are independent."""
+    """The cluster-robust standard error of the mean. Values in the same group may be correlated."""
     sums = np.bincount(groups, values - values.mean())[np.unique(groups)]
     return (
         finite(math.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values)) if len(sums) > 1 else None
@@ -59,11 +59,11 @@ def regression_scores(
         pooled = scored(slice(None)) | {"rows": len(actual)}
         if len(names) == 1:
             return pooled
-        each = [scored(slice(target, target + 1)) for target in range(len(names))]
+        per_target = [scored(slice(target, target + 1)) for target in range(len(names))]
     for key in ("mape", "r2"):
-        figures = [scores[key] for scores in each]
+        figures = [scores[key] for scores in per_target]
         pooled[key] = None if None in figures else mean(np.array(figures))
-    return {**pooled, "per_target": dict(zip(names, each, strict=True))}
+    return {**pooled, "per_target": dict(zip(names, per_target, strict=True))}
 
 
 def _error_scores(actual: np.ndarray, predicted: np.ndarray, groups: np.ndarray | None) -> Scores:
@@ -71,7 +71,8 @@ def _error_scores(actual: np.ndarray, predicted: np.ndarray, groups: np.ndarray 
         return dict.fromkeys(
             ["rmse", "mae", "mape", "r2", "sse", *([] if groups is None else ["standard_error"])]
         )
-    errors, sizes = actual - predicted, np.abs(actual)
+    errors = actual - predicted
+    sizes = np.abs(actual)
     rmse = root_mean_square(errors)
     sse = rmse * rmse * len(errors)
     unexplained = rmse / root_mean_square(actual - mean(actual)) if actual.min() < actual.max() else math.nan
@@ -89,12 +90,13 @@ def _error_scores(actual: np.ndarray, predicted: np.ndarray, groups: np.ndarray 
 
 
 def class_scores(
-    actual: np.ndarray, chances: np.ndarray, classes: Sequence[Any], groups: np.ndarray | None = None
+    actual: np.ndarray, probabilities: np.ndarray, classes: Sequence[Any], groups: np.ndarray | None = None
 ) -> Scores:
-    """``actual`` holds positions in ``classes``, and ``chances`` is (rows, classes)."""
+    """``actual`` holds positions in ``classes``, and ``probabilities`` is (rows, classes)."""
     from sklearn.metrics import precision_recall_fscore_support, roc_auc_score  # slow to import
 
-    predicted, codes = chances.argmax(axis=1), np.arange(len(classes))
+    predicted = probabilities.argmax(axis=1)
+    codes = np.arange(len(classes))
     table = precision_recall_fscore_support(actual, predicted, labels=codes, zero_division=np.nan)
     per_class = {
         str(label): {
@@ -105,14 +107,15 @@ def class_scores(
         }
         for label, precision, recall, f1, rows in zip(classes, *table, strict=True)
     }
-    recalls, counts = table[1], table[3]
-    ranked = codes[(counts > 0) & (counts < len(actual)) & np.isfinite(chances).all()]
-    areas = [roc_auc_score(actual == code, chances[:, code]) for code in ranked]
+    recalls = table[1]
+    counts = table[3]
+    ranked = codes[(counts > 0) & (counts < len(actual)) & np.isfinite(probabilities).all()]
+    areas = [roc_auc_score(actual == code, probabilities[:, code]) for code in ranked]
     scores = {
         "rows": len(actual),
         "accuracy": float((actual == predicted).mean()),
         "balanced_accuracy": float(recalls[counts > 0].mean()),
-        "log_loss": finite(-np.log(chances[np.arange(len(actual)), actual].clip(_ZERO)).mean()),
+        "log_loss": finite(-np.log(probabilities[np.arange(len(actual)), actual].clip(_ZERO)).mean()),
         "auc": finite(np.mean(areas)) if areas else None,
         "per_class": per_class,
     }
@@ -123,9 +126,10 @@ def class_scores(
     )
 
 
-def mean_and_spread(figures: Sequence[float | None]) -> Scores:
-    """The figures of several rounds, with their mean and sample standard deviation."""
-    values = np.array([one for one in figures if one is not None] or [math.nan])
-    centre, count = mean(values), len(values)
-    spread = root_mean_square(values - centre) * math.sqrt(count / (count - 1)) if count > 1 else None
-    return {"mean": finite(centre), "std": finite(spread), "scores": list(figures)}
+def mean_and_std(figures: Sequence[float | None]) -> Scores:
+    """The scores of several rounds, with their mean and sample standard deviation."""
+    values = np.array([figure for figure in figures if figure is not None] or [math.nan])
+    centre = mean(values)
+    count = len(values)
+    std = root_mean_square(values - centre) * math.sqrt(count / (count - 1)) if count > 1 else None
+    return {"mean": finite(centre), "std": finite(std), "scores": list(figures)}

@@ -11,13 +11,16 @@ from bptorch.model.uncertainty import LEVEL
 
 def step_scores(dataset: Dataset, model: Model, rows: np.ndarray) -> list[Scores]:
     values, margins = by_step(model, model.read(dataset.inputs.iloc[rows]), LEVEL)
-    actual, naive, found = actual_steps(dataset, rows), naive_steps(dataset, rows), []
+    actual = actual_steps(dataset, rows)
+    naive = naive_steps(dataset, rows)
+    found = []
     for step in range(values.shape[1]):
-        own, *others = (
-            regression_scores(actual[:, step], one[:, step], model.targets.names)
-            for one in (values, *naive.values())
+        scores, *others = (
+            regression_scores(actual[:, step], predicted[:, step], model.targets.names)
+            for predicted in (values, *naive.values())
         )
-        known, coverage = ~np.isnan(actual[:, step]), None
+        known = ~np.isnan(actual[:, step])
+        coverage = None
         if margins is not None and not np.isnan(margins[:, step]).any() and known.any():
             coverage = finite(
                 (beyond(actual[:, step] - values[:, step], margins[:, step])[known] <= 0).mean()
@@ -25,7 +28,7 @@ def step_scores(dataset: Dataset, model: Model, rows: np.ndarray) -> list[Scores
         found.append(
             {
                 "step": step + 1,
-                **own,
+                **scores,
                 "coverage": coverage,
                 "baselines": dict(zip(naive, others, strict=True)),
             }

@@ -1,38 +1,47 @@
-"""The trees among the baselines: scikit-learn's, at its defaults."""
+"""The tree baseline: scikit-learn's extra trees or histogram gradient boosting, not tuned."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 _TREES = 100
-_ROWS_A_LEAF = 2_000  # past each so many rows, a leaf needs one more
-_ROWS_FOR_BOOSTING, _MOST_BOOSTED = 500, 3  # boosting needs that many rows, and fits each output alone
+_ROWS_A_LEAF = 2_000  # the minimum leaf size grows by one for each this many rows
+ROWS_FOR_BOOSTING = 500  # with fewer rows, extra trees are used
+_MOST_BOOSTED = 3  # outputs; boosting fits each of them separately
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
+def uses_boosting(rows: int, outputs: int) -> bool:
+    return rows >= ROWS_FOR_BOOSTING and outputs <= _MOST_BOOSTED
+
+
 def fit_trees(x: np.ndarray, t: np.ndarray, weights: np.ndarray, classes: bool, seed: int) -> Predict:
-    """``t`` is (rows, targets), or one-hot ``classes`` that all have rows."""
-    if len(x) < _ROWS_FOR_BOOSTING or t.shape[1] > _MOST_BOOSTED:
+    """``t`` is (rows, targets). With ``classes`` it is one-hot, and every class must have rows."""
+    if not uses_boosting(len(x), t.shape[1]):
         return _extra_trees(x, t, weights, classes, seed % 2**32)
     from sklearn import ensemble  # slow to import
 
-    given = None if (weights == 1).all() else weights
+    sample_weight = None if (weights == 1).all() else weights
     if classes:
-        early = len(x) > 10_000 and t.sum(axis=0).min() > 10  # its own rule, which a rare class would break
+        # scikit-learn stops early past 10,000 rows, but its validation split fails on a rare class.
+        early = len(x) > 10_000 and t.sum(axis=0).min() > 10
         model = ensemble.HistGradientBoostingClassifier(early_stopping=early, random_state=seed % 2**32)
-        return model.fit(x, t.argmax(axis=1), sample_weight=given).predict_proba
-    each = [
-        ensemble.HistGradientBoostingRegressor(random_state=seed % 2**32).fit(x, target, sample_weight=given)
+        return model.fit(x, t.argmax(axis=1), sample_weight=sample_weight).predict_proba
+    models = [
+        ensemble.HistGradientBoostingRegressor(random_state=seed % 2**32).fit(
+            x, target, sample_weight=sample_weight
+        )
         for target in t.T
     ]
-    return lambda x: np.column_stack([model.predict(x) for model in each])
+    return lambda x: np.column_stack([model.predict(x) for model in models])
 
 
 def _extra_trees(x: np.ndarray, t: np.ndarray, weights: np.ndarray, classes: bool, seed: int) -> Predict:
-    """The trees that ``ExtraTreesRegressor`` or ``ExtraTreesClassifier`` grows, in a third of the time.
+    """Extra trees (extremely randomised trees).
 
-    On a small table those spend most of it cloning and checking, once for each tree.
+    This grows the same trees as ``ExtraTreesRegressor`` or ``ExtraTreesClassifier``, in a third of the time.
+    On a small table, those classes spend most of their time cloning and checking each tree.
     """
     from sklearn import config_context, tree  # slow to import
 
@@ -42,12 +51,16 @@ def _extra_trees(x: np.ndarray, t: np.ndarray, weights: np.ndarray, classes: boo
         "max_features": "sqrt" if classes else min(x.shape[1], 50),
     }
     x, y = np.asfortranarray(x, np.float32), t.argmax(axis=1) if classes else t
-    given = None if (weights == 1).all() else weights
-    seeds, random, trees = np.random.RandomState(seed), np.random.RandomState(), []
+    sample_weight = None if (weights == 1).all() else weights
+    seeds = np.random.RandomState(seed)
+    random = np.random.RandomState()
+    trees = []
     with config_context(skip_parameter_validation=True):
         for _ in range(_TREES):
             random.seed(seeds.randint(np.iinfo(np.int32).max))
-            trees.append(kind(random_state=random, **options).fit(x, y, given, check_input=False).tree_)
+            trees.append(
+                kind(random_state=random, **options).fit(x, y, sample_weight, check_input=False).tree_
+            )
 
     def predict(x: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(x, np.float32)
