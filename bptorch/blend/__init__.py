@@ -1,1 +1,1 @@
-"""The parts of a model: their features and recipes, their stacking weights, and the calibration."""
+"""The parts of a model: their features and recipes, their stacking weights, and calibration."""

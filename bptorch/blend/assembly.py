@@ -1,4 +1,4 @@
-"""What trained parts add up to: one model, and the record of how it came about."""
+"""Combine trained parts into one model and the record of its fit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ def assemble(
     validation: np.ndarray | None = None,
     domain: Domain | None = None,
 ) -> FitRecord:
-    """The first part must have networks. What is not given follows from the parts and their rows."""
+    """The first part must have networks. An argument that is not given is computed from the parts."""
     named = [(result.ensemble, result.part) for result in trained if result.ensemble]
     ensembles = [ensemble for ensemble, _ in named]
     data = ensembles[0].data
@@ -44,7 +44,8 @@ def assemble(
     if not all(result.part.members for result in trained):
         raise DivergenceError(
             "diverged",
-            "Training diverged in every network, so there is no model. Lower solver.rate or solver.momentum, or use solver.adapt=guarded.",
+            "Training diverged in every network, so there is no model. Lower solver.rate or "
+            "solver.momentum, or use solver.adapt=guarded.",
             overrides=[{"solver.adapt": "guarded"}],
         )
     notes = data.notes + [note for ensemble in ensembles for note in ensemble.notes + ensemble.solver.notes()]
@@ -70,10 +71,13 @@ def assemble(
         validation = np.sum(known, axis=0) if validation is None else validation
         model = calibrated(model, data, validation, settings.model.calibrate, settings.seed)
     worked = ensembles + [ensemble.refitted for ensemble in ensembles if ensemble.refitted]
-    places = sorted({"CPU" if ensemble.recipe.device.type == "cpu" else "GPU" for ensemble in ensembles})
+    devices = sorted({"CPU" if ensemble.recipe.device.type == "cpu" else "GPU" for ensemble in ensembles})
+    method = f"{' and '.join(dict.fromkeys(map(_method, ensembles)))}, on the {' and '.join(devices)}"
+    if settings.model.calibrate and trained[0].part.output == "softmax" and trained[0].validation is not None:
+        method += ", with temperature scaling"
     return FitRecord(
         model=model,
-        method=f"{' and '.join(dict.fromkeys(map(_method, ensembles)))}, on the {' and '.join(places)}",
+        method=method,
         start_hidden=list(ensembles[0].network.sizes[1:-1]),
         members=members,
         updates=sum(int((done.progress.epochs * done.objective.train_counts).sum()) for done in worked),
@@ -105,12 +109,12 @@ def _domain(data: TrainingData) -> Domain:
 def _sensitivity(parts: list[Part], data: TrainingData) -> np.ndarray | None:
     if not parts:
         return None
-    each = [part.sensitivity(data.numbers) for part in parts]
-    return np.average(each, axis=0, weights=[part.share for part in parts])
+    per_part = [part.sensitivity(data.numbers) for part in parts]
+    return np.average(per_part, axis=0, weights=[part.share for part in parts])
 
 
 def _unseen_rows(ensembles: list[Ensemble]) -> int:
-    """Those of the one fold that every kept network held out, if there is such a fold."""
+    """The number of rows in the fold that every kept network held out, or 0 if there is no such fold."""
     final = [(ensemble.refitted or ensemble, ensemble.kept) for ensemble in ensembles]
     folds = {fold for ensemble, kept in final for fold in ensemble.objective.member_fold[kept].tolist()}
     return int((ensembles[0].data.folds == folds.pop()).sum()) if len(folds) == 1 else 0
@@ -143,4 +147,4 @@ def _members(ensemble: Ensemble, kept: set[int], part: str) -> list[Member]:
 
 def _method(ensemble: Ensemble) -> str:
     label = ensemble.solver.label
-    return f"{label} from an immune start" if ensemble.recipe.immune_start else label
+    return f"{label} after an immune genetic algorithm" if ensemble.recipe.immune_start else label

@@ -1,4 +1,4 @@
-"""What ``solver=auto`` adds to the default's candidates. Each depends on how those before it have done."""
+"""The candidates that ``solver=auto`` adds to the default blend. Each depends on the results so far."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,24 +18,31 @@ from bptorch.solvers.levenberg.solver import WEIGHTS
 
 _LARGE_TABLE = 2_000
 _LITTLE_NOISE = 0.1  # the fraction of the targets' variance that is left unexplained
-_PLAIN_UPDATES = 2_000_000  # of a member that learns row by row
-_DIRECT_NODES, _DIRECT_CELLS, _DIRECT_FEATURES, _DIRECT_RAMPED = (300, 800), 20_000_000, 200, 30
-# The work of one Levenberg-Marquardt part, in seconds of a present-day core by ``_epoch_work``.
-_WORK_A_ROW, _LEAST_WORK, _MOST_WORK = 0.002, 1.0, 30.0
-_CLEAN_WORK = 3.0  # times that, where little noise may make it the best solver
-_LM_EPOCHS, _FEWEST_LM_EPOCHS = 110, 30  # that its size is chosen to allow, and without which it is not tried
+_PLAIN_UPDATES = 2_000_000  # for each member that trains row by row
+_DIRECT_NODES = (300, 800)
+_DIRECT_CELLS = 20_000_000
+_DIRECT_FEATURES = 200
+_DIRECT_RAMPED = 30
+# The work of one Levenberg-Marquardt part, in seconds on one core as ``_epoch_work`` estimates them.
+_WORK_A_ROW = 0.002
+_LEAST_WORK, _MOST_WORK = 1.0, 30.0
+_CLEAN_WORK = 3.0  # a factor on that work for data with little noise, where it may be the best solver
+_LM_EPOCHS = 110  # the network's size is chosen so that the work allows this many epochs
+_FEWEST_LM_EPOCHS = 30  # if the work allows fewer, the candidate is not tried
 _RESIDUALS_A_WEIGHT = 1.5
-# Its ``refit`` and ``discount``. With little noise, its members' errors are mostly their own, and cancel.
-_CLEAN_LM, _NOISY_LM = (1.0, 0.85), (0.4, 0.98)
+# The ``refit`` and ``discount`` of a Levenberg-Marquardt part. With little noise, the errors of its members
+# are mostly independent, so averaging removes more of them.
+_CLEAN_LM = (1.0, 0.85)
+_NOISY_LM = (0.4, 0.98)
 _SMOOTH = 1.03  # times the lowest validation error
 
 
 def further_candidates(
     data: TrainingData, settings: FitSettings, shaped: bool, trained: list[TrainedPart]
 ) -> Iterator[Callable[[], Candidate]]:
-    """``trained`` grows as these are trained. Unless ``shaped``, they read the plain features.
+    """Yield a function that makes each candidate, so that one which is too large can be skipped.
 
-    Each is made by a call, so that one which is too large costs only itself.
+    The caller adds to ``trained`` as it trains them. Unless ``shaped``, they use the plain features.
     """
     if shaped:
         for design in _backprop_designs(data, settings, trained):
@@ -52,7 +59,7 @@ def further_candidates(
 def _choices(
     data: TrainingData, settings: FitSettings, solver: str, hidden: list[int] | None, epochs: int
 ) -> Choices:
-    """A size that the user has given holds. The sizes are chosen here, so only a named rule prunes."""
+    """The user's size is kept, if given. As sizes are chosen here, pruning needs a rule set by name."""
     return Choices(
         solver=solver,
         hidden=hidden if settings.model.hidden in ("auto", "search") else None,
@@ -64,11 +71,11 @@ def _choices(
 
 
 def _has_little_noise(data: TrainingData, trained: list[TrainedPart]) -> bool:
-    """The residuals of another model are mostly noise."""
+    """Whether the best part leaves little unexplained. Another model's residuals count as noisy."""
     if data.classifies or data.dataset.residual:
         return False
-    spread = data.spreads[0] if len(data.spreads) == 1 else 1
-    return bool((best_part(data, trained)[0] / spread) ** 2 < _LITTLE_NOISE)
+    scale = data.spreads[0] if len(data.spreads) == 1 else 1
+    return bool((best_part(data, trained)[0] / scale) ** 2 < _LITTLE_NOISE)
 
 
 def _is_smooth(data: TrainingData, trained: list[TrainedPart]) -> bool:
@@ -80,7 +87,8 @@ def _is_smooth(data: TrainingData, trained: list[TrainedPart]) -> bool:
 def _backprop_designs(
     data: TrainingData, settings: FitSettings, trained: list[TrainedPart]
 ) -> Iterator[Design]:
-    large, ramps = len(data.x) >= _LARGE_TABLE, ramp_count(data, settings, 1.5 * len(data.x) ** 0.4)
+    large = len(data.x) >= _LARGE_TABLE
+    ramps = ramp_count(data, settings, 1.5 * len(data.x) ** 0.4)
     members = min(settings.model.members * (1 if large else 2), MOST_MEMBERS)
     steps = Coding(Shape(ramp_count(data, settings, len(data.x) ** 0.4), width=0.2, reach=4))
     yield Design("steps", steps, DEEP, lasso=0.02, decay=0.02, seed=4, members=members)
@@ -109,9 +117,14 @@ def _direct(data: TrainingData, settings: FitSettings) -> Iterator[Callable[[], 
 def _levenbergs(
     data: TrainingData, settings: FitSettings, shaped: bool, trained: list[TrainedPart]
 ) -> Iterator[Callable[[], Candidate]]:
-    """One layer and, where that may pay, two: as wide as the rows and the work allow."""
-    (count, inputs), outputs = data.x.shape, data.t.shape[1]
-    clean, members = _has_little_noise(data, trained), settings.model.members
+    """Levenberg-Marquardt candidates: one hidden layer, and two where that may help.
+
+    The layers are as wide as the number of rows and the work budget allow.
+    """
+    count, inputs = data.x.shape
+    outputs = data.t.shape[1]
+    clean = _has_little_noise(data, trained)
+    members = settings.model.members
     sizes_are_open = settings.model.hidden in ("auto", "search")
     work = min(max(_WORK_A_ROW * count, _LEAST_WORK), _MOST_WORK)
     large = shaped and count >= _LARGE_TABLE

@@ -1,4 +1,4 @@
-"""What the out-of-fold errors add to a model: intervals, calibrated probabilities, and where its rows lie."""
+"""Calibration from out-of-fold errors: conformal prediction, temperature scaling, applicability domain."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,23 +18,31 @@ from bptorch.model.uncertainty import NO_RESIDUAL, add_width_factors
 from bptorch.sampling import sample
 
 _MOST_RESIDUALS = 1_999  # kept in the model for its intervals
-_MOST_CELLS, _FEWEST_ROWS = 400_000, 500  # of the rows that the widths are fitted to
-_SHARPNESS = (0.02, 2.0)  # the range of the factor on the classes' scores
+# Limits on the sample of rows that the interval widths are fitted to.
+_MOST_CELLS = 400_000
+_FEWEST_ROWS = 500
+_INVERSE_TEMPERATURE = (0.02, 2.0)  # the range of the factor on the logits
 
 
 @np.errstate(all="ignore")  # a held-out row may be an outlier
 def calibrated(model: Model, data: TrainingData, validation: np.ndarray, adaptive: bool, seed: int) -> Model:
-    """The model with its clusters and its conformal intervals. Unless ``adaptive``, those have one width."""
-    uncertainty, domain = model.uncertainty, model.domain
+    """Add conformal prediction intervals, and the clusters of the applicability domain, to a model.
+
+    If ``adaptive``, each residual is normalised by its row's width factors (normalised conformal prediction).
+    Otherwise all intervals have the same width, and no clusters are fitted.
+    """
+    uncertainty = model.uncertainty
+    domain = model.domain
     levels = uncertainty.levels(validation)
     errors = np.abs(levels - uncertainty.levels(data.truth))
     if adaptive and data.groups.any():
         most = max(_MOST_CELLS // sum(map(len, model.schema.features)), _FEWEST_ROWS)
         used = sample(np.arange(len(errors)), most, seed)
         features = encode_rows(model.schema.features, data.numbers[used])
-        errors, levels = errors[used], levels[used]
+        errors = errors[used]
+        levels = levels[used]
         _, firsts, groups = np.unique(data.groups[used], return_index=True, return_inverse=True)
-        if domain.clusters:  # those of a warm start
+        if domain.clusters:  # a warm start brings its clusters
             distances = domain.clusters.distances(features)
         else:
             clusters, distances = Clusters.fit(features, groups, seed)
@@ -42,7 +50,8 @@ def calibrated(model: Model, data: TrainingData, validation: np.ndarray, adaptiv
         if not data.classifies:
             rows = features, levels, np.square(distances)[:, None]
             sizes = errors / computed(add_width_factors, *rows)
-            noise = NoiseModel.fit(features[firsts], levels[firsts], sizes[firsts])  # replicates err alike
+            # Replicates have correlated errors, so only the first row of each group is used.
+            noise = NoiseModel.fit(features[firsts], levels[firsts], sizes[firsts])
             uncertainty = uncertainty._replace(noise=noise)
             errors /= computed(partial(add_width_factors, noise=noise), *rows)
     if not data.classifies:
@@ -51,35 +60,39 @@ def calibrated(model: Model, data: TrainingData, validation: np.ndarray, adaptiv
 
 
 def _residuals(errors: np.ndarray) -> np.ndarray:
-    """Each target's sorted errors; of very many, evenly spaced ones."""
-    each = [np.sort(column[~np.isnan(column)]) for column in errors.T]
-    residuals = np.full((min(max(map(len, each)), _MOST_RESIDUALS), len(each)), NO_RESIDUAL)
-    for column, sizes in zip(residuals.T, each, strict=True):
+    """Each target's sorted errors. If there are very many, evenly spaced quantiles of them."""
+    per_target = [np.sort(column[~np.isnan(column)]) for column in errors.T]
+    residuals = np.full((min(max(map(len, per_target)), _MOST_RESIDUALS), len(per_target)), NO_RESIDUAL)
+    for column, sizes in zip(residuals.T, per_target, strict=True):
         count = min(len(sizes), _MOST_RESIDUALS)
         column[len(column) - count :] = sizes[np.arange(1, count + 1) * (len(sizes) + 1) // (count + 1) - 1]
     return residuals
 
 
 def temperature_scaled(part: Part, data: TrainingData, validation: np.ndarray) -> tuple[Part, np.ndarray]:
-    """Move the classes' scores towards or away from their frequencies, to lower the out-of-fold log loss.
+    """Temperature scaling: fit one factor on the logits, to minimise the out-of-fold log loss.
 
-    As in Platt's method, two further rows are taken to follow the frequencies and not the networks. So a few
-    rows that are all right do not make them certain.
+    The logits are scaled about the logarithms of the class frequencies. As in Platt scaling, the labels are
+    smoothed, as if two more rows followed those frequencies. So a few rows that are all predicted correctly
+    do not give probabilities of 0 and 1.
     """
     known = ~np.isnan(validation).any(axis=1)
-    truth, weights, scores = data.truth[known], data.weights[known], np.log(validation[known])
+    truth = data.truth[known]
+    weights = data.weights[known]
+    logits = np.log(validation[known])
     counts = data.weights @ data.truth + 0.5
-    prior, smoothing = np.log(counts / counts.sum()), 2 / (len(truth) + 4)
+    prior = np.log(counts / counts.sum())
+    smoothing = 2 / (len(truth) + 4)
     soft = truth * (1 - smoothing) + smoothing * np.exp(prior)
 
     def loss(factor: float) -> float:
-        return float(-weights @ (soft * log_softmax(prior + factor * (scores - prior), axis=1)).sum(axis=1))
+        return float(-weights @ (soft * log_softmax(prior + factor * (logits - prior), axis=1)).sum(axis=1))
 
-    factor = minimize_scalar(loss, bounds=_SHARPNESS, method="bounded", options={"xatol": 1e-3}).x
+    factor = minimize_scalar(loss, bounds=_INVERSE_TEMPERATURE, method="bounded", options={"xatol": 1e-3}).x
     members = []
     for *hidden, (weight, bias) in part.members:
         last = Layer(factor * weight, prior + factor * (bias - prior)).astype(weight.dtype)
         members.append([*hidden, last])
     validation = validation.copy()
-    validation[known] = np.exp(log_softmax(prior + factor * (scores - prior), axis=1))
+    validation[known] = np.exp(log_softmax(prior + factor * (logits - prior), axis=1))
     return replace(part, members=members), validation

@@ -20,7 +20,7 @@ from bptorch.settings import FitSettings
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    features: FeatureMap | None  # None for the plain ones
+    features: FeatureMap | None  # None for the plain features
     recipe: Recipe
     refit: float = 0.0  # further epochs on all rows, as a fraction of those before
     discount: float = 1.0  # see ``TrainedPart``
@@ -54,13 +54,15 @@ class TrainedPart(NamedTuple):
     part: Part
     validation: np.ndarray | None  # its out-of-fold values; NaN where there are none
     ensemble: Ensemble | None = None  # if it has networks
-    # Validation sees one network a row, and their average does better. This is the part's error in use over
-    # its validation error, where that of back-propagation's ensembles is 1.
+    # Each row is validated by one network, but the part predicts with their average, which is more accurate.
+    # This is the ratio of the part's error in use to its validation error, relative to that ratio for an
+    # ensemble trained by back-propagation.
     discount: float = 1.0
 
     @classmethod
     def of(cls, ensemble: Ensemble, calibrate: bool, name: str = "") -> Self:
-        data, kept = ensemble.data, ensemble.kept
+        data = ensemble.data
+        kept = ensemble.kept
         part = replace(data.part_with((ensemble.refitted or ensemble).layers(kept)), name=name)
         if not (kept and ensemble.objective.validates):
             return cls(part, None, ensemble)
@@ -71,7 +73,7 @@ class TrainedPart(NamedTuple):
 
     @property
     def diverged(self) -> bool:
-        """Whether any member did, which leaves its fold without values."""
+        """Whether any member diverged, which leaves its fold without out-of-fold values."""
         return self.ensemble is not None and len(self.ensemble.healthy) < self.ensemble.network.members
 
 
@@ -82,7 +84,7 @@ def best_part(data: TrainingData, trained: Sequence[TrainedPart]) -> tuple[float
 
 
 def within_limits(makers: Iterable[Callable[[], Candidate]], needs_first: bool = True) -> Iterator[Candidate]:
-    """The candidates that are not too large. If a first one is needed and is too large, that is an error."""
+    """The candidates that are not too large. With ``needs_first``, a first that is too large is an error."""
     for position, make in enumerate(makers):
         try:
             yield make()

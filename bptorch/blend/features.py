@@ -1,4 +1,4 @@
-"""The training rows as one part of a model sees them: its own features, and its own scale for the targets."""
+"""Feature and target transforms. Each part of a model has its own features and target scale."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -15,20 +15,22 @@ from bptorch.model.targets import Targets
 from bptorch.sampling import sample
 from bptorch.settings import FitSettings, or_plain
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2_000_000, 1_000  # that the features are fitted to
+# Limits on the sample of rows that the features are fitted to.
+_FEWEST_ROWS, _MOST_ROWS = 1_000, 20_000
+_MOST_CELLS = 2_000_000
 _CHUNK_VALUES = 2**20
 _SKEWED = 0.8
-_PILE = 0.03  # the fraction of the rows at a target's end that makes it a limit, as 0% and 100% are
+_PILE = 0.03  # a target's minimum or maximum is a hard limit (like 100%) if this fraction of rows has it
 _MOST_WHITENED = 600  # features
-ENERGY = 8.0  # the features' mean sum of squares, past which they are turned down to keep the steps short
+ENERGY = 8.0  # features with a larger mean sum of squares are scaled down, to keep gradient steps short
 
 
 class Coding(NamedTuple):
     shape: Shape = Shape()
     log: bool = False  # whether the targets that suit it are modelled on a log scale
-    whiten: bool = False  # whether directions that many features have in common are damped
-    gain: float = 1.0  # on all features
-    by_relevance: bool = False  # whether each input has a further gain, from the parts before this one
+    whiten: bool = False  # partial ZCA whitening, which damps the directions of high variance
+    gain: float = 1.0  # a factor on all features
+    by_relevance: bool = False  # whether each input has a further gain, from the earlier parts' sensitivity
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class FeatureMap:
             )
             chunk = chunk - centres
             x[start : start + length] = chunk * gains if gains.ndim == 1 else chunk @ gains
-        t, results = data.t, data.part.results
+        t = data.t
+        results = data.part.results
         if not data.classifies:
             t, results = _targets(data, self.positive_targets, self.coding.log)
         part = replace(data.part, features=self.features, results=results)
@@ -84,7 +87,7 @@ class FeatureMap:
 
 
 def log_targets(data: TrainingData, settings: FitSettings) -> list[int]:
-    """The targets that may go on a log scale: positive, and unless ``model.log=true`` skewed."""
+    """The targets that may go on a log scale. They are positive, and skewed unless ``model.log=true``."""
     if data.classifies or settings.model.log is False:
         return []
     known = (column[~np.isnan(column)] for column in data.truth.T)
@@ -98,8 +101,9 @@ def log_targets(data: TrainingData, settings: FitSettings) -> list[int]:
 
 
 def plain_coding(settings: FitSettings) -> Coding | None:
-    """That of a plain network: none, unless its user has asked for ramps or log scales."""
-    ramps, log = or_plain(settings.model.ramps, "ramps"), or_plain(settings.model.log, "log")
+    """The coding of a plain network: None, unless the user has asked for ramps or log scales."""
+    ramps = or_plain(settings.model.ramps, "ramps")
+    log = or_plain(settings.model.log, "log")
     if log and settings.stop.has_goal:
         raise InputError(
             "goal_with_log",
@@ -110,8 +114,9 @@ def plain_coding(settings: FitSettings) -> Coding | None:
 
 
 def _targets(data: TrainingData, positive: list[int], log: bool) -> tuple[np.ndarray, list[Steps]]:
-    """The outputs to train on, and the steps back from them. A ``positive`` target stays so."""
-    values, logs = data.truth.copy(), positive if log else []
+    """The outputs to train on, and the steps that invert them. A ``positive`` target stays positive."""
+    values = data.truth.copy()
+    logs = positive if log else []
     values[:, logs] = np.log(values[:, logs])
     scaling = Targets.of_numbers(pd.DataFrame(values), data.part.output)
     results = scaling.steps

@@ -21,19 +21,21 @@ from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.registry import wanted_device
 
 DEEP = (32, 16, 16)
-_PASSED_ROWS = 150_000  # that a member may train on, if that makes from 75 to 1,000 epochs
+_PASSED_ROWS = 150_000  # rows times epochs for each member, within the limits on epochs below
 _FEWEST_EPOCHS, _MOST_EPOCHS = 75, 1_000
-_LARGE_TABLE = 10_000  # past so many rows, the work grows only with their square root
-_LARGE_NETWORK = 10_000  # past so many weights, the work grows only with their square root
-_PATIENCE = 0.3  # of the epochs
-_MOST_RAMPS, _FEWEST_RAMPS, _ALL_RAMPS, _RAMP_CELLS = 24, 3, 480, 20_000_000
+_LARGE_TABLE = 10_000  # above this many rows, the work grows only with their square root
+_LARGE_NETWORK = 10_000  # above this many weights, the work grows only with their square root
+_PATIENCE = 0.3  # as a fraction of the epochs
+_FEWEST_RAMPS, _MOST_RAMPS = 3, 24  # for each input
+_ALL_RAMPS = 480
+_RAMP_CELLS = 20_000_000
 _REFIT = 0.3
 _FEW_ROWS = 3_000
-_ROWS_FOR_SPARSE = 60  # for each feature, under which idle inputs do real harm
+_ROWS_FOR_SPARSE = 60  # with fewer rows per feature, irrelevant inputs do real harm
 
 
 class Design(NamedTuple):
-    """An ensemble that trains by back-propagation in small batches, where the user has not set otherwise."""
+    """An ensemble that trains by mini-batch back-propagation. The user's settings override these values."""
 
     name: str  # also the key of its stage in a checkpoint
     coding: Coding | None
@@ -48,13 +50,15 @@ class Design(NamedTuple):
     members: int | None = None
 
 
-# For the residuals of another model: one small, well damped ensemble.
+# For the residuals of another model: one small, strongly regularised ensemble.
 CORRECTION = Design(MAIN, None, (24, 12), lasso=0.03, decay=0.02)
 
 
 def networks_are_open(data: TrainingData, settings: FitSettings) -> bool:
-    """Whether the networks are left to us: any of these choices asks for plain ones."""
-    model, solver, stop = settings.model, settings.solver, settings.stop
+    """Whether bptorch may design the networks. Any of the settings below asks for plain networks."""
+    model = settings.model
+    solver = settings.solver
+    stop = settings.stop
     plain = (
         not (model.blend and model.scale and stop.pooled and data.can_validate),
         model.hidden != "auto" or model.output != "auto" or model.members == 1 or model.combine == "best",
@@ -65,7 +69,7 @@ def networks_are_open(data: TrainingData, settings: FitSettings) -> bool:
 
 
 def usual_designs(data: TrainingData, settings: FitSettings) -> Iterator[Design]:
-    """Networks that bend, ones that stay smooth, and ones that follow fine detail or resist noise."""
+    """The default ensembles: flexible, smooth, sharp or noise-resistant, and for wide tables sparse."""
     count = len(data.x)
     ramps = ramp_count(data, settings, count**0.4)
     yield Design(
@@ -86,7 +90,7 @@ def usual_designs(data: TrainingData, settings: FitSettings) -> Iterator[Design]
 
 
 def ramp_count(data: TrainingData, settings: FitSettings, wanted: float) -> int:
-    """As many as the table's width and length leave room for."""
+    """The number of ramps for each input: ``wanted``, as far as the table's size allows."""
     if settings.model.ramps != "auto":
         return int(settings.model.ramps)
     inputs = _ramped_inputs(data) or 1
@@ -112,11 +116,15 @@ def backprop_candidate(data: TrainingData, settings: FitSettings, design: Design
 
 
 def backprop_choices(data: TrainingData, settings: FitSettings, design: Design) -> Choices:
-    """A setting that the user has given holds."""
-    model, solver, stop = settings.model, settings.solver, settings.stop
-    outputs, jitter = data.t.shape[1], solver.jitter or design.jitter
+    """The choices for a design. A setting that the user has given takes priority."""
+    model = settings.model
+    solver = settings.solver
+    stop = settings.stop
+    outputs = data.t.shape[1]
+    jitter = solver.jitter or design.jitter
     rows = len(data.x) * (jitter_copies(len(data.x)) if jitter else 1)
-    hidden, sizes_are_open = list(design.hidden), model.hidden in ("auto", "search")
+    hidden = list(design.hidden)
+    sizes_are_open = model.hidden in ("auto", "search")
     if sizes_are_open:
         depth = len(hidden) if model.depth == "auto" else model.depth
         hidden = [max(size, min(2 * outputs, 128)) for size in (hidden + hidden[-1:] * depth)[:depth]]

@@ -1,4 +1,4 @@
-"""Stacking: weights of at least 0 that add up to 1, from the parts' out-of-fold errors."""
+"""Stacking: non-negative weights that add up to 1, fitted to the parts' out-of-fold errors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +9,8 @@ from scipy.optimize import nnls
 from bptorch.blend.candidates import TrainedPart
 from bptorch.ensembles.training_data import TrainingData
 
-_SHRINKAGE = 1.0  # of the errors' covariances, over the square root of the rows
-_LEAST_WEIGHT = 0.03  # a smaller result is not worth its networks
+_SHRINKAGE = 1.0  # of the errors' covariance matrix; divided by the square root of the row count
+_LEAST_WEIGHT = 0.03  # a part with a smaller stacking weight is dropped, as it is not worth its size
 _CLEARLY = 2.0  # standard errors
 
 
@@ -21,18 +21,22 @@ def _common_cells(trained: Sequence[TrainedPart], data: TrainingData) -> tuple[n
 
 
 def relative_targets(trained: Sequence[TrainedPart], data: TrainingData) -> list[int]:
-    """Those whose errors are clearly more alike as fractions of the value than in the target's units."""
+    """The targets whose errors clearly fit a relative (log) scale better than an absolute scale."""
     values, weights = _common_cells(trained, data)
     found = []
     for target in sorted({target for result in trained for target in result.part.logs}):
         known = weights[:, target] > 0
-        truth, predicted = data.truth[known, target], values[:, known, target]
+        truth = data.truth[known, target]
+        predicted = values[:, known, target]
         if not known.any():
             continue
-        costs = []  # of each row under Laplace errors, for the best part on each scale
-        for misses, stretch in ((predicted - truth, 0), (np.log(predicted) - np.log(truth), np.log(truth))):
-            sizes = np.abs(misses)[np.abs(misses).mean(axis=1).argmin()] + 1e-300
-            costs.append(np.log(sizes.mean()) + sizes / sizes.mean() + stretch)
+        costs = []  # each row's negative log likelihood under Laplace errors, for the best part on each scale
+        for errors, log_jacobian in (
+            (predicted - truth, 0),
+            (np.log(predicted) - np.log(truth), np.log(truth)),
+        ):
+            sizes = np.abs(errors)[np.abs(errors).mean(axis=1).argmin()] + 1e-300
+            costs.append(np.log(sizes.mean()) + sizes / sizes.mean() + log_jacobian)
         gains = costs[0] - costs[1]
         every = all(target in result.part.logs for result in trained)
         if every or gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)):
@@ -41,15 +45,19 @@ def relative_targets(trained: Sequence[TrainedPart], data: TrainingData) -> list
 
 
 def stacking_weights(trained: Sequence[TrainedPart], data: TrainingData, relative: list[int]) -> list[float]:
-    """For ``relative`` targets, errors of the logarithm count too. Some networks always have a weight."""
+    """Stacking weights by non-negative least squares, with shrinkage of the error covariance.
+
+    For ``relative`` targets, errors of the logarithm count too. At least one part with networks gets a
+    weight.
+    """
     values, weights = _common_cells(trained, data)
-    misses = [(values - data.truth) / data.spreads]
+    error_scales = [(values - data.truth) / data.spreads]
     if relative:
         logs = np.log(values[..., relative]) - np.log(data.truth[:, relative])
-        misses.append(np.zeros_like(values))
-        misses[1][..., relative] = logs
+        error_scales.append(np.zeros_like(values))
+        error_scales[1][..., relative] = logs
     covariance = np.zeros((len(trained), len(trained)))
-    for errors in misses:
+    for errors in error_scales:
         flat = (
             np.where(weights > 0, errors * np.sqrt(weights), 0).reshape(len(trained), -1).clip(-1e100, 1e100)
         )
@@ -58,7 +66,7 @@ def stacking_weights(trained: Sequence[TrainedPart], data: TrainingData, relativ
     networks = np.array([result.ensemble is not None for result in trained])
     discounts = np.array([result.discount for result in trained])
     covariance *= np.outer(discounts, discounts)
-    # Least squares on the errors scaled to 1, which is well conditioned however much their sizes differ.
+    # Each part's errors are scaled to 1, so the problem is well conditioned however much their sizes differ.
     sizes = np.sqrt(covariance.diagonal() / covariance.diagonal().min())
     shrinkage = _SHRINKAGE / np.sqrt(data.groups.max() + 1)
     root = np.linalg.cholesky(
@@ -74,7 +82,11 @@ def stacking_weights(trained: Sequence[TrainedPart], data: TrainingData, relativ
 
 
 def stacked_validation(trained: Sequence[TrainedPart], data: TrainingData, relative: list[int]) -> np.ndarray:
-    """The blend's out-of-fold values. Each fold's weights come from the others, or they would flatter it."""
+    """The blend's out-of-fold values.
+
+    Each fold uses stacking weights that were fitted to the other folds. Otherwise the errors would be
+    optimistic.
+    """
     values = np.array([result.validation for result in trained])
     blended = np.empty_like(values[0])
     for held in (data.folds == fold for fold in np.unique(data.folds)):

@@ -17,8 +17,8 @@ from bptorch.ensembles.record import FitRecord, Search, Trial
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.settings import FitSettings
 
-_MANY_ROWS = 2_000  # with so many, fitting a few stacking weights flatters nothing
-_ROWS_AN_INPUT = 10  # with fewer, what seems relevant on all folds would flatter them
+_MANY_ROWS = 2_000  # with this many rows, fitting a few stacking weights adds no optimistic bias
+_ROWS_AN_INPUT = 10  # with fewer, relevance estimated from all folds would make validation optimistic
 _FURTHER_STAGES = 6  # about as many as ``solver=auto`` adds
 
 
@@ -58,7 +58,10 @@ def train_blend(
         for result in tried
     ]
     trials.sort(key=lambda trial: (-(trial.share or 0), trial.error))
-    verdict = f"The stacking weights were fitted to the validation errors. The blend's is {record.validation_error:.4g}."
+    verdict = (
+        "The stacking weights were fitted to the out-of-fold errors by non-negative least squares. "
+        f"The blend's validation error is {record.validation_error:.4g}."
+    )
     kind = "auto" if settings.solver.name == "auto" else "blend"
     return replace(record, search=Search(kind, data.measure, trials, verdict))
 
@@ -66,8 +69,9 @@ def train_blend(
 def _train_networks(
     data: TrainingData, settings: FitSettings, context: Context, planned: Sequence[Candidate]
 ) -> tuple[list[TrainedPart], dict[str, float]]:
-    """Each candidate, as far as time allows; and its ``refit``."""
-    trained, refits = list[TrainedPart](), {}
+    """Train each candidate while time allows. Returns the parts, and each one's ``refit`` by name."""
+    trained = list[TrainedPart]()
+    refits = {}
     candidates: Iterable[Candidate] = planned
     context.meter.expect(len(planned))
     if settings.solver.name == "auto":
@@ -98,9 +102,9 @@ def _relevance(data: TrainingData, trained: list[TrainedPart]) -> np.ndarray | N
 
 
 def _refit(ensemble: Ensemble, fraction: float, context: Context) -> None:
-    """Let the members train on their validation rows too, for this fraction of the epochs up to the best.
+    """Continue training on all rows, for this fraction of the epochs that gave the best validation error.
 
-    Their out-of-fold values stay those from before.
+    The out-of-fold values are still those from before the refit.
     """
     history = ensemble.recorder.history()
     best = np.nan_to_num(history.curves["error/validation"], nan=np.inf).mean(axis=1).argmin()
