@@ -1,1 +1,1 @@
-"""One fit, from training rows to a model; and the searches, distilling, warm starts and forecasts around it."""
+"""One fit, from training rows to a model, with its searches, distillation, warm starts and forecasts."""

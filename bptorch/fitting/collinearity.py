@@ -1,18 +1,18 @@
-"""Inputs that the other inputs explain, by multiple regression."""
+"""Multicollinearity: find inputs that the others explain, by the variance inflation factor (VIF)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-INFLATED = 10.0  # the usual bar for a variance inflation factor: the others explain 90% of the input
-EXACT = 1e6  # past this an input is a combination of others, up to the rounding of its values
+INFLATED = 10.0  # the usual threshold for the VIF: the others explain 90% of the input
+EXACT = 1e6  # above this VIF, an input is a linear combination of others, up to the rounding of its values
 _JITTER = 1e-10
 
 
 class Redundancy(NamedTuple):
     column: int
     inflation: float
-    explained_by: list[int]  # the weightiest first
+    explained_by: list[int]  # the largest coefficient first
 
     @property
     def exact(self) -> bool:
@@ -20,9 +20,9 @@ class Redundancy(NamedTuple):
 
 
 def redundancies(x: np.ndarray) -> list[Redundancy]:
-    """The columns of ``x`` that can go, in the order of going. Of columns that are alike, the first stays.
+    """The columns of ``x`` that can be dropped, in order. Of duplicate columns, the first is kept.
 
-    With no more rows than columns any column is a combination of the rest, so only copies are found.
+    With no more rows than columns, any column is a combination of the rest, so only duplicates are found.
     """
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
     if len(varying) < 2:
@@ -31,16 +31,16 @@ def redundancies(x: np.ndarray) -> list[Redundancy]:
     found: dict[int, Redundancy] = {}
     for later, first in np.argwhere(np.tril(1 - correlation**2 < 1 / EXACT, -1)):
         found.setdefault(later, Redundancy(int(varying[later]), np.inf, [int(varying[first])]))
-    left = [column for column in range(len(varying)) if column not in found]
-    while 1 < len(left) < len(x) - 1:
-        inverse = np.linalg.inv(correlation[np.ix_(left, left)] + _JITTER * np.eye(len(left)))
+    remaining = [column for column in range(len(varying)) if column not in found]
+    while 1 < len(remaining) < len(x) - 1:
+        inverse = np.linalg.inv(correlation[np.ix_(remaining, remaining)] + _JITTER * np.eye(len(remaining)))
         factors = np.diag(inverse)  # 1 / (1 - R²) of each column's regression on the others
         if factors.max() <= INFLATED:
             break
         worst = np.flatnonzero(factors >= min(EXACT, 0.9 * factors.max()))[-1]
         slopes = np.abs(inverse[worst] / inverse[worst, worst])
         slopes[worst] = 0
-        others = [int(varying[left[i]]) for i in np.argsort(-slopes) if slopes[i] > 0.05 * slopes.max()]
-        column = left.pop(worst)
+        others = [int(varying[remaining[i]]) for i in np.argsort(-slopes) if slopes[i] > 0.05 * slopes.max()]
+        column = remaining.pop(worst)
         found[column] = Redundancy(int(varying[column]), float(factors[worst]), others)
     return list(found.values())

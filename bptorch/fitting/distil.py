@@ -1,4 +1,4 @@
-"""``model.combine=distil``: one small plain network, the student, that learns a blend's answers."""
+"""``model.combine=distil``: knowledge distillation of a blend (the teacher) into one small network."""
 
 from dataclasses import replace
 
@@ -26,49 +26,61 @@ from bptorch.nn.sizing import hidden_sizes, weight_count
 from bptorch.settings import FitSettings, ModelSettings, SolverSettings, StopSettings
 from bptorch.solvers.levenberg.solver import WEIGHTS
 
-_MADE_UP, _MOST_REAL = 1_500, 6_000  # rows that the student learns; a small table's own count as many
-_NEIGHBOURS, _NOISE, _HELD_OUT = 8, 0.05, 4  # of the made-up rows, one in so many is for validation
-_PASSED_ROWS = 1_500_000  # in back-propagation, from which Levenberg-Marquardt goes on
+_SYNTHETIC = 1_500  # rows; the real rows of a small table are repeated up to the same number
+_MOST_REAL = 6_000  # rows of the table that the student trains on
+_NEIGHBOURS = 8
+_NOISE = 0.05
+_HELD_OUT = 4  # one in this many synthetic rows is for validation
+_PASSED_ROWS = 1_500_000  # rows times epochs of back-propagation, before Levenberg-Marquardt continues
 _STUDENT_STAGES = 4
-_LM_EPOCHS, _LM_PATIENCE, _LM_WORK = (20, 150), 20, 3e10
+_LM_EPOCHS = (20, 150)
+_LM_PATIENCE = 20
+_LM_WORK = 3e10
 
 
-def distil(teach: Fit, dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
-    """Fit the teacher in half of any time budget, and then the student. A given size is the student's."""
+def distil(fit_teacher: Fit, dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
+    """Fit the teacher in half of any time budget, and then the student.
+
+    A size in ``model.hidden`` applies to the student.
+    """
     budget = settings.stop.time_budget
     blend = replace(settings, model=replace(settings.model, combine="average", hidden="auto"))
-    taught = teach(dataset, blend, context.timed(budget and budget / 2))
+    teacher_fit = fit_teacher(dataset, blend, context.timed(budget and budget / 2))
     context.meter.expect(_STUDENT_STAGES)
-    teacher, rng = taught.model, np.random.default_rng([settings.seed, 7])
+    teacher = teacher_fit.model
+    rng = np.random.default_rng([settings.seed, 7])
     selected = replace(dataset, inputs=dataset.inputs[teacher.input_names])
     data = TrainingData.of(selected, settings, teacher.schema)
-    answers = _answered(data, teacher, rng)
-    if teacher.uncertainty.relative:  # on the targets' own scale, it would be far off for their small values
+    answers = _teacher_labelled(data, teacher, rng)
+    if teacher.uncertainty.relative:  # without a log scale, the student would be far off for small values
         logs = replace(settings, model=replace(settings.model, log=True))
         answers = FeatureMap.fit(answers, Coding(Shape(log=True), log=True), logs).recoded(answers)
     student = _student(answers, settings, context)
     context.prune(
-        student, "student, pruning", settings.prune.tolerance * _teacher_error(taught, data, answers)
+        student, "student, pruning", settings.prune.tolerance * _teacher_error(teacher_fit, data, answers)
     )
     if context.cancellation.requested:
         note = Message("distilling_cut_short", "Distilling was cut short, so the model is the whole blend.")
-        return taught.with_notes([note])
+        return teacher_fit.with_notes([note])
     record = assemble_one(student, replace(settings, model=replace(settings.model, calibrate=False)))
-    return _with_validation(record, taught, data, settings, rng)
+    return _with_validation(record, teacher_fit, data, settings, rng)
 
 
-def _teacher_error(taught: FitRecord, data: TrainingData, answers: TrainingData) -> float:
-    """Eq. 4 on the student's scale. The student's error is only its distance from the teacher."""
-    if taught.validation is None:
+def _teacher_error(teacher_fit: FitRecord, data: TrainingData, answers: TrainingData) -> float:
+    """The teacher's validation error (eq. 4), on the student's scale.
+
+    The student's own error measures only its distance from the teacher.
+    """
+    if teacher_fit.validation is None:
         return 0.0
-    levels = taught.model.uncertainty.levels
-    spreads = 1 if data.classifies else levels(answers.truth).std(axis=0).clip(1e-300)
-    misses = (levels(taught.validation) - levels(data.truth)) / spreads
-    return float(np.ma.masked_invalid(np.square(misses)).mean(axis=0).sum()) / 2
+    levels = teacher_fit.model.uncertainty.levels
+    scales = 1 if data.classifies else levels(answers.truth).std(axis=0).clip(1e-300)
+    errors = (levels(teacher_fit.validation) - levels(data.truth)) / scales
+    return float(np.ma.masked_invalid(np.square(errors)).mean(axis=0).sum()) / 2
 
 
 def _student(answers: TrainingData, settings: FitSettings, context: Context) -> Ensemble:
-    """The best of several starts by back-propagation, taken further by Levenberg-Marquardt if it can be."""
+    """The best of several back-propagation starts, continued by Levenberg-Marquardt if small enough."""
     model = ModelSettings(
         activation=settings.model.activation,
         members=settings.model.members,
@@ -82,7 +94,8 @@ def _student(answers: TrainingData, settings: FitSettings, context: Context) -> 
     first = replace(settings, model=model, solver=solver, stop=stop)
     starts = []
     for hidden in _shapes(answers, settings):
-        name, choices = f"student {'-'.join(map(str, hidden))}", Choices(hidden=hidden, validates=False)
+        name = f"student {'-'.join(map(str, hidden))}"
+        choices = Choices(hidden=hidden, validates=False)
         starts.append(Candidate.of(answers, first, name, choices).ensemble(answers))
         context.train(starts[-1], prunes=False)
     start = min(starts, key=_training_error)
@@ -111,8 +124,10 @@ def _training_error(ensemble: Ensemble) -> float:
 
 
 def _shapes(data: TrainingData, settings: FitSettings) -> list[list[int]]:
-    """The user's size; or else the widest single layer, and pair of layers, that the weights allow."""
-    inputs, outputs, most = data.x.shape[1], data.t.shape[1], settings.model.distil_weights
+    """The user's size, or else the widest networks of one and of two layers within the weight limit."""
+    inputs = data.x.shape[1]
+    outputs = data.t.shape[1]
+    most = settings.model.distil_weights
     if settings.model.hidden not in ("auto", "search"):
         return [hidden_sizes(settings.model, inputs, outputs)]
     families = [[width] for width in range(1, 65)], [[width, 2 * width // 3] for width in range(5, 33)]
@@ -123,28 +138,29 @@ def _shapes(data: TrainingData, settings: FitSettings) -> list[list[int]]:
     return [family[-1] for family in fitting if family] or [[1]]
 
 
-def _near(data: TrainingData, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A made-up row for each chosen one: part of the way to a neighbour, with a little noise."""
+def _synthetic_rows(data: TrainingData, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A synthetic row for each chosen row, by interpolation towards a neighbour, with a little noise."""
     pool = rng.permutation(len(data.x))[:_MOST_REAL]
     ranks = rng.integers(min(_NEIGHBOURS, len(pool)), size=len(chosen))
     found = KDTree(data.x[pool]).query(data.x[chosen], k=list(range(1, ranks.max() + 2)))[1]
-    start, other = data.numbers[chosen], data.numbers[pool[found[np.arange(len(chosen)), ranks]]]
-    way = rng.uniform(0, 1, (len(chosen), 1))
-    made = np.where(rng.uniform(size=start.shape) < way, other, start)
+    start = data.numbers[chosen]
+    other = data.numbers[pool[found[np.arange(len(chosen)), ranks]]]
+    fraction = rng.uniform(0, 1, (len(chosen), 1))
+    synthetic = np.where(rng.uniform(size=start.shape) < fraction, other, start)
     for i, item in enumerate(data.schema.inputs):
         if isinstance(item, NumberInput) and has_ramps(item, data.numbers[:, i]):
             noise = _NOISE * (item.high - item.low) / 4 * rng.standard_normal(len(chosen))
-            made[:, i] = (start[:, i] + way[:, 0] * (other[:, i] - start[:, i]) + noise).clip(
+            synthetic[:, i] = (start[:, i] + fraction[:, 0] * (other[:, i] - start[:, i]) + noise).clip(
                 item.low, item.high
             )
-    return made
+    return synthetic
 
 
-def _answered(data: TrainingData, teacher: Model, rng: np.random.Generator) -> TrainingData:
-    """The table's rows and made-up ones, with the teacher's answers as targets."""
+def _teacher_labelled(data: TrainingData, teacher: Model, rng: np.random.Generator) -> TrainingData:
+    """The table's rows and synthetic rows, with the teacher's predictions as targets."""
     usable = rng.permutation(np.flatnonzero(data.weights))[:_MOST_REAL]
-    real = np.resize(usable, max(len(usable), _MADE_UP))
-    numbers = np.vstack([data.numbers[real], _near(data, np.resize(usable, _MADE_UP), rng)])
+    real = np.resize(usable, max(len(usable), _SYNTHETIC))
+    numbers = np.vstack([data.numbers[real], _synthetic_rows(data, np.resize(usable, _SYNTHETIC), rng)])
     truth = teacher.values(numbers)
     x = encode_rows(data.part.features, numbers, data.x.dtype)
     places = np.arange(len(x))
@@ -162,17 +178,27 @@ def _answered(data: TrainingData, teacher: Model, rng: np.random.Generator) -> T
 
 
 def _with_validation(
-    record: FitRecord, taught: FitRecord, data: TrainingData, settings: FitSettings, rng: np.random.Generator
+    record: FitRecord,
+    teacher_fit: FitRecord,
+    data: TrainingData,
+    settings: FitSettings,
+    rng: np.random.Generator,
 ) -> FitRecord:
-    """Its validation values are the teacher's, off by as much as it is off the teacher near each row."""
-    teacher, validation = taught.model, None
+    """Add the student's validation values and intervals to its record.
+
+    A row's validation value is the teacher's, plus the difference between student and teacher at a nearby
+    synthetic row.
+    """
+    teacher = teacher_fit.model
+    validation = None
     uncertainty = Uncertainty(relative=teacher.uncertainty.relative)
     model = replace(record.model, uncertainty=uncertainty, domain=teacher.domain)
-    if taught.validation is not None:
+    if teacher_fit.validation is not None:
         rows = rng.permutation(len(data.x))[:_MOST_REAL]
-        near, validation = _near(data, rows, rng), np.full(data.truth.shape, np.nan)
+        near = _synthetic_rows(data, rows, rng)
+        validation = np.full(data.truth.shape, np.nan)
         offsets = uncertainty.levels(model.values(near)) - uncertainty.levels(teacher.values(near))
-        validation[rows] = uncertainty.levels(taught.validation[rows]) + offsets
+        validation[rows] = uncertainty.levels(teacher_fit.validation[rows]) + offsets
         logs = list(uncertainty.relative)
         validation[:, logs] = np.exp(validation[:, logs])
         validation = as_probabilities(validation) if data.classifies else validation
@@ -183,10 +209,10 @@ def _with_validation(
         model=model,
         teacher=teacher,
         method=f"distillation of a blend, by back-propagation and then {record.method}",
-        updates=record.updates + taught.updates,
+        updates=record.updates + teacher_fit.updates,
         validation=validation,
         validation_error=None if validation is None else data.error(validation),
-        search=taught.search,
-        unseen_rows=taught.unseen_rows,
-        notes=taught.notes,
+        search=teacher_fit.search,
+        unseen_rows=teacher_fit.unseen_rows,
+        notes=teacher_fit.notes,
     ).with_notes(record.notes)

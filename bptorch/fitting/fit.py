@@ -35,9 +35,9 @@ def fit(
     """Train on the dataset's training rows.
 
     Args:
-        dataset: The rows. One with a ``series`` gives a forecast.
-        settings: The user's.
-        context: By default, there is no Trainer and no checkpoint.
+        dataset: The rows. A dataset with a ``series`` gives a forecast.
+        settings: The user's settings.
+        context: How the ensembles are trained. By default, there is no Trainer and no checkpoint.
         select: Whether inputs that others explain may be dropped.
         start: The model of a warm start.
     """
@@ -54,15 +54,16 @@ def fit(
         method = partial(fit_forecast, method)
     context = (context or Context()).timed(settings.stop.time_budget)
     try:
-        with one_numpy_thread():  # its matrices are small, and its idle threads would slow the solvers'
+        with one_numpy_thread():  # NumPy's matrices are small, and its idle threads would slow the solvers
             record = method(dataset, settings, context)
     except torch.OutOfMemoryError as error:
         raise InputError(
             "gpu_out_of_memory",
-            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, or set trainer.accelerator=cpu.",
+            "The GPU ran out of memory. Lower model.members, model.hidden or solver.batch_size, or set "
+            "trainer.accelerator=cpu.",
             overrides=[{"trainer.accelerator": "cpu"}],
         ) from error
-    if reason := context.cut_short:  # the fit says so, even if the ensemble that it keeps had finished
+    if reason := context.cut_short:  # recorded even if the ensemble that is kept had finished
         record = record.stopped_by(reason.name.lower())
     return record.with_notes(unused_settings(settings))
 
@@ -84,7 +85,7 @@ def _carry_out(plan: FitPlan, data: TrainingData, settings: FitSettings, context
 
 
 def _fit_selected(dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
-    """The ensemble that has won the selection is the model, unless the plan asks for another kind."""
+    """Select inputs, then fit. The best ensemble of the selection is reused if the plan allows."""
     dataset, winner, notes = select_inputs(TrainingData.of(dataset, settings), settings, context)
     data = TrainingData.of(dataset, settings)
     plan = plan_fit(data, settings)

@@ -1,4 +1,4 @@
-"""A forecast wraps a fit: its linear part comes first, and the networks train on the residuals of that."""
+"""A forecast is fitted in two steps: a linear part, and then networks on its residuals."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from bptorch.settings import FitSettings, or_plain
 
 
 class ForecastResiduals:
-    """A series as an ordinary ``dataset`` with its ``settings``; and the way back."""
+    """The linear part's residuals as an ordinary ``dataset``, with the ``settings`` to fit them."""
 
     def __init__(self, series: Dataset, settings: FitSettings) -> None:
         assert series.window
@@ -33,15 +33,16 @@ class ForecastResiduals:
             times=np.arange(len(linear.inputs)),
             residual=True,
         )
-        # The series has had its outliers and its scale seen to, and its intervals come from rolling origins.
+        # The series' outliers and log scale are already handled, and its intervals come from rolling origins.
         model = replace(
             settings.model, guard=False, log=False, calibrate=False, blend=settings.model.blend and every_step
         )
         self.settings = replace(settings, model=model)
 
     def finish(self, record: FitRecord) -> FitRecord:
-        """From the record of the networks to that of the whole forecast."""
-        forecast, truth = self._linear.forecast, self._truth
+        """Turn the record of the networks into the record of the whole forecast."""
+        forecast = self._linear.forecast
+        truth = self._truth
         model, validation = forecast(record.model, record.validation)
         error = None
         if validation is not None:
@@ -55,7 +56,8 @@ class ForecastResiduals:
             sensitivity=None,
             unseen_rows=0,  # the linear part has seen them all
             snapshots=[
-                shot._replace(model=forecast(shot.model, None)[0].at_horizon) for shot in record.snapshots
+                snapshot._replace(model=forecast(snapshot.model, None)[0].at_horizon)
+                for snapshot in record.snapshots
             ],
             teacher=record.teacher and forecast(record.teacher, record.validation)[0],
         )

@@ -1,4 +1,4 @@
-"""What a fit is, to the code that wraps one."""
+"""The type of a fitting function, for the code that wraps one."""
 
 from collections.abc import Callable
 

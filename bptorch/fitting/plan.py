@@ -28,7 +28,7 @@ class Method(Enum):
 
 @dataclass(frozen=True)
 class FitPlan:
-    """``solver=auto`` adds further candidates to a blend, by how the planned ones have done."""
+    """``solver=auto`` adds further candidates to a blend, depending on the results of the planned ones."""
 
     method: Method
     candidates: Sequence[Candidate]
@@ -40,7 +40,8 @@ class FitPlan:
 
 
 def plan_fit(data: TrainingData, settings: FitSettings) -> FitPlan:
-    auto, searches = settings.solver.name == "auto", settings.model.hidden == "search"
+    auto = settings.solver.name == "auto"
+    searches = settings.model.hidden == "search"
     if (auto or searches) and not data.can_validate:
         note = Message(
             "too_few_rows_to_compare",

@@ -1,4 +1,4 @@
-"""``data.select_inputs``: drop the inputs that others explain, as far as validation error allows."""
+"""``data.select_inputs``: drop collinear inputs, as far as the validation error allows."""
 
 import math
 from dataclasses import replace
@@ -14,24 +14,25 @@ from bptorch.messages import Message
 from bptorch.model.inputs import encode_rows
 from bptorch.settings import FitSettings
 
-_TOLERANCE = 0.01  # the rise in validation error that drops may cost, all together
+_TOLERANCE = 0.01  # the relative rise in validation error that is allowed for all drops together
 _MOST_TRIALS = 12
 
 
 def select_inputs(
     data: TrainingData, settings: FitSettings, context: Context
 ) -> tuple[Dataset, Ensemble | None, list[Message]]:
-    """The dataset with the inputs to keep; the ensemble that was trained on just those, if any; and notes.
+    """Returns the dataset with the inputs to keep, the ensemble trained on them (if any), and notes.
 
-    An exact combination of other inputs tells a network nothing new, so it goes untried. The others are
-    tried all at once, then by halves.
+    An exact linear combination of other inputs adds no information, so it is dropped without a trial. The
+    other collinear inputs are tried all at once, and then by bisection.
     """
     inputs = data.schema.inputs
     numbers = [item for item in inputs if len(item.features) == 1]
     found = redundancies(
         encode_rows([item.features if len(item.features) == 1 else [] for item in inputs], data.numbers)
     )
-    dropped, inexact = [drop for drop in found if drop.exact], [drop for drop in found if not drop.exact]
+    dropped = [drop for drop in found if drop.exact]
+    inexact = [drop for drop in found if not drop.exact]
 
     def without(drops: list[Redundancy]) -> Dataset:
         dataset = data.dataset
@@ -45,7 +46,8 @@ def select_inputs(
         context.train(ensemble, prunes=False)
         return ensemble
 
-    chosen, queue = None, [inexact] if inexact and data.can_validate else []
+    chosen = None
+    queue = [inexact] if inexact and data.can_validate else []
     refused: list[Redundancy] = []
     if queue:
         chosen = trial(dropped, "all inputs")
@@ -56,7 +58,8 @@ def select_inputs(
         group = queue.pop(0)
         fewer = trial(dropped + group, f"fewer inputs {number}")
         if fewer.validation_error() <= limit < math.inf:
-            chosen, dropped = fewer, dropped + group
+            chosen = fewer
+            dropped = dropped + group
         elif len(group) > 1:
             queue += [group[: len(group) // 2], group[len(group) // 2 :]]
         else:
@@ -64,7 +67,8 @@ def select_inputs(
 
     notes = []
     for drop in dropped:
-        name, others = numbers[drop.column].name, [numbers[column].name for column in drop.explained_by]
+        name = numbers[drop.column].name
+        others = [numbers[column].name for column in drop.explained_by]
         if drop.exact:
             notes.append(
                 Message(
@@ -79,8 +83,8 @@ def select_inputs(
             notes.append(
                 Message(
                     "input_dropped",
-                    "Dropped the input '{name}': it is explained to {explained:.1%} (VIF "
-                    "{inflation:,.0f}) by {others}.",
+                    "Dropped the input '{name}': {explained:.1%} of its variance is explained by {others} "
+                    "(VIF {inflation:,.0f}).",
                     name=name,
                     explained=explained,
                     inflation=drop.inflation,

@@ -1,4 +1,4 @@
-"""``solver.start=RUN``: a warm start. Each part of a saved model keeps its features and its weight."""
+"""``solver.start=RUN``: a warm start. Each saved part keeps its features and its stacking weight."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,11 +27,13 @@ from bptorch.model.part import Layer, Part
 from bptorch.sampling import sample
 from bptorch.settings import FitSettings, ModelSettings, StopSettings
 
-_ROWS_TO_CALIBRATE = 30  # new ones; with fewer, the start's intervals are the better guess
-_BRIEF, _BRIEF_LM = 0.3, 10  # with no rows to stop by: a fraction of the usual epochs, and those of lm
-_PENALTY = 0.02  # the lasso and the decay of a blend's networks
+_ROWS_TO_CALIBRATE = 30  # new rows; with fewer, the saved model's intervals are the better estimate
+# The length of training when there are no validation rows for early stopping.
+_BRIEF = 0.3  # for back-propagation, as a fraction of the usual epochs
+_BRIEF_LM = 10  # epochs of Levenberg-Marquardt
+_PENALTY = 0.02  # the lasso penalty and the weight decay of a blend's networks
 _FIXED = ("hidden", "activation", "output", "members", "depth", "ramps", "log", "init", "scale")
-_DOMAIN_ROWS = 5_000  # that widen the applicability domain
+_DOMAIN_ROWS = 5_000  # the most rows that are used to widen the applicability domain
 
 
 def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, context: Context) -> FitRecord:
@@ -68,19 +70,20 @@ def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, contex
     )
     if not has_new_rows and start.uncertainty.residuals is not None:
         record = replace(record, model=replace(record.model, uncertainty=start.uncertainty))
-    record = replace(record, method=f"{record.method}, from a saved model")
+    record = replace(record, method=f"{record.method}, as a warm start from a saved model")
     return record.with_notes(_notes(start, data, settings))
 
 
 def _widened_domain(start: CoreModel, data: TrainingData) -> Domain:
-    """The rows that the start has trained on still count."""
+    """The applicability domain of the saved model, widened to cover the new rows."""
     clusters, constraints, seen = start.domain
-    inputs, numbers = data.schema.inputs, data.weighted_numbers
+    inputs = data.schema.inputs
+    numbers = data.weighted_numbers
     if clusters:
         clusters = clusters.widened(encode_rows(data.schema.features, sample(numbers, _DOMAIN_ROWS)))
     if constraints:
         constraints = constraints.widened(start.inputs, inputs, numbers)
-    # Without a record of its rows, none is begun: the unknown ones would pass for new.
+    # If the saved model has no record of its rows, none is started: its earlier rows would look new.
     return Domain(
         clusters,
         constraints or LinearConstraints.fit(inputs, numbers),
@@ -89,7 +92,7 @@ def _widened_domain(start: CoreModel, data: TrainingData) -> Domain:
 
 
 def _of_one_function(part: Part) -> Part:
-    """An imported network with tanh in every hidden layer, and the same outputs."""
+    """Convert an imported network to one with tanh in every hidden layer and the same outputs."""
     if others := set(part.functions) - {"tanh", "sigmoid", "linear"}:
         raise InputError(
             "start_has_other_nodes",
@@ -112,7 +115,10 @@ def _of_one_function(part: Part) -> Part:
 
 
 def _of_one_depth(parts: list[Part]) -> Iterator[Part]:
-    """An ensemble's members have one depth, and those of format 1's ``solver=auto`` need not."""
+    """Split parts by depth, since an ensemble's members must have the same depth.
+
+    A model of format 1 that was trained with ``solver=auto`` may mix depths in one part.
+    """
     for part in parts:
         for depth in dict.fromkeys(map(len, part.members)):
             members = [member for member in part.members if len(member) == depth]
@@ -120,7 +126,10 @@ def _of_one_depth(parts: list[Part]) -> Iterator[Part]:
 
 
 def _recoded(data: TrainingData, part: Part) -> tuple[TrainingData, list[list[Layer]]]:
-    """The rows as the part sees them; for networks centred and turned down, with the members to match."""
+    """The rows in the part's features, and the part's members.
+
+    For networks, the features are centred and scaled down, and the members are adjusted to match.
+    """
     x = encode_rows(part.features, data.numbers, data.x.dtype)
     t, results = zip(*map(_outputs, data.truth.T, part.results), strict=True)
     data = replace(
@@ -128,8 +137,9 @@ def _recoded(data: TrainingData, part: Part) -> tuple[TrainingData, list[list[La
     )
     if not part.networks:
         return data, part.members
-    centres, spreads = x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float)
-    gains = 1 / spreads.clip(1) / np.sqrt(max(np.square(spreads.clip(max=1)).sum() / ENERGY, 1))
+    centres = x.mean(axis=0, dtype=float)
+    stds = x.std(axis=0, dtype=float)
+    gains = 1 / stds.clip(1) / np.sqrt(max(np.square(stds.clip(max=1)).sum() / ENERGY, 1))
     x -= centres
     x *= gains
     return replace(data, centres=centres, gains=gains), part.after(1 / gains, centres).members
@@ -137,7 +147,7 @@ def _recoded(data: TrainingData, part: Part) -> tuple[TrainingData, list[list[La
 
 @np.errstate(all="ignore")
 def _outputs(values: np.ndarray, steps: Steps) -> tuple[np.ndarray, Steps]:
-    """The outputs that give these values; and the steps, with limits that let the values through."""
+    """Invert ``steps`` on these values. Also returns the steps, with their limits widened to fit."""
     widened: Steps = []
     for kind, *constants in reversed(steps):
         if kind == "exp":
@@ -156,7 +166,7 @@ def _outputs(values: np.ndarray, steps: Steps) -> tuple[np.ndarray, Steps]:
 def _ensemble(
     data: TrainingData, part: Part, members: list[list[Layer]], settings: FitSettings, name: str
 ) -> Ensemble:
-    """As wide as its widest member, with the others' spare nodes masked."""
+    """An ensemble as wide as the widest member. The spare nodes of narrower members are masked."""
     hidden = np.max([[len(layer.bias) for layer in member[:-1]] for member in members], axis=0).tolist()
     if not hidden:
         raise InputError(
@@ -165,7 +175,8 @@ def _ensemble(
     settings = replace(
         settings, model=ModelSettings(hidden, activation=part.activation, members=len(members))
     )
-    choices, brief_epochs = Choices(), _BRIEF_LM
+    choices = Choices()
+    brief_epochs = _BRIEF_LM
     if settings.solver.name == "bp":
         penalty = _PENALTY if part.name else 0.0
         choices = backprop_choices(data, settings, Design(part.name, None, hidden, penalty, penalty))
