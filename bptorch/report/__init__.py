@@ -1,1 +1,1 @@
-"""What a run leaves for people to read: scores, plots and the page."""
+"""The results of a run: scores, plots and the report page."""

@@ -18,17 +18,19 @@ from bptorch.tables.column import Column
 from bptorch.tables.units import in_unit
 
 _MOST_LOOKED_UP = 2_000
-_SEEN_FRACTION = 0.1  # well above those that pass for seen by chance
+_SEEN_FRACTION = 0.1  # well above the false positive rate of ``SeenRows``
 
 
 @np.errstate(all="ignore")
 def score_lines(model: Model, predictions: Predictions, level: float | None) -> list[str]:
-    """One for each target that the table has."""
-    cells, values, margins = predictions.cells, predictions.values, predictions.margins
+    """A line of scores for each target that the table has."""
+    cells = predictions.cells
+    values = predictions.values
+    margins = predictions.margins
     notes = []
     for target, name in enumerate(model.targets.names):
         try:
-            found = [name] if name in cells else [one for one in cells if fold(one) == fold(name)]
+            found = [name] if name in cells else [heading for heading in cells if fold(heading) == fold(name)]
             if not found or (column := Column.of(cells[found[0]], "the table")).kind() == "empty":
                 continue
             if model.targets.classes is not None:
@@ -37,17 +39,18 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
                 actual = _numbers(column, model, target, values[:, target])
                 known = ~np.isnan(actual + values[:, target])
                 scores = regression_scores(actual[known, None], values[known, target, None], [name])
-                rows, figures = (
-                    scores["rows"],
-                    f"RMSE {number(scores['rmse'])}, MAE {number(scores['mae'])}, R2 {ratio(scores['r2'])}",
+                rows = scores["rows"]
+                figures = (
+                    f"RMSE {number(scores['rmse'])}, MAE {number(scores['mae'])}, R2 {ratio(scores['r2'])}"
                 )
                 if rows and margins is not None and not np.isnan(margins[known, target]).any():
                     inside = (beyond(actual - values[:, target], margins[:, target]) <= 0)[known].mean()
-                    figures += f"; the {100 * (level or 0):g}% interval holds {percent(inside)}"
-                measured, at = pd.DataFrame({name: actual}), np.flatnonzero(known)
+                    figures += f"; the {100 * (level or 0):g}% interval covers {percent(inside)}"
+                measured = pd.DataFrame({name: actual})
+                at = np.flatnonzero(known)
                 if outliers := outlier_cells(measured.iloc[:, :0], measured, at, at):
-                    misses = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in outliers])]
-                    rmse = number(root_mean_square(misses))
+                    errors = (actual - values[:, target])[np.setdiff1d(at, [cell.row for cell in outliers])]
+                    rmse = number(root_mean_square(errors))
                     named = listing(places(outliers, cells.index), separator="; ")
                     figures += f". Without the outliers in {named}, RMSE {rmse}"
             if rows:
@@ -63,13 +66,15 @@ def seen_lines(model: Model, seen: SeenRows | None, predictions: Predictions) ->
     if seen is None or (fraction := seen.has(model.inputs, inputs).mean()) < _SEEN_FRACTION:
         return []
     return [
-        f"This is not a test score: about {fraction:.0%} of the rows have inputs that the model has trained on."
+        f"This is not a test score: about {fraction:.0%} of the rows have inputs that the model has "
+        "trained on."
     ]
 
 
 def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -> np.ndarray:
-    """In the unit of training, and with a missing-value code as NaN."""
-    centre, reach = model.targets.centre[target], 2 * model.targets.scale[target]
+    """The actual values in the unit used in training, with NaN for missing-value codes."""
+    centre = model.targets.centre[target]
+    reach = 2 * model.targets.scale[target]
     low, high = min(predicted.min(), centre - reach), max(predicted.max(), centre + reach)
     actual = (
         column.numbers()
@@ -79,13 +84,12 @@ def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -
     return np.where(is_missing_code(actual, low, high), np.nan, actual)
 
 
-def _of_classes(column: Column, classes: list[object], chances: np.ndarray) -> tuple[int, str]:
+def _of_classes(column: Column, classes: list[object], probabilities: np.ndarray) -> tuple[int, str]:
     """A label that the model does not know counts as a class that it never predicts."""
     cells = column.texts() if isinstance(classes[0], str) else column.numbers()
     positions = CategoryInput(column.name, list(map(label, classes)), []).read(pd.Series(cells, dtype=object))
     known = ~np.isnan(positions)
     actual = positions[known].astype(int) % (len(classes) + 1)
-    scores = class_scores(actual, np.pad(chances[known], ((0, 0), (0, 1))), [*classes, None])
-    return scores[
-        "rows"
-    ], f"accuracy {percent(scores['accuracy'])}, balanced accuracy {percent(scores['balanced_accuracy'])}"
+    scores = class_scores(actual, np.pad(probabilities[known], ((0, 0), (0, 1))), [*classes, None])
+    text = f"accuracy {percent(scores['accuracy'])}, balanced accuracy {percent(scores['balanced_accuracy'])}"
+    return scores["rows"], text

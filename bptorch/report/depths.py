@@ -30,14 +30,14 @@ def depth_records(runs: list[Evaluation]) -> list[dict[str, Any]]:
 def depth_table(records: list[dict[str, Any]]) -> Table:
     rows = [
         [
-            one["data"],
-            str(one["hidden"]),
-            f"{one['epochs']:,}",
-            one["stop_reason"],
-            number(one["train_sse"]),
-            number(one["test_rmse"]),
+            record["data"],
+            str(record["hidden"]),
+            f"{record['epochs']:,}",
+            record["stop_reason"],
+            number(record["train_sse"]),
+            number(record["test_rmse"]),
         ]
-        for one in records
+        for record in records
     ]
     return Table(["", "hidden", "epochs", "stop", "training SSE", "test RMSE"], rows, words=(0, 1, 3))
 
@@ -47,18 +47,20 @@ def depth_figure(runs: list[Evaluation], figure: Figure) -> pd.DataFrame:
     names = list(dict.fromkeys(run.dataset.name for run in runs))
     grid = panels(figure, 2 * len(names), len(names), size=(2.1, 1.7))
     for name, curves, bars in zip(names, grid, grid[len(names) :], strict=False):
-        own = [run for run in runs if run.dataset.name == name]
-        labels, lines = ["-".join(map(str, run.fit.start_hidden)) for run in own], []
-        for run, colour in zip(own, COLOURS, strict=False):
-            member, history = run.fit.members.index(run.fit.last), run.fit.history
+        problem_runs = [run for run in runs if run.dataset.name == name]
+        labels = ["-".join(map(str, run.fit.start_hidden)) for run in problem_runs]
+        lines = []
+        for run, colour in zip(problem_runs, COLOURS, strict=False):
+            member = run.fit.members.index(run.fit.last)
+            history = run.fit.history
             lines += curves.plot(
                 history.epochs[:, member], history.curves["error/train"][:, member], color=colour
             )
         curves.set(title=name, xlabel="epoch", ylabel="training error")
         log_y(curves)
-        errors = [(run.scores["test"] or {}).get("rmse") or np.nan for run in own]
-        bars.bar_label(bars.bar(range(len(own)), errors, color=COLOURS), fmt="%.2g")
-        bars.set_xticks(range(len(own)), labels)
+        errors = [(run.scores["test"] or {}).get("rmse") or np.nan for run in problem_runs]
+        bars.bar_label(bars.bar(range(len(problem_runs)), errors, color=COLOURS), fmt="%.2g")
+        bars.set_xticks(range(len(problem_runs)), labels)
         bars.set(xlabel="hidden layers", ylabel="test RMSE")
     legend(figure, [(line, f"hidden {label}") for line, label in zip(lines, labels, strict=True)])
     return pd.DataFrame(depth_records(runs)).astype({"hidden": str})

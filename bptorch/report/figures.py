@@ -43,7 +43,7 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class _ShownFigure(Figure):
-    """A notebook shows it as it stands, with no help from pyplot."""
+    """A figure that a notebook can show without pyplot."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(content := io.BytesIO(), format="png", dpi=110)
@@ -75,16 +75,18 @@ def drawn(draw: Drawing, settings: ReportSettings, previewed: bool = False) -> P
         matplotlib.rc_context(house_style(settings.style)),
         warnings.catch_warnings(record=True) as caught,
         np.errstate(all="ignore"),
-        one_blas_thread(),  # whose idle threads would take the core that compresses
+        one_blas_thread(),  # idle BLAS threads would take the core that compresses the PNG files
     ):
         warnings.simplefilter("always")
         figure = _ShownFigure(dpi=DPI)
-        canvas, numbers = FigureCanvasAgg(figure), draw(figure)
+        canvas = FigureCanvasAgg(figure)
+        numbers = draw(figure)
         figure.set_size_inches(*figure.get_size_inches() * enlargement())
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         legible = not any("missing from" in str(warning.message) for warning in caught)
-        formats, vectors = settings.formats if legible else ["svg"], {}
+        formats = settings.formats if legible else ["svg"]
+        vectors = {}
         for format in set(formats) - {"png"}:
             figure.savefig(content := io.BytesIO(), format=format, dpi=DPI, metadata=_UNDATED[format])
             vectors[format] = content.getvalue()
@@ -101,7 +103,7 @@ def _png(image: Image.Image) -> bytes:
 
 
 def _preview(image: Image.Image) -> bytes:
-    """TensorBoard works out a checksum of every byte in Python, so they must be few."""
+    """A small PNG, since TensorBoard computes a checksum of every byte in Python."""
     return _png(image.reduce(2).quantize(method=Image.Quantize.FASTOCTREE))
 
 
@@ -116,8 +118,10 @@ def panels(
     gap: float | None = None,
     **options: Any,
 ) -> list[Axes]:
-    """Size the figure for a grid of axes, each of ``size``. Lengths are in inches; ``gap`` parts columns."""
-    gap, top, rows = left if gap is None else gap, 0.24, math.ceil(count / columns)
+    """Lay out a grid of axes, each of ``size``. Lengths are in inches; ``gap`` is between columns."""
+    gap = left if gap is None else gap
+    top = 0.24
+    rows = math.ceil(count / columns)
     across, down = left + columns * (size[0] + gap) - gap + right, rows * (top + size[1] + bottom)
     figure.set_size_inches(across, down)
     made = []
@@ -126,7 +130,7 @@ def panels(
         axes = figure.add_axes((x / across, y / down, size[0] / across, size[1] / down), **options)
         for axis, inches in ((axes.xaxis, size[0]), (axes.yaxis, 1.5 * size[1])):
             axis.set_major_locator(MaxNLocator(min(round(inches / 0.7) + 1, 7), steps=[1, 2, 5, 10]))
-        if axes.name != "3d":  # fixed places save measuring every tick label
+        if axes.name != "3d":  # fixed positions avoid measuring every tick label
             axes.xaxis.set_label_coords(0.5, -(bottom - 0.22) / size[1])
             axes.yaxis.set_label_coords(-(left - 0.22) / size[0], 0.5)
         made.append(axes)
@@ -153,13 +157,15 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
         x, y, wide, high = axes.get_position(original=True).bounds
         axes.set_position((x, y * down / taller, wide, high * down / taller))
     # Matplotlib would skip a label that starts with an underscore.
-    box = figure.legend([one for one, _ in entries], ["-"] * len(labels), loc="upper center", ncols=columns)
+    box = figure.legend(
+        [artist for artist, _ in entries], ["-"] * len(labels), loc="upper center", ncols=columns
+    )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)
 
 
 def log_y(axes: Axes) -> None:
-    """A logarithmic axis, labelled without the slow typesetter of mathematics. Call it after plotting."""
+    """A logarithmic axis, labelled without mathtext, which is slow. Call it after plotting."""
     axes.set_yscale("log", nonpositive="mask")
     low, high = axes.get_ylim()
     if high / low > 3:

@@ -8,7 +8,7 @@ from bptorch.ensembles.record import FitRecord
 from bptorch.inference.model import Model
 from bptorch.messages import counted, listing
 
-_IDLE = 0.05  # of the highest sensitivity to any input
+_IDLE = 0.05  # an input is hardly used if it has less than this fraction of the highest sensitivity
 _NAMED = 6
 STOPS = {
     "goal": "the error goal was reached",
@@ -24,12 +24,12 @@ STOPS = {
 
 
 def facts(fit: FitRecord) -> dict[str, str]:
-    """Each under a one-word heading."""
+    """Short facts about the model and its training, each under a one-word heading."""
     model = fit.model
     found = {"Forecast": _forecast(model), "Network": _network(fit)}
     if not model.window:
         found |= {
-            "Blend": _blend(model),
+            "Stacking": _stacking_weights(model),
             "Ramps": _ramps(model),
             "Log": _logs(model),
             "Lasso": _lasso(fit),
@@ -40,25 +40,25 @@ def facts(fit: FitRecord) -> dict[str, str]:
 
 
 def brief_facts(fit: FitRecord) -> dict[str, str]:
-    """The same in three lines or so."""
-    model, details = fit.model, []
+    """The same as ``facts``, in about three lines."""
+    model = fit.model
+    details = []
     if not model.window and (ramps := _ramp_counts(model)):
         details.append(f"ramps on {counted(len(ramps), 'input')}")
     if fit.sensitivity is not None:
         idle = _idle_inputs(fit)
         details.append(
-            f"with the lasso, the networks hardly use {listing(idle, _NAMED)}"
+            f"with the group lasso, the networks hardly use {listing(idle, _NAMED)}"
             if idle
-            else "the lasso kept every input"
+            else "the group lasso kept every input"
         )
     if removed := _removals(fit).total():
         details.append(f"pruning removed {removed:,} of {_starting_nodes(fit):,} hidden nodes")
-    blend = "" if model.window else _blend(model)
+    networks = counted(len(model.members), f"{model.activation} network")
+    weights = "" if model.window else _stacking_weights(model)
     found = {
         "Forecast": _forecast(model),
-        "Model": f"a blend with {counted(len(model.members), f'{model.activation} network')}: {blend}"
-        if blend
-        else _network(fit),
+        "Model": f"a blend with {networks}; stacking weights: {weights}" if weights else _network(fit),
         "Details": "; ".join(details),
         "Training": f"{fit.method}; stopped {_stop(fit)}",
     }
@@ -74,13 +74,13 @@ def _forecast(model: Model) -> str:
     return f"{text}; a log scale for {listing(logs)}" if logs else text
 
 
-def _blend(model: Model) -> str:
+def _stacking_weights(model: Model) -> str:
     parts = sorted(model.parts, key=lambda part: -part.share) if len(model.parts) > 1 else []
     return ", ".join(f"{part.name} {part.share:.0%}" for part in parts)
 
 
 def _ramp_counts(model: Model) -> list[int]:
-    """For each input with ramps, the most in any part. They are its tanh features after the first."""
+    """For each input with ramps, its most ramps in any part. They are its tanh features after the first."""
     counts = [
         [sum(feature.steps[-1] == ("tanh",) for feature in features[1:]) for features in part.features]
         for part in model.parts
@@ -89,8 +89,10 @@ def _ramp_counts(model: Model) -> list[int]:
 
 
 def _ramps(model: Model) -> str:
-    ramps = _ramp_counts(model)
-    return f"up to {max(ramps)} an input, on {counted(len(ramps), 'input')}, for sharp bends" if ramps else ""
+    if not (ramps := _ramp_counts(model)):
+        return ""
+    inputs = counted(len(ramps), "input")
+    return f"up to {max(ramps)} tanh basis functions per input, on {inputs}, for sharp bends"
 
 
 def _logs(model: Model) -> str:
@@ -127,7 +129,9 @@ def polynomial_weight(model: Model) -> float:
 
 def _polynomials(model: Model) -> str:
     weight = polynomial_weight(model)
-    return f"{weight:.0%} of the blend is linear or quadratic least squares, not networks" if weight else ""
+    return (
+        f"{weight:.0%} of the blend is linear or quadratic ridge regression, not networks" if weight else ""
+    )
 
 
 def _removals(fit: FitRecord) -> Counter[str]:
@@ -162,7 +166,8 @@ def _network(fit: FitRecord) -> str:
     size = after if before == after else f"{before}, pruned to {after}"
     if any(item.categories for item in model.inputs):
         size += " (each category is an input)"
-    kept, trained = len(model.members), len(fit.members)
+    kept = len(model.members)
+    trained = len(fit.members)
     if kept > 1:
         members = f"; average of {kept:,} networks" + (f" out of {trained:,}" if trained > kept else "")
     else:
@@ -175,9 +180,9 @@ def _pruning(fit: FitRecord) -> str:
         return ""
     total = _starting_nodes(fit)
     if set(rules) == {"redundancy"}:
-        return f"removed {rules.total():,} of {total:,} hidden nodes, whose work the others took over"
-    each = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
-    return f"removed {rules.total():,} of {total:,} hidden nodes: {each}"
+        return f"removed {rules.total():,} of {total:,} hidden nodes, which were redundant"
+    by_rule = ", ".join(f"{count:,} by {rule}" for rule, count in rules.most_common())
+    return f"removed {rules.total():,} of {total:,} hidden nodes: {by_rule}"
 
 
 def _kept_starts(fit: FitRecord) -> list[list[int]]:

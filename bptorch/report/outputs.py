@@ -15,14 +15,16 @@ from bptorch.tables.writing import write_csv
 
 
 def write_results(folder: Path, scores: dict[str, Any], rows: pd.DataFrame) -> None:
-    """From ``metrics`` and ``predictions``."""
+    """Write what ``metrics`` and ``predictions`` return."""
     text = json.dumps(scores, indent=2, ensure_ascii=False, allow_nan=False)
     write_atomically(folder / "metrics.json", f"{text}\n".encode(errors="backslashreplace"))
     write_csv(folder / "predictions.csv", rows)
 
 
 def metrics(evaluation: Evaluation) -> dict[str, Any]:
-    dataset, fit, model = evaluation.dataset, evaluation.fit, evaluation.saved
+    dataset = evaluation.dataset
+    fit = evaluation.fit
+    model = evaluation.saved
     return _plain(
         {
             "data": dataset.name,
@@ -49,7 +51,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "notes": evaluation.notes,
             "search": fit.search,
             "members": fit.members,
-            "snapshots": [{"goal": one.goal, "epoch": one.epoch} for one in fit.snapshots],
+            "snapshots": [{"goal": snapshot.goal, "epoch": snapshot.epoch} for snapshot in fit.snapshots],
             "removals": fit.removals,
         }
     )
@@ -71,9 +73,10 @@ def _plain(value: Any) -> Any:
 
 
 def predictions(evaluation: Evaluation) -> pd.DataFrame:
-    """The user's own columns, which hold the actual values, and then ours."""
+    """The user's columns, which hold the actual values, and then the predictions."""
     cells = evaluation.dataset.cells.reset_index(drop=True)
-    model, outputs = evaluation.fit.model, len(evaluation.fit.model.targets.scale)
+    model = evaluation.fit.model
+    outputs = len(evaluation.fit.model.targets.scale)
     split = named_apart([("split", evaluation.split)], cells.columns)
     added = prediction_columns(model, evaluation.values[:, :outputs], evaluation.margins, cells.columns)
     others = []
@@ -83,10 +86,10 @@ def predictions(evaluation: Evaluation) -> pd.DataFrame:
             (f"fitted_{name}", column) for name, column in zip(model.targets.names, fitted, strict=True)
         ]
     elif model.targets.classes and evaluation.fit.validation is not None:
-        chances = np.full((len(cells), outputs), np.nan)
-        chances[evaluation.dataset.rows("train")] = evaluation.fit.validation
+        probabilities = np.full((len(cells), outputs), np.nan)
+        probabilities[evaluation.dataset.rows("train")] = evaluation.fit.validation
         others = [
-            (f"validation_probability_{label}", chances[:, i])
+            (f"validation_probability_{label}", probabilities[:, i])
             for i, label in enumerate(model.targets.classes)
         ]
     return pd.concat([cells, pd.DataFrame(split | added | named_apart(others, [*cells, *added]))], axis=1)

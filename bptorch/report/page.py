@@ -1,4 +1,4 @@
-"""report.html, which holds all its pictures, and the profiler and the plots beside it."""
+"""report.html with its embedded pictures, and the profiler and the plot files beside it."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -47,10 +47,12 @@ class _Shown(NamedTuple):
 
 
 class Report:
-    """Draws every plot. One that fails is named in ``failures``, and costs nothing else."""
+    """Draws every plot. A plot that fails is listed in ``failures``, and the others are still drawn."""
 
     def __init__(self, evaluation: Evaluation, command: str, settings: ReportSettings) -> None:
-        self.evaluation, self.command, self.settings = evaluation, command, settings
+        self.evaluation = evaluation
+        self.command = command
+        self.settings = settings
         self.failures: list[Message] = []
         self.found = found = self._attempt("draw the inputs' importance", importance, evaluation)
         self.groups = {
@@ -70,11 +72,11 @@ class Report:
 
     @property
     def main_plots(self) -> dict[str, bytes]:
-        """As small PNG files."""
+        """The main plots, as small PNG files."""
         return {name: picture.preview.result() for name, picture in self.pictures.items() if picture.preview}
 
     def html(self, linked: bool) -> str:
-        """``linked`` says that the profiler lies beside it."""
+        """The page. If ``linked``, it links to the profiler in the same folder."""
         words = _words(self.evaluation, self.found)
         return _render(
             pictures=self.groups,
@@ -94,7 +96,7 @@ class Report:
     def _attempt(self, what: str, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return work(*arguments)
-        except Exception as error:  # hours of training may lie behind this page
+        except Exception as error:  # a failure here must not lose hours of training
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             self.failures.append(
                 Message(
@@ -112,8 +114,10 @@ class Report:
 
 
 def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
-    """All of the page but its pictures."""
-    dataset, fit, names = evaluation.dataset, evaluation.fit, evaluation.fit.model.targets.names
+    """The template's values, except the pictures."""
+    dataset = evaluation.dataset
+    fit = evaluation.fit
+    names = evaluation.fit.model.targets.names
     plotted = list(enumerate(names[:MOST_TARGETS]))
     return {
         "dataset": dataset,
@@ -122,6 +126,7 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
         "most_targets": MOST_TARGETS,
         "most_rows": _MOST_ROWS,
         "has_test": evaluation.scores["test"] is not None,
+        "baseline_methods": sentences.baseline_methods(evaluation),
         "headline": sentences.headline(evaluation),
         "warnings": sentences.warnings(evaluation),
         "facts": facts(fit) | ({"Distil": text} if (text := sentences.distilled(evaluation)) else {}),

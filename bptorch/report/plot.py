@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bptorch.report.figures import Drawing
 
-MOST_TARGETS = 4  # that get plots of their own
+MOST_TARGETS = 4  # the most targets that get their own plots
 
 
 class Plot(NamedTuple):

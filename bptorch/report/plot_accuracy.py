@@ -34,14 +34,16 @@ def accuracy_plots(evaluation: Evaluation) -> Iterator[Plot]:
     for target in range(min(len(names), MOST_TARGETS)):
         if evaluation.dataset.window is None:
             draw = partial(_by_row, evaluation, rows, target)
-            caption = f"Rows stand in the order of the table.{rows_note}"
+            caption = f"Rows are in the order of the table.{rows_note}"
             first = Plot("by_row", "Actual and predicted by row", caption, draw, wide=True)
         else:
             caption = "Each point is predicted from the actual values a horizon before it."
-            caption += " The coming steps are predicted from the latest values."
+            caption += " The future steps are predicted from the latest values."
             caption += portion(_MOST_STEPS, len(evaluation.actual), "rows, the latest")
             first = Plot("forecast", "Forecast", caption, partial(_series, evaluation, target), True, True)
-        scatter, residuals = (partial(one, evaluation, points, target) for one in (_scatter, _residuals))
+        scatter, residuals = (
+            partial(drawing, evaluation, points, target) for drawing in (_scatter, _residuals)
+        )
         on_line = f"A perfect prediction lies on the line.{note}"
         pattern = f"Actual minus predicted. A curve is a pattern that the model misses.{note}"
         plots = [
@@ -55,7 +57,7 @@ def accuracy_plots(evaluation: Evaluation) -> Iterator[Plot]:
 def chosen_rows(evaluation: Evaluation, most: int) -> tuple[dict[str, np.ndarray], str]:
     """The rows to draw of each split that has any, and a sentence if they are not all."""
     every = {split: rows for split in SPLITS if len(rows := evaluation.rows(split))}
-    if evaluation.kind == "cross_validation":  # any training rows are those that a start had learnt
+    if evaluation.kind == "cross_validation":  # training rows are then those that a warm start had seen
         every.pop("train", None)
     cut = [f"{len(rows):,} {SPLITS[split][0]} rows" for split, rows in every.items() if len(rows) > most]
     note = f" Drawn: a sample of {most:,} from the {' and from the '.join(cut)}." if cut else ""
@@ -72,17 +74,19 @@ def _columns(evaluation: Evaluation, target: int) -> tuple[np.ndarray, np.ndarra
 
 def listed_rows(evaluation: Evaluation, rows: dict[str, np.ndarray]) -> tuple[np.ndarray, pd.DataFrame]:
     """The rows of all splits, and the start of a plot's numbers: each one's number and split."""
-    some = np.concatenate(list(rows.values()))
-    return some, pd.DataFrame({"row": evaluation.dataset.cells.index[some], "split": evaluation.split[some]})
+    all_rows = np.concatenate(list(rows.values()))
+    return all_rows, pd.DataFrame(
+        {"row": evaluation.dataset.cells.index[all_rows], "split": evaluation.split[all_rows]}
+    )
 
 
 def _numbers(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int) -> pd.DataFrame:
-    some, frame = listed_rows(evaluation, rows)
-    actual, predicted = evaluation.actual[some, target], evaluation.predicted[some, target]
+    all_rows, frame = listed_rows(evaluation, rows)
+    actual, predicted = evaluation.actual[all_rows, target], evaluation.predicted[all_rows, target]
     frame = frame.assign(actual=actual, predicted=predicted, residual=actual - predicted)
     if evaluation.margins is None:
         return frame
-    below, above = evaluation.margins[some, target].T
+    below, above = evaluation.margins[all_rows, target].T
     return frame.assign(lower=predicted - below, upper=predicted + above)
 
 
@@ -103,12 +107,16 @@ def _scatter(
 ) -> pd.DataFrame:
     actual, predicted, _, label = _columns(evaluation, target)
     axes = panel(figure, f"actual {label}", f"predicted {label}", size=(3.3, 3.1))
-    entries = [_dots(axes, actual[some], predicted[some], split) for split, some in rows.items()]
-    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    entries = [
+        _dots(axes, actual[split_rows], predicted[split_rows], split) for split, split_rows in rows.items()
+    ]
+    left, right = axes.get_xlim()
+    low, high = axes.get_ylim()
     ends = min(left, low), max(right, high)
     axes.plot(ends, ends, color=ink(), linewidth=0.7)
     axes.set(xlim=ends, ylim=ends)
-    name, lines = evaluation.fit.model.targets.names[target], []
+    name = evaluation.fit.model.targets.names[target]
+    lines = []
     for split in reversed(rows):
         key = (
             "train"
@@ -118,9 +126,9 @@ def _scatter(
             else "test"
         )
         if scores := evaluation.scores[key]:
-            own = of_target(scores, name)
-            fit = "" if own["r2"] is None else f"R² = {ratio(own['r2'], 3)}, "
-            lines.append(f"{SPLITS[split][0]}: {fit}RMSE = {number(own['rmse'], 3)}")
+            target_scores = of_target(scores, name)
+            fit = "" if target_scores["r2"] is None else f"R² = {ratio(target_scores['r2'], 3)}, "
+            lines.append(f"{SPLITS[split][0]}: {fit}RMSE = {number(target_scores['rmse'], 3)}")
     axes.text(
         0.025, 0.975, "\n".join(lines), transform=axes.transAxes, va="top", size="small", linespacing=1.5
     )
@@ -136,30 +144,34 @@ def _residuals(
     unit, side_label = in_units("residual", errors)
     errors = errors / unit
     axes = panel(figure, f"predicted {label}", side_label, size=(3.3, 2.6), right=0.82)
-    entries = [_dots(axes, predicted[some], errors[some], split) for split, some in rows.items()]
+    entries = [
+        _dots(axes, predicted[split_rows], errors[split_rows], split) for split, split_rows in rows.items()
+    ]
     axes.axhline(0, color=ink(), linewidth=0.7)
     if evaluation.margins is not None:
-        some = np.concatenate(list(rows.values()))
-        parts = np.array_split(some[np.argsort(predicted[some])], min(1 + len(some) // 25, 8))
+        all_rows = np.concatenate(list(rows.values()))
+        parts = np.array_split(all_rows[np.argsort(predicted[all_rows])], min(1 + len(all_rows) // 25, 8))
         x = [
             predicted[parts[0][0]],
             *(np.median(predicted[part]) for part in parts),
             predicted[parts[-1][-1]],
         ]
         for end, sign in enumerate((-1, 1)):
-            reach = [sign * np.median(evaluation.margins[part, target, end]) / unit for part in parts]
-            y = np.pad(reach, 1, "edge")
-            if (
-                target in evaluation.fit.model.uncertainty.relative
-            ):  # a share of the prediction, out to both ends
+            margins = [sign * np.median(evaluation.margins[part, target, end]) / unit for part in parts]
+            y = np.pad(margins, 1, "edge")
+            if target in evaluation.fit.model.uncertainty.relative:
+                # The margin is a fraction of the prediction, so it is scaled out to both ends.
                 y[[0, -1]] *= np.divide([x[0], x[-1]], [x[1], x[-2]])
             (line,) = axes.plot(x, y, color=ink(), linewidth=0.6, linestyle=(0, (4, 3)))
         entries.append((line, f"typical {interval_label(evaluation)}"))
-    side, edges = axes.inset_axes((1.03, 0, 0.19, 1)), np.linspace(*axes.get_ylim(), 17)
+    side = axes.inset_axes((1.03, 0, 0.19, 1))
+    edges = np.linspace(*axes.get_ylim(), 17)
     for split in rows:
-        some = errors[evaluation.rows(split)]
-        shares = np.histogram(some, edges)[0] / len(some)
-        side.stairs(shares, edges, orientation="horizontal", fill=True, color=SPLITS[split][1], alpha=0.5)
+        split_errors = errors[evaluation.rows(split)]
+        frequencies = np.histogram(split_errors, edges)[0] / len(split_errors)
+        side.stairs(
+            frequencies, edges, orientation="horizontal", fill=True, color=SPLITS[split][1], alpha=0.5
+        )
     side.set_ylim(axes.get_ylim())
     side.set_axis_off()
     legend(figure, entries)
@@ -167,7 +179,7 @@ def _residuals(
 
 
 def _label_rows(axes: Axes, labels: np.ndarray, count: int) -> None:
-    """Ticks for points that stand at 0, 1, 2 and so on."""
+    """Ticks for points that are at 0, 1, 2 and so on."""
     ticks = [int(at) for at in MaxNLocator(count, integer=True).tick_values(0, max(len(labels) - 1, 1))]
     ticks = [at for at in ticks if 0 <= at < len(labels)]
     axes.set_xticks(ticks, [shortened(labels[at], 19) for at in ticks])
@@ -176,18 +188,23 @@ def _label_rows(axes: Axes, labels: np.ndarray, count: int) -> None:
 def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, figure: Figure) -> pd.DataFrame:
     actual, predicted, margins, label = _columns(evaluation, target)
     entries: list[tuple[Artist, str]] = []
-    for axes, (split, some) in zip(panels(figure, len(rows), size=(6.4, 1.5)), rows.items(), strict=True):
-        x = np.arange(len(some))
-        (dots,) = axes.plot(x, actual[some], "o-", color=ink(), markersize=2.5, linewidth=0.5)
-        (line,) = axes.plot(x, predicted[some], "x-", color=RED, markersize=3, linewidth=0.7)
+    for axes, (split, split_rows) in zip(
+        panels(figure, len(rows), size=(6.4, 1.5)), rows.items(), strict=True
+    ):
+        x = np.arange(len(split_rows))
+        (dots,) = axes.plot(x, actual[split_rows], "o-", color=ink(), markersize=2.5, linewidth=0.5)
+        (line,) = axes.plot(x, predicted[split_rows], "x-", color=RED, markersize=3, linewidth=0.7)
         entries = [(dots, "actual"), (line, "predicted")]
         if margins is not None and split != "train":
             band = axes.fill_between(
-                x, predicted[some] - margins[some, 0], predicted[some] + margins[some, 1], **_BAND
+                x,
+                predicted[split_rows] - margins[split_rows, 0],
+                predicted[split_rows] + margins[split_rows, 1],
+                **_BAND,
             )
             entries.append((band, interval_label(evaluation)))
         axes.set(xlabel=f"{SPLITS[split][0]} row", ylabel=shortened(label, 26), xmargin=0.01)
-        _label_rows(axes, evaluation.dataset.cells.index.to_numpy()[some], 8)
+        _label_rows(axes, evaluation.dataset.cells.index.to_numpy()[split_rows], 8)
     legend(figure, entries)
     return _numbers(evaluation, rows, target)
 
@@ -200,11 +217,13 @@ def _series(evaluation: Evaluation, target: int, figure: Figure) -> pd.DataFrame
     actual, predicted, times, future, split = (
         values[-_MOST_STEPS:] for values in (actual, predicted, times, future, evaluation.dataset.split)
     )
-    axes, x = panel(figure, shortened(heading, 40), label, size=(6.3, 2.8), right=0.32), np.arange(len(times))
+    axes = panel(figure, shortened(heading, 40), label, size=(6.3, 2.8), right=0.32)
+    x = np.arange(len(times))
     entries: list[tuple[Artist, str]] = [(axes.plot(x, actual, ".-", color=ink(), lw=0.7, ms=3)[0], "actual")]
     for name, (words, colour) in SPLITS.items():
         if (part := split == name).any():
-            marker, words = "o" if part.sum() < 4 else "", f"predicted ({words})"
+            marker = "o" if part.sum() < 4 else ""
+            words = f"predicted ({words})"
             entries.append(
                 (axes.plot(x, np.where(part, predicted, np.nan), marker=marker, c=colour)[0], words)
             )

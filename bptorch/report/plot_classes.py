@@ -20,18 +20,17 @@ _MOST_CLASSES = 30
 
 
 def class_plots(evaluation: Evaluation) -> Iterator[Plot]:
-    (rows, note), split = chosen_rows(evaluation, MOST_ROWS), SPLITS[evaluation.held_out][0]
+    rows, note = chosen_rows(evaluation, MOST_ROWS)
+    split = SPLITS[evaluation.held_out][0]
     limit = portion(_MOST_CLASSES, len(evaluation.classes or []), "classes, the commonest")
     caption = f"The {split} rows, counted by actual and predicted class.{limit}"
     yield Plot("confusion", "Confusion matrix", caption, partial(_confusion, evaluation), main=True)
-    caption = f"Rows stand in the order of their actual class.{note}{limit}"
+    caption = f"Rows are in the order of their actual class.{note}{limit}"
     yield Plot("by_row", "Actual and predicted by row", caption, partial(_classes_by_row, evaluation, rows))
     codes, counts = np.unique(evaluation.actual[evaluation.rows(evaluation.held_out)], return_counts=True)
     if len(codes) > 1:
         shown = np.sort(codes[np.argsort(counts, kind="stable")[: 1 if len(codes) == 2 else len(COLOURS)]])
-        caption = (
-            f"Each class against the rest in the {split} rows, as the threshold on its probability falls."
-        )
+        caption = f"One-vs-rest curves for the {split} rows, as the threshold on a class's probability falls."
         caption += portion(len(shown), len(codes), "classes, the rarest")
         yield Plot("roc", "ROC curves", caption, partial(_thresholds, evaluation, shown, True))
         yield Plot(
@@ -46,17 +45,19 @@ def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Fi
     from sklearn.metrics import auc, precision_recall_curve, roc_curve  # slow to import
 
     axes = panel(figure, *(("false positive rate", "recall") if roc else ("recall", "precision")))
-    rows, entries = evaluation.rows(evaluation.held_out), list[tuple[Artist, str]]()
+    rows = evaluation.rows(evaluation.held_out)
+    entries = list[tuple[Artist, str]]()
     curves = []
     for code, colour in zip(codes, COLOURS, strict=False):
-        belongs, chances = evaluation.actual[rows] == code, evaluation.values[rows, code]
+        belongs = evaluation.actual[rows] == code
+        probabilities = evaluation.values[rows, code]
         label = shortened((evaluation.classes or [])[code], 16)
         if roc:
-            false, true, _ = roc_curve(belongs, chances, drop_intermediate=False)
-            (line,) = axes.plot(false, true, color=colour)
-            label += f", AUC {auc(false, true):.3f}"
+            false_rate, true_rate, _ = roc_curve(belongs, probabilities, drop_intermediate=False)
+            (line,) = axes.plot(false_rate, true_rate, color=colour)
+            label += f", AUC {auc(false_rate, true_rate):.3f}"
         else:
-            precision, recall, _ = precision_recall_curve(belongs, chances)
+            precision, recall, _ = precision_recall_curve(belongs, probabilities)
             precision[-1] = precision[-2]  # with no row picked, it is undefined
             (line,) = axes.plot(recall[::-1], precision[::-1], color=colour, drawstyle="steps-pre")
         entries.append((line, label))
@@ -70,7 +71,7 @@ def _thresholds(evaluation: Evaluation, codes: np.ndarray, roc: bool, figure: Fi
 
 
 def _shown_classes(evaluation: Evaluation) -> tuple[np.ndarray, list[str]]:
-    """The place of each class in a plot, and the places' labels. The rarest classes share the last."""
+    """Each class's position in a plot, and the labels. The rarest classes are merged in the last."""
     classes = evaluation.classes or []
     counts = np.bincount(evaluation.actual[evaluation.actual >= 0], minlength=len(classes))
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])
@@ -82,8 +83,10 @@ def _shown_classes(evaluation: Evaluation) -> tuple[np.ndarray, list[str]]:
 
 
 def _confusion(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
-    rows, (places, labels) = evaluation.rows(evaluation.held_out), _shown_classes(evaluation)
-    count, room = len(labels), LETTER * max(map(width, labels))
+    rows = evaluation.rows(evaluation.held_out)
+    places, labels = _shown_classes(evaluation)
+    count = len(labels)
+    room = LETTER * max(map(width, labels))
     counts = np.zeros((count, count), dtype=int)
     np.add.at(counts, (places[evaluation.actual[rows]], places[evaluation.predicted[rows]]), 1)
     side = max(3.2, count * (0.08 + LETTER * max(len(str(counts.max())), 2)))
@@ -101,7 +104,7 @@ def _confusion(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
     axes.set(xlabel="predicted", ylabel="actual", ylim=(count - 0.5, -0.5), frame_on=False)
     axes.tick_params(length=0)
     return pd.DataFrame(
-        counts, pd.Index(labels, name="actual"), [f"predicted {one}" for one in labels]
+        counts, pd.Index(labels, name="actual"), [f"predicted {label}" for label in labels]
     ).reset_index()
 
 
@@ -111,11 +114,9 @@ def _classes_by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], figure:
     made = panels(figure, len(rows), size=(4.7 - left, max(1.2, 0.15 * len(labels))), left=left)
     for axes, (split, some) in zip(made, rows.items(), strict=True):
         some = some[np.argsort(places[evaluation.actual[some]], kind="stable")]
-        actual, predicted, x = (
-            evaluation.actual[some],
-            evaluation.predicted[some],
-            np.arange(1, len(some) + 1),
-        )
+        actual = evaluation.actual[some]
+        predicted = evaluation.predicted[some]
+        x = np.arange(1, len(some) + 1)
         right = actual == predicted
         entries = [
             (axes.plot(x, places[actual], "o", color=GREY, fillstyle="none", ms=5, mew=0.6)[0], "actual"),
@@ -126,7 +127,8 @@ def _classes_by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], figure:
         axes.set(xlabel=f"{SPLITS[split][0]} rows", ylim=(len(labels) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     legend(figure, entries)
-    (some, frame), classes = listed_rows(evaluation, rows), np.array(evaluation.classes, object)
+    some, frame = listed_rows(evaluation, rows)
+    classes = np.array(evaluation.classes, object)
     return frame.assign(
         actual=classes[evaluation.actual[some]], predicted=classes[evaluation.predicted[some]]
     )

@@ -36,18 +36,19 @@ def function_plots(evaluation: Evaluation) -> Iterator[Plot]:
     model = evaluation.fit.model
     if not is_drawn_whole(model):
         return
-    (rows, note), grid = chosen_rows(evaluation, _MOST_POINTS), _test_grid(evaluation)
-    if "cross_validation" in rows:  # these plots are of the final model, which learnt them
+    rows, note = chosen_rows(evaluation, _MOST_POINTS)
+    grid = _test_grid(evaluation)
+    if "cross_validation" in rows:  # these plots show the final model, which was trained on those rows
         rows = {"train": rows["cross_validation"]}
     if grid is not None:
-        rows, note = (
-            {"train": rows["train"]},
-            portion(_MOST_POINTS, len(evaluation.dataset.rows("train")), "rows"),
-        )
-    single, names = len(model.inputs) == 1, model.targets.names
+        rows = {"train": rows["train"]}
+        note = portion(_MOST_POINTS, len(evaluation.dataset.rows("train")), "rows")
+    single = len(model.inputs) == 1
+    names = model.targets.names
     if evaluation.classes is not None:
-        draw, title = (_chances, "Class probabilities") if single else (_regions, "Decision regions")
-        note += " The marks below the curves are the rows of each class." * single
+        draw, title = (_probabilities, "Class probabilities") if single else (_regions, "Decision regions")
+        if single:
+            note += " The marks below the curves are the rows of each class."
         note += portion(len(COLOURS), len(evaluation.classes), "classes")
     else:
         draw, title = (_curve, "Fitted curve") if single else (_surface, "Fitted surface")
@@ -56,25 +57,29 @@ def function_plots(evaluation: Evaluation) -> Iterator[Plot]:
         plots = [Plot("fit", title, f"The final model.{note}", partial(draw, view, model, ""), main=True)]
         if draw is _surface:
             caption = f"The same surface from above. Each dot has the colour of its actual value.{note}"
-            caption += " The numbers are predictions." * (len(rows["train"]) <= _MOST_LABELS)
+            if len(rows["train"]) <= _MOST_LABELS:
+                caption += " The numbers are predictions."
             plots.append(Plot("fit_contours", "Contours", caption, partial(_contours, view)))
             if grid is not None:
                 plots.append(
                     Plot("target", "Target surface", "The test rows.", partial(_surface, view, None, ""))
                 )
-        for position, one in enumerate(evaluation.fit.snapshots):
-            name = "fit_before_training" if one.goal is None else f"fit_goal_{one.goal:g}"
-            heading = "Before training" if one.goal is None else f"Error goal {one.goal:g}"
-            caption = "" if one.goal is None else f"Reached at epoch {one.epoch:,}."
-            label = heading if one.goal is None else f"{heading}, reached at epoch {one.epoch:,}"
+        for position, snapshot in enumerate(evaluation.fit.snapshots):
+            name = "fit_before_training" if snapshot.goal is None else f"fit_goal_{snapshot.goal:g}"
+            heading = "Before training" if snapshot.goal is None else f"Error goal {snapshot.goal:g}"
+            caption = "" if snapshot.goal is None else f"Reached at epoch {snapshot.epoch:,}."
+            label = heading if snapshot.goal is None else f"{heading}, reached at epoch {snapshot.epoch:,}"
             if all(plot.name != name for plot in plots):
-                plots.insert(position, Plot(name, heading, caption, partial(draw, view, one.model, label)))
+                plots.insert(
+                    position, Plot(name, heading, caption, partial(draw, view, snapshot.model, label))
+                )
         yield from (for_target(plot, names, target) for plot in plots)
 
 
 def _test_grid(evaluation: Evaluation) -> np.ndarray | None:
     """The test rows as a line or a grid, (second input, first input), if they trace a function finely."""
-    dataset, names = evaluation.dataset, evaluation.fit.model.input_names
+    dataset = evaluation.dataset
+    names = evaluation.fit.model.input_names
     test = dataset.rows("test")
     if evaluation.classes is not None or not 4 * len(dataset.rows("train")) < len(test) <= _FINEST_GRID**2:
         return None
@@ -90,21 +95,28 @@ class _View:
     """The rows of one target and its one or two inputs, in the units that they are drawn in."""
 
     def __init__(self, evaluation: Evaluation, rows: dict[str, np.ndarray], grid: Any, target: int) -> None:
-        self.evaluation, self.rows, self.grid, self.target = evaluation, rows, grid, target
+        self.evaluation = evaluation
+        self.rows = rows
+        self.grid = grid
+        self.target = target
         self.names = evaluation.fit.model.input_names
         points = evaluation.dataset.inputs[self.names].to_numpy(dtype=float, copy=True).T
-        points[:, wild := [cell.row for cell in evaluation.outliers]] = np.nan
+        outlier_rows = [cell.row for cell in evaluation.outliers]
+        points[:, outlier_rows] = np.nan
         self.units, self.labels = zip(*map(in_units, self.names, points, [28, 28]), strict=False)
         self.points = points / np.array(self.units)[:, None]  # (inputs, rows)
-        self.unit, self.label, self.actual = 1.0, "", evaluation.actual
+        self.unit = 1.0
+        self.label = ""
+        self.actual = evaluation.actual
         if evaluation.classes is None:
-            name, actual = evaluation.fit.model.targets.names[target], evaluation.actual[:, target].copy()
-            actual[wild] = np.nan
+            name = evaluation.fit.model.targets.names[target]
+            actual = evaluation.actual[:, target].copy()
+            actual[outlier_rows] = np.nan
             self.unit, self.label = in_units(name, actual, 28)
             self.actual = actual / self.unit
 
     def mesh(self, count: int, beyond: float = 0) -> list[np.ndarray]:
-        """Each input's value at evenly spaced points, which reach this share of its range past the data."""
+        """Each input's value at evenly spaced points, extended by the fraction ``beyond`` of its range."""
         sides = []
         for values in self.points:
             low, high = np.nanmin(values), np.nanmax(values)
@@ -125,7 +137,8 @@ class _View:
 
 
 def _curve(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
-    axes, (x,) = panel(figure, view.labels[0], view.label), view.mesh(_CURVE_POINTS)
+    axes = panel(figure, view.labels[0], view.label)
+    (x,) = view.mesh(_CURVE_POINTS)
     y = view.values(model, [x])[:, view.target]
     entries: list[tuple[Artist, str]] = [(axes.plot(x, y, color=ink(), zorder=3)[0], "network")]
     if view.grid is not None:
@@ -136,7 +149,8 @@ def _curve(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFram
         size = 5 if len(view.rows["train"]) < 50 else 3
         (dots,) = axes.plot(view.points[0, rows], view.actual[rows], "o", c=colour, ms=size, mew=0, alpha=0.8)
         entries.append((dots, label))
-    numbers, curve = x[:, None] * view.units[0], {"predicted": y}
+    numbers = x[:, None] * view.units[0]
+    curve = {"predicted": y}
     if (margins := model.margins(numbers, model.values(numbers))) is not None:
         below, above = margins[:, view.target].T / view.unit
         curve |= {"lower": y - below, "upper": y + above}
@@ -157,7 +171,7 @@ def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> pd
     colours = colormaps["viridis"](0.15 + 0.85 * (z - low) / ((high - low) or 1))
     slope = np.gradient(z / (np.ptp(z) or 1), 1 / len(z), axis=1)
     colours[..., :3] *= (0.85 + 0.15 * np.tanh(slope))[..., None]  # light from the left brings out ripples
-    # One array of quadrilaterals is several times faster than plot_surface with colours of our own.
+    # One array of quadrilaterals is several times faster than plot_surface with explicit face colours.
     points = np.stack([*mesh, z], axis=-1)
     faces = np.stack([points[:-1, :-1], points[:-1, 1:], points[1:, 1:], points[1:, :-1]], axis=2)
     shades = colours[:-1, :-1].reshape(-1, 4)
@@ -183,10 +197,13 @@ def _surface(view: _View, model: Model | None, title: str, figure: Figure) -> pd
 
 def _contours(view: _View, figure: Figure) -> pd.DataFrame:
     axes = panel(figure, *view.labels, size=(3.1, 2.8), right=1.02)
-    mesh, rows = view.mesh(101, beyond=0.05), view.rows["train"]
-    z, actual = view.values(view.evaluation.fit.model, mesh)[..., view.target], view.actual[rows]
+    mesh = view.mesh(101, beyond=0.05)
+    rows = view.rows["train"]
+    z = view.values(view.evaluation.fit.model, mesh)[..., view.target]
+    actual = view.actual[rows]
     low, high = np.nanmin(both := np.append(z, actual)), np.nanmax(both)
-    levels, (x, y) = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high), view.points[:, rows]
+    levels = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high)
+    x, y = view.points[:, rows]
     filled = axes.contourf(*mesh, z, levels, cmap="viridis")
     size = 60 if len(rows) < 50 else 9
     axes.scatter(
@@ -212,23 +229,28 @@ def _contours(view: _View, figure: Figure) -> pd.DataFrame:
     return view.numbers(mesh, pd.DataFrame({"predicted": z.ravel() * view.unit}))
 
 
-def _chances(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
-    axes, (x,) = panel(figure, view.labels[0], "probability"), view.mesh(_CURVE_POINTS)
-    rows, entries = np.concatenate(list(view.rows.values())), []
-    chances = view.values(model, [x])
+def _probabilities(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
+    axes = panel(figure, view.labels[0], "probability")
+    (x,) = view.mesh(_CURVE_POINTS)
+    rows = np.concatenate(list(view.rows.values()))
+    entries = []
+    probabilities = view.values(model, [x])
     for code, (label, y, colour) in enumerate(
-        zip(model.targets.classes or [], chances.T, COLOURS, strict=False)
+        zip(model.targets.classes or [], probabilities.T, COLOURS, strict=False)
     ):
         entries.append((axes.plot(x, y, color=colour)[0], str(label)))
         seen = view.points[0, rows[view.actual[rows] == code]]
         axes.plot(seen, np.full(len(seen), -0.04 * (code + 1)), "|", color=colour, ms=4, mew=0.6)
     axes.set(title=title, yticks=np.linspace(0, 1, 5))
     legend(figure, entries)
-    return view.numbers([x], pd.DataFrame(chances, columns=model.targets.classes).add_prefix("probability_"))
+    return view.numbers(
+        [x], pd.DataFrame(probabilities, columns=model.targets.classes).add_prefix("probability_")
+    )
 
 
 def _regions(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFrame:
-    axes, mesh = panel(figure, *view.labels, size=(3.9, 3)), view.mesh(241, beyond=0.05)
+    axes = panel(figure, *view.labels, size=(3.9, 3))
+    mesh = view.mesh(241, beyond=0.05)
     winners = np.ma.masked_greater_equal(view.values(model, mesh).argmax(axis=-1), len(COLOURS))
     extent = (mesh[0].min(), mesh[0].max(), mesh[1].min(), mesh[1].max())
     shades = ListedColormap(COLOURS)(winners, alpha=0.2)
@@ -236,9 +258,9 @@ def _regions(view: _View, model: Model, title: str, figure: Figure) -> pd.DataFr
     entries = []
     for code, (label, colour) in enumerate(zip(view.evaluation.classes or [], COLOURS, strict=False)):
         for split, rows in view.rows.items():
-            mine = view.points[:, rows[view.actual[rows] == code]]
+            points = view.points[:, rows[view.actual[rows] == code]]
             axes.plot(
-                *mine, "o" if split == "train" else "x", color=colour, ms=3 if split == "train" else 4.5
+                *points, "o" if split == "train" else "x", color=colour, ms=3 if split == "train" else 4.5
             )
         entries.append((axes.plot([], [], "o", color=colour)[0], shortened(label, 24)))
     if "test" in view.rows:

@@ -1,4 +1,4 @@
-"""Plots of each input's importance and response curve."""
+"""Plots of each input's permutation importance, mean impact value and partial dependence."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,9 +22,11 @@ _MOST_CURVES = 12
 
 
 def input_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
-    model, classes = evaluation.fit.model, evaluation.fit.model.targets.classes
+    model = evaluation.fit.model
+    classes = evaluation.fit.model.targets.classes
     if classes is None:
-        effect, answer = "rise in RMSE", "the prediction"
+        effect = "rise in RMSE"
+        answer = "the prediction"
     else:
         effect = "fall in the probability of the true class"
         answer = (
@@ -33,7 +35,7 @@ def input_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
             else "the class probability that moves most"
         )
     bars = (
-        f"Permutation: the {effect} when an input is shuffled among {found.shuffled_rows:,} "
+        f"Permutation importance: the {effect} when an input is shuffled among {found.shuffled_rows:,} "
         f"{SPLITS[found.split][0]} rows, {SHUFFLES} times. Mean impact value (MIV): "
         f"the mean change in {answer} between an input {MIV_STEP:.0%} lower and {MIV_STEP:.0%} higher, "
         f"over {found.miv_rows:,} training rows."
@@ -47,28 +49,29 @@ def input_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
         draw_bars, draw_curves = (partial(draw, evaluation, found, target) for draw in (_bars, _curves))
         for plot in (
             Plot("importance", "Importance of each input", bars, draw_bars, main=True, wide=True),
-            Plot("response", "Response curves", curves, draw_curves, wide=len(model.inputs) > 2),
+            Plot("response", "Partial dependence", curves, draw_curves, wide=len(model.inputs) > 2),
         ):
             yield for_target(plot, model.targets.names, target)
 
 
 def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> pd.DataFrame:
-    model, order, classes = (
-        evaluation.fit.model,
-        found.order(target)[:_MOST_BARS],
-        evaluation.fit.model.targets.classes,
-    )
-    names, places = [shortened(model.inputs[i].name, 26) for i in order], np.arange(len(order))
+    model = evaluation.fit.model
+    order = found.order(target)[:_MOST_BARS]
+    classes = evaluation.fit.model.targets.classes
+    names = [shortened(model.inputs[i].name, 26) for i in order]
+    places = np.arange(len(order))
     if classes is None or len(classes) <= 2:
-        miv, miv_label = found.miv[order, target if classes is None else -1], "MIV"
+        miv = found.miv[order, target if classes is None else -1]
+        miv_label = "MIV"
     else:
-        miv, miv_label = np.abs(found.miv[order]).max(axis=1), "largest |MIV| of a class"
+        miv = np.abs(found.miv[order]).max(axis=1)
+        miv_label = "largest |MIV| of a class"
     effect = "rise in RMSE" if classes is None else "fall in probability"
     left = 0.25 + LETTER * max(map(width, names))
     size = ((6.9 - left) / 2, 0.2 * max(len(order), 4))
     for axes, title, label, values in zip(
         panels(figure, 2, 2, size, left, gap=0.3),
-        ("Permutation", "Mean impact value"),
+        ("Permutation importance", "Mean impact value"),
         (effect, miv_label),
         (found.permutation[order, target], miv),
         strict=True,
@@ -96,11 +99,9 @@ def _bars(evaluation: Evaluation, found: Importance, target: int, figure: Figure
 
 
 def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figure) -> pd.DataFrame:
-    model, order, classes = (
-        evaluation.fit.model,
-        found.order(target)[:_MOST_CURVES],
-        evaluation.fit.model.targets.classes,
-    )
+    model = evaluation.fit.model
+    order = found.order(target)[:_MOST_CURVES]
+    classes = evaluation.fit.model.targets.classes
     curves = responses(evaluation, order)
     outputs = slice(target, target + 1) if classes is None else slice(len(COLOURS))
     every = np.concatenate([curve.values[:, outputs] for curve in curves])
@@ -116,7 +117,8 @@ def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figu
     made = panels(figure, len(order), columns, size, bottom=0.7 if slanted else 0.33, gap=0.25)
     lines: list[Artist] = []
     for place, (axes, position, curve) in enumerate(zip(made, order, curves, strict=True)):
-        name, y = model.inputs[position].name, curve.values[:, outputs] / unit
+        name = model.inputs[position].name
+        y = curve.values[:, outputs] / unit
         if isinstance(curve.settings, list):
             lines = list(axes.plot(y, "o", markersize=4.5))
             axes.set_xticks(range(len(y)), [shortened(text, 12) for text in curve.settings], size=7, **turn)
@@ -134,7 +136,11 @@ def _curves(evaluation: Evaluation, found: Importance, target: int, figure: Figu
         axes.hlines(ticks, 0, 1, "#e6e6e6", linewidth=0.5, zorder=0, transform=axes.get_yaxis_transform())
     if classes is not None:
         legend(figure, [(line, str(name)) for line, name in zip(lines, classes, strict=False)])
-    columns_drawn = ["predicted"] if classes is None else [f"probability_{one}" for one in classes[outputs]]
+    columns_drawn = (
+        ["predicted"]
+        if classes is None
+        else [f"probability_{class_label}" for class_label in classes[outputs]]
+    )
     return pd.concat(
         pd.DataFrame({"input": model.inputs[position].name, "value": curve.settings}).join(
             pd.DataFrame(curve.values[:, outputs], columns=columns_drawn)

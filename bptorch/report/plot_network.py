@@ -23,10 +23,9 @@ def network_plots(evaluation: Evaluation) -> Iterator[Plot]:
     model = evaluation.fit.model
     caption = f"The first of the {len(model.members):,} networks. " if len(model.members) > 1 else ""
     if len(model.parts) > 1:
-        caption += (
-            f"It is in the part '{model.parts[0].name}', which is {model.parts[0].share:.0%} of the blend. "
-        )
-    caption += "A thicker line is a larger weight within its layer; thresholds are not drawn."
+        part = model.parts[0]
+        caption += f"It is in the part '{part.name}', whose stacking weight is {part.share:.0%}. "
+    caption += "A thicker line is a larger weight within its layer; thresholds (biases) are not drawn."
     if any(max(layer.weight.shape) > _MOST_NODES for layer in model.members[0]):
         caption += f" A larger layer shows the {_MOST_NODES} nodes with the largest weights."
     title = "The network after pruning" if evaluation.fit.removals else "The network"
@@ -37,8 +36,9 @@ def _diagram(model: Model, figure: Figure) -> pd.DataFrame:
     weights = [layer.weight for layer in model.members[0]]
     strengths = [*(np.abs(weight).sum(axis=0) for weight in weights), np.abs(weights[-1]).sum(axis=1)]
     shown = [np.sort(np.argsort(-strength, kind="stable")[:_MOST_NODES]) for strength in strengths]
-    features, outputs = model.feature_names, model.targets.classes or model.targets.names
-    outputs = [f"{'log ' * (i in model.parts[0].logs)}{name}" for i, name in enumerate(outputs)]
+    features = model.feature_names
+    outputs = model.targets.classes or model.targets.names
+    outputs = [f"log {name}" if i in model.parts[0].logs else f"{name}" for i, name in enumerate(outputs)]
     ends = [[shortened(features[i], 22) for i in shown[0]], [shortened(outputs[i], 16) for i in shown[-1]]]
     left, right = (0.2 + LETTER * max(map(width, names)) for names in ends)
     tallest = max(map(len, shown))

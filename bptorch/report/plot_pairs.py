@@ -18,18 +18,22 @@ from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
 from bptorch.report.plot_function import is_drawn_whole
 from bptorch.sampling import sample
 
-_INPUTS, _POINTS, _MOST_ROWS = 3, 31, 300
+_INPUTS = 3
+_POINTS = 31
+_MOST_ROWS = 300
 
 
 def pair_plots(evaluation: Evaluation, found: Importance) -> Iterator[Plot]:
-    model, train = evaluation.fit.model, evaluation.dataset.rows("train")
+    model = evaluation.fit.model
+    train = evaluation.dataset.rows("train")
     if is_drawn_whole(model) or model.window:
         return
     rows = sample(evaluation.valid(train), _MOST_ROWS, evaluation.seed)
     numbers = model.read(evaluation.dataset.inputs.iloc[rows])
     caption = "The other inputs stay at their median or their commonest category"
-    caption += ", except that a mixture keeps its total" * bool(_mixture(model)[0])
-    caption += ". The dots are training rows, and a contour far from them is a guess."
+    if _mixture(model)[0]:
+        caption += ", except that a mixture keeps its total"
+    caption += ". The dots are training rows, and a contour far from them is an extrapolation."
     caption += portion(_MOST_ROWS, len(train), "rows")
     for target in range(min(len(model.targets.names), MOST_TARGETS)):
         order = [i for i in found.order(target) if model.inputs[i].kind == "number"][:_INPUTS]
@@ -63,18 +67,20 @@ def _grid(model: Model, numbers: np.ndarray, pair: tuple[int, int]) -> np.ndarra
         np.meshgrid(*(np.linspace(ends[i, 0], ends[i, 1], _POINTS) for i in pair)), (2, -1)
     ).T
     mixed, total = _mixture(model)
-    if others := [i for i in mixed if i not in pair]:  # each makes up for it by the room that it has
+    if others := [i for i in mixed if i not in pair]:
+        # The other components restore the total, each in proportion to the room left in its range.
         lacking = total - grid[:, mixed].sum(axis=1, keepdims=True)
         room = np.where(lacking > 0, ends[others, 1], ends[others, 0]) - grid[:, others]
-        shares = np.nan_to_num(lacking / room.sum(axis=1, keepdims=True))
-        grid[:, others] += np.where(np.abs(shares) <= 1 + 1e-9, shares * room, np.nan)
+        fractions = np.nan_to_num(lacking / room.sum(axis=1, keepdims=True))
+        grid[:, others] += np.where(np.abs(fractions) <= 1 + 1e-9, fractions * room, np.nan)
     return grid
 
 
 def _contours(
     model: Model, numbers: np.ndarray, pairs: list[tuple[int, int]], output: int, figure: Figure
 ) -> pd.DataFrame:
-    grids, classes = [_grid(model, numbers, pair) for pair in pairs], model.targets.classes
+    grids = [_grid(model, numbers, pair) for pair in pairs]
+    classes = model.targets.classes
     values = np.array(
         [
             np.where(np.isnan(grid[:, _mixture(model)[0]]).any(axis=1), np.nan, model.values(grid)[:, output])
@@ -87,7 +93,8 @@ def _contours(
     levels = MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(
         np.nanmin(values) / unit, np.nanmax(values) / unit
     )
-    size, frames = (1.6, 1.7) if len(pairs) > 1 else (3.1, 2.8), []
+    size = (1.6, 1.7) if len(pairs) > 1 else (3.1, 2.8)
+    frames = []
     made = panels(figure, len(pairs), len(pairs), size, left=0.68, right=0.95, gap=0.72)
     for axes, pair, grid, z in zip(made, pairs, grids, values, strict=True):
         units, labels = zip(*(in_units(model.inputs[i].name, grid[:, i], 26) for i in pair), strict=True)

@@ -1,4 +1,4 @@
-"""Plots of the way to the model: its curves against epochs, and the candidates of a search."""
+"""Plots of training: the curves against epochs, and the candidates of a search."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -29,14 +29,15 @@ _RULES = {
 
 def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
     fit = evaluation.fit
-    each = " Each line is one network." if len(fit.members) > 1 else ""
-    each += " Grey ones were not kept." if not all(member.kept for member in fit.members) else ""
-    each += portion(_MOST_MEMBERS, len(fit.members), "networks")
+    legend_note = " Each line is one network." if len(fit.members) > 1 else ""
+    if not all(member.kept for member in fit.members):
+        legend_note += " Grey ones were not kept."
+    legend_note += portion(_MOST_MEMBERS, len(fit.members), "networks")
     if _has(fit, "error/train"):
         measure = f"{_error_measure(evaluation)[2]}, on a log scale."
         measure += " Pruning makes it jump." if fit.removals else ""
         if (count := len(_main_members(fit))) > 1:
-            measure += f" The line is the mean of {count:,} networks, and the band holds them all."
+            measure += f" The line is the mean of {count:,} networks, and the band shows their range."
         if len(fit.model.parts) > 1:
             measure += f" This is the blend's part '{fit.members[0].part or 1}'."
         yield Plot("error", "Error against epochs", measure, partial(_error, evaluation), main=True)
@@ -44,18 +45,20 @@ def training_plots(evaluation: Evaluation) -> Iterator[Plot]:
         caption = "Each mark is a removed node, and shows its rule. "
         quick = all(removal.rule == "redundancy" for removal in fit.removals)
         caption += (
-            "All went at once, when training ended." if quick else "A rise is a removal that was taken back."
+            "All were removed when training ended." if quick else "A rise is a removal that was undone."
         )
-        yield Plot("nodes", "Hidden nodes against epochs", caption + each, partial(_nodes, fit))
+        yield Plot("nodes", "Hidden nodes against epochs", caption + legend_note, partial(_nodes, fit))
     if _has(fit, "rate"):
         caption = "The rate η at the end of each epoch."
-        yield Plot("rate", "Learning rate", caption + each, partial(_rate, fit))
+        yield Plot("rate", "Learning rate", caption + legend_note, partial(_rate, fit))
     if _has(fit, "iga/best"):
         caption = "The training error of the best antibody, and the population's mean."
-        yield Plot("iga_error", "Immune genetic algorithm", caption + each, partial(_iga_error, fit))
+        yield Plot("iga_error", "Immune genetic algorithm", caption + legend_note, partial(_iga_error, fit))
     if _has(fit, "iga/diversity"):
         caption = "A fall towards zero means that the antibodies have become alike."
-        yield Plot("iga_diversity", "Diversity of the population", caption + each, partial(_diversity, fit))
+        yield Plot(
+            "iga_diversity", "Diversity of the population", caption + legend_note, partial(_diversity, fit)
+        )
 
 
 def search_plots(evaluation: Evaluation) -> Iterator[Plot]:
@@ -64,8 +67,11 @@ def search_plots(evaluation: Evaluation) -> Iterator[Plot]:
     if search.kind == "size":
         yield Plot("search", "Validation error by size", "", partial(_sizes, search), main=True)
     else:
-        caption = "The error of each candidate alone. Those in orange make the "
-        caption += "blend that the network imitates." if evaluation.fit.teacher else "model."
+        caption = "The error of each candidate alone, and its stacking weight. "
+        if evaluation.fit.teacher:
+            caption += "Those in orange make the blend that the network was distilled from."
+        else:
+            caption += "Those in orange make the model."
         caption += portion(_MOST_TRIALS, len(search.trials), "candidates")
         yield Plot(
             "search",
@@ -81,7 +87,7 @@ def _has(fit: FitRecord, curve: str) -> bool:
 
 
 def _members(fit: FitRecord) -> list[int]:
-    """The members to draw, with the model's own last, so that they lie on top."""
+    """The members to draw, with the kept members last, so that they are drawn on top."""
     count = fit.history.epochs.shape[1]
     return sorted(range(count), key=lambda member: not fit.members[member].kept)[:_MOST_MEMBERS][::-1]
 
@@ -90,8 +96,10 @@ def _lines(axes: Axes, fit: FitRecord, curve: str, colour: str, steps: bool = Fa
     """One curve of each member. Returns a line for the legend."""
     several = len(fit.model.members) > 1
     for member in _members(fit):
-        epochs, values = fit.history.epochs[:, member], fit.history.curves[curve][:, member]
-        known, kept = np.isfinite(values) & np.isfinite(epochs), fit.members[member].kept
+        epochs = fit.history.epochs[:, member]
+        values = fit.history.curves[curve][:, member]
+        known = np.isfinite(values) & np.isfinite(epochs)
+        kept = fit.members[member].kept
         axes.plot(
             epochs[known],
             values[known],
@@ -107,7 +115,8 @@ def _lines(axes: Axes, fit: FitRecord, curve: str, colour: str, steps: bool = Fa
 
 def _error_measure(evaluation: Evaluation) -> tuple[float, str, str]:
     """What to multiply the history's error by, its axis label, and its description."""
-    fit, model = evaluation.fit, evaluation.fit.model
+    fit = evaluation.fit
+    model = evaluation.fit.model
     if fit.snapshots and fit.validation is None and len(model.targets.scale) == 1:
         scale = model.targets.scale[0]
         factor = 2 * len(evaluation.dataset.rows("train")) * scale * scale
@@ -123,8 +132,11 @@ def _main_members(fit: FitRecord) -> list[int]:
 
 
 def _error(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
-    fit, (factor, label, _) = evaluation.fit, _error_measure(evaluation)
-    axes, members, entries = panel(figure, "epoch", label), _main_members(fit), list[tuple[Artist, str]]()
+    fit = evaluation.fit
+    factor, label, _ = _error_measure(evaluation)
+    axes = panel(figure, "epoch", label)
+    members = _main_members(fit)
+    entries = list[tuple[Artist, str]]()
     epochs = np.fmax.reduce(fit.history.epochs[:, members], axis=1)
     numbers = pd.DataFrame({"epoch": epochs}).dropna()
     for name, curve, colour in (("training", "error/train", BLUE), ("validation", "error/validation", RED)):
@@ -133,15 +145,16 @@ def _error(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
             mean, low, high = (errors.agg(kind, axis=1)[numbers.index] for kind in ("mean", "min", "max"))
             axes.fill_between(numbers.epoch, low, high, color=colour, alpha=0.15, linewidth=0)
             entries.append(
-                (axes.plot(numbers.epoch, mean, c=colour, marker="o" * (len(numbers) == 1))[0], name)
+                (axes.plot(numbers.epoch, mean, c=colour, marker="o" if len(numbers) == 1 else "")[0], name)
             )
             numbers[[name, f"{name}, lowest", f"{name}, highest"]] = np.column_stack([mean, low, high])
     kept = np.unique([fit.members[i].kept_epoch for i in members[:_MOST_MEMBERS]])
     marks = [axes.axvline(epoch, color=ink(), linewidth=0.7, linestyle=":") for epoch in kept]
     span = f"epoch {kept[0]:,}" if len(kept) == 1 else f"epochs {kept[0]:,} to {kept[-1]:,}"
     entries.append((marks[0], f"kept: {span}"))
-    numbers["first kept epoch"], numbers["last kept epoch"] = kept[0], kept[-1]
-    if factor != 1 and (goals := [one.goal for one in fit.snapshots if one.goal]):
+    numbers["first kept epoch"] = kept[0]
+    numbers["last kept epoch"] = kept[-1]
+    if factor != 1 and (goals := [snapshot.goal for snapshot in fit.snapshots if snapshot.goal]):
         lines = [axes.axhline(goal, color=ink(), linewidth=0.6, linestyle=(0, (4, 3))) for goal in goals]
         entries.append((lines[0], "error goals"))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
@@ -151,7 +164,8 @@ def _error(evaluation: Evaluation, figure: Figure) -> pd.DataFrame:
 
 
 def _numbers(fit: FitRecord, *curves: str) -> pd.DataFrame:
-    members, history = sorted(_members(fit)), fit.history
+    members = sorted(_members(fit))
+    history = fit.history
     columns = {"epoch": history.epochs} | {name: history.curves[name] for name in curves}
     frame = pd.DataFrame({"network": np.repeat(members, len(history.epochs)) + 1})
     return frame.assign(**{name: values[:, members].T.ravel() for name, values in columns.items()}).dropna()
@@ -163,7 +177,7 @@ def _nodes(fit: FitRecord, figure: Figure) -> pd.DataFrame:
     starts = [sum(sizes) for sizes in fit.starting_sizes]
     left = {member: starts[member] for member in _members(fit)}
     marks: dict[str, list[tuple[int, int]]] = {}
-    for removal in sorted(fit.removals, key=lambda one: one.epoch):
+    for removal in sorted(fit.removals, key=lambda removal: removal.epoch):
         if removal.member in left:
             left[removal.member] -= 1
             marks.setdefault(removal.rule, []).append((removal.epoch, left[removal.member]))
@@ -205,7 +219,8 @@ def _sizes(search: Search, figure: Figure) -> pd.DataFrame:
     trials = sorted(search.trials, key=lambda trial: sum(trial.hidden))
     nodes, errors = np.array([(sum(trial.hidden), trial.error) for trial in trials]).T
     unit, label = in_units(search.measure, errors)
-    axes, chosen = panel(figure, "hidden nodes", label), [trial.chosen for trial in trials]
+    axes = panel(figure, "hidden nodes", label)
+    chosen = [trial.chosen for trial in trials]
     (tried,) = axes.plot(nodes, errors / unit, "o-")
     (best,) = axes.plot(nodes[chosen], errors[chosen] / unit, "o", color=RED, markersize=8)
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
@@ -214,19 +229,20 @@ def _sizes(search: Search, figure: Figure) -> pd.DataFrame:
 
 
 def _candidates(search: Search, figure: Figure) -> pd.DataFrame:
-    trials = sorted(search.trials, key=lambda one: (not one.chosen, np.isnan(one.error), one.error))
+    trials = sorted(search.trials, key=lambda trial: (not trial.chosen, np.isnan(trial.error), trial.error))
     trials = trials[:_MOST_TRIALS]
-    names, errors = (
-        [shortened(one.name, 36) + (f", {one.share:.0%}" if one.share else "") for one in trials],
-        np.array([one.error for one in trials]),
-    )
+    names = [shortened(trial.name, 36) + (f", {trial.share:.0%}" if trial.share else "") for trial in trials]
+    errors = np.array([trial.error for trial in trials])
     unit, label = in_units(search.measure, errors)
     left = 0.25 + LETTER * max(map(width, names))
     axes = panel(figure, label, "", size=(4.7 - left, 0.2 * max(len(trials), 6)), left=left)
-    axes.barh(range(len(trials)), errors / unit, 0.65, color=[RED if one.chosen else GREY for one in trials])
+    axes.barh(
+        range(len(trials)), errors / unit, 0.65, color=[RED if trial.chosen else GREY for trial in trials]
+    )
     axes.set_yticks(range(len(trials)), names)
     axes.set_ylim(len(trials) - 0.4, -0.6)
     axes.yaxis.grid(False)
     return pd.DataFrame(
-        [(one.name, one.error, one.share) for one in trials], columns=["candidate", search.measure, "share"]
+        [(trial.name, trial.error, trial.share) for trial in trials],
+        columns=["candidate", search.measure, "share"],
     )

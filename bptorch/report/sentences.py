@@ -1,4 +1,4 @@
-"""What happened in a run, in the words that the console and the page share."""
+"""Sentences about a run, which both the console and the report page use."""
 
 import math
 from collections.abc import Callable
@@ -11,25 +11,25 @@ from bptorch.data.dataset import Scoring
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scorer import Comparison
 from bptorch.evaluation.scores import Scores
+from bptorch.evaluation.trees import ROWS_FOR_BOOSTING, uses_boosting
 from bptorch.messages import Message, counted, listing
 from bptorch.report.text import number, percent, ratio
 
-VALIDATION = "Validation rows also steer training, so theirs is not a test score."
+VALIDATION = "The validation rows also guide training, so the validation score is not a test score."
 _PLAIN_RIVALS = {
     "linear": "the linear baseline",
     "last_value": "repeating the last value",
     "last_season": "the same time last season",
 }
-_STRONG_RIVALS = {"quadratic": "a quadratic model", "trees": "scikit-learn's trees"}
 _NAIVE = ("last_value", "last_season")
-_COSTLY = 1.15  # times the RMSE of the blend, for the network that imitates it
-_MISSED = 0.5  # a recall below which a class is named
-_RARE = 0.75  # of an equal fraction of the rows
+_COSTLY = 1.15  # warn if a distilled network's RMSE is more than this many times the blend's
+_MISSED = 0.5  # warn about a class with this recall or less
+_RARE = 0.75  # a class is rare if it has less than this fraction of the mean class size
 _NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
 def distilled(evaluation: Evaluation) -> str:
-    """The size of a distilled network, and what it costs."""
+    """The size of a distilled network, and its score beside the blend's."""
     if (teacher := evaluation.fit.teacher) is None:
         return ""
     text = f"{evaluation.fit.model.weight_count:,} weights in place of {teacher.weight_count:,}"
@@ -51,16 +51,20 @@ def held_out_name(evaluation: Evaluation) -> str:
 
 
 def scoring(evaluation: Evaluation) -> list[str]:
-    """How the scores came about, and which rows the saved model has trained on."""
-    dataset, rounds, lines = evaluation.dataset, evaluation.cross_validation, []
+    """How the scores were computed, and which rows the saved model was trained on."""
+    dataset = evaluation.dataset
+    rounds = evaluation.cross_validation
+    lines = []
     if evaluation.scores["test"] is None:
         return ["There are no test rows, so none of these is a test score."]
-    unseen, saved = evaluation.unseen_rows, "The saved model trained on every row."
+    unseen = evaluation.unseen_rows
+    saved = "The saved model trained on every row."
     if unseen:
         saved = f"The saved model trained on all but {counted(unseen, 'row')}, which it kept for validation."
     if evaluation.kind == "cross_validation" and rounds:
         lines.append(
-            f"The score is from {rounds['rounds']} rounds of the whole fit, each predicting rows that it had not seen. {saved}"
+            f"The score is from cross-validation: {rounds['rounds']} rounds of the whole fit, each "
+            f"predicting rows that it had not seen. {saved}"
         )
     if dataset.scoring is Scoring.LATEST_ROWS:
         lines.append(f"After scoring, the fit was repeated with the test rows. {saved}")
@@ -72,7 +76,8 @@ def outliers(evaluation: Evaluation) -> list[str]:
         return []
     named = listing(places(cells, evaluation.dataset.inputs.index), separator="; ")
     return [
-        f"Scored with and without the rows that have outliers: {named}. The other baselines and the plots leave them out."
+        f"Scored with and without the rows that have outliers: {named}. The other baselines and the plots "
+        "leave them out."
     ]
 
 
@@ -88,7 +93,8 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
     valid = evaluation.scores.get("test_without_wild") if evaluation.kind == "cross_validation" else None
     lines = []
     for name in evaluation.fit.model.targets.names:
-        ours, linear = of_target(rounds, name), of_target(rounds["linear"], name)
+        ours = of_target(rounds, name)
+        linear = of_target(rounds["linear"], name)
         subject = f" of {name}" if "per_target" in rounds else ""
         rest = f"linear baseline {shown(linear['mean'])} +/- {shown(linear['standard_error'])}"
         if valid:
@@ -106,11 +112,15 @@ def cross_validation(evaluation: Evaluation) -> list[str]:
 def intervals(evaluation: Evaluation) -> list[str]:
     if (found := evaluation.intervals) is None:
         return []
-    level, lines = found["level"], []
+    level = found["level"]
+    lines = []
     count = evaluation.dataset.groups_of(evaluation.held).max(initial=0) + 1
+    # A forecast's intervals are not conformal. They are weighted quantiles of errors from rolling origins.
+    kind = "rolling-origin" if evaluation.dataset.window else "conformal"
     rows = "held-out" if evaluation.kind == "cross_validation" else "test"
     for name, half in found["half_width"].items():
-        coverage, (low, high) = found["test_coverage"][name], found["half_width_range"][name]
+        coverage = found["test_coverage"][name]
+        low, high = found["half_width_range"][name]
         subject = f" of {name}" if len(found["half_width"]) > 1 else ""
         size = (
             f"+/- {number(half)}"
@@ -126,17 +136,18 @@ def intervals(evaluation: Evaluation) -> list[str]:
                 evaluation.margins[:, target] / evaluation.values[:, [target]], axis=0
             )
             size = f"typically from {percent(below)} below the prediction to {percent(above)} above"
-        check = "" if coverage is None else f", which holds {percent(coverage)} of the {rows} rows"
+        check = "" if coverage is None else f", which covers {percent(coverage)} of the {rows} rows"
         if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
             check += ": too narrow for new rows"
         if half is not None:
-            lines.append(f"The {level:.0%} prediction interval{subject} is {size}{check}.")
+            lines.append(f"The {level:.0%} {kind} prediction interval{subject} is {size}{check}.")
     return lines
 
 
 def warnings(evaluation: Evaluation) -> list[Message]:
-    """No skill, a class that is missed, a plain baseline that clearly wins, and the notes that warn."""
-    found, validation = [], evaluation.scores["validation"]
+    """Warnings for no skill, a missed class and a simple baseline that wins, and the warning notes."""
+    found = []
+    validation = evaluation.scores["validation"]
     if evaluation.classes is None and validation:
         fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
         if targets := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
@@ -148,11 +159,15 @@ def warnings(evaluation: Evaluation) -> list[Message]:
                     warning=True,
                 )
             )
-    if any(lost.rival == "blend" and _is_costly(lost, evaluation) for lost in evaluation.comparisons):
+    if any(
+        comparison.rival == "blend" and _is_costly(comparison, evaluation)
+        for comparison in evaluation.comparisons
+    ):
         found.append(
             Message(
                 "distilling_costly",
-                "The distilled network is much less accurate than the blend. Raise model.distil_weights, or leave model.combine=distil out.",
+                "The distilled network is much less accurate than the blend. Raise model.distil_weights, "
+                "or leave model.combine=distil out.",
                 overrides=[{"model.combine": "average"}],
                 warning=True,
             )
@@ -167,12 +182,14 @@ def _is_costly(comparison: Comparison, evaluation: Evaluation) -> bool:
 
 
 def _missed_classes(evaluation: Evaluation) -> list[Message]:
-    """Judged on the test rows and, as those may hold few of a rare class, on the validation rows."""
+    """Classes with low recall. Validation rows count too, as a rare class may have few test rows."""
     names = ["test"] if evaluation.kind == "cross_validation" else ["test", "validation"]
     parts = [
         scores["per_class"] for name in names if (scores := evaluation.scores[name]) and evaluation.classes
     ]
-    missed, rare, total = [], False, sum(counts["rows"] for part in parts for counts in part.values())
+    missed = []
+    rare = False
+    total = sum(counts["rows"] for part in parts for counts in part.values())
     for label in map(str, classes := evaluation.fit.model.targets.classes or []):
         rows = sum(part[label]["rows"] for part in parts)
         found = round(sum(part[label]["rows"] * (part[label]["recall"] or 0) for part in parts))
@@ -209,36 +226,37 @@ def _missed_classes(evaluation: Evaluation) -> list[Message]:
 
 
 def rivals(evaluation: Evaluation) -> list[Message]:
-    """One for each baseline that wins. A naive forecast's win, or a clear win of the line, is a warning."""
+    """A message for each baseline that wins.
+
+    It is a warning if a naive forecast wins, or if the linear baseline wins clearly.
+    """
     measure, shown = _measure(evaluation)
     measure = f"balanced {measure}" if evaluation.dataset.balanced else measure
     where = "in cross-validation" if evaluation.kind == "cross_validation" else "on the test rows"
     where += ", without outliers" if "test_without_wild" in evaluation.scores else ""
+    strong = {"quadratic": "a quadratic model", "trees": f"scikit-learn's {_tree_method(evaluation)}"}
     found = []
-    for key, rival in (_PLAIN_RIVALS | _STRONG_RIVALS).items():
+    for key, rival in (_PLAIN_RIVALS | strong).items():
         plain = key in _PLAIN_RIVALS
         losses = [
-            lost
-            for lost in evaluation.comparisons
-            if lost.rival == key and (plain or lost.ours != lost.theirs)
+            comparison
+            for comparison in evaluation.comparisons
+            if comparison.rival == key and (plain or comparison.ours != comparison.theirs)
         ]
         if not losses:
             continue
-        clear, tied = any(lost.clear for lost in losses), losses[0].ours == losses[0].theirs
+        clear = any(comparison.clear for comparison in losses)
+        tied = losses[0].ours == losses[0].theirs
         if len(evaluation.fit.model.targets.names) > 1:
-            kind, template = (
-                "baseline_wins_targets",
-                "The network does not beat {rival} {where} for {targets}. {caveat}",
-            )
+            kind = "baseline_wins_targets"
+            template = "The network does not beat {rival} {where} for {targets}. {caveat}"
         elif tied:
-            kind, template = (
-                "baseline_ties",
-                "The network does not beat {rival} {where}: the {measure} is the same.",
-            )
+            kind = "baseline_ties"
+            template = "The network does not beat {rival} {where}: the {measure} is the same."
         else:
-            kind, template = (
-                "baseline_wins",
-                "The network does not beat {rival} {where}; that baseline's {measure} is {theirs}. {caveat}",
+            kind = "baseline_wins"
+            template = (
+                "The network does not beat {rival} {where}; that baseline's {measure} is {theirs}. {caveat}"
             )
         found.append(
             Message(
@@ -246,7 +264,7 @@ def rivals(evaluation: Evaluation) -> list[Message]:
                 template,
                 rival=rival,
                 where=where,
-                targets=[lost.target for lost in losses],
+                targets=[comparison.target for comparison in losses],
                 measure=measure,
                 theirs=shown(losses[0].theirs),
                 caveat="" if clear or tied else "The difference may be due to chance.",
@@ -257,9 +275,10 @@ def rivals(evaluation: Evaluation) -> list[Message]:
 
 
 def other_scores(evaluation: Evaluation) -> list[str]:
-    """What goes with the ``headline``: further measures, and the other baselines."""
+    """The line after the ``headline``: further measures, and the other baselines."""
     measure, shown = _measure(evaluation)
-    test, valid = evaluation.scores["test"] or {}, evaluation.scores.get("test_without_wild")
+    test = evaluation.scores["test"] or {}
+    valid = evaluation.scores.get("test_without_wild")
     if evaluation.classes:
         further = f"Balanced accuracy {percent(test['balanced_accuracy'])}, AUC {ratio(test['auc'], 3)}."
     else:
@@ -267,17 +286,50 @@ def other_scores(evaluation: Evaluation) -> list[str]:
     if valid:
         further += f" Without outliers, the {measure} is {shown(valid[measure.lower()])}."
     baselines = evaluation.baselines_without_outliers or evaluation.baselines
+    names = {"trees": _tree_method(evaluation)}
     others = [
-        f"{key.replace('_', ' ')} {shown(scores[measure.lower()])}"
+        f"{names.get(key, key.replace('_', ' '))} {shown(scores[measure.lower()])}"
         for key, scores in baselines.items()
         if scores and (valid or key != "linear") and key != "blend"
     ]
     return [f"{further} The {measure} of other baselines: {', '.join(others)}."]
 
 
+def baseline_methods(evaluation: Evaluation) -> list[str]:
+    """The method behind each fitted baseline."""
+    if evaluation.classes:
+        lines = ["The linear baseline is logistic regression."]
+    else:
+        lines = ["The linear baseline is least squares, or ridge regression if there are few rows per input."]
+    if evaluation.baselines.get("quadratic"):
+        lines.append("The quadratic baseline adds all squares and products of the numeric inputs.")
+    if evaluation.baselines.get("trees"):
+        lines.append(f"The trees baseline is scikit-learn's {_tree_method(evaluation)}, not tuned.")
+    return lines
+
+
+def _tree_method(evaluation: Evaluation) -> str:
+    """Both methods are named where the choice may differ between targets or cross-validation rounds."""
+    dataset = evaluation.dataset
+    if len(dataset.fit_rows) < ROWS_FOR_BOOSTING:
+        return "extra trees"
+    rows = evaluation.valid(dataset.fit_rows)
+    if dataset.weights is not None:
+        rows = rows[dataset.weights[rows] > 0]
+    fewest_rows = dataset.targets.iloc[rows].count().min()
+    outputs = len(evaluation.fit.model.targets.scale)
+    if evaluation.kind == "test_rows":
+        if uses_boosting(fewest_rows, outputs):
+            return "gradient boosting"
+        if evaluation.classes and not uses_boosting(len(dataset.fit_rows), outputs):
+            return "extra trees"
+    return "extra trees or gradient boosting"
+
+
 def headline(evaluation: Evaluation) -> str:
     """The one score to quote, if there is one."""
-    test, linear = evaluation.scores["test"], evaluation.baselines["linear"]
+    test = evaluation.scores["test"]
+    linear = evaluation.baselines["linear"]
     if test is None or linear is None or "per_target" in test:
         return ""
     measure, shown = _measure(evaluation)

@@ -1,4 +1,4 @@
-"""One style for every plot, and the user's own on top of it."""
+"""One style for every plot, and the user's style on top of it."""
 
 from functools import cache
 from pathlib import Path
@@ -45,23 +45,23 @@ _FIXED = {
 
 
 def ink() -> Any:
-    """The colour of the text, in the style that is in force."""
+    """The colour of the text, in the current style."""
     return matplotlib.rcParams["text.color"]
 
 
 def enlargement() -> float:
-    """How much larger than ours the largest text of that style is."""
+    """The current style's largest font size over ``FONT_SIZE``, and at least 1."""
     sizes = (matplotlib.rcParams[key] for key in ("axes.labelsize", "xtick.labelsize", "legend.fontsize"))
     return max(max(FontProperties(size=size).get_size_in_points() for size in sizes) / FONT_SIZE, 1)
 
 
 def house_style(name: str | None = None) -> dict[Any, Any]:
-    own = _users(name) if name is not None else {}
-    size = own.get("font.size", FONT_SIZE)
+    custom = _users(name) if name is not None else {}
+    size = custom.get("font.size", FONT_SIZE)
     small = dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], size * 8 / FONT_SIZE)
-    family = own.get("font.family", ["sans-serif" if "font.sans-serif" in own else "DejaVu Sans"])
+    family = custom.get("font.family", ["sans-serif" if "font.sans-serif" in custom else "DejaVu Sans"])
     family = [*family, "DejaVu Sans", *_fallbacks(), "sans-serif"]
-    return _ours() | small | own | _FIXED | {"font.family": list(dict.fromkeys(family))}
+    return _ours() | small | custom | _FIXED | {"font.family": list(dict.fromkeys(family))}
 
 
 def _users(name: str) -> dict[Any, Any]:
@@ -89,7 +89,7 @@ def _users(name: str) -> dict[Any, Any]:
 @cache
 def _fallbacks() -> list[str]:
     installed = {font.name for font in fontManager.ttflist}
-    return [name for group in _FALLBACKS for name in [one for one in group if one in installed][:1]]
+    return [name for group in _FALLBACKS for name in [family for family in group if family in installed][:1]]
 
 
 @cache
@@ -105,7 +105,7 @@ def _ours() -> dict[Any, Any]:
         "axes.spines.right": False,
         "axes.linewidth": 0.6,
         "axes.titlesize": "medium",
-        "axes.titley": 1.0,  # a fixed place saves measuring every tick label
+        "axes.titley": 1.0,  # a fixed position avoids measuring every tick label
         "axes.formatter.limits": (-3, 6),
         "axes.formatter.offset_threshold": 5,
         "axes.axisbelow": True,

@@ -1,4 +1,4 @@
-"""The few lines that the command prints when training ends: the score, the warnings, and what was read."""
+"""The lines that the command prints when training ends: the score, the warnings and the notes."""
 
 import io
 from collections.abc import Iterator
@@ -19,7 +19,8 @@ _MOST_ROWS = 24
 _WIDEST_CELL = 48
 
 # Where solver=auto lowered the error in the benchmarks: on large tables, and on those with hardly any noise.
-_AUTO_ROWS, _AUTO_R2 = 2_000, 0.99
+_AUTO_ROWS = 2_000
+_AUTO_R2 = 0.99
 
 
 def summary(evaluation: Evaluation) -> str:
@@ -42,7 +43,8 @@ def summary(evaluation: Evaluation) -> str:
 
 
 def _scores(evaluation: Evaluation) -> list[str]:
-    fit, names = evaluation.fit, evaluation.fit.model.targets.names
+    fit = evaluation.fit
+    names = evaluation.fit.model.targets.names
     if headline := sentences.headline(evaluation):
         lines = [headline, *sentences.other_scores(evaluation)]
     elif len(names) > 1:
@@ -50,7 +52,7 @@ def _scores(evaluation: Evaluation) -> list[str]:
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
         lines = aligned(tables.score_table(evaluation, names[0], sse=aims_at_goal))
-    if evaluation.kind != "cross_validation":  # then it is a second score
+    if evaluation.kind != "cross_validation":  # with test rows, cross-validation gives a second score
         lines += _capped(sentences.cross_validation(evaluation))
     lines += [rival for rival in sentences.rivals(evaluation) if not rival.warning]
     return (
@@ -70,8 +72,9 @@ def _forecast(evaluation: Evaluation) -> Iterator[list[str]]:
 
 
 def _auto_could_help(evaluation: Evaluation) -> bool:
-    """Only after the default blend, and not if that is mostly a polynomial."""
-    fit, validation = evaluation.fit, evaluation.scores["validation"] or {}
+    """True only after the default blend, and only if polynomials have at most half of its weight."""
+    fit = evaluation.fit
+    validation = evaluation.scores["validation"] or {}
     if not fit.search or fit.search.kind != "blend" or fit.teacher or polynomial_weight(fit.model) > 0.5:
         return False
     return len(evaluation.dataset.fit_rows) >= _AUTO_ROWS or (validation.get("r2") or 0) >= _AUTO_R2

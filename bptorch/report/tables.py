@@ -33,7 +33,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     words: tuple[int, ...] = (0,)  # the columns that hold words, and so align left
-    marked: int | None = None  # the row that matters most
+    marked: int | None = None  # the row to highlight
 
 
 def _groups(evaluation: Evaluation) -> dict[str, Scores]:
@@ -60,8 +60,12 @@ def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:
 
 
 def target_table(evaluation: Evaluation, brief: bool = False) -> Table:
-    """A row for each target: its RMSEs and its R². ``brief`` leaves the training rows out, if there is a test."""
-    groups, split = _groups(evaluation), held_out_name(evaluation) if evaluation.scores["test"] else "train"
+    """A row for each target, with its RMSEs and its R².
+
+    If there is a test score, ``brief`` leaves out the training and validation scores.
+    """
+    groups = _groups(evaluation)
+    split = held_out_name(evaluation) if evaluation.scores["test"] else "train"
     if brief and evaluation.scores["test"]:
         groups = {name: scores for name, scores in groups.items() if name not in ("train", "validation")}
     rows = [
@@ -77,8 +81,8 @@ def target_table(evaluation: Evaluation, brief: bool = False) -> Table:
 
 def class_table(scores: Scores) -> Table:
     rows = [
-        [label, f"{one['rows']:,}", *(percent(one[key]) for key in ("precision", "recall", "f1"))]
-        for label, one in scores["per_class"].items()
+        [label, f"{measures['rows']:,}", *(percent(measures[key]) for key in ("precision", "recall", "f1"))]
+        for label, measures in scores["per_class"].items()
     ]
     return Table(["class", "rows", "precision", "recall", "F1"], rows)
 
@@ -102,7 +106,9 @@ def forecast_table(evaluation: Evaluation) -> Table:
     """The forecast beyond the last known value."""
     model = evaluation.fit.model
     heading, labels = time_labels(evaluation.dataset)
-    margins, header, rows = evaluation.margins, [heading], []
+    margins = evaluation.margins
+    header = [heading]
+    rows = []
     for name in model.targets.names:
         header += [name, f"{evaluation.intervals['level']:.0%} interval"] if evaluation.intervals else [name]
     for row in future_rows(evaluation.dataset):
@@ -119,19 +125,20 @@ def forecast_table(evaluation: Evaluation) -> Table:
 
 
 def step_table(evaluation: Evaluation) -> Table:
-    """The first target's scores; of many steps, some that are evenly spread."""
-    name, steps = evaluation.fit.model.targets.names[0], evaluation.steps
+    """The first target's scores at each step. Of many steps, an evenly spaced selection."""
+    name = evaluation.fit.model.targets.names[0]
+    steps = evaluation.steps
     rows = [
         [
-            str(one["step"]),
-            *(number(of_target(one, name)[key]) for key in ("rmse", "mae")),
-            *(number(of_target(other, name)["rmse"]) for other in one["baselines"].values()),
-            percent(one["coverage"]),
+            str(step["step"]),
+            *(number(of_target(step, name)[key]) for key in ("rmse", "mae")),
+            *(number(of_target(other, name)["rmse"]) for other in step["baselines"].values()),
+            percent(step["coverage"]),
         ]
-        for one in (steps[k] for k in np.unique(np.linspace(0, len(steps) - 1, 12).round().astype(int)))
+        for step in (steps[k] for k in np.unique(np.linspace(0, len(steps) - 1, 12).round().astype(int)))
     ]
     rivals = [f"{key.replace('_', ' ')} RMSE" for key in steps[0]["baselines"]]
-    return Table(["step", "RMSE", "MAE", *rivals, "in the interval"], rows, ())
+    return Table(["step", "RMSE", "MAE", *rivals, "interval coverage"], rows, ())
 
 
 def column_table(evaluation: Evaluation) -> Table:
@@ -151,10 +158,12 @@ def column_table(evaluation: Evaluation) -> Table:
 
 def importance_table(evaluation: Evaluation, found: Importance, target: int) -> Table:
     """The inputs by importance. With classes, the MIV is that of the class whose probability moves most."""
-    model, rows = evaluation.fit.model, []
+    model = evaluation.fit.model
+    rows = []
     classes = model.targets.classes
     for position in found.order(target):
-        impacts, output = found.miv[position], target
+        impacts = found.miv[position]
+        output = target
         if classes is not None:
             output = int(np.abs(impacts).argmax()) if len(classes) > 2 else -1
         rows.append(
@@ -166,7 +175,7 @@ def importance_table(evaluation: Evaluation, found: Importance, target: int) -> 
         )
         if classes is not None:
             rows[-1].append(MISSING if np.isnan(impacts[output]) else str(classes[output]))
-    return Table(["input", "permutation", "MIV", *(["of class"] if classes else [])], rows, (0, 3))
+    return Table(["input", "permutation importance", "MIV", *(["of class"] if classes else [])], rows, (0, 3))
 
 
 def member_table(fit: FitRecord) -> Table:
@@ -186,8 +195,14 @@ def member_table(fit: FitRecord) -> Table:
 
 def removal_table(fit: FitRecord) -> Table:
     rows = [
-        [str(one.member + 1), str(one.layer + 1), str(one.node + 1), f"{one.epoch:,}", one.rule]
-        for one in sorted(fit.removals, key=lambda removal: removal.member)
+        [
+            str(removal.member + 1),
+            str(removal.layer + 1),
+            str(removal.node + 1),
+            f"{removal.epoch:,}",
+            removal.rule,
+        ]
+        for removal in sorted(fit.removals, key=lambda removal: removal.member)
     ]
     return Table(["network", "layer", "node", "epoch", "rule"], rows, (4,))
 

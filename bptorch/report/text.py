@@ -1,8 +1,8 @@
-"""Numbers and users' names, as people read them."""
+"""Format numbers and column names for display."""
 
 import math
 
-from rich.cells import cell_len as width  # in a terminal's cells, of which a Chinese character takes two
+from rich.cells import cell_len as width  # in terminal cells; a Chinese character takes two
 
 MISSING = "-"
 
@@ -16,18 +16,18 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def ratio(value: float | None, places: int = 4) -> str:
-    """A figure whose best value is 1, such as R²."""
+    """A score whose best value is 1, such as R²."""
     return f"{value:.{places}f}" if value is not None and abs(value) < 100 else number(value)
 
 
-def percent(share: float | None) -> str:
-    if share is None:
+def percent(fraction: float | None) -> str:
+    if fraction is None:
         return MISSING
-    return f"{share:.1%}" if share == 0 or 0.01 <= share < 100 else f"{100 * share:.2g}%"
+    return f"{fraction:.1%}" if fraction == 0 or 0.01 <= fraction < 100 else f"{100 * fraction:.2g}%"
 
 
 def printable(text: object) -> str:
-    """The text on one line, with backslash escapes for what a terminal would obey or hide."""
+    """The text on one line, with backslash escapes for control and invisible characters."""
     return "".join(
         c if c.isprintable() else " " if c.isspace() else c.encode("unicode_escape").decode()
         for c in str(text)
@@ -35,7 +35,7 @@ def printable(text: object) -> str:
 
 
 def shortened(text: object, most: int) -> str:
-    """Printable text of at most this width. The middle goes, since similar names often differ at the end."""
+    """Printable text of at most this width. The middle is cut, since similar names differ at the end."""
     whole = printable(text)
     if width(whole) <= most:
         return whole
