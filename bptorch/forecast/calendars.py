@@ -1,4 +1,4 @@
-"""The times that a series keeps to: even steps, months, or working days and hours."""
+"""The regular times that a series follows: even steps, months, or working days and hours."""
 
 import re
 import warnings
@@ -11,7 +11,7 @@ from bptorch.names import fold
 
 _MINUTE, _DAY = np.timedelta64(1, "m"), np.timedelta64(1, "D")
 _PARTS = {"month|月": 1, "quarter|季度": 3}  # of a year, with their months
-_MOST_TICKS = 20  # for each time of the series
+_MOST_TICKS = 20  # the most regular steps in the span of a series, per time that it has
 
 
 def commonest_step(times: np.ndarray) -> Any:
@@ -19,21 +19,26 @@ def commonest_step(times: np.ndarray) -> Any:
 
 
 def first_week(times: np.ndarray) -> pd.DatetimeIndex | None:
-    """In the series' step, on its own weekdays and hours. None unless it keeps to a step of a day or less."""
+    """The times of the series' first week, on only the weekdays and hours that the series uses.
+
+    None unless the series has a regular step of a day or less.
+    """
     if times.dtype.kind != "M" or len(times) < 3:
         return None
-    step, span = commonest_step(times), times[-1] - times[0]
+    step = commonest_step(times)
+    span = times[-1] - times[0]
     if not _MINUTE <= step <= _DAY or _DAY % step or ((times - times[0]) % step).any():
         return None
     if span / step > _MOST_TICKS * len(times):
         return None
-    seen, ticks = pd.DatetimeIndex(times), pd.DatetimeIndex(times[0] + step * np.arange(7 * _DAY // step))
+    seen = pd.DatetimeIndex(times)
+    ticks = pd.DatetimeIndex(times[0] + step * np.arange(7 * _DAY // step))
     used = np.isin(ticks.day_of_week, seen.day_of_week) | (span < 14 * _DAY and not _skips_weekends(seen))
     return ticks[used & (np.isin(ticks - ticks.normalize(), seen - seen.normalize()) | (span < 2 * _DAY))]
 
 
 def working_times(times: np.ndarray, later: int = 0) -> np.ndarray | None:
-    """Week after week, from the series' start to so many steps past its end."""
+    """The times of ``first_week``, repeated from the series' start to ``later`` steps past its end."""
     if (week := first_week(times)) is None:
         return None
     weeks = np.arange((times[-1] - times[0]) // (7 * _DAY) + later // len(week) + 2)
@@ -46,19 +51,19 @@ def _skips_weekends(seen: pd.DatetimeIndex) -> bool:
 
 
 def frequency_of(times: np.ndarray) -> Any:
-    """The calendar's step, such as months or working days, if the times keep to one."""
+    """The calendar's step, such as months or working days, if the times follow one."""
     if times.dtype.kind != "M" or len(times) < 3:
         return None
     index = pd.DatetimeIndex(times)
     months = np.unique(np.diff(index.year * 12 + index.month))
     if len(months) == 1 and months[0] > 0 and index.day.nunique() == 1:
         return pd.DateOffset(months=int(months[0]))
-    with warnings.catch_warnings(action="ignore"):  # pandas announces a new return type, and either serves
+    with warnings.catch_warnings(action="ignore"):  # pandas announces a new return type, and both types work
         return pd.infer_freq(index)
 
 
 def even_times(times: np.ndarray) -> np.ndarray | None:
-    """From the first to the last in the usual step, if the times keep to that and skip few."""
+    """All times from the first to the last in the commonest step, if the times follow it and skip few."""
     index = pd.Index(times)
     monthly = isinstance(index, pd.DatetimeIndex) and (index.day.nunique() == 1 or index.is_month_end.all())
     ticks = (index.year * 12 + index.month).to_numpy() if monthly else times

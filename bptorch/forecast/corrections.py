@@ -1,4 +1,4 @@
-"""A forecast's linear part, and the rows from which networks learn what that misses."""
+"""A forecast's linear part, and the training rows on which networks learn to correct its errors."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -22,10 +22,12 @@ from bptorch.model.schema import Schema
 from bptorch.model.uncertainty import Uncertainty
 from bptorch.settings import FitSettings
 
-_MOST_ROWS, _MOST_CELLS = 12_000, 10_000_000  # that the networks train on; of the features of their origins
+_MOST_ROWS = 12_000  # that the networks train on
+_MOST_CELLS = 10_000_000  # in the features of those rows' origins
 _BLOCKS = 8
 _LEAST_WEIGHT = 0.02
-# Origins that do not overlap. With few, a fold's neighbours have shown the networks most of its values.
+# Over this range of non-overlapping origins, the correction's largest weight rises from 0 to 1. With few
+# origins, the neighbouring folds leak most of a fold's values to the networks.
 _ORIGINS_FOR_WEIGHT = (15, 45)
 _MOST_RESIDUALS = 1_999
 
@@ -39,13 +41,13 @@ class EveryStep:
         assert dataset.window
         self.window = window = dataset.window
         self.rows = rows = dataset.rows("train")
-        self.has_goal = settings.stop.has_goal  # which is in real units
+        self.has_goal = settings.stop.has_goal  # a goal is in the targets' units, so it rules out logs
         log = False if self.has_goal else settings.model.log
         self.coding = coding = LagCoding(dataset, rows[-1] + window.lags + window.horizon, log)
         fits = [fit_linear(*coding.of_target(name), window.lags, window.horizon) for name in dataset.targets]
         self.terms = terms = Terms(coding, [linear for linear, _ in fits])
         order = np.array(window.steps) - 1
-        # (origins, steps, targets), on the targets' own scale or their logarithm's
+        # (origins, steps, targets), in the targets' units or on their log scale
         self.errors = np.stack([errors for _, errors in fits], axis=-1)[:, order] * coding.scales
 
         self.used = used = rows[-min(_MOST_ROWS // 2, max(_MOST_CELLS // terms.width, 100)) :]
@@ -66,11 +68,17 @@ class EveryStep:
     def forecast(
         self, networks: AnyModel, validation: np.ndarray | None
     ) -> tuple[AnyModel, np.ndarray | None]:
-        """From a model of these rows, with its out-of-fold values, to those of the series."""
-        window, coding, errors = self.window, self.coding, self.errors
+        """Turn networks that were trained on these rows into a model of the series.
+
+        ``validation`` holds the networks' out-of-fold values. Those of the series are returned too.
+        """
+        window = self.window
+        coding = self.coding
+        errors = self.errors
         enough = self.has_goal or len(self.used) >= _ORIGINS_FOR_WEIGHT[0] * window.horizon
         weights = np.full(len(coding.scales), 1.0 if enough else _LEAST_WEIGHT)
-        left, corrected = errors, errors.copy()
+        remaining = errors
+        corrected = errors.copy()
         if validation is not None and (known := (self.place >= 0) & ~np.isnan(validation).any(axis=1)).any():
             cells = self.place[known], self.step[known]
             if not self.has_goal:
@@ -78,10 +86,8 @@ class EveryStep:
                 weights = np.array(list(map(_correction_weight, errors[cells].T, validation[known].T)))
                 weights = (most * weights).clip(_LEAST_WEIGHT, 1)
             corrected[cells] -= weights * validation[known]
-            after, before = (
-                np.abs(misses[cells]).mean(axis=0).clip(1e-300) for misses in (corrected, errors)
-            )
-            left = errors * (after / before).clip(max=2)
+            after, before = (np.abs(array[cells]).mean(axis=0).clip(1e-300) for array in (corrected, errors))
+            remaining = errors * (after / before).clip(max=2)
         kept = [self.terms.names.index(item.name) for item in networks.inputs if item.features]
         logs = np.flatnonzero(np.tile(coding.logs, len(window.steps))).tolist()
         model = replace(
@@ -91,12 +97,12 @@ class EveryStep:
                 [_on_picks(part, coding, weights) for part in networks.parts],
                 trend=Trend(self.terms.trend, self.terms.picks[:, kept], tuple(logs)),
             ),
-            uncertainty=Uncertainty(step_residuals(left, np.array(window.steps)), relative=logs),
+            uncertainty=Uncertainty(step_residuals(remaining, np.array(window.steps)), relative=logs),
             domain=Domain(),
         )
         places = self._among_origins(self.rows)
-        misses = np.where(places[:, None] >= 0, corrected[places.clip(0), 0], np.nan)
-        values = coding.levels[self.rows + window.lags + window.horizon - 1] - misses
+        residuals = np.where(places[:, None] >= 0, corrected[places.clip(0), 0], np.nan)
+        values = coding.levels[self.rows + window.lags + window.horizon - 1] - residuals
         values[:, coding.logs] = np.exp(values[:, coding.logs])
         return model if window.horizon > 1 else model.at_horizon, values
 
@@ -106,7 +112,7 @@ class EveryStep:
 
 
 def _correction_weight(errors: np.ndarray, corrections: np.ndarray) -> float:
-    """How much of the networks' correction to take: what lowers the error, shrunk by its uncertainty."""
+    """The weight of the networks' correction: the least-squares slope, with shrinkage for its variance."""
     size = corrections @ corrections
     if not size or (slope := errors @ corrections / size) <= 0:
         return 0.0
@@ -115,7 +121,7 @@ def _correction_weight(errors: np.ndarray, corrections: np.ndarray) -> float:
 
 
 def _on_picks(part: Part, coding: LagCoding, weights: np.ndarray) -> Part:
-    """From networks that read standardised terms to those that read the terms themselves."""
+    """Fold the standardisation into the networks, so that they read the terms unscaled."""
     centres, scales = np.array([feature.steps[1][1:] for features in part.features for feature in features]).T
     results = [
         [("rescale", weight * scale, weight * centre)]
@@ -125,12 +131,13 @@ def _on_picks(part: Part, coding: LagCoding, weights: np.ndarray) -> Part:
 
 
 class LastStep:
-    """Ridge regression on the lags, which the networks read too."""
+    """A forecast of only the last step: ridge regression on the lags, which the networks read too."""
 
     def __init__(self, dataset: Dataset, settings: FitSettings) -> None:
         rows = dataset.rows("train")
         self.window = dataset.window
-        self.inputs, self.truth = dataset.inputs.iloc[rows], dataset.targets.iloc[rows]
+        self.inputs = dataset.inputs.iloc[rows]
+        self.truth = dataset.targets.iloc[rows]
         self.coded = fit_inputs(self.inputs, settings.model.scale, dataset.dates, dataset.units)
         self.x = encode_inputs(self.coded, self.inputs)
         self.folds = folds_of(dataset, rows, _BLOCKS, settings.seed, None)
@@ -143,14 +150,13 @@ class LastStep:
         """As ``EveryStep.forecast``."""
         schema = Schema(self.coded, replace(networks.targets, measured=None), self.window)
         names = [feature.name for features in schema.features for feature in features]
-        selection = np.eye(len(names))[
-            :, list(map(names.index, networks.feature_names))
-        ]  # some may be dropped
+        # The networks may have dropped some of the features.
+        selection = np.eye(len(names))[:, list(map(names.index, networks.feature_names))]
         parts = [replace(part.after(selection), features=schema.features) for part in networks.parts]
         residuals = None
         if validation is not None:
             validation = validation.copy()
-            for fold in np.unique(self.folds):  # which the trend must not have seen either
+            for fold in np.unique(self.folds):  # the trend's values must be out-of-fold too
                 held = self.folds == fold
                 validation[held] += self._ridge(~held).outputs("linear", self.x[held])
             residuals = np.sort(

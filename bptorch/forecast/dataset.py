@@ -26,7 +26,10 @@ from bptorch.tables.limits import CELLS, COLUMNS
 def forecast_datasets(
     sources: Sources, roles: Roles, settings: DataSettings
 ) -> tuple[Dataset, Dataset | None]:
-    """That for the score; and that of the saved model, whose whole series chooses its season and lags."""
+    """The dataset for scoring, and that for the saved model if it differs.
+
+    The second has no test rows, so the whole series chooses its season and its lags.
+    """
     dataset = _dataset(sources, roles, settings, tests=True)
     if not (settings.every_step and len(dataset.rows("test"))):
         return dataset, None
@@ -37,24 +40,23 @@ def forecast_datasets(
 def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool) -> Dataset:
     known = roles.columns(Role.KNOWN)
     columns = {column.name: sources.numbers(column) for column in roles.targets}
-    names, label, horizon = list(columns), sources.main.origin.label, settings.horizon
+    names = list(columns)
+    label = sources.main.origin.label
+    horizon = settings.horizon
     timeline = _joined_timeline(sources, names + roles.names(Reason.DROPPED))
     if settings.every_step:
         timeline = _from_first_value(with_missing_times(timeline), columns.values())
     auto = settings.lags == "auto"
     window = Window(1 if auto else settings.lags, horizon, every_step=settings.every_step)
     windows = windows_of(timeline, columns, window)
-    _check_size(
-        window,
-        windows.known,
-        len(names) + len(roles.inputs) * roles.inputs_named + len(known),
-        label,
-    )
+    other_count = len(roles.inputs) if roles.inputs_named else 0
+    _check_size(window, windows.known, len(names) + other_count + len(known), label)
 
-    # Only the values up to the first test row's origin decide anything.
+    # To avoid leakage, every choice uses only the values up to the first test row's origin.
     measured = windows.in_time(columns)
     test = _test_times(windows, measured, sources, settings) if tests else np.zeros(0, int)
-    end = int(test[0]) - (horizon - 1) * settings.every_step if len(test) else windows.known
+    gap = horizon - 1 if settings.every_step else 0
+    end = int(test[0]) - gap if len(test) else windows.known
     times = None if timeline.times is None else timeline.times[: max(end, 0)]
     if settings.every_step:
         season = (
@@ -65,7 +67,8 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
         window = replace(window, season=season)
     if auto:
         window = replace(window, lags=usual_lags(end, window.season, horizon), calendar=calendar_of(times))
-    past = np.sort(timeline.order[: max(end - horizon * (not settings.every_step), 1)])
+    past_end = end if settings.every_step else end - horizon
+    past = np.sort(timeline.order[: max(past_end, 1)])
     past = past[past >= 0]
     if roles.inputs_named:
         roles = screen_inputs(roles, past, "merge")[0]
@@ -78,21 +81,22 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
     order_by = list(timeline.order_by)
     window = replace(
         window,
-        series=names + [one.name for one in others],
-        known=[one.name for one in known],
-        events=[one.name for one in known if _marks_events(columns[one.name][past])],
+        series=names + [column.name for column in others],
+        known=[column.name for column in known],
+        events=[column.name for column in known if _marks_events(columns[column.name][past])],
         order_by=order_by,
-        not_time=[one.name for one in time_columns(sources.main) if one.name not in order_by],
+        not_time=[column.name for column in time_columns(sources.main) if column.name not in order_by],
     )
     _check_size(window, windows.known, len(columns), label)
     windows = replace(windows, window=window)
     given = windows.in_time(columns)
-    series, cells = windows.filled(given), windows.cells(sources.cells()).iloc[windows.positions]
+    series = windows.filled(given)
+    cells = windows.cells(sources.cells()).iloc[windows.positions]
 
     targets = measured.iloc[windows.positions].set_axis(cells.index)
     labelled = targets.notna().all(axis=1).to_numpy()
     split = np.where(np.isin(windows.positions, test), "test", np.where(labelled, "train", "unlabelled"))
-    dates = {one.name for one in others + known if one.kind(past) == "date"}
+    dates = {column.name for column in others + known if column.kind(past) == "date"}
     dataset = Dataset(
         name=sources.name,
         task="regression",
@@ -105,7 +109,9 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
             *timeline.notes,
             *_plan(window, names),
             *roles.notes(),
-            *unit_notes([one for one in roles.targets + others + known if columns[one.name].dtype != object]),
+            *unit_notes(
+                [column for column in roles.targets + others + known if columns[column.name].dtype != object]
+            ),
             *(
                 []
                 if settings.every_step
@@ -117,13 +123,13 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
         ],
         roles=roles.listed(),
         units={
-            name: sources.main.column(one).unit()
-            for name, (one, _) in window.inputs.items()
-            if one in columns
+            name: sources.main.column(source).unit()
+            for name, (source, _) in window.inputs.items()
+            if source in columns
         }
-        | {one.name: one.unit() for one in roles.targets},
+        | {column.name: column.unit() for column in roles.targets},
         series=Series(window, series, measured),
-        dates=frozenset(name for name, (one, _) in window.inputs.items() if one in dates),
+        dates=frozenset(name for name, (source, _) in window.inputs.items() if source in dates),
     )
     check_enough(dataset.training_on(dataset.fit_rows).split, label, names, _history_note(window))
     check_varies(targets, dataset.fit_rows)
@@ -131,17 +137,14 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
 
 
 def _marks_events(values: np.ndarray) -> bool:
-    """Mostly empty, as a column of holidays is; and otherwise words, or one number."""
+    """Whether a column marks events, such as holidays: it is mostly empty, and holds words or one number."""
     return pd.isna(values).mean() > 0.5 and (values.dtype == object or pd.Series(values).nunique() == 1)
 
 
 def _from_first_value(timeline: Timeline, targets: Iterable[np.ndarray]) -> Timeline:
-    """Rows before it have nothing earlier to be filled from."""
-    first = int(
-        (
-            ~np.isnan(np.column_stack(list(targets))).any(axis=1)[timeline.order] & (timeline.order >= 0)
-        ).argmax()
-    )
+    """Drop the times before the targets' first value, because no earlier value could fill them."""
+    complete = ~np.isnan(np.column_stack(list(targets))).any(axis=1)
+    first = int((complete[timeline.order] & (timeline.order >= 0)).argmax())
     return replace(
         timeline,
         order=timeline.order[first:],
@@ -160,14 +163,10 @@ def _test_times(
                 "No test row has a value for the target. To predict such rows, use predict.",
             )
         return times
-    spare = FEWEST_TRAINING_ROWS + (settings.horizon - 1) * settings.every_step
-    return times[
-        len(times)
-        - (
-            min(settings.test_last or 0, len(times))
-            or held_out_count(len(times), settings.held_out_fraction, spare)
-        ) :
-    ]
+    spare = FEWEST_TRAINING_ROWS + (settings.horizon - 1 if settings.every_step else 0)
+    count = min(settings.test_last or 0, len(times))
+    count = count or held_out_count(len(times), settings.held_out_fraction, spare)
+    return times[len(times) - count :]
 
 
 def _history_note(window: Window) -> Message:
@@ -199,20 +198,25 @@ def _check_size(window: Window, rows: int, columns: int, label: str) -> None:
 
 
 def _plan(window: Window, targets: list[str]) -> list[Message]:
-    kind, template = (
-        "forecasting_one_step",
-        "Forecasting {targets} {horizon:#step} ahead from the last {lags:#value} of {series}.",
-    )
     if len(window.steps) > 1:
-        kind, template = (
+        forecasting = Message(
             "forecasting_steps",
             "Forecasting {targets} 1 to {horizon} steps ahead from the last {lags:#value} of {series}.",
+            targets=targets,
+            horizon=window.horizon,
+            lags=window.lags,
+            series=window.series,
         )
-    notes = [
-        Message(
-            kind, template, targets=targets, horizon=window.horizon, lags=window.lags, series=window.series
+    else:
+        forecasting = Message(
+            "forecasting_one_step",
+            "Forecasting {targets} {horizon:#step} ahead from the last {lags:#value} of {series}.",
+            targets=targets,
+            horizon=window.horizon,
+            lags=window.lags,
+            series=window.series,
         )
-    ]
+    notes = [forecasting]
     if known := window.known + window.calendar:
         notes.append(
             Message("known_columns", "Known for the time that is forecast: {known}.", known=list(known))

@@ -19,7 +19,7 @@ _VALUE = "value"
 
 
 def dated(frame: pd.DataFrame) -> pd.DataFrame:
-    """With an index of dates as a column."""
+    """The frame, with its index as a column if the index holds dates."""
     index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
     if not isinstance(index, pd.DatetimeIndex) or index.name in frame:
         return frame
@@ -29,7 +29,7 @@ def dated(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _month(name: str) -> int:
-    """From 1; a quarter's first. 0 for any other name."""
+    """The number of the named month, from 1. A quarter gives its first month, and any other name gives 0."""
     if match := re.fullmatch(r"(?:m ?)?(\d\d?)月?份?|(?:q|qtr|quarter) ?([1-4])", name := fold(name)):
         return int(match[1]) if match[1] else 3 * int(match[2]) - 2
     return next(
@@ -48,20 +48,25 @@ def _are_years(numbers: np.ndarray) -> bool:
 
 
 def as_one_series(table: Table) -> Table:
-    """A table of years by months or quarters, either way round, as dates and values. Any other is itself."""
+    """Reshape a table of years by months or quarters, either way round, into dates and values.
+
+    Any other table is returned as it is.
+    """
     first, *rest = table.columns
-    months, side = (
-        [one for one in rest if one.named and _month(one.name)],
-        list(map(_month, first.texts()[:20])),
-    )
-    years = [one for one in rest if one.named and re.fullmatch(r"\d{4}", one.name)]
-    if _is_year([_month(one.name) for one in months]) and _are_years(first.rough_numbers()):
-        rows, across = first.numbers(), [_month(one.name) for one in months]
+    months = [column for column in rest if column.named and _month(column.name)]
+    side = list(map(_month, first.texts()[:20]))
+    years = [column for column in rest if column.named and re.fullmatch(r"\d{4}", column.name)]
+    if _is_year([_month(column.name) for column in months]) and _are_years(first.rough_numbers()):
+        rows = first.numbers()
+        across = [_month(column.name) for column in months]
         values = np.column_stack(list(map(Column.numbers, months)))
     elif (
-        _is_year(side) and len(years) > 1 and _are_years(rows := np.array([float(one.name) for one in years]))
+        _is_year(side)
+        and len(years) > 1
+        and _are_years(rows := np.array([float(column.name) for column in years]))
     ):
-        across, values = side, np.array(list(map(Column.numbers, years)))
+        across = side
+        values = np.array(list(map(Column.numbers, years)))
     else:
         return table
     dates = [f"{year:.0f}-{month:02}" for year in rows for month in across]

@@ -7,7 +7,8 @@ from bptorch.forecast.calendars import first_week
 from bptorch.model.window import CALENDAR
 
 _DAY, _YEAR = np.timedelta64(1, "D"), np.timedelta64(31_557_600, "s")
-_LONGEST_SEASON, _LONGEST_SOUGHT = 400, 200
+_LONGEST_SEASON = 400
+_LONGEST_LAG = 200
 
 
 def _step(times: np.ndarray | None) -> np.timedelta64 | None:
@@ -19,7 +20,10 @@ def _step(times: np.ndarray | None) -> np.timedelta64 | None:
 
 
 def season_of(times: np.ndarray | None, values: np.ndarray) -> int:
-    """From the dates; within days, a week if there are six. Or else from the values."""
+    """The steps in a season, from the dates or else from the values.
+
+    With steps shorter than a day, the season is a day, or a week if the series has six weeks.
+    """
     values = pd.Series(values).interpolate().dropna().to_numpy()
     if (
         times is not None
@@ -29,7 +33,7 @@ def season_of(times: np.ndarray | None, values: np.ndarray) -> int:
     ):
         return int(np.clip(round(1 / np.median(np.diff(times))), 1, max(len(values) // 2, 1)))  # years
     if times is None or (step := _step(times)) is None:
-        return _sought(values)
+        return _season_from_values(values)
     if (week := first_week(times)) is not None:
         lengths = [len(week) // week.day_of_week.nunique(), len(week)]
     else:
@@ -38,32 +42,37 @@ def season_of(times: np.ndarray | None, values: np.ndarray) -> int:
     seasons = [season for season in lengths if 1 < season <= _LONGEST_SEASON]
     seasons = seasons[:1] + [season for season in seasons[1:] if len(values) >= 6 * season]
     if not seasons:
-        return 1 if step >= _DAY else _sought(values)
+        return 1 if step >= _DAY else _season_from_values(values)
     return seasons[-1] if len(values) > seasons[0] + 2 else 1
 
 
-def _sought(values: np.ndarray) -> int:
-    """The shortest lag at which the changes clearly repeat, and twice as far too."""
+def _season_from_values(values: np.ndarray) -> int:
+    """The shortest lag at which the differences' autocorrelation has a clear peak.
+
+    The autocorrelation must be high at twice that lag too.
+    """
     changes = np.diff(values[-5_000:])
     if len(changes) < 12 or not changes.std():
         return 1
     changes = (changes - changes.mean()) / changes.std()
-    likeness = np.correlate(changes, changes, "full")[len(changes) - 1 :] / np.arange(len(changes), 0, -1)
-    lags = np.arange(2, min(len(changes) // 3, _LONGEST_SOUGHT) + 1)
-    lags = lags[likeness[lags] > np.maximum(likeness[lags - 1], likeness[lags + 1])]
-    scores = np.minimum(likeness[lags], likeness[2 * lags] / 0.8)
+    autocorrelation = np.correlate(changes, changes, "full")[len(changes) - 1 :] / np.arange(
+        len(changes), 0, -1
+    )
+    lags = np.arange(2, min(len(changes) // 3, _LONGEST_LAG) + 1)
+    lags = lags[autocorrelation[lags] > np.maximum(autocorrelation[lags - 1], autocorrelation[lags + 1])]
+    scores = np.minimum(autocorrelation[lags], autocorrelation[2 * lags] / 0.8)
     clear = (scores > max(0.25, 3 / np.sqrt(len(changes)))) & (scores > 0.85 * scores.max(initial=0))
     return int(lags[clear][0]) if clear.any() else 1
 
 
 def usual_lags(count: int, season: int, horizon: int) -> int:
-    """Six seasons, or fewer long ones; but no more than leave rows to learn from."""
+    """Six seasons, or fewer if they are long. The lags must leave some rows for training."""
     wanted = min(max(min(6 * season, max(2 * season, 160)), 24), max(count // 2, season + 2))
     return max(min(wanted, count - horizon - 3), 1)
 
 
 def calendar_of(times: np.ndarray | None) -> list[str]:
-    """The parts of the date that change from step to step, and have come round often enough to learn."""
+    """The parts of the date that change from step to step, and have repeated often enough to be fitted."""
     if times is None or (step := _step(times)) is None:
         return []
     span = times[-1] - times[0]

@@ -1,4 +1,4 @@
-"""A forecast's steps: the coming ones, and the plain forecasts that they have to beat."""
+"""A forecast's values at each step, the actual values, and the naive forecasts that are its baselines."""
 
 import numpy as np
 
@@ -12,11 +12,10 @@ def by_step(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Values, (rows, steps, targets), from the first step on; and their margins."""
     assert model.window
-    values, order = model.values(numbers), np.argsort(model.window.steps)
-    margins, shape = (
-        None if level is None else model.margins(numbers, values, level),
-        (len(values), len(order), -1),
-    )
+    values = model.values(numbers)
+    order = np.argsort(model.window.steps)
+    margins = None if level is None else model.margins(numbers, values, level)
+    shape = (len(values), len(order), -1)
     return values.reshape(shape)[:, order], None if margins is None else margins.reshape(*shape, 2)[:, order]
 
 
@@ -29,13 +28,13 @@ def coming(
     for (name, back), number in zip(model.window.inputs.values(), numbers[-1], strict=True):
         if name in model.window.known and back < model.window.horizon and np.isnan(number):
             values[0, model.window.horizon - back - 1 :] = np.nan
-    return values[0], None if margins is None else np.where(
-        np.isnan(values[0, ..., None]), np.nan, margins[0]
-    )
+    if margins is None:
+        return values[0], None
+    return values[0], np.where(np.isnan(values[0, ..., None]), np.nan, margins[0])
 
 
 def actual_steps(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """(rows, steps, targets), from each row's origin."""
+    """The measured values after each row's origin, (rows, steps, targets)."""
     assert dataset.series
     return windows(
         dataset.series.measured.to_numpy(float),
@@ -45,7 +44,7 @@ def actual_steps(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def naive_steps(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """The same for the latest value, and for the latest at the same time of the season."""
+    """The naive and the seasonal naive forecasts, each shaped as the result of ``actual_steps``."""
     assert dataset.series
     window = dataset.series.window
     steps = np.arange(window.horizon)

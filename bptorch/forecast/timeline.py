@@ -18,35 +18,36 @@ from bptorch.tables.column import Column
 from bptorch.tables.dates import DAY_ZERO
 from bptorch.tables.table import Table
 
-_MOST_MISSING = 0.15  # with more, the times are just uneven
+_MOST_MISSING = 0.15  # if a larger fraction of the times is missing, the steps count as uneven
 
 
 @dataclass(frozen=True)
 class Timeline:
     order: np.ndarray  # the table's rows, oldest first; -1 for a time that it lacks
-    column: Column | None = None  # the one column that tells the time
+    column: Column | None = None  # the single column that gives the time
     times: np.ndarray | None = None  # its moments or numbers, oldest first
     notes: tuple[Message, ...] = ()
     order_by: tuple[str, ...] = ()  # the names of all columns that the order comes from
 
 
 def time_columns(table: Table) -> list[Column]:
-    """Those that may tell the time: dates, then times of day, then numbers, the longest unit first."""
-    numbers = [one for one in table.columns if one.kind() == "number"]
+    """The columns that may give the time: dates, then times of day, then numbers, the longest unit first."""
+    numbers = [column for column in table.columns if column.kind() == "number"]
     dates = [
-        one
-        for one in table.columns
-        if one.kind() == "date" or (one.kind() == "number" and holds_date_numbers(one))
+        column
+        for column in table.columns
+        if column.kind() == "date" or (column.kind() == "number" and holds_date_numbers(column))
     ]
-    named = [one for unit in TIME_NAMES for one in numbers if unit.fullmatch(fold(one.name))]
+    named = [column for unit in TIME_NAMES for column in numbers if unit.fullmatch(fold(column.name))]
     return sorted(dates, key=_is_clock) + named
 
 
 def find_timeline(table: Table, excluded: Collection[str], preferred: Collection[str] = ()) -> Timeline:
     """The rows in the order of their dates, or as they stand if there are none."""
-    excluded, preferred = set(map(fold, excluded)), set(map(fold, preferred))
-    columns = [one for one in time_columns(table) if fold(one.name) not in excluded]
-    columns.sort(key=lambda one: fold(one.name) not in preferred)
+    excluded = set(map(fold, excluded))
+    preferred = set(map(fold, preferred))
+    columns = [column for column in time_columns(table) if fold(column.name) not in excluded]
+    columns.sort(key=lambda column: fold(column.name) not in preferred)
     as_given = Timeline(
         np.arange(len(table)),
         notes=(Message("no_dates", "With no dates to go by, the first row is taken as the oldest."),),
@@ -56,14 +57,14 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
     first, *finer = columns
     dates = first.kind() == "date" or holds_date_numbers(first)
     keys = [_times(first)]
-    # Hours, months and times of day come round again, and "t" may be a temperature: they order only
-    # a table in which they never turn back.
+    # Hours, months and times of day are cyclic, and "t" may be a temperature. So such a column gives the
+    # order only if it is monotonic.
     cyclic = _is_clock(first) if dates else not TIME_NAMES[0].fullmatch(fold(first.name))
     if cyclic and (first.name == "T" or not (_direction(keys[0]) and pd.Index(keys[0]).is_unique)):
         return as_given
     while finer and pd.MultiIndex.from_arrays(keys).has_duplicates:
         keys.append(_times(finer.pop(0)))
-    names = tuple(one.name for one in columns[: len(keys)])
+    names = tuple(column.name for column in columns[: len(keys)])
     repeats = pd.MultiIndex.from_arrays(keys).duplicated()
     if repeats.any():
         if not dates and _direction(keys[0]) > 0:
@@ -71,7 +72,8 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
         raise first.fault(
             int(repeats.argmax()),
             "repeated_time",
-            "{place}: {cell} stands more than once, and a forecast needs one row for each time. To take the rows in the order of the file, set data.drop={column}.",
+            "{place}: {cell} stands more than once, and a forecast needs one row for each time. "
+            "To take the rows in the order of the file, set data.drop={column}.",
             overrides=[{"data.drop": first.name}],
         )
     order = np.lexsort(keys[::-1])
@@ -95,13 +97,13 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
 
 
 def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> pd.Series | None:
-    """When each of these samples was measured, as a rank, under its column's name. None if undated.
+    """The rank in time of each of these rows, under the time column's name. None if they have no dates.
 
-    A row with no date has that of the row above. Dates that cannot be read leave the rows in their order.
+    A row with no date takes that of the row above. If the dates cannot be read, the rows keep their order.
     """
 
     def tells_time(column: Column) -> bool:
-        """Hours come round again, and "t" may be a temperature: such a number must rise through the table."""
+        """Hours are cyclic, and "t" may be a temperature. So such a number must rise through the table."""
         if (
             column.kind() == "date"
             or holds_date_numbers(column)
@@ -111,24 +113,27 @@ def sample_dates(table: Table, rows: np.ndarray, excluded: Collection[str]) -> p
         numbers = pd.Series(column.rough_numbers()[rows]).dropna()
         return column.name != "T" and numbers.is_monotonic_increasing and numbers.nunique() > len(rows) / 2
 
-    columns = [one for one in time_columns(table) if one.name not in excluded and tells_time(one)]
+    columns = [column for column in time_columns(table) if column.name not in excluded and tells_time(column)]
     if not columns:
         return None
     first = columns[0]
-    clocks = [one for one in columns[1:] if one.kind() == "date" and _is_clock(one)]
+    clocks = [column for column in columns[1:] if column.kind() == "date" and _is_clock(column)]
     try:
-        keys = [min((times[rows] for times in _readings(one)), key=_disorder) for one in (first, *clocks[:1])]
+        keys = [
+            min((times[rows] for times in _readings(column)), key=_disorder)
+            for column in (first, *clocks[:1])
+        ]
         frame = pd.DataFrame(dict(enumerate(keys))).ffill().bfill()
         ranks = frame.groupby(list(frame), dropna=False).ngroup()
     except InputError:
         ranks = pd.Series(rows)
-    if first.kind() == "date" and _is_clock(first):  # times of day come round again
+    if first.kind() == "date" and _is_clock(first):  # times of day are cyclic
         ranks = pd.Series(rows)
     return ranks.rename(first.name) if ranks.nunique() > 1 else None
 
 
 def with_missing_times(timeline: Timeline) -> Timeline:
-    """With a place for each time that an otherwise regular series skips."""
+    """The timeline with a position for each time that an otherwise regular series skips."""
     times = timeline.times
     if times is None or len(times) < 3 or frequency_of(times):
         return timeline
@@ -150,7 +155,7 @@ def with_missing_times(timeline: Timeline) -> Timeline:
 
 
 def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
-    """The next so many, if they can be told."""
+    """The next ``count`` times, or None if they cannot be inferred."""
     if (times := timeline.times) is None or len(times) < 2:
         return None
     step = commonest_step(times)
@@ -167,13 +172,14 @@ def later_times(timeline: Timeline, count: int) -> np.ndarray | None:
 
 
 def written(times: np.ndarray, column: Column) -> list[Any]:
-    """As cells of the time column."""
+    """The times, formatted as cells of the time column."""
     if times.dtype.kind != "M":
         return [
             int(number) if number.is_integer() else number
-            for number in (float(f"{one:.15g}") for one in times)
+            for number in (float(f"{time:.15g}") for time in times)
         ]
-    dates, sample = pd.DatetimeIndex(times), column.texts()[0]
+    dates = pd.DatetimeIndex(times)
+    sample = column.texts()[0]
     if column.kind() == "number":
         if len(sample) in (6, 8) and sample.isdecimal():
             return [int(date) for date in dates.strftime("%Y%m%d" if len(sample) == 8 else "%Y%m")]
@@ -208,7 +214,7 @@ def _readings(column: Column) -> list[np.ndarray]:
 
 
 def _disorder(times: np.ndarray) -> tuple[bool, float]:
-    """Of day-first and month-first, the right one runs one way in even steps."""
+    """A sort key for the day-first and month-first readings. The right one is monotonic, in even steps."""
     times = times[~pd.isna(times)]
     return not _direction(times), _unevenness(times)
 
@@ -219,7 +225,8 @@ def _times(column: Column) -> np.ndarray:
         raise column.fault(
             int(missing.argmax()),
             "no_time",
-            "{place}: {cell} gives no time for its row. To take the rows in the order of the file, set data.drop={column}.",
+            "{place}: {cell} gives no time for its row. "
+            "To take the rows in the order of the file, set data.drop={column}.",
             overrides=[{"data.drop": column.name}],
         )
     readings.sort(key=_disorder)

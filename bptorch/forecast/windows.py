@@ -12,7 +12,9 @@ from bptorch.forecast.timeline import Timeline, later_times, written
 from bptorch.messages import Message
 from bptorch.model.window import CALENDAR, Window
 
-_JUMP, _RECENT, _FEWEST = 4, 60, 12  # times the largest change among so many earlier steps
+_JUMP = 4  # an outlier changes by more than this multiple of the largest recent change
+_RECENT = 60  # the earlier steps that count as recent
+_FEWEST = 12  # the fewest earlier changes that are needed to find an outlier
 _NO_EVENT = "(none)"
 
 
@@ -27,7 +29,10 @@ class Windows:
 
     @property
     def positions(self) -> np.ndarray:
-        """Places in time; the last may lie past the table's end. A short series has all coming steps too."""
+        """The rows' positions in time. The last ones may lie past the table's end.
+
+        If every step is forecast, all future steps are included, even when the series is short.
+        """
         first = self.window.lags + self.window.horizon - 1
         return np.arange(
             min(first, self.known) if self.window.every_step else first, self.known + self.window.horizon
@@ -37,7 +42,9 @@ class Windows:
         """The table's columns, with a row for each time up to the last that is forecast."""
         times = np.arange(self.known + self.window.horizon)
         order = np.append(self.timeline.order, np.full(len(times), -1))[times]
-        frame = pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
+        frame = pd.DataFrame(
+            {name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()}
+        )
         frame = frame.reindex(order).set_axis(times)
         for name in set(self.window.events) & set(columns):
             empty = (frame[name].isna() | frame[name].eq("")) & (times < len(self.timeline.order))
@@ -45,8 +52,13 @@ class Windows:
         return frame
 
     def _outliers(self, series: pd.DataFrame) -> pd.DataFrame:
-        """Jumps far beyond any of late. Only earlier values decide, so a new level counts from its second."""
-        changes, season = series[self.targets].ffill().diff().abs(), self.window.season
+        """Which values jump far more than any recent value did.
+
+        Only earlier values decide. So after a level shift, the first value is an outlier and the second is
+        valid.
+        """
+        changes = series[self.targets].ffill().diff().abs()
+        season = self.window.season
         limits = _JUMP * changes.rolling(max(_RECENT, season + 1), max(_FEWEST, season + 1)).max().shift()
         steady = series[self.targets].rolling(2).count() == 2
         for name in self.window.known:  # a change there may explain the jump
@@ -67,19 +79,22 @@ class Windows:
         return series
 
     def inputs(self, series: pd.DataFrame) -> pd.DataFrame:
-        arrays, lags = {name: one.to_numpy() for name, one in series.items()}, self.window.inputs.items()
-        columns = {name: arrays[one][(self.positions - back).clip(0)] for name, (one, back) in lags}
-        return pd.DataFrame({name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()})
+        arrays = {name: values.to_numpy() for name, values in series.items()}
+        lags = self.window.inputs.items()
+        columns = {name: arrays[source][(self.positions - back).clip(0)] for name, (source, back) in lags}
+        return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()})
 
     def cells(self, cells: pd.DataFrame) -> pd.DataFrame:
         """All of the table's cells, oldest first, with rows for the times that it lacks."""
-        order, column = self.timeline.order, self.timeline.column
+        order = self.timeline.order
+        column = self.timeline.column
         order = np.append(order, np.full(max(0, self.known + self.window.horizon - len(order)), -1))
-        longer, added = cells.reset_index(drop=True).reindex(order), order < 0
+        longer = cells.reset_index(drop=True).reindex(order)
+        added = order < 0
         if column is not None and added.any() and len(self.timeline.order) > 1:
-            own = longer[column.name].to_numpy(object, copy=True)
-            own[added] = written(self._times(len(order))[added], column)
-            longer[column.name] = pd.Series(own, longer.index, object)
+            time_cells = longer[column.name].to_numpy(object, copy=True)
+            time_cells[added] = written(self._times(len(order))[added], column)
+            longer[column.name] = pd.Series(time_cells, longer.index, object)
         elif self.timeline.times is not None and added.any() and len(names := self.timeline.order_by) == 2:
             parts = year_and_part(self._times(len(order))[added], names[1])
             for name, part in zip(names, parts, strict=True):
@@ -88,8 +103,9 @@ class Windows:
         return longer.set_axis(np.where(added, cells.index.max() + added.cumsum(), cells.index[order]))
 
     def notes(self, series: pd.DataFrame) -> list[Message]:
-        """Of ``in_time``'s frame."""
-        window, coming = self.window, series.iloc[self.known :]
+        """The notes on the series, which is given as ``in_time``'s frame."""
+        window = self.window
+        future = series.iloc[self.known :]
         notes = [
             Message(
                 "forecast_length",
@@ -106,7 +122,7 @@ class Windows:
                     overrides=[{"data.horizon": window.horizon + beyond}],
                 )
             )
-        if unused := [name for name in window.series if coming[name].notna().any()]:
+        if unused := [name for name in window.series if future[name].notna().any()]:
             notes.append(
                 Message(
                     "later_values_unused",
@@ -135,8 +151,8 @@ class Windows:
                     warning=True,
                 )
             )
-        if lacking := [name for name in window.known if coming[name].isna().any()]:
-            step = int(coming[lacking].isna().any(axis=1).argmax()) + 1
+        if lacking := [name for name in window.known if future[name].isna().any()]:
+            step = int(future[lacking].isna().any(axis=1).argmax()) + 1
             notes.append(
                 Message(
                     "known_values_missing",
@@ -161,10 +177,11 @@ class Windows:
 
 
 def _from_earlier(values: pd.Series, season: int) -> np.ndarray:
-    """A gap repeats the value before it, and the change that the same step had a season earlier."""
+    """Fill each gap with the value before it, plus the change that the same step had a season earlier."""
     if values.dtype == object or season == 1:
         return values.ffill().to_numpy()
-    filled, lowest = values.to_numpy(copy=True), values.cummin().ffill().to_numpy()
+    filled = values.to_numpy(copy=True)
+    lowest = values.cummin().ffill().to_numpy()
     for time in np.flatnonzero(np.isnan(filled[1:])) + 1:
         change = np.nan_to_num(filled[time - season] - filled[time - season - 1]) if time > season else 0
         floor = lowest[time] / 2 if lowest[time] >= 0 else -np.inf  # a positive series stays positive
@@ -184,7 +201,7 @@ def future_rows(dataset: Dataset) -> np.ndarray:
 
 
 def time_labels(dataset: Dataset) -> tuple[str, np.ndarray]:
-    """The one column that tells the time of every row, the future ones too; failing that, the row numbers."""
+    """The name and cells of the column that gives every row's time, future rows too; else the row numbers."""
     names = dataset.window.order_by if dataset.window else []
     if len(names) == 1 and dataset.cells[names[0]].notna().all():
         return names[0], dataset.cells[names[0]].to_numpy(dtype=object)

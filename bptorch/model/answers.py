@@ -20,8 +20,9 @@ def prediction_columns(
     taken: Iterable[str],
     level: float | None = LEVEL,
 ) -> dict[str, np.ndarray]:
-    """``predicted_<target>`` with its interval or ``probability_<class>``, named apart from ``taken``."""
-    names, classes = model.targets.names, model.targets.classes
+    """``predicted_<target>`` with its interval or ``probability_<class>``. Names avoid those in ``taken``."""
+    names = model.targets.names
+    classes = model.targets.classes
     if classes is None:
         wanted = [(f"predicted_{name}", values[:, i]) for i, name in enumerate(names)]
         if level is not None and margins is not None:
@@ -33,10 +34,14 @@ def prediction_columns(
     else:
         wanted = [(f"predicted_{names[0]}", model.answers(values))]
         wanted += [(f"probability_{label}", values[:, i]) for i, label in enumerate(classes)]
-        for name, own in (model.targets.joint or {}).items():
-            chances = pd.DataFrame(values.T).groupby([own[label] for label in classes]).sum()
-            wanted.append((f"predicted_{name}", chances.index.to_numpy()[chances.to_numpy().argmax(axis=0)]))
-            wanted += [(f"probability_{name}={label}", one.to_numpy()) for label, one in chances.iterrows()]
+        for name, separate in (model.targets.joint or {}).items():
+            probabilities = pd.DataFrame(values.T).groupby([separate[label] for label in classes]).sum()
+            wanted.append(
+                (f"predicted_{name}", probabilities.index.to_numpy()[probabilities.to_numpy().argmax(axis=0)])
+            )
+            wanted += [
+                (f"probability_{name}={label}", row.to_numpy()) for label, row in probabilities.iterrows()
+            ]
     return named_apart(wanted, taken)
 
 
@@ -44,7 +49,8 @@ def named_apart(wanted: Sequence[tuple[str, np.ndarray]], taken: Iterable[str]) 
     used = {fold(name) for name in taken}
     columns = {}
     for name, column in wanted:
-        new, number = name, 1
+        new = name
+        number = 1
         while fold(new) in used:
             number += 1
             new = f"{name}_{number}"
@@ -61,22 +67,24 @@ def source_column(model: CoreModel, name: str) -> str:
 def row_warnings(
     model: CoreModel, inputs: pd.DataFrame, numbers: np.ndarray
 ) -> tuple[np.ndarray, list[Message]]:
-    """Each row's warning, and a note for each kind of warning. A column's lags warn as that column."""
+    """Each row's warning, and a note for each kind of warning. A lag is reported under its column's name."""
     outside: dict[str, np.ndarray] = {}
     filled: dict[str, np.ndarray] = {}
     unseen: dict[str, list[int]] = {}
     for item, values in zip(model.inputs, numbers.T, strict=True):
-        name, odd = source_column(model, item.name), item.unfamiliar(values)
-        coming = (
+        name = source_column(model, item.name)
+        unfamiliar = item.unfamiliar(values)
+        future = (
             model.window
             and name in model.window.known
             and model.window.inputs[item.name][1] < model.window.horizon
         )
-        filled[name] = filled.get(name, False) | (np.isnan(values) & (not coming))  # that is never filled
+        # A future value of a known column is never filled.
+        filled[name] = filled.get(name, False) | (np.isnan(values) & (not future))
         if not item.categories:
-            outside[name] = outside.get(name, False) | odd
+            outside[name] = outside.get(name, False) | unfamiliar
             continue
-        for row in np.flatnonzero(odd).tolist():
+        for row in np.flatnonzero(unfamiliar).tolist():
             unseen.setdefault(f"'{inputs[item.name].iloc[row]}' in {name}", []).append(row)
     warnings = np.full(len(inputs), "", dtype=object)
     notes = []
@@ -100,16 +108,16 @@ def row_warnings(
             unseen,
         ),
     ):
-        said = np.zeros(len(inputs), dtype=bool)
+        warned = np.zeros(len(inputs), dtype=bool)
         for name, rows in found.items():
             lead = np.where(
-                said[rows], ", ", np.where(warnings[rows] == "", f"{problem}: ", f"; {problem}: ")
+                warned[rows], ", ", np.where(warnings[rows] == "", f"{problem}: ", f"; {problem}: ")
             )
             warnings[rows] += lead.astype(object) + name
-            said[rows] = True
-        if said.any():
+            warned[rows] = True
+        if warned.any():
             names = [name for name, rows in found.items() if len(rows)]
-            notes.append(Message(kind, template, rows=said.sum(), names=names))
+            notes.append(Message(kind, template, rows=warned.sum(), names=names))
     if (far := (warnings == "") & (model.distances(numbers) > 1)).any():
         warnings[far] = "far from all training rows, though each value is in range"
         notes.append(

@@ -1,4 +1,4 @@
-"""Where the training rows lie, as a summary of bounded size that holds none of them."""
+"""A summary of where the training rows lie. Its size is bounded, and it stores no row."""
 
 from typing import NamedTuple, Self
 
@@ -7,28 +7,35 @@ import numpy as np
 from bptorch.model.graph import Graph, computed
 from bptorch.sampling import sample
 
-_MOST_ROWS, _MOST_AXES, _MOST_CENTRES = 1_500, 32, 48
-_ROWS_A_CENTRE, _FEWEST_ROWS_A_CENTRE = 6, 3
-_THINNEST = 0.05  # the least spread of a direction, where a standardised input has 1
+_MOST_ROWS = 1_500
+_MOST_AXES = 32
+_MOST_CENTRES = 48
+_ROWS_PER_CENTRE = 6
+_FEWEST_ROWS_PER_CENTRE = 3
+_THINNEST = 0.05  # the least standard deviation of a direction; a standardised input has 1
 _ROUNDS = 4
-_FAR = 1.5  # times the distance that hardly any held-out training row passes
-NEAR = 1 / _FAR  # that distance, as ``distances`` measures it
+_FAR = 1.5  # times the 99th percentile of the held-out training rows' distances
+NEAR = 1 / _FAR  # that percentile, on the scale of ``distances``
 
 
 class Clusters(NamedTuple):
-    """k-means centres of the rows. For distances, the principal components are scaled to equal spread."""
+    """k-means centres of the rows after PCA whitening, which gives a regularised Mahalanobis distance."""
 
     mean: np.ndarray  # (features,)
     scale: np.ndarray  # (features,)
     axes: np.ndarray  # (axes, features), of unit length
-    gains: np.ndarray  # (axes,): what each is multiplied by, less 1
+    gains: np.ndarray  # (axes,): the whitening factor of each axis, minus 1
     centres: np.ndarray  # (centres, features)
     far: np.ndarray  # (): the distance past which a row is far from the training rows
 
     @classmethod
     def fit(cls, features: np.ndarray, groups: np.ndarray, seed: int) -> tuple[Self, np.ndarray]:
-        """Also each row's ``distances`` from the clusters of other groups, as a new row would have."""
-        rng, distances = np.random.default_rng([seed, 5]), np.empty(len(features))
+        """The clusters, and each row's cross-validated distance: that from the clusters of other groups.
+
+        This is the distance that a new row would have.
+        """
+        rng = np.random.default_rng([seed, 5])
+        distances = np.empty(len(features))
         rounds = rng.permutation(groups.max() + 1)[groups] % _ROUNDS
         for held in (rounds == number for number in np.unique(rounds)):
             distances[held] = cls._of(features[~held], rng).distances(features[held])
@@ -40,33 +47,34 @@ class Clusters(NamedTuple):
         from scipy.cluster.vq import kmeans, vq  # slow to import, and predicting does not need it
 
         rows = rng.permutation(sample(features, _MOST_ROWS)).astype(float)
-        # A centre of replicates is a row. Adding 0 gives both zeros the same bytes.
+        # Drop replicates, because their centre would reveal the row. Adding 0 turns -0.0 into 0.0.
         rows = np.array(list({(row + 0).tobytes(): row for row in rows}.values()))
-        mean, scale = rows.mean(axis=0), rows.std(axis=0).clip(0.3 * rows.std(axis=0).mean() or 1)
+        mean = rows.mean(axis=0)
+        scale = rows.std(axis=0).clip(0.3 * rows.std(axis=0).mean() or 1)
         rows = (rows - mean) / scale
-        axes, spreads = _principal_components(rows)
-        # Few rows for their width are thin in some directions by chance alone.
-        spreads = spreads.clip(max(_THINNEST, min(rows.shape[1] / len(rows), 1)))
-        single = cls(mean, scale, axes, spreads.min() / spreads - 1, np.zeros((1, len(mean))), np.array(1.0))
-        if not (count := min(len(rows) // _ROWS_A_CENTRE, _MOST_CENTRES)):
+        axes, stds = _principal_components(rows)
+        # With few rows per feature, some directions have a small variance by chance alone.
+        stds = stds.clip(max(_THINNEST, min(rows.shape[1] / len(rows), 1)))
+        single = cls(mean, scale, axes, stds.min() / stds - 1, np.zeros((1, len(mean))), np.array(1.0))
+        if not (count := min(len(rows) // _ROWS_PER_CENTRE, _MOST_CENTRES)):
             return single
         rows = computed(single._add_whitening, rows)
         centres = kmeans(rows, rows[:count], thresh=0.01)[0] if count > 1 else rows[:1]
         labels = vq(rows, centres)[0]
-        large = np.flatnonzero(np.bincount(labels) >= _FEWEST_ROWS_A_CENTRE)  # a smaller one reveals its rows
+        large = np.flatnonzero(np.bincount(labels) >= _FEWEST_ROWS_PER_CENTRE)  # a small cluster reveals rows
         return single._replace(centres=np.array([rows[labels == label].mean(axis=0) for label in large]))
 
     def widened(self, features: np.ndarray) -> Self:
-        """With centres for those of these rows that lie away from it."""
+        """The clusters with further centres, for those of these rows that are not near any centre."""
         away = np.unique(features[self.distances(features) > NEAR / 2], axis=0)
-        if len(away) < _FEWEST_ROWS_A_CENTRE:
+        if len(away) < _FEWEST_ROWS_PER_CENTRE:
             return self
         middles = self._of(away, np.random.default_rng(0)).middles
         new = computed(self._add_whitening, (middles - self.mean) / self.scale)
         return self._replace(centres=np.vstack([self.centres, new])[-4 * _MOST_CENTRES :])
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """To the nearest centre. Above 1 is far."""
+        """Each row's distance to the nearest centre. Above 1 is far."""
         return np.sqrt(computed(self.add_squared_distance, features)[:, 0])
 
     def add_squared_distance(self, graph: Graph, features: int) -> int:
@@ -80,7 +88,7 @@ class Clusters(NamedTuple):
 
     @property
     def middles(self) -> np.ndarray:
-        """The centres as features."""
+        """The centres on the scale of the features, with the whitening undone."""
         rows = self.centres - (self.centres @ self.axes.T * self.gains / (1 + self.gains)) @ self.axes
         return self.mean + rows * self.scale
 

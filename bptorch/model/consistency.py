@@ -1,4 +1,4 @@
-"""Whether the parts of a model from a file fit together. A file may have been edited."""
+"""Checks that the parts of a loaded model fit together, because its file may have been edited."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _RESULT_STEPS = {"rescale": 2, "clip": 2, "exp": 0}
 
 @np.errstate(all="ignore")
 def check_consistent(model: CoreModel) -> None:
-    """Raises a ValueError or a LookupError. Sizes are checked before anything of that size is made."""
+    """Raise a ValueError or a LookupError if they do not. Sizes are checked before arrays are allocated."""
     _check_schema(model.schema)
     if model.window:
         _check_window(model, model.window)
@@ -61,7 +61,8 @@ def _check_schema(schema: Schema) -> None:
             _require(item.scale > 0 and item.low <= item.high, "an input has no range")
         else:
             _require(len(set(item.categories)) == len(item.shares) > 0, "an input has no categories")
-    targets, count = schema.targets, len(schema.targets.scale)
+    targets = schema.targets
+    count = len(schema.targets.scale)
     _require(len(targets.centre) == count > 0 and all(targets.scale), "the targets have no scale")
     if targets.classes is None:
         for per_target in (targets.names, targets.units, targets.measured):

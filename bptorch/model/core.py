@@ -23,9 +23,16 @@ from bptorch.model.window import Window
 
 @dataclass(frozen=True, repr=False)
 class CoreModel:
-    """The four parts of a model, and the arithmetic that joins them.
+    """The four components of a model, and the computations that combine them.
 
-    Exporting, optimising and reading tables build on this. ``Model`` stands above them, and adds them.
+    Exporting, optimising and reading tables depend on this class. Its subclass ``Model`` depends on those,
+    and offers them as methods.
+
+    Args:
+        schema: The columns: the inputs and the targets.
+        predictor: The parts, which hold the networks.
+        uncertainty: What gives the prediction intervals.
+        domain: The applicability domain.
     """
 
     schema: Schema
@@ -48,12 +55,26 @@ class CoreModel:
     def plain(
         cls, inputs: list[Input], targets: Targets, members: list[list[Layer]], activation: str, output: str
     ) -> Self:
-        """One part, on the inputs' plain features."""
+        """A model of one part, which reads the inputs' plain features.
+
+        Args:
+            inputs: The coding of each input.
+            targets: The coding of the targets.
+            members: The layers of each network.
+            activation: The function of the hidden nodes.
+            output: The function of the output nodes.
+        """
         schema = Schema(inputs, targets)
         return cls.of_parts(schema, [Part(members, activation, output, schema.features, targets.steps)])
 
     @classmethod
     def of_parts(cls, schema: Schema, parts: list[Part]) -> Self:
+        """A model with no prediction intervals and no applicability domain.
+
+        Args:
+            schema: The inputs and the targets.
+            parts: The parts of the blend, each with its stacking weight.
+        """
         return cls(schema, Predictor(parts, classifies=schema.targets.classes is not None))
 
     @property
@@ -92,7 +113,7 @@ class CoreModel:
 
     @property
     def activation(self) -> str:
-        """That of the first part, which has networks."""
+        """The hidden nodes' function in the first part, which always has networks."""
         return " and ".join(dict.fromkeys(self.parts[0].functions)) or self.parts[0].activation
 
     @property
@@ -121,10 +142,11 @@ class CoreModel:
 
     @cached_property
     def at_horizon(self) -> Self:
-        """A forecast of the last step alone. Any other model is itself."""
+        """The model that forecasts only the last step. Any other kind of model is returned as it is."""
         if (predictor := self.predictor.at_horizon()) is self.predictor:
             return self
-        count, residuals = len(self.targets.scale), self.uncertainty.residuals
+        count = len(self.targets.scale)
+        residuals = self.uncertainty.residuals
         uncertainty = Uncertainty(
             None if residuals is None else residuals[:, :count],
             relative=[k for k in self.uncertainty.relative if k < count],
@@ -132,6 +154,12 @@ class CoreModel:
         return replace(self, predictor=predictor, uncertainty=uncertainty)
 
     def renamed(self, inputs: list[str], targets: list[str]) -> Self:
+        """The same model with other names for its columns.
+
+        Args:
+            inputs: A name for each input, in the order of ``input_names``.
+            targets: A name for each target.
+        """
         return replace(self, schema=self.schema.renamed(inputs, targets))
 
     def predict(self, data: Any) -> np.ndarray:
@@ -170,51 +198,86 @@ class CoreModel:
         return self.answers(bounds[0]), self.answers(bounds[1])
 
     def gradient(self, data: Any) -> np.ndarray:
-        """(rows, outputs, inputs): each value's or probability's slope in each input; 0 for a category.
+        """The derivative of each value or probability with respect to each input.
 
         Args:
             data: As for ``predict``.
+
+        Returns:
+            (rows, outputs, inputs). The derivative is 0 for a categorical input.
         """
         return gradient(self.operations, self.schema.read_any(data))
 
     def columns(self, data: Any) -> pd.DataFrame:
-        """The model's inputs among the data, under the model's names."""
+        """The model's inputs among the data, under the model's names.
+
+        Args:
+            data: As for ``predict``.
+        """
         return self.schema.columns(data)
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
-        """A frame with the inputs' names as numbers, (rows, inputs). A category is its position."""
+        """The inputs as numbers, (rows, inputs). A category becomes its position among the categories.
+
+        Args:
+            frame: A data frame with the inputs' exact names, as ``columns`` returns it.
+        """
         return self.schema.read(frame)
 
     def values(self, rows: pd.DataFrame | np.ndarray) -> np.ndarray:
-        """Target values or class probabilities, (rows, outputs), for ``read``'s argument or its result."""
+        """Target values or class probabilities, (rows, outputs).
+
+        Args:
+            rows: A data frame with the inputs' exact names, or the result of ``read``.
+        """
         return evaluate_rows(self.operations, self.read(rows) if isinstance(rows, pd.DataFrame) else rows)
 
     def answers(self, values: np.ndarray) -> np.ndarray:
-        """What ``predict`` returns for these ``values``."""
+        """Class labels or target values, shaped as ``predict`` returns them.
+
+        Args:
+            values: The result of ``values``, (rows, outputs).
+        """
         if self.targets.classes is not None:
             return np.array(self.targets.classes)[values.argmax(axis=1)]
         return values[:, 0] if (count := len(self.targets.scale)) == 1 else values[:, :count]
 
     def bounds(self, numbers: np.ndarray, values: np.ndarray, level: float) -> list[np.ndarray] | None:
-        """The lower and the upper bounds around the ``values`` of ``read``'s rows, if there are any."""
+        """The lower and the upper bounds by conformal prediction, or None if there is no such interval.
+
+        Args:
+            numbers: The result of ``read``, (rows, inputs).
+            values: The result of ``values`` for the same rows, (rows, outputs).
+            level: The fraction of true values that the bounds should hold.
+        """
         if (operations := self.interval_operations(level)) is None:
             return None
         return np.hsplit(evaluate_rows(operations, np.hstack([numbers, values])), 2)
 
     def margins(self, numbers: np.ndarray, values: np.ndarray, level: float = LEVEL) -> np.ndarray | None:
-        """(rows, outputs, 2): how far the ``bounds`` lie below and above the values."""
+        """(rows, outputs, 2): how far the ``bounds`` lie below and above the values. None without bounds.
+
+        Args:
+            numbers: The result of ``read``, (rows, inputs).
+            values: The result of ``values`` for the same rows, (rows, outputs).
+            level: The fraction of true values that the bounds should hold.
+        """
         if (bounds := self.bounds(numbers, values, level)) is None:
             return None
         return np.stack([values - bounds[0], bounds[1] - values], axis=-1)
 
     def distances(self, numbers: np.ndarray) -> np.ndarray:
-        """Of ``read``'s rows from the training rows. Above 1 is far; all are 0 if that is not known."""
+        """Each row's distance from the training rows. Above 1 is far. All are 0 if the model cannot tell.
+
+        Args:
+            numbers: The result of ``read``, (rows, inputs).
+        """
         if (operations := self.distance_operations()) is None:
             return np.zeros(len(numbers))
         return np.sqrt(evaluate_rows(operations, numbers)[:, 0])
 
     def distance_operations(self) -> list[Operation] | None:
-        """From a row of ``read`` to its squared distance."""
+        """The operations from a row of ``read`` to its squared distance, or None if there are none."""
         if self.domain.clusters is None:
             return None
         graph = Graph(len(self.inputs))
@@ -222,7 +285,11 @@ class CoreModel:
         return graph.operations
 
     def interval_operations(self, level: float) -> list[Operation] | None:
-        """From a row of ``read``, followed by its ``values``, to its ``bounds``."""
+        """The operations from a row of ``read``, followed by its ``values``, to its ``bounds``.
+
+        Args:
+            level: The fraction of true values that the bounds should hold.
+        """
         if (half_widths := self.uncertainty.half_widths(level)) is None:
             return None
         graph = Graph(len(self.inputs) + len(half_widths))
@@ -230,10 +297,18 @@ class CoreModel:
         return graph.operations
 
     def add_bounds(self, graph: Graph, values: int, half_widths: np.ndarray) -> int:
-        """To a graph whose row begins with the inputs."""
+        """Add the operations that give the bounds, and return the position of the last.
+
+        Args:
+            graph: A graph whose row begins with the inputs.
+            values: The position of the operation that gives the target values.
+            half_widths: The result of ``uncertainty.half_widths``.
+        """
         graph.part = "Interval"
-        uncertainty, clusters = self.uncertainty, self.domain.clusters
-        levels, zeros = uncertainty.add_levels(graph, values), np.zeros(len(half_widths))
+        uncertainty = self.uncertainty
+        clusters = self.domain.clusters
+        levels = uncertainty.add_levels(graph, values)
+        zeros = np.zeros(len(half_widths))
         if not (uncertainty.noise and clusters):
             return uncertainty.add_bounds(graph, levels, graph.add("rescale", levels, zeros, half_widths))
         features = add_features(graph, self.schema.features)

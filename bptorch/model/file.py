@@ -53,12 +53,14 @@ MODEL_FORMAT = Format("model", "bptorch", [_from_version_1])
 
 
 def model_file(path: str | PathLike[str]) -> Path:
-    """The file itself, or the one in a run's folder."""
+    """The path itself, or the model's file in it if it is a run's folder."""
     return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
 
 
 def packed(model: CoreModel) -> bytes:
-    schema, uncertainty, trend = model.schema, model.uncertainty, model.predictor.trend
+    schema = model.schema
+    uncertainty = model.uncertainty
+    trend = model.predictor.trend
     groups: dict[str, Any] = {
         "trend": trend and trend.layer,
         "spread": uncertainty.noise,
@@ -94,7 +96,7 @@ def packed(model: CoreModel) -> bytes:
 
 
 def unpacked(source: Path | bytes) -> CoreModel:
-    """A file that was cut short or edited is refused here, so that nothing fails on it later."""
+    """Read a model. A truncated or inconsistent file is refused here, so that nothing fails on it later."""
     with MODEL_FORMAT.unpacked(source) as (description, arrays):
 
         def group(kind: Any, name: str) -> Any:

@@ -9,12 +9,12 @@ from bptorch.model.operations import Operation, evaluate
 from bptorch.threads import by_chunks
 
 Steps = list[tuple[Any, ...]]  # operations on one value, each a kind and its constants
-_FEW_ROWS = 16  # that need no care for memory
-_CHUNK_VALUES = 2**19  # of the widest operation at once
+_FEW_ROWS = 16  # so many rows are evaluated at once, with no limit on memory
+_CHUNK_VALUES = 2**19  # the most values of the widest operation in one chunk of rows
 
 
 class Graph:
-    """Operations are known by their positions. ``part`` heads those that are added next."""
+    """A list of operations, each identified by its position. ``part`` is the heading of those added next."""
 
     def __init__(self, inputs: int) -> None:
         self.operations = [Operation("row", (), (), inputs, "x")]
@@ -22,7 +22,7 @@ class Graph:
 
     @classmethod
     def after(cls, operations: Sequence[Operation]) -> Self:
-        """To add further operations to these."""
+        """A graph that starts with these operations."""
         graph = cls(0)
         graph.operations = list(operations)
         return graph
@@ -44,7 +44,10 @@ class Graph:
         return self.last
 
     def each(self, source: int, wanted: Sequence[tuple[int, Steps]], symbol: str = "") -> int:
-        """Values that each come from one position of ``source``. Those with like steps share operations."""
+        """Add values that each come from one position of ``source``, through their own steps.
+
+        Values whose steps are of the same kinds share operations.
+        """
         groups: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
         for place, (position, steps) in enumerate(wanted):
             groups.setdefault(tuple(step[0] for step in steps), []).append((place, position, *steps))
@@ -85,7 +88,7 @@ def _scatter(g: np.ndarray, y: np.ndarray, x: np.ndarray, positions: np.ndarray)
     return [total]
 
 
-# From the gradient g of an operation's values y to those of its sources.
+# Vector-Jacobian products: from the gradient g of an operation's values y to the gradients of its sources.
 SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
     "fill": lambda g, *_: [g],
     "empty": lambda g, *_: [0 * g],
@@ -112,16 +115,21 @@ SLOPES: dict[str, Callable[..., Sequence[np.ndarray]]] = {
 def slopes_of(
     operations: Sequence[Operation], values: list[Any], wanted: Collection[int]
 ) -> dict[int, np.ndarray]:
-    """The final values' slopes with respect to the ``wanted`` operations': each (outputs, rows, width)."""
+    """The derivatives of the final values, by reverse-mode automatic differentiation.
+
+    There is an array of (outputs, rows, width) for each of the ``wanted`` operations.
+    """
     slopes = {len(operations) - 1: np.eye(operations[-1].width)[:, None].repeat(len(values[0]), axis=1)}
     for i, (kind, sources, constants, *_) in reversed(list(enumerate(operations))):
         if i in slopes and i not in wanted:
-            parts = SLOPES[kind](slopes.pop(i), values[i], *(values[one] for one in sources), *constants)
+            parts = SLOPES[kind](
+                slopes.pop(i), values[i], *(values[source] for source in sources), *constants
+            )
             for source, part in zip(sources, parts, strict=True):
                 slopes[source] = slopes.get(source, 0) + part
     return slopes
 
 
 def gradient(operations: Sequence[Operation], rows: np.ndarray) -> np.ndarray:
-    """(rows, outputs, inputs): the slope of each final value with respect to each input."""
+    """(rows, outputs, inputs): the derivative of each final value with respect to each input."""
     return slopes_of(operations, evaluate(operations, {0: rows}, keep=True), [0])[0].swapaxes(0, 1)

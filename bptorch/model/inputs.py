@@ -1,4 +1,4 @@
-"""What was learnt about each input from the training rows: how to read it, and the features it gives."""
+"""The coding of each input, fitted to the training rows: how to read it, and the features it gives."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from bptorch.tables.units import in_unit, named_unit
 
 _CHUNK_VALUES = 2**17
 _FIRST_DAY_COUNT = 10_000  # a spreadsheet's number for a day in 1927
-# What loggers and forms hold where there is no reading.
+# Missing-value codes: what data loggers and forms write where there is no reading.
 MISSING_CODES = (
     *(-99, -99.9, -99.99, -999, -999.25, -999.9, -999.99, -9999, -9999.9, -99999, -32768),
     *(999, 999.9, 9999, 9999.9, 99999),
@@ -25,13 +25,13 @@ MISSING_CODES = (
 
 
 def near_range(low: float, high: float) -> tuple[float, float]:
-    """The values that a column from low to high might really take."""
-    reach = 2 * (high - low)
-    return 0 if low >= 0 else low - reach, max(high + reach, 5 * high)
+    """The lowest and the highest plausible value of a column that runs from low to high."""
+    margin = 2 * (high - low)
+    return 0 if low >= 0 else low - margin, max(high + margin, 5 * high)
 
 
 def is_missing_code(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Which values are such a code, and lie far outside a column that runs from low to high."""
+    """Which values are missing-value codes that lie far outside the range from low to high."""
     lowest, highest = near_range(low, high)
     far = (values < lowest) | (values > highest)
     if far.any():
@@ -44,7 +44,7 @@ def as_floats(cells: pd.Series) -> np.ndarray:
     return cells.to_numpy() if cells.dtype == np.float64 else cells.to_numpy(float, na_value=np.nan)
 
 
-def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
+def mean_and_std(values: np.ndarray) -> tuple[float, float]:
     """Mean and standard deviation, with no overflow near the ends of the float range."""
     if values.min() == values.max():
         return float(values[0]), 1.0
@@ -74,7 +74,8 @@ class NumberInput:
     date: bool | None = False  # None in a model of format 1, which did not record it
     unit: str | None = None  # what was typed beside the numbers; None in a model of format 1
     codes: bool = False  # whether a missing-value code counts as an empty cell
-    whole: bool | None = None  # whether it counts: no unit, decimals or negative value. None if not recorded
+    # Whether it is a count: it has no unit, no decimals and no negative value. None if not recorded.
+    whole: bool | None = None
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -110,7 +111,7 @@ class NumberInput:
         return values
 
     def unfamiliar(self, values: np.ndarray) -> np.ndarray:
-        """Which of ``read``'s values are unlike those of the training rows."""
+        """Which of ``read``'s values lie outside the training range."""
         return (values < self.low) | (values > self.high)
 
 
@@ -130,9 +131,10 @@ class UnusedInput(NumberInput):
 
 @dataclass(frozen=True)
 class CategoryInput:
-    """A feature for each category: 1 or 0, less the category's share of the training rows.
+    """One-hot coding: a feature for each category, 1 or 0 minus its frequency in the training rows.
 
-    An empty cell or an unseen category gives zeros, which stand for the average row.
+    An empty cell or an unseen category gives zeros, which stand for the average row. ``shares`` holds the
+    frequencies.
     """
 
     kind: ClassVar[str] = "category"
@@ -151,21 +153,23 @@ class CategoryInput:
 
     @cached_property
     def cased(self) -> bool:
-        """Whether letter case tells categories apart, as in Co and CO. A cell then needs the right one."""
+        """Whether letter case tells categories apart, as in Co and CO. A cell's case must then match."""
         return len(set(map(category_key, self.categories))) < len(self.categories)
 
     @cached_property
     def features(self) -> list[Feature]:
         pairs = enumerate(zip(self.categories, self.shares, strict=True))
-        return [Feature(f"{self.name} = {text}", [("indicator", k, share)]) for k, (text, share) in pairs]
+        return [
+            Feature(f"{self.name} = {text}", [("indicator", k, frequency)]) for k, (text, frequency) in pairs
+        ]
 
     @cached_property
     def spellings(self) -> dict[str, int]:
         """For exports: each category's position, and the same with or without a final full stop."""
-        own = {text: k for k, text in enumerate(self.categories)}
-        others = {text[:-1] if text.endswith(".") else f"{text}.": k for text, k in own.items()}
-        taken = {"", *map(fold, own)}
-        return own | {text: k for text, k in others.items() if fold(text) not in taken}
+        exact = {text: k for k, text in enumerate(self.categories)}
+        others = {text[:-1] if text.endswith(".") else f"{text}.": k for text, k in exact.items()}
+        taken = {"", *map(fold, exact)}
+        return exact | {text: k for text, k in others.items() if fold(text) not in taken}
 
     def parse(self, column: Column) -> np.ndarray:
         return column.texts()
@@ -178,8 +182,8 @@ class CategoryInput:
         alike |= dict.fromkeys(["", *GAPS], np.nan)  # NA is missing even where Na is a category
         codes, distinct = pd.factorize(cells)
         found = [
-            exact.get(label(one).strip(), alike.get(fold(one), alike.get(category_key(one), -1)))
-            for one in distinct
+            exact.get(label(cell).strip(), alike.get(fold(cell), alike.get(category_key(cell), -1)))
+            for cell in distinct
         ]
         return np.array([*found, np.nan])[codes]
 
@@ -201,11 +205,12 @@ def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
     values = values[~np.isnan(values)]
     if not len(values):
         return UnusedInput(name)
-    (mean, spread), low, high = mean_and_spread(values), float(values.min()), float(values.max())
-    centre, spread = (mean, spread) if scale else (0.0, 1.0)
-    counts = not (named_unit(name) or known.get("unit"))
-    known["whole"] = bool(counts and low >= 0 and high < 2**53 and (np.rint(values) == values).all())
-    return (NumberInput if low < high else UnusedInput)(name, centre, spread, mean, low, high, **known)
+    mean, std = mean_and_std(values)
+    low, high = float(values.min()), float(values.max())
+    centre, std = (mean, std) if scale else (0.0, 1.0)
+    unitless = not (named_unit(name) or known.get("unit"))
+    known["whole"] = bool(unitless and low >= 0 and high < 2**53 and (np.rint(values) == values).all())
+    return (NumberInput if low < high else UnusedInput)(name, centre, std, mean, low, high, **known)
 
 
 def fit_inputs(
@@ -222,7 +227,7 @@ def fit_inputs(
 
 
 def suits(item: Input, column: Column) -> bool:
-    """Whether the column's middle value lies in the input's range."""
+    """Whether the column's median lies in the input's range."""
     middle = pd.Series(column.rough_numbers()).median()
     return not (item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle))))
 
@@ -237,9 +242,9 @@ def widened(item: Input, cells: pd.Series) -> Input:
 
 
 def add_features(graph: Graph, features: Sequence[Sequence[Feature]], symbol: str = "") -> int:
-    """From a row of ``read``'s values to each input's features."""
+    """Add the operations that turn a row of ``read``'s values into each input's features."""
     return graph.each(
-        0, [(position, one.steps) for position, own in enumerate(features) for one in own], symbol
+        0, [(position, feature.steps) for position, group in enumerate(features) for feature in group], symbol
     )
 
 

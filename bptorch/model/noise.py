@@ -1,4 +1,4 @@
-"""The noise model: how the size of the errors varies from row to row."""
+"""The noise model: how the size of the errors varies from row to row (heteroscedasticity)."""
 
 from typing import NamedTuple, Self
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from bptorch.model.graph import Graph
 
-_MOST_VARIABLES, _ROWS_A_VARIABLE = 3, 25
-_FALSE_ALARM = 0.02  # the chance that noise of one size is taken to vary
+_MOST_VARIABLES = 3
+_ROWS_PER_VARIABLE = 25
+_FALSE_ALARM = 0.02  # the probability that constant noise is wrongly found to vary
 _ITERATIONS = 12
 
 
@@ -25,13 +26,13 @@ class NoiseModel(NamedTuple):
 
     @classmethod
     def fit(cls, features: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Self:
-        """From out-of-fold ``values`` and the sizes of their ``errors``; NaN where there is none."""
+        """Fit to out-of-fold ``values`` and their absolute ``errors``, which are NaN where there is none."""
         noise = cls(
             np.zeros((errors.shape[1], _MOST_VARIABLES), np.int64),
             *np.zeros((4, errors.shape[1], _MOST_VARIABLES)),
         )
         for target, (known, sizes) in enumerate(zip(~np.isnan(errors.T), errors.T, strict=True)):
-            if known.sum() < _ROWS_A_VARIABLE or not (cap := np.quantile(sizes[known], 0.98)):
+            if known.sum() < _ROWS_PER_VARIABLE or not (cap := np.quantile(sizes[known], 0.98)):
                 continue
             variables = np.column_stack([features[known], values[known, target]])
             low, high = np.quantile(variables, [0.01, 0.99], axis=0)
@@ -44,8 +45,10 @@ class NoiseModel(NamedTuple):
 
     def add_terms(self, graph: Graph, features: int, values: int) -> list[int]:
         """Operations whose sum is the logarithm of each target's factor on the errors' size."""
-        width, zeros = graph.width(features), np.zeros(len(self.variables))
-        pool, terms = graph.add("join", [features, values]), []
+        width = graph.width(features)
+        zeros = np.zeros(len(self.variables))
+        pool = graph.add("join", [features, values])
+        terms = []
         for variables, low, high, slopes, curvatures in zip(*(array.T for array in self), strict=True):
             if slopes.any() or curvatures.any():
                 positions = np.where(variables < width, variables, width + np.arange(len(variables)))
@@ -63,14 +66,22 @@ def _middle_and_half(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _gamma_regression(variables: np.ndarray, sizes: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """Adds a variable and its square for as long as one explains the sizes better than chance would."""
-    centred = np.array([one - one.mean(axis=0) for one in (variables, np.square(variables))])
-    lengths, bar = np.square(centred).sum(axis=1) + 1e-9, 2 * np.log(variables.shape[1] / _FALSE_ALARM)
-    chosen, weights, logs = list[int](), np.zeros(0), np.full(len(sizes), np.log(sizes.mean()))
-    while len(chosen) < min(_MOST_VARIABLES, len(sizes) // _ROWS_A_VARIABLE):
-        misses = sizes * np.exp(-logs) - 1
-        scores = (np.square(misses @ centred) / lengths).max(axis=0) / (misses.var() + 1e-9)
-        if scores.max() < bar - 2:  # the larger of two squares, where the bar is for their sum
+    """Gamma regression with a log link, fitted by iteratively reweighted least squares.
+
+    Forward selection adds a variable and its square, as long as a score test finds one that explains the
+    sizes better than chance.
+    """
+    centred = np.array([power - power.mean(axis=0) for power in (variables, np.square(variables))])
+    lengths = np.square(centred).sum(axis=1) + 1e-9
+    threshold = 2 * np.log(variables.shape[1] / _FALSE_ALARM)
+    chosen: list[int] = []
+    weights = np.zeros(0)
+    logs = np.full(len(sizes), np.log(sizes.mean()))
+    while len(chosen) < min(_MOST_VARIABLES, len(sizes) // _ROWS_PER_VARIABLE):
+        residuals = sizes * np.exp(-logs) - 1
+        scores = (np.square(residuals @ centred) / lengths).max(axis=0) / (residuals.var() + 1e-9)
+        # The threshold is for the sum of two squared scores, and this is only the larger of the two.
+        if scores.max() < threshold - 2:
             break
         chosen.append(int(scores.argmax()))
         design = np.concatenate(centred[:, :, chosen], axis=1)

@@ -10,14 +10,14 @@ import numpy as np
 
 
 class Operation(NamedTuple):
-    """Gives ``width`` values for each row. The first of a list has the kind "row": one value an input."""
+    """Gives ``width`` values for each row. The first in a list has the kind "row", and gives the inputs."""
 
     kind: str
     sources: tuple[int, ...]  # the positions of earlier operations
-    constants: tuple[np.ndarray, ...]  # each has an entry for each of the values
+    constants: tuple[np.ndarray, ...]  # each array has an entry for each of the values
     width: int
-    symbol: str = ""  # the values' name in an equation, if they deserve one
-    part: str = ""  # of the model, as a heading
+    symbol: str = ""  # the values' name in an equation, if they have a name
+    part: str = ""  # the part of the model that it belongs to, as a heading
 
 
 def _normalise(x: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _normalise(x: np.ndarray) -> np.ndarray:
 
 
 def _tanh(x: np.ndarray) -> np.ndarray:
-    """Many float64 values go through ``exp``, in half the time and to within 4e-16."""
+    """For large float64 arrays this uses ``exp``, which takes half the time and is accurate to 4e-16."""
     if np.size(x) < 1024 or x.dtype != np.float64:
         return np.tanh(x)
     y = x.clip(-20, 20)
@@ -64,12 +64,15 @@ def last_uses(operations: Sequence[Operation]) -> dict[int, int]:
 
 
 def evaluate(operations: Sequence[Operation], known: dict[int, Any], keep: bool = False) -> list[Any]:
-    """Each operation's values, from those that are ``known``. Unless ``keep``, used ones are let go."""
-    values, last = list(map(known.get, range(len(operations)))), {} if keep else last_uses(operations)
-    for i, one in enumerate(operations):
+    """Each operation's values, from those that are ``known``. Unless ``keep``, each is freed after use."""
+    values = list(map(known.get, range(len(operations))))
+    last = {} if keep else last_uses(operations)
+    for i, operation in enumerate(operations):
         if i not in known:
-            values[i] = FUNCTIONS[one.kind](*map(values.__getitem__, one.sources), *one.constants)
-        for source in () if keep else one.sources:
+            values[i] = FUNCTIONS[operation.kind](
+                *map(values.__getitem__, operation.sources), *operation.constants
+            )
+        for source in () if keep else operation.sources:
             if last[source] == i:
                 values[source] = None
     return values

@@ -23,7 +23,7 @@ class Layer(NamedTuple):
         return FUNCTIONS[function](FUNCTIONS["dense"](signal, *self))
 
     def after(self, gains: np.ndarray, shift: np.ndarray | None = None) -> "Layer":
-        """Fold a scaling in: the layer that gives for z what this one gives for ``z · gains + shift``.
+        """Fold a scaling in. For z, the new layer gives what this layer gives for ``z · gains + shift``.
 
         ``gains`` is a factor for each input, or a matrix of (z's values, inputs).
         """
@@ -36,7 +36,11 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """A linear part has one member with no hidden layer, and a quadratic has one whose nodes square."""
+    """Networks, or a polynomial in the form of a network.
+
+    A linear part has one member with no hidden layer. A quadratic part has one member whose hidden nodes
+    square their input.
+    """
 
     members: list[list[Layer]] = field(repr=False)
     activation: str
@@ -45,7 +49,8 @@ class Part:
     results: list[Steps] = field(repr=False)  # from each mean output to its value
     name: str = ""
     share: float = 1.0  # its stacking weight in the blend
-    functions: list[str] = field(default_factory=list)  # each hidden layer's, if an import has others
+    # Each hidden layer's function, for an imported network that ``activation`` cannot describe.
+    functions: list[str] = field(default_factory=list)
 
     @property
     def networks(self) -> list[list[Layer]]:
@@ -53,7 +58,7 @@ class Part:
 
     @property
     def feature_names(self) -> list[str]:
-        return [feature.name for own in self.features for feature in own]
+        return [feature.name for group in self.features for feature in group]
 
     @property
     def logs(self) -> list[int]:
@@ -70,28 +75,33 @@ class Part:
         return evaluate(graph.operations, {0: features})[-1]
 
     def sensitivity(self, rows: np.ndarray) -> np.ndarray:
-        """How far each input moves the members' first layer over ``read``'s rows. The largest is 1."""
+        """How much each input changes the members' first layer over ``read``'s rows. The largest is 1."""
         z = encode_rows(self.features, sample(rows, _SENSITIVITY_ROWS))
         z -= z.mean(axis=0)
         weights = np.vstack([member[0].weight for member in self.members]).astype(float)
         cuts = np.cumsum(list(map(len, self.features)))[:-1]
         pairs = zip(np.hsplit(z, cuts), np.hsplit(weights, cuts), strict=True)
-        moves = np.sqrt([max(np.sum(own.T @ own * (weight.T @ weight)), 0) for own, weight in pairs])
-        return moves / (moves.max() or 1)
+        sensitivities = np.sqrt(
+            [max(np.sum(block.T @ block * (weight.T @ weight)), 0) for block, weight in pairs]
+        )
+        return sensitivities / (sensitivities.max() or 1)
 
     def add_members(self, graph: Graph, features: int, first: int) -> int:
         """Add the members, numbered from ``first``, and their mean."""
-        outputs, count = [], len(self.results)
+        outputs = []
+        count = len(self.results)
         for m, member in enumerate(self.members, first):
             sizes = [member[0].weight.shape[1], *(len(layer.bias) for layer in member)]
             kind = "Network" if self.networks else "Polynomial"
-            graph.part, signal = f"{kind} {m} ({'-'.join(map(str, sizes))})", features
+            graph.part = f"{kind} {m} ({'-'.join(map(str, sizes))})"
+            signal = features
             for depth, layer in enumerate(member[:-1], 1):
                 function = self.functions[depth - 1] if self.functions else self.activation
                 bounds = [np.full(len(layer.bias), end) for end in CLIPPED.get(function, ())]
                 signal = graph.add("dense", signal, *layer)
                 signal = graph.add("clip" if bounds else function, signal, *bounds, symbol=f"h{m}_{depth}_")
-            net = graph.add("dense", signal, *member[-1], symbol=f"n{m}_" * (self.output == "softmax"))
+            symbol = f"n{m}_" if self.output == "softmax" else ""
+            net = graph.add("dense", signal, *member[-1], symbol=symbol)
             outputs.append(graph.add(self.output, net, symbol=f"o{m}_"))
         graph.part = "Result"
         return graph.add(

@@ -19,11 +19,12 @@ def as_probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 class Trend(NamedTuple):
-    """A forecast's linear part, which is added to the networks' result: they cannot leave their range.
+    """A forecast's linear part. It is added to the networks' result, because networks cannot extrapolate.
 
-    With ``picks``, (steps, the networks' inputs), the networks run once for each step. They read those
-    positions among the features and then the layer's values, which go on past the forecasts. The layer
-    then reads only as many of the first features as it has weights.
+    With ``picks``, (steps, the networks' inputs), the networks run once for each step. ``picks`` holds
+    positions in a vector of the features followed by the layer's values. Those values are the linear
+    forecasts and then further terms. With ``picks``, the layer reads only as many of the first features as
+    it has weights.
     """
 
     layer: Layer
@@ -33,7 +34,7 @@ class Trend(NamedTuple):
 
 class Computation(NamedTuple):
     operations: list[Operation]
-    feature_spans: list[range]  # for each part, the operations that make its features; the last gives them
+    feature_spans: list[range]  # for each part, the operations for its features; the last gives them
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,11 @@ class Predictor:
         return Computation(graph.operations, spans)
 
     def at_horizon(self) -> Self:
-        """For the last step alone, with networks that read the features themselves."""
+        """The predictor of only the last step. Its networks read the features directly."""
         if self.trend is None or self.trend.picks is None:
             return self
-        layer, picks = self.trend.layer, self.trend.picks[0]
+        layer = self.trend.layer
+        picks = self.trend.picks[0]
         count = len(self.parts[0].results)
         width = len(self.parts[0].feature_names)
         weight = np.pad(layer.weight, ((0, 0), (0, width - layer.weight.shape[1])))
@@ -112,7 +114,8 @@ class Predictor:
         return "" if self.classifies or self.trend else "y"
 
     def _add_features(self, graph: Graph, spans: list[range], number: int) -> int:
-        blended, start = len(self.parts) > 1, len(graph.operations)
+        blended = len(self.parts) > 1
+        start = len(graph.operations)
         graph.part = f"Scaling for part {number}" if blended else "Scaling"
         features = add_features(graph, self.parts[number - 1].features, f"z{number}_" if blended else "z")
         spans.append(range(start, features + 1))

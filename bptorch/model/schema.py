@@ -61,7 +61,8 @@ class Schema:
         """``read`` for a data frame or an array, with a warning for each input with an unseen category."""
         if type(data) is np.ndarray and data.dtype.kind in "fi" and data.shape[1:] == (len(self.inputs),):
             lowest, highest = self._plain_ranges
-            if ((lowest <= data) & (data <= highest)).all():  # a frame would cost far more than a few rows
+            # A fast path: building a frame would take far longer than predicting a few rows.
+            if ((lowest <= data) & (data <= highest)).all():
                 return data.astype(float, copy=False)
         frame = self.columns(data)
         numbers = self.read(frame)
@@ -80,7 +81,7 @@ class Schema:
 
     @cached_property
     def _plain_ranges(self) -> tuple[np.ndarray, ...]:
-        """For each input, the lowest and the highest number that is read as it stands."""
+        """For each input, the lowest and the highest number that ``read`` is sure to leave unchanged."""
         ends = [
             near_range(item.low, item.high) if isinstance(item, NumberInput) else (1, 0)
             for item in self.inputs

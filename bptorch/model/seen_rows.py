@@ -1,6 +1,6 @@
-"""Which rows a model has learnt, so that a later run does not score it on them.
+"""A record of the rows that a model was trained on, so that a later run does not score it on them.
 
-Any such record gives rows away, so it lies in the run's folder and never in the model's file.
+Any such record can reveal rows, so it is kept in the run's folder and never in the model's file.
 """
 
 import hashlib
@@ -16,14 +16,15 @@ from bptorch.errors import InputError
 from bptorch.files import Format, write_atomically
 from bptorch.model.inputs import Input, NumberInput
 
-_PLACE, _FORMAT = Path("checkpoints", "learnt.safetensors"), Format("record of rows", "bptorch-learnt", [])
+_PLACE = Path("checkpoints", "learnt.safetensors")
+_FORMAT = Format("record of rows", "bptorch-learnt", [])
 _MARKS = 4
 _ROUNDING = 0.002  # of the inputs' ranges: rows that differ by less were only saved with fewer digits
-_BY_CHANCE = 0.02  # among many rows of few inputs, about this share of new ones pass for learnt
+_BY_CHANCE = 0.02  # with many rows and few inputs, about this fraction of new rows match by chance
 
 
 class SeenRows(NamedTuple):
-    """A row's marks are a few random sums of its inputs. Like rows have like marks."""
+    """A row's marks are a few random projections of its inputs. Similar rows have similar marks."""
 
     origin: np.ndarray  # (inputs,)
     weights: np.ndarray  # (inputs, marks)
@@ -33,7 +34,7 @@ class SeenRows(NamedTuple):
     @np.errstate(all="ignore")
     def empty(cls, inputs: Sequence[Input]) -> Self:
         low, high = np.array(
-            [(one.low, one.high) if isinstance(one, NumberInput) else (0, 1) for one in inputs]
+            [(item.low, item.high) if isinstance(item, NumberInput) else (0, 1) for item in inputs]
         ).T
         weights = np.random.default_rng(0).normal(size=(len(inputs), _MARKS)) / np.sqrt(len(inputs))
         return cls(
@@ -49,16 +50,18 @@ class SeenRows(NamedTuple):
         from scipy.spatial import KDTree  # slow to import
 
         marks = np.unique(self.marks, axis=0)
-        reach = min(
+        radius = min(
             _ROUNDING, (_BY_CHANCE / len(marks)) ** (1 / min(self.weights.any(axis=1).sum() or 1, _MARKS))
         )
         return (
-            KDTree(marks).query(self._marks(inputs, frame), distance_upper_bound=max(reach, 1e-6))[0] < np.inf
+            KDTree(marks).query(self._marks(inputs, frame), distance_upper_bound=max(radius, 1e-6))[0]
+            < np.inf
         )
 
     def save(self, model: Path) -> None:
-        """Beside the model's file, and only for the model that is in it now."""
-        with suppress(InputError):  # not worth the run; one that goes on from it says what it lacks
+        """Write the record beside the model's file. It is valid only for that file's present content."""
+        # A failed write must not end the run. A later warm start reports that the record is missing.
+        with suppress(InputError):
             write_atomically(model.parent / _PLACE, _FORMAT.pack({"model": _digest(model)}, self._asdict()))
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Features beyond a standardised input: its logarithm, ramps along it, and a mark for its empty cells."""
+"""Further features of an input: its logarithm, ramps (tanh basis functions) and a missing-value indicator."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -6,30 +6,32 @@ from typing import NamedTuple
 import numpy as np
 
 from bptorch.model.graph import Steps
-from bptorch.model.inputs import Feature, Input, NumberInput, encode, mean_and_spread
+from bptorch.model.inputs import Feature, Input, NumberInput, encode, mean_and_std
 
 _SKEWED = 1.0
-_CATEGORY_GAIN, _TWO_VALUES_GAIN, _RAMP_GAIN = 2.0, 0.7, 0.5
+_CATEGORY_GAIN = 2.0
+_TWO_VALUES_GAIN = 0.7
+_RAMP_GAIN = 0.5
 _FEWEST_GAPS = 3
 
 
 class Shape(NamedTuple):
-    ramps: int = 0  # the most for one input
-    width: float = 0.7  # of a ramp, over that of its share of the rows
+    ramps: int = 0  # the most ramps for one input
+    width: float = 0.7  # of a ramp, as a multiple of the width of its quantile bin
     log: bool = False  # whether skewed inputs go on a log scale
-    powers: bool = False  # whether all positive ones do, as a power law needs
-    reach: float = 0.0  # the standard deviations within which far values are drawn in; 0 leaves them
-    margin: float = 0.0  # or the multiple of an input's range, past its ends, at which they are cut off
+    powers: bool = False  # whether all positive inputs do, as a power law needs
+    reach: float = 0.0  # soft clipping by tanh at so many standard deviations; 0 for none
+    margin: float = 0.0  # hard clipping at this multiple of an input's range past its ends; 0 for none
 
 
 def skewness(values: np.ndarray) -> float:
-    centre, spread = mean_and_spread(values)
-    z = values / spread - centre / spread
+    centre, std = mean_and_std(values)
+    z = values / std - centre / std
     return float(np.square(z) @ z / len(z))
 
 
 def has_ramps(item: Input, values: np.ndarray) -> bool:
-    """Whether this is a number with more than two values."""
+    """Whether the input is a number with more than two distinct values."""
     return (
         isinstance(item, NumberInput)
         and bool(item.features)
@@ -40,19 +42,26 @@ def has_ramps(item: Input, values: np.ndarray) -> bool:
 def shaped(item: Input, values: np.ndarray, shape: Shape) -> list[tuple[Feature, float]]:
     """An input's features from its ``values`` in the training rows, each with its gain for a network."""
     if not isinstance(item, NumberInput) or not item.features:
-        return [(one, _CATEGORY_GAIN) for one in item.features]
-    known, name, centre, scale = values[~np.isnan(values)], item.name, item.centre, item.scale
+        return [(feature, _CATEGORY_GAIN) for feature in item.features]
+    known = values[~np.isnan(values)]
+    name = item.name
+    centre = item.centre
+    scale = item.scale
     steps: Steps = [("fill", item.fill)]
-    ends, varied = np.array([item.low, item.high]), has_ramps(item, values)
-    if varied and shape.log and (bend := _logarithm(known, item.low, shape.powers)):
-        steps = [("fill", float(np.median(known))), *bend]
-        known, ends = (encode([Feature("", bend)], one)[:, 0] for one in (known, ends))
-        (centre, scale), name = mean_and_spread(known), f"log {name}"
+    ends = np.array([item.low, item.high])
+    varied = has_ramps(item, values)
+    if varied and shape.log and (log_steps := _logarithm(known, item.low, shape.powers)):
+        steps = [("fill", float(np.median(known))), *log_steps]
+        known, ends = (encode([Feature("", log_steps)], array)[:, 0] for array in (known, ends))
+        centre, scale = mean_and_std(known)
+        name = f"log {name}"
     limits = ((ends - centre) / scale + shape.margin * np.ptp(ends / scale) * np.array([-1, 1])).tolist()
-    own = [*steps, ("standardise", centre, scale), *[("clip", *limits)] * bool(shape.margin)]
+    standardised = [*steps, ("standardise", centre, scale)]
+    if shape.margin:
+        standardised.append(("clip", *limits))
     if not varied:
-        return [(Feature(name, own), _TWO_VALUES_GAIN)]
-    found = [(Feature(name, own), 1.0)]
+        return [(Feature(name, standardised), _TWO_VALUES_GAIN)]
+    found = [(Feature(name, standardised), 1.0)]
     if shape.reach:
         found = [
             (Feature(name, [*steps, ("standardise", centre, shape.reach * scale), ("tanh",)]), shape.reach)
@@ -69,14 +78,16 @@ def shaped(item: Input, values: np.ndarray, shape: Shape) -> list[tuple[Feature,
 
 
 def _logarithm(values: np.ndarray, low: float, powers: bool) -> Steps:
-    """The steps to a log scale, if that evens the values out. A column with zeros is shifted first."""
+    """The steps to a log scale, if that reduces the skewness. A column with zeros is shifted first."""
     if low < 0:
         return []
     shift = 0.0 if low else float(np.quantile(values[values > 0], 0.25))
     logs = np.log(values + shift)
-    before, after = skewness(values), abs(skewness(logs))
+    before = skewness(values)
+    after = abs(skewness(logs))
     if np.ptp(logs) < 0.1 or not (
         max(after, _SKEWED) < before or (powers and low and after < abs(before) + 1)
     ):
         return []
-    return [*[("rescale", 1.0, shift)] * (not low), ("log", (low + shift) / 10)]
+    log_step = ("log", (low + shift) / 10)
+    return [log_step] if low else [("rescale", 1.0, shift), log_step]

@@ -1,4 +1,4 @@
-"""Between the user's targets and a network's outputs. Every figure comes from training rows."""
+"""The scaling between the user's targets and a network's outputs. It is fitted to training rows only."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bptorch.model.graph import Steps
-from bptorch.model.inputs import mean_and_spread
+from bptorch.model.inputs import mean_and_std
 
 Task = Literal["regression", "classification"]
 
-# Where a bounded output function's targets are put: short of its limits, which it never reaches.
+# The range of the targets for a bounded output function. It lies inside the limits, which are never reached.
 _TARGET_SPAN = {"sigmoid": (0.1, 0.9), "tanh": (-0.8, 0.8)}
 
 
@@ -32,14 +32,14 @@ class Targets:
         pairs = []
         for _, column in frame.items():
             values = column.dropna().to_numpy(dtype=float) if column.count() else np.zeros(1)
-            centre, spread = mean_and_spread(values)
+            centre, factor = mean_and_std(values)
             if output in _TARGET_SPAN and values.min() < values.max():
                 low, high = _TARGET_SPAN[output]
-                spread = float(values.max() - values.min()) / (high - low)
-                centre = float(values.min()) - low * spread
+                factor = float(values.max() - values.min()) / (high - low)
+                centre = float(values.min()) - low * factor
             elif output in _TARGET_SPAN:
                 centre -= sum(_TARGET_SPAN[output]) / 2
-            pairs.append((centre, spread) if scale else (0.0, 1.0))
+            pairs.append((centre, factor) if scale else (0.0, 1.0))
         return cls([str(name) for name in frame.columns], [p[0] for p in pairs], [p[1] for p in pairs])
 
     @classmethod

@@ -10,27 +10,36 @@ from bptorch.model.noise import NoiseModel
 from bptorch.settings import check_number
 
 LEVEL = 0.9  # of a prediction interval, unless set
-NO_RESIDUAL = -1.0  # stands in front of the residuals of a target that has fewer than another
+NO_RESIDUAL = -1.0  # pads the front of the residuals of a target that has fewer than the others
 _SPARSE = 3.0  # an interval is √(1 + this) times as wide at the distance that counts as far
 _SMALLEST = 1e-307  # the least positive number that every export can hold
-_WIDEST = 50.0  # half-width on a log scale
+_WIDEST = 50.0  # the largest half-width on a log scale
 
 
 class Uncertainty(NamedTuple):
-    """An interval is a quantile of the residuals, times factors for the row's noise and its distance."""
+    """Normalised conformal prediction.
 
-    residuals: np.ndarray | None = None  # (count, outputs): sorted sizes of out-of-fold errors, over those
+    A half-width is a quantile of the residuals, times factors for the row's noise and for its distance from
+    the training rows.
+    """
+
+    # (count, outputs): the absolute out-of-fold errors, each divided by the factors of its row, sorted
+    residuals: np.ndarray | None = None
     noise: NoiseModel | None = None
-    relative: Sequence[int] = ()  # the outputs whose errors are those of the logarithm
+    relative: Sequence[int] = ()  # the outputs whose errors are measured on a log scale
 
     def levels(self, values: np.ndarray) -> np.ndarray:
         """Target values on the scale of the errors."""
-        levels, logs = values.copy(), list(self.relative)
+        levels = values.copy()
+        logs = list(self.relative)
         levels[:, logs] = np.log(values[:, logs])
         return levels
 
     def half_widths(self, level: float) -> np.ndarray | None:
-        """(outputs,), before each row's factors. NaN where residuals are too few, and None if all are."""
+        """The conformal quantiles, (outputs,), before each row's factors.
+
+        An output with too few residuals gets NaN. The result is None if all outputs have too few.
+        """
         check_number("interval", level, 0, 1)
         if self.residuals is None:
             return None
@@ -44,11 +53,11 @@ class Uncertainty(NamedTuple):
         return self._add_for_relative(graph, values, ("log", _SMALLEST))
 
     def add_bounds(self, graph: Graph, levels: int, half_widths: int) -> int:
-        """Each output's lower bound, and then each one's upper bound."""
+        """Add the operations that give all lower bounds, followed by all upper bounds."""
         count = graph.width(levels)
         up = self._add_for_relative(graph, half_widths, ("clip", 0.0, _WIDEST))
         down = graph.add("rescale", up, [-1.0] * count, [0.0] * count)
-        ends = [graph.add("sum", [levels, reach]) for reach in (down, up)]
+        ends = [graph.add("sum", [levels, offset]) for offset in (down, up)]
         return graph.add("join", [self._add_for_relative(graph, end, ("exp",)) for end in ends], symbol="b")
 
     def _add_for_relative(self, graph: Graph, source: int, step: tuple[object, ...]) -> int:
@@ -63,7 +72,7 @@ def add_width_factors(
 ) -> int:
     """What each output's half-width is multiplied by in this row."""
     count = graph.width(levels)
-    sparseness = graph.add("log", graph.add("rescale", squared_distance, [_SPARSE], [1.0]), [1.0])
-    roots = graph.add("rescale", graph.add("take", sparseness, [0] * count), [0.5] * count, [0.0] * count)
+    sparsity = graph.add("log", graph.add("rescale", squared_distance, [_SPARSE], [1.0]), [1.0])
+    roots = graph.add("rescale", graph.add("take", sparsity, [0] * count), [0.5] * count, [0.0] * count)
     terms = noise.add_terms(graph, features, levels) if noise else []
     return graph.add("exp", graph.add("sum", [roots, *terms]))

@@ -6,24 +6,24 @@ from functools import cached_property
 from bptorch.errors import Limit
 
 STEPS = Limit(400, "steps")  # of a forecast of every step
-HORIZON = Limit(1_000_000, "steps")  # of one of the last step alone
+HORIZON = Limit(1_000_000, "steps")  # of a forecast of only the last step
 CALENDAR = {"calendar hour": "%H", "calendar weekday": "%w", "calendar month": "%m"}
 
 
 @dataclass(frozen=True)
 class Window:
-    """Times count back from t, the last that is forecast: ``horizon`` steps after the latest value."""
+    """Times count back from t, the last forecast time. It is ``horizon`` steps after the latest value."""
 
     lags: int
     horizon: int
-    series: list[str] = field(default_factory=list)  # whose last ``lags`` values are inputs; targets first
+    series: list[str] = field(default_factory=list)  # columns whose past values are inputs; targets first
     order_by: list[str] = field(default_factory=list)  # the columns that put the training rows in order
-    not_time: list[str] = field(default_factory=list)  # those that look like times, but did not
-    every_step: bool = False  # or else only the last, and with no filling of gaps
+    not_time: list[str] = field(default_factory=list)  # columns that look like times, but gave no order
+    every_step: bool = False  # if False, only the last step is forecast, and gaps are not filled
     season: int = 1
-    known: list[str] = field(default_factory=list)  # whose values are inputs up to t
-    calendar: list[str] = field(default_factory=list)  # the same, for the forecast times alone
-    events: list[str] = field(default_factory=list)  # known columns in which an empty cell means none
+    known: list[str] = field(default_factory=list)  # columns whose values up to t are inputs
+    calendar: list[str] = field(default_factory=list)  # parts of the date; inputs at forecast times only
+    events: list[str] = field(default_factory=list)  # known columns in which an empty cell means no event
 
     @property
     def width(self) -> int:
@@ -49,5 +49,5 @@ class Window:
 
     @property
     def steps(self) -> list[int]:
-        """Those of the outputs, in their order. The full horizon comes first."""
+        """The step of each output, in the outputs' order. The full horizon comes first."""
         return [self.horizon, *range(1, self.horizon if self.every_step else 0)]
