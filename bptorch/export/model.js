@@ -55,7 +55,10 @@ const VECTORS = {
 function compiled(operations) {
   const values = operations.map(([, , , width]) => new Float64Array(width));
   const steps = operations.slice(1).map(([kind, sources, [a, b]], i) => {
-    const y = values[i + 1], xs = sources.map((source) => values[source]), value = VALUES[kind], x = xs[0];
+    const y = values[i + 1];
+    const xs = sources.map((source) => values[source]);
+    const value = VALUES[kind];
+    const x = xs[0];
     if (!value) return () => VECTORS[kind](y, xs);
     return () => {
       for (let j = 0; j < y.length; j++) y[j] = value(j, x, a, b);
@@ -73,7 +76,7 @@ const valuesOf = compiled(model.operations);
 const squaredDistanceOf = model.distance && compiled(model.distance);
 const allBoundsOf = model.interval && compiled(model.interval.operations);
 
-// From the training rows. Above 1 is far.
+// A row's distance from the training rows. Above 1 is far.
 const distanceOf = (row) => (squaredDistanceOf ? Math.sqrt(squaredDistanceOf(row)[0]) : 0);
 
 // The lower and the upper bound of one target, or NaNs.
@@ -83,7 +86,7 @@ function boundsOf(row, values, target) {
   return [bounds[target], bounds[values.length + target]];
 }
 
-// The limit of the training rows that this row passes most clearly, or -1.
+// The linear constraint of the training rows that this row violates most, or -1.
 function brokenLimit(row) {
   if (!model.limits) return -1;
   const { columns, weights, low, high, totals } = model.limits;
@@ -92,10 +95,12 @@ function brokenLimit(row) {
     return item.kind === "number" ? [(row[i] - item.low) / (item.high - item.low)] : [];
   });
   const units = columns.map((column) => all[column]);
-  let worst = -1, furthest = 1;
+  let worst = -1;
+  let furthest = 1;
   for (let limit = 0; limit < low.length && !(limit === totals[0] && worst >= 0); limit++) {
     const value = dot(weights, limit * units.length, units);
-    const excess = Math.max(low[limit] - value, value - high[limit]) / (0.15 * (high[limit] - low[limit]) + 0.002);
+    const excess =
+      Math.max(low[limit] - value, value - high[limit]) / (0.15 * (high[limit] - low[limit]) + 0.002);
     if (excess > furthest) [worst, furthest] = [limit, excess];
   }
   return worst;
@@ -103,7 +108,11 @@ function brokenLimit(row) {
 
 function warningOf(row) {
   const named = (test) => model.inputs.filter((item, i) => item.kind !== "unused" && test(item, row[i]));
-  const listed = (items) => items.slice(0, 8).map((item) => item.name).join(", ") + (items.length > 8 ? ", …" : "");
+  const listed = (items) =>
+    items
+      .slice(0, 8)
+      .map((item) => item.name)
+      .join(", ") + (items.length > 8 ? ", …" : "");
   const found = [
     ["Outside the training range", named((item, x) => x < item.low || x > item.high)],
     ["Empty, so taken as the average", named((_, x) => Number.isNaN(x))],
@@ -112,18 +121,21 @@ function warningOf(row) {
   if (found.length) return found.map(([problem, items]) => `${problem}: ${listed(items)}.`).join(" ");
   const limit = brokenLimit(row);
   if (limit >= 0) {
-    const [positions, ...ends] = model.about[limit], names = listed(positions.map((i) => model.inputs[i]));
+    const [positions, ...ends] = model.about[limit];
+    const names = listed(positions.map((i) => model.inputs[i]));
     if (!ends.length) return `No training row had such a combination of ${names}.`;
     const [total, low, high] = [sum(positions.map((i) => row[i])), ...ends].map((x) => +x.toPrecision(5));
-    return `The total of ${names} is ${total}. The training rows had ${low === high ? low : `${low} to ${high}`}.`;
+    const range = low === high ? low : `${low} to ${high}`;
+    return `The total of ${names} is ${total}. The training rows had ${range}.`;
   }
   return distanceOf(row) > 1 ? "Far from all training rows, though each value is in range." : "";
 }
 
-const DAY = 86400000, DAY_ZERO = Date.UTC(1899, 11, 30);
+const DAY = 86400000;
+const DAY_ZERO = Date.UTC(1899, 11, 30);
 const fold = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
 
-// What a typed or pasted cell stands for in a row. It throws if that is not clear.
+// The number that a typed or pasted cell stands for. It throws if the cell is invalid or ambiguous.
 function readCell(item, cell) {
   let text = fold(cell).replace("−", "-");
   if (item.kind === "category") {
@@ -134,18 +146,21 @@ function readCell(item, cell) {
   }
   if (item.kind === "unused" || !text || model.gaps.includes(text)) return NaN;
   if (text === "true" || text === "false") return +(text === "true");
-  const date = item.date !== false && /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ t](\d\d?):(\d\d)(?::(\d\d))?)?$/.exec(text);
+  const date =
+    item.date !== false && /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ t](\d\d?):(\d\d)(?::(\d\d))?)?$/.exec(text);
   if (date) {
-    const [year, month, ...rest] = date.slice(1).map((part) => +(part ?? 0)), time = Date.UTC(year, month - 1, ...rest);
+    const [year, month, ...rest] = date.slice(1).map((part) => +(part ?? 0));
+    const time = Date.UTC(year, month - 1, ...rest);
     if (new Date(time).getUTCMonth() === month - 1) return (time - DAY_ZERO) / DAY;
   }
-  const unit = fold(item.unit ?? ""), typed = unit && text.endsWith(unit);
+  const unit = fold(item.unit ?? "");
+  const typed = unit && text.endsWith(unit);
   if (typed) text = text.slice(0, -unit.length).trim();
-  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) throw new Error(`${cell} could have thousands or decimals. Leave the comma out, or use a point`);
+  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text))
+    throw new Error(`${cell} could have thousands or decimals. Leave the comma out, or use a point`);
   text = /^[+-]?\d{1,3}(,\d{3})+\.\d*$/.test(text) ? text.replaceAll(",", "") : text.replace(",", ".");
   if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/.test(text) || !Number.isFinite(+text)) {
     throw new Error(`${cell} is not ${item.date ? "a date such as 2024-01-31" : "a plain number"}`);
   }
   return typed && unit === "%" ? text / 100 : +text;
 }
-

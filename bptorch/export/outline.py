@@ -1,4 +1,4 @@
-"""What every format says about a model."""
+"""The description of a model that all export formats share."""
 
 import math
 from typing import NamedTuple, Self
@@ -43,18 +43,18 @@ def output_names(model: CoreModel) -> list[str]:
 
 
 def quoted(text: str) -> str:
-    """A user's text in double quotes on one line, with backslash escapes for what cannot be seen."""
+    """A user's text in double quotes on one line, with backslash escapes for unprintable characters."""
     marked = text.replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in marked) + '"'
 
 
-def decimals(spread: float, digits: int) -> int:
-    """The decimal places, as ``round`` counts them, that show this many digits of a quantity's spread."""
-    return digits - 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else digits
+def decimals(scale: float, digits: int) -> int:
+    """The decimal places, as ``round`` counts them, that show so many significant digits of ``scale``."""
+    return digits - 1 - math.floor(math.log10(scale)) if 0 < scale < math.inf else digits
 
 
 def describe(item: Input) -> str:
-    """One line on an input and the values that training saw."""
+    """One line that gives an input's name, and its training range or its categories."""
     if isinstance(item, NumberInput):
         return f"{quoted(item.name)}: {item.description}"
     return f"{quoted(item.name)}: one of {', '.join(map(quoted, item.categories))}"
@@ -64,10 +64,15 @@ def summary(outline: Outline) -> list[str]:
     """Sentences on what kind of model this is. They hold none of the user's text."""
     model = outline.model
     count = len(model.members)
-    networks = "One back-propagation network" if count == 1 else f"The average of {count} networks"
+    functions = f"{model.activation} hidden nodes and {model.output} outputs"
     if len(model.parts) > 1:
-        networks = f"A blend of {len(model.parts)} parts. It has {count} networks"
-    lines = [f"{networks} with {model.activation} hidden nodes and {model.output} outputs, from bptorch."]
+        lines = [
+            f"A blend of {len(model.parts)} parts. It has {count} networks with {functions}, from bptorch."
+        ]
+    elif count == 1:
+        lines = [f"One back-propagation network with {functions}, from bptorch."]
+    else:
+        lines = [f"The average of {count} networks with {functions}, from bptorch."]
     if window := model.window:
         lines.append(f"A forecast {window.horizon} step(s) ahead from the last {window.lags} value(s).")
         if len(window.steps) > 1:

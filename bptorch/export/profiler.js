@@ -1,14 +1,29 @@
-// The page. A change shows its prediction at once; curves and the map follow between the frames.
+// The page. After a change, the prediction is shown at once. The curves and the map are computed in short
+// slices of time, one in each animation frame.
 
-const SLICE = 8, CURVE_POINTS = 31, MAP_GRIDS = [11, 41], MAP_PIXELS = 480, MOST_PASTED = 20000, MOST_SHOWN = 200;
-const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
+const SLICE = 8;
+const CURVE_POINTS = 31;
+const MAP_GRIDS = [11, 41];
+const MAP_PIXELS = 480;
+const MOST_PASTED = 20000;
+const MOST_SHOWN = 200;
+const VIRIDIS = [
+  [68, 1, 84],
+  [59, 82, 139],
+  [33, 145, 140],
+  [94, 201, 98],
+  [253, 231, 37],
+];
 const byId = (id) => document.getElementById(id);
 const used = model.inputs.map((_, i) => i).filter((i) => model.inputs[i].kind !== "unused");
 const numeric = used.filter((i) => model.inputs[i].kind === "number");
 const [mixed, mixedTotal] = model.mixture;
 const level = model.interval ? `${100 * model.interval.level}%` : "";
 const cards = new Map();
-let touched = [], point, output = model.classes ? model.outputs.length - 1 : 0, axis;
+let touched = [];
+let point;
+let output = model.classes ? model.outputs.length - 1 : 0;
+let axis;
 
 function make(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -16,11 +31,13 @@ function make(tag, properties = {}, ...children) {
   return node;
 }
 
-// With so many digits of the quantity's range.
+// A value as text, rounded to so many significant digits of the quantity's range.
 function shown(value, range, digits = 4) {
   const places = digits - 1 - Math.floor(Math.log10(Math.min(range || Infinity, Math.abs(value) || 1)));
   if (!Number.isFinite(value)) return "";
-  return places > 12 || Math.abs(value) >= 1e15 ? value.toExponential(digits - 1) : String(+value.toFixed(Math.max(places, 0)));
+  return places > 12 || Math.abs(value) >= 1e15
+    ? value.toExponential(digits - 1)
+    : String(+value.toFixed(Math.max(places, 0)));
 }
 
 function written(item, value, digits = 4) {
@@ -31,24 +48,36 @@ function written(item, value, digits = 4) {
 }
 
 function ticks(low, high, count) {
-  const rough = (high - low) / count || Math.abs(low) / count || 1, power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough), first = Math.floor(low / step);
-  return Array.from({ length: Math.max(Math.ceil(high / step) - first, 1) + 1 }, (_, k) => +((first + k) * step).toPrecision(14));
+  const rough = (high - low) / count || Math.abs(low) / count || 1;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.floor(low / step);
+  return Array.from(
+    { length: Math.max(Math.ceil(high / step) - first, 1) + 1 },
+    (_, k) => +((first + k) * step).toPrecision(14),
+  );
 }
 
-const along = (item, share) => item.low + share * (item.high - item.low);
+const along = (item, fraction) => item.low + fraction * (item.high - item.low);
 // The value as it is shown, so that the prediction is for what the reader sees.
 const tidy = (item, value) =>
-  item.categories ? value : clip(item.whole ? Math.round(value) : +shown(value, item.high - item.low), item.low, item.high);
-const shareOf = (item, value) => (value - item.low) / (item.high - item.low);
+  item.categories
+    ? value
+    : clip(item.whole ? Math.round(value) : +shown(value, item.high - item.low), item.low, item.high);
+const fractionOf = (item, value) => (value - item.low) / (item.high - item.low);
 
-// The point with some inputs set. The rest of a mixture makes up its total: first the parts that were
-// never set, each by the room that it has, and then those that were set longest ago.
+// The current point with some inputs changed. A mixture's other inputs are adjusted to keep its total.
+// Those that the user never set change first, in proportion to the room left in their ranges. Then the others
+// change, the least recently set first.
 function moved(...changes) {
-  const row = point.slice(), others = mixed.filter((i) => changes.every(([own]) => own !== i));
+  const row = point.slice();
+  const others = mixed.filter((i) => changes.every(([changed]) => changed !== i));
   for (const [i, value] of changes) row[i] = value;
   if (!byId("keep").checked || (changes.length && others.length === mixed.length)) return row;
-  for (const parts of [others.filter((i) => !touched.includes(i)), ...touched.filter((i) => others.includes(i)).map((i) => [i])]) {
+  for (const parts of [
+    others.filter((i) => !touched.includes(i)),
+    ...touched.filter((i) => others.includes(i)).map((i) => [i]),
+  ]) {
     const lacking = mixedTotal - sum(mixed.map((i) => row[i]));
     const room = parts.map((i) => model.inputs[i][lacking > 0 ? "high" : "low"] - row[i]);
     parts.forEach((i, k) => (row[i] += room[k] * (clip(lacking / sum(room), 0, 1) || 0)));
@@ -56,7 +85,7 @@ function moved(...changes) {
   return row;
 }
 
-// Jobs are generators, which take turns. One that is asked for again while it runs is repeated afterwards.
+// Jobs are generators, which take turns. A job that is scheduled while it runs is repeated afterwards.
 const jobs = new Map();
 let working = false;
 
@@ -71,7 +100,10 @@ function work() {
   const end = performance.now() + SLICE;
   for (const [key, entry] of jobs) {
     if (performance.now() >= end) break;
-    if (!entry.running) [entry.running, entry.again] = [entry.job(), false];
+    if (!entry.running) {
+      entry.running = entry.job();
+      entry.again = false;
+    }
     let done = false;
     while (!done && performance.now() < end) done = entry.running.next().done;
     if (done || typeof key === "string") jobs.delete(key); // a long job goes to the back of the queue
@@ -83,8 +115,13 @@ function work() {
 }
 
 function* curve(i) {
-  const item = model.inputs[i], card = cards.get(i), target = output, found = [];
-  const settings = item.categories?.map((_, k) => k) ?? Array.from({ length: CURVE_POINTS }, (_, k) => along(item, k / (CURVE_POINTS - 1)));
+  const item = model.inputs[i];
+  const card = cards.get(i);
+  const target = output;
+  const found = [];
+  const settings =
+    item.categories?.map((_, k) => k) ??
+    Array.from({ length: CURVE_POINTS }, (_, k) => along(item, k / (CURVE_POINTS - 1)));
   for (const row of settings.map((value) => moved([i, value]))) {
     const values = valuesOf(row);
     found.push([values[target], ...boundsOf(row, values, target)]);
@@ -92,29 +129,42 @@ function* curve(i) {
   }
   if (target !== output) return;
   card.found = found;
-  const values = found.map(([value]) => value), low = Math.min(...values, axis[0] ?? Infinity), high = Math.max(...values, axis.at(-1) ?? -Infinity);
+  const values = found.map(([value]) => value);
+  const low = Math.min(...values, axis[0] ?? Infinity);
+  const high = Math.max(...values, axis.at(-1) ?? -Infinity);
   if (low >= axis[0] && high <= axis.at(-1)) return drawCurve(i);
   axis = ticks(low, high, 6); // all curves share it, and it only grows
   used.forEach(drawCurve);
 }
 
 function drawCurve(i) {
-  const item = model.inputs[i], { svg, found, labels } = cards.get(i);
+  const item = model.inputs[i];
+  const { svg, found, labels } = cards.get(i);
   if (!found) return;
-  const y = (value) => clip(100 - (100 * (value - axis[0])) / (axis.at(-1) - axis[0]), -1000, 1000).toFixed(2);
-  const x = (k) => (item.categories ? (100 * (k + 0.5)) / found.length : (100 * k) / (found.length - 1)).toFixed(2);
+  const y = (value) =>
+    clip(100 - (100 * (value - axis[0])) / (axis.at(-1) - axis[0]), -1000, 1000).toFixed(2);
+  const x = (k) =>
+    (item.categories ? (100 * (k + 0.5)) / found.length : (100 * k) / (found.length - 1)).toFixed(2);
   const line = (part) => found.map((values, k) => `${x(k)} ${y(values[part])}`);
-  const bounded = found.every((values) => !Number.isNaN(values[1])), half = 25 / found.length;
-  const here = item.categories ? +x(point[i]) : 100 * shareOf(item, point[i]);
+  const bounded = found.every((values) => !Number.isNaN(values[1]));
+  const half = 25 / found.length;
+  const here = item.categories ? +x(point[i]) : 100 * fractionOf(item, point[i]);
   const paths = {
     grid: axis.map((value) => `M0 ${y(value)}H100`).join(""),
     here: Number.isNaN(here) ? "" : `M${clip(here, -1, 101)} 0V100`,
     ...(item.categories
       ? {
-          band: bounded ? found.map(([, low, high], k) => `M${x(k) - half} ${y(low)}h${2 * half}V${y(high)}h${-2 * half}z`).join("") : "",
+          band: bounded
+            ? found
+                .map(([, low, high], k) => `M${x(k) - half} ${y(low)}h${2 * half}V${y(high)}h${-2 * half}z`)
+                .join("")
+            : "",
           line: found.map(([value], k) => `M${x(k) - half} ${y(value)}h${2 * half}`).join(""),
         }
-      : { band: bounded ? `M${[...line(1), ...line(2).reverse()].join("L")}z` : "", line: `M${line(0).join("L")}` }),
+      : {
+          band: bounded ? `M${[...line(1), ...line(2).reverse()].join("L")}z` : "",
+          line: `M${line(0).join("L")}`,
+        }),
   };
   for (const [name, path] of Object.entries(paths)) svg.querySelector(`.${name}`).setAttribute("d", path);
   if (labels.axis !== axis) labels.replaceChildren(...axis.map((value) => make("span", {}, String(value))));
@@ -124,35 +174,50 @@ function drawCurve(i) {
 const mapInputs = () => [+byId("across").value, +byId("up").value];
 
 function* map() {
-  const [across, up] = mapInputs(), target = output;
+  const [across, up] = mapInputs();
+  const target = output;
   for (const size of MAP_GRIDS) {
-    const values = [], odd = [];
+    const values = [];
+    const outside = [];
     for (let k = 0; k < size * size; k++) {
-      const row = moved([across, along(model.inputs[across], (k % size) / (size - 1))], [up, along(model.inputs[up], 1 - Math.floor(k / size) / (size - 1))]);
+      const row = moved(
+        [across, along(model.inputs[across], (k % size) / (size - 1))],
+        [up, along(model.inputs[up], 1 - Math.floor(k / size) / (size - 1))],
+      );
       values.push(valuesOf(row)[target]);
-      odd.push(+(brokenLimit(row) >= 0 || distanceOf(row) > 1));
+      outside.push(+(brokenLimit(row) >= 0 || distanceOf(row) > 1));
       yield;
     }
-    yield* drawMap(size, values, odd);
+    yield* drawMap(size, values, outside);
     if (jobs.get("map").again) return;
   }
 }
 
-function* drawMap(size, values, odd) {
-  const edges = ticks(Math.min(...values), Math.max(...values), 10), bands = edges.length - 1;
+function* drawMap(size, values, outside) {
+  const edges = ticks(Math.min(...values), Math.max(...values), 10);
+  const bands = edges.length - 1;
   const colours = edges.slice(1).map((_, band) => {
-    const place = ((band + 0.5) / bands) * (VIRIDIS.length - 1), k = Math.floor(place);
+    const place = ((band + 0.5) / bands) * (VIRIDIS.length - 1);
+    const k = Math.floor(place);
     return VIRIDIS[k].map((part, c) => Math.round(part + (place - k) * (VIRIDIS[k + 1][c] - part)));
   });
-  const pixels = size === MAP_GRIDS[0] ? MAP_PIXELS / 3 : MAP_PIXELS, image = new ImageData(pixels, pixels);
+  const pixels = size === MAP_GRIDS[0] ? MAP_PIXELS / 3 : MAP_PIXELS;
+  const image = new ImageData(pixels, pixels);
   for (let y = 0; y < pixels; y++) {
     for (let x = 0; x < pixels; x++) {
-      const u = ((x + 0.5) / pixels) * (size - 1), v = ((y + 0.5) / pixels) * (size - 1);
-      const k = Math.floor(v) * size + Math.floor(u), s = u % 1, t = v % 1, at = 4 * (y * pixels + x);
-      const between = (grid) => (1 - t) * (grid[k] + s * (grid[k + 1] - grid[k])) + t * (grid[k + size] + s * (grid[k + size + 1] - grid[k + size]));
-      const colour = colours[clip(Math.floor((between(values) - edges[0]) / (edges[1] - edges[0])) || 0, 0, bands - 1)];
+      const u = ((x + 0.5) / pixels) * (size - 1);
+      const v = ((y + 0.5) / pixels) * (size - 1);
+      const k = Math.floor(v) * size + Math.floor(u);
+      const s = u % 1;
+      const t = v % 1;
+      const at = 4 * (y * pixels + x);
+      const between = (grid) =>
+        (1 - t) * (grid[k] + s * (grid[k + 1] - grid[k])) +
+        t * (grid[k + size] + s * (grid[k + size + 1] - grid[k + size]));
+      const colour =
+        colours[clip(Math.floor((between(values) - edges[0]) / (edges[1] - edges[0])) || 0, 0, bands - 1)];
       [image.data[at], image.data[at + 1], image.data[at + 2]] = colour;
-      image.data[at + 3] = between(odd) > 0.5 ? 90 : 255;
+      image.data[at + 3] = between(outside) > 0.5 ? 90 : 255;
     }
     yield;
   }
@@ -167,35 +232,52 @@ function* drawMap(size, values, odd) {
 }
 
 function showAnswer() {
-  const values = valuesOf(point), order = model.outputs.map((_, k) => k);
+  const values = valuesOf(point);
+  const order = model.outputs.map((_, k) => k);
   if (model.classes) order.sort((a, b) => values[b] - values[a]);
   const listed = order.filter((k, place) => place < (model.classes ? 3 : 4) || k === output);
   byId("answer").replaceChildren(
     ...listed.map((k) => {
-      const range = model.measured ? model.measured[k][1] - model.measured[k][0] : 0, bounds = boundsOf(point, values, k);
+      const range = model.measured ? model.measured[k][1] - model.measured[k][0] : 0;
+      const bounds = boundsOf(point, values, k);
       const value = model.classes ? `${(100 * values[k]).toFixed(1)}%` : shown(values[k], range);
-      const interval = bounds.some(Number.isNaN) ? "" : `${level} interval ${bounds.map((one) => shown(one, range)).join(" to ")}`;
-      return make("p", {}, make("span", {}, model.outputs[k]), " ", make("data", { value: values[k], title: values[k] }, value), " ", make("small", {}, interval));
+      const ends = bounds.map((bound) => shown(bound, range)).join(" to ");
+      const interval = bounds.some(Number.isNaN) ? "" : `${level} interval ${ends}`;
+      return make(
+        "p",
+        {},
+        make("span", {}, model.outputs[k]),
+        " ",
+        make("data", { value: values[k], title: values[k] }, value),
+        " ",
+        make("small", {}, interval),
+      );
     }),
   );
   byId("warning").textContent = warningOf(point);
 }
 
-// After a change of these inputs or, with none, of anything.
+// Redraw after a change of these inputs. With no inputs, redraw everything.
 function update(...changed) {
   showAnswer();
   for (const [i, card] of cards) {
-    const item = model.inputs[i], own = changed.length === 1 && changed[0] === i && !mixed.includes(i);
+    const item = model.inputs[i];
+    const curveUnchanged = changed.length === 1 && changed[0] === i && !mixed.includes(i);
     if (!changed.length || changed.includes(i) || mixed.includes(i)) {
       card.control.value = point[i];
       card.control.ariaValueText = written(item, point[i]);
-      if (card.box) Object.assign(card.box, { value: written(item, point[i], mixed.includes(i) ? 6 : 9), ariaInvalid: "false" });
+      if (card.box)
+        Object.assign(card.box, {
+          value: written(item, point[i], mixed.includes(i) ? 6 : 9),
+          ariaInvalid: "false",
+        });
     }
-    if (own) drawCurve(i);
+    if (curveUnchanged) drawCurve(i);
     else if (card.visible) schedule(i, () => curve(i));
   }
   if (numeric.length < 2) return;
-  const axes = mapInputs(), [x, y] = axes.map((i) => 100 * clip(shareOf(model.inputs[i], point[i]), 0, 1));
+  const axes = mapInputs();
+  const [x, y] = axes.map((i) => 100 * clip(fractionOf(model.inputs[i], point[i]), 0, 1));
   Object.assign(byId("marker").style, { left: `${x}%`, bottom: `${y}%` });
   if (!changed.length || changed.some((i) => !axes.includes(i))) schedule("map", map);
 }
@@ -208,7 +290,9 @@ function set(...changes) {
 
 function reset() {
   touched = [];
-  point = model.inputs.map((item) => (item.shares ? item.shares.indexOf(Math.max(...item.shares)) : tidy(item, item.fill)));
+  point = model.inputs.map((item) =>
+    item.shares ? item.shares.indexOf(Math.max(...item.shares)) : tidy(item, item.fill),
+  );
   point = moved();
   chooseOutput();
 }
@@ -222,10 +306,12 @@ function chooseOutput() {
 
 function chooseMap(event) {
   if (numeric.length > 1) {
-    const [across, up] = mapInputs(), other = byId(event?.target.id === "up" ? "across" : "up");
+    const [across, up] = mapInputs();
+    const other = byId(event?.target.id === "up" ? "across" : "up");
     if (across === up) other.value = numeric.find((i) => i !== across);
     mapInputs().forEach((i, side) => {
-      const item = model.inputs[i], ends = [item.low, item.high].map((end) => make("span", {}, written(item, end)));
+      const item = model.inputs[i];
+      const ends = [item.low, item.high].map((end) => make("span", {}, written(item, end)));
       byId(side ? "up-axis" : "across-axis").replaceChildren(ends[0], make("b", {}, item.name), ends[1]);
     });
     schedule("map", map, true);
@@ -234,12 +320,21 @@ function chooseMap(event) {
 }
 
 function addCard(i, watcher) {
-  const item = model.inputs[i], node = byId("card").content.firstElementChild.cloneNode(true), id = `input-${i}`;
+  const item = model.inputs[i];
+  const node = byId("card").content.firstElementChild.cloneNode(true);
+  const id = `input-${i}`;
   const card = { svg: node.querySelector("svg"), labels: node.querySelector(".levels") };
   node.prepend(make("label", { htmlFor: id }, item.name));
   if (item.categories) {
     card.control = make("select", { id }, ...item.categories.map((text, k) => new Option(text, k)));
-    node.append(make("div", { className: "ends even" }, ...item.categories.slice(0, 8 * (item.categories.length <= 8)).map((text) => make("span", {}, text))), card.control);
+    node.append(
+      make(
+        "div",
+        { className: "ends even" },
+        ...(item.categories.length <= 8 ? item.categories : []).map((text) => make("span", {}, text)),
+      ),
+      card.control,
+    );
   } else {
     const step = item.whole ? Math.ceil((item.high - item.low) / 1000) : "any";
     card.control = make("input", { id, type: "range", min: item.low, max: item.high, step });
@@ -249,10 +344,20 @@ function addCard(i, watcher) {
         set([i, readCell(item, card.box.value)]);
       } catch (error) {
         card.box.ariaInvalid = "true";
-        byId("warning").textContent = `${item.name}: ${error.message}. The prediction is for the value before.`;
+        byId("warning").textContent =
+          `${item.name}: ${error.message}. The prediction is for the value before.`;
       }
     });
-    node.append(card.control, make("div", { className: "ends" }, make("span", {}, written(item, item.low)), card.box, make("span", {}, written(item, item.high))));
+    node.append(
+      card.control,
+      make(
+        "div",
+        { className: "ends" },
+        make("span", {}, written(item, item.low)),
+        card.box,
+        make("span", {}, written(item, item.high)),
+      ),
+    );
   }
   card.control.addEventListener("input", () => set([i, tidy(item, +card.control.value)]));
   cards.set(i, card);
@@ -262,8 +367,11 @@ function addCard(i, watcher) {
 
 // Rows of cells. A spreadsheet copies them with tabs, and quotes a cell that holds a line break.
 function cellsOf(text) {
-  const mark = ["\t", ";"].find((one) => text.includes(one)) ?? (used.length > 1 ? "," : "\t"), rows = [[]];
-  for (const [, quoted, plain, end] of text.matchAll(new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\n]*))(${mark}|\\n|$)`, "g"))) {
+  const mark = ["\t", ";"].find((separator) => text.includes(separator)) ?? (used.length > 1 ? "," : "\t");
+  const rows = [[]];
+  for (const [, quoted, plain, end] of text.matchAll(
+    new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\n]*))(${mark}|\\n|$)`, "g"),
+  )) {
     rows.at(-1).push(quoted?.replaceAll('""', '"') ?? plain);
     if (!end) break;
     if (end === "\n") rows.push([]);
@@ -272,19 +380,22 @@ function cellsOf(text) {
   return rows;
 }
 
-// Each input's column, and the rows below any names.
+// Each input's column, and the rows below the header, if there is one.
 function matched(rows) {
   const isNamed = (row) => used.some((i) => row.map(fold).includes(fold(model.inputs[i].name)));
-  const start = rows.slice(0, 10).findIndex(isNamed), width = Math.max(...rows.map((row) => row.length));
+  const start = rows.slice(0, 10).findIndex(isNamed);
+  const width = Math.max(...rows.map((row) => row.length));
   if (start < 0) {
     const order = width === model.inputs.length ? model.inputs.map((_, i) => i) : used;
     if (width === order.length) return [model.inputs.map((_, i) => order.indexOf(i)), rows];
-    throw new Error(`Include the row of names, or paste just these columns in this order: ${used.map((i) => model.inputs[i].name).join(", ")}`);
+    const names = used.map((i) => model.inputs[i].name).join(", ");
+    throw new Error(`Include the row of names, or paste just these columns in this order: ${names}`);
   }
   const columns = model.inputs.map(({ name, kind }) => {
     const like = (key) => rows[start].flatMap((cell, k) => (key(cell) === key(name) ? [k] : []));
     const found = like(String).length ? like(String) : like(fold);
-    if (found.length !== 1 && kind !== "unused") throw new Error(`The column ${name} ${found.length ? "stands more than once" : "is missing"}`);
+    if (found.length !== 1 && kind !== "unused")
+      throw new Error(`The column ${name} ${found.length ? "stands more than once" : "is missing"}`);
     return found[0] ?? -1;
   });
   return [columns, rows.slice(start + 1)];
@@ -297,18 +408,25 @@ function forSheet(cell) {
 }
 
 function* predictPasted() {
-  const given = cellsOf(byId("pasted").value), names = model.outputs, bounds = model.interval ? ["lower", "upper"] : [];
+  const given = cellsOf(byId("pasted").value);
+  const names = model.outputs;
+  const bounds = model.interval ? ["lower", "upper"] : [];
   byId("results").hidden = true;
   byId("problem").textContent = "";
   if (!given.length) return;
   const table = [
     model.classes
       ? [`predicted_${model.targets[0]}`, ...names.map((name) => `probability_${name}`), "warning"]
-      : [...names.map((name) => `predicted_${name}`), ...names.flatMap((name) => bounds.map((side) => `${side}_${parseFloat(level)}_${name}`)), "warning"],
+      : [
+          ...names.map((name) => `predicted_${name}`),
+          ...names.flatMap((name) => bounds.map((side) => `${side}_${parseFloat(level)}_${name}`)),
+          "warning",
+        ],
   ];
   try {
     if (given.length > MOST_PASTED) throw new Error(`The limit is ${MOST_PASTED} rows`);
-    const [columns, rows] = matched(given), digits = (value) => (Number.isNaN(value) ? "" : String(+value.toPrecision(10)));
+    const [columns, rows] = matched(given);
+    const digits = (value) => (Number.isNaN(value) ? "" : String(+value.toPrecision(10)));
     for (const [number, cells] of rows.entries()) {
       const row = model.inputs.map((item, i) => {
         try {
@@ -317,8 +435,13 @@ function* predictPasted() {
           throw new Error(`Row ${number + 1}, ${item.name}: ${error.message}`);
         }
       });
-      const values = [...valuesOf(row)], more = bounds.length ? names.flatMap((_, k) => boundsOf(row, values, k)) : [];
-      const line = [...(model.classes ? [names[values.indexOf(Math.max(...values))]] : []), ...[...values, ...more].map(digits), warningOf(row)];
+      const values = [...valuesOf(row)];
+      const more = bounds.length ? names.flatMap((_, k) => boundsOf(row, values, k)) : [];
+      const line = [
+        ...(model.classes ? [names[values.indexOf(Math.max(...values))]] : []),
+        ...[...values, ...more].map(digits),
+        warningOf(row),
+      ];
       table.push(cells.some((cell) => cell.trim()) ? line : line.map(() => ""));
       yield;
     }
@@ -326,7 +449,11 @@ function* predictPasted() {
     byId("problem").textContent = `${error.message}.`;
     return;
   }
-  const lines = table.slice(0, MOST_SHOWN + 1).map((cells, k) => make("tr", {}, ...[k || "row", ...cells].map((cell) => make(k ? "td" : "th", {}, cell))));
+  const lines = table
+    .slice(0, MOST_SHOWN + 1)
+    .map((cells, k) =>
+      make("tr", {}, ...[k || "row", ...cells].map((cell) => make(k ? "td" : "th", {}, cell))),
+    );
   byId("table").replaceChildren(...lines);
   byId("copied").value = table.map((cells) => cells.map(forSheet).join("\t")).join("\n");
   byId("results").hidden = false;
@@ -343,12 +470,18 @@ function start() {
     byId(id).append(...numeric.map((i, k) => new Option(model.inputs[i].name, i, false, k === side)));
     byId(id).addEventListener("change", chooseMap);
   });
-  const watcher = new IntersectionObserver((entries) => {
-    for (const { target: { position }, isIntersecting } of entries) {
-      cards.get(position).visible = isIntersecting;
-      if (isIntersecting) schedule(position, () => curve(position));
-    }
-  }, { rootMargin: "100%" });
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      for (const {
+        target: { position },
+        isIntersecting,
+      } of entries) {
+        cards.get(position).visible = isIntersecting;
+        if (isIntersecting) schedule(position, () => curve(position));
+      }
+    },
+    { rootMargin: "100%" },
+  );
   for (const i of used) addCard(i, watcher);
   byId("output").addEventListener("change", chooseOutput);
   byId("keep").addEventListener("change", () => set());
@@ -356,8 +489,8 @@ function start() {
   byId("pasted").addEventListener("input", () => schedule("pasted", predictPasted, true));
   byId("copied").addEventListener("focus", (event) => event.target.select());
   byId("map").addEventListener("click", ({ offsetX, offsetY, target }) => {
-    const shares = [offsetX / target.clientWidth, 1 - offsetY / target.clientHeight];
-    set(...mapInputs().map((i, side) => [i, tidy(model.inputs[i], along(model.inputs[i], shares[side]))]));
+    const fractions = [offsetX / target.clientWidth, 1 - offsetY / target.clientHeight];
+    set(...mapInputs().map((i, side) => [i, tidy(model.inputs[i], along(model.inputs[i], fractions[side]))]));
   });
   reset();
 }

@@ -7,7 +7,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
-# What XML cannot hold, and text that a reader would take for the escape of such a character.
+# Characters that XML cannot hold, and text that a spreadsheet would read as the escape of such a character.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -57,6 +57,6 @@ class Sheet:
                 size = self.cells.row_dimensions[row]
                 size.height = min(max(size.height or 0, 15 * lines), 400)
         elif value is not None:
-            cell.value = repr(float(value))  # openpyxl's own 16 digits do not pin down a double
+            cell.value = repr(float(value))  # openpyxl's own 16 digits do not identify a double
             cell.data_type = "n"
         return cell

@@ -42,7 +42,9 @@ def write(outline: Outline) -> bytes:
         "model.c.jinja",
         outline,
         starts=starts,
-        size=max(start + one.width for start, one in zip(starts, outline.operations, strict=True)),
+        size=max(
+            start + operation.width for start, operation in zip(starts, outline.operations, strict=True)
+        ),
         texts=[item for item in model.inputs if item.categories],
         input_notes=[_comment(describe(item)) for item in model.inputs],
         output_notes=[_comment(quoted(name)) for name in outline.outputs],
@@ -53,22 +55,24 @@ def write(outline: Outline) -> bytes:
 
 
 def _starts(operations: list[Operation]) -> list[int]:
-    """Where each operation's values lie in one array: the first gap among those still needed."""
+    """Where each operation's values start in one shared array: in the first gap that is free (first fit)."""
     starts: list[int] = []
-    needed, last = set[int](), last_uses(operations)
+    needed = set[int]()
+    last = last_uses(operations)
     for i, operation in enumerate(operations):
         start = 0
         for other in sorted(needed, key=starts.__getitem__):
             if starts[other] < start + operation.width:
                 start = starts[other] + operations[other].width
         starts.append(start)
-        needed = {one for one in (*needed, i) if last.get(one, i) > i}
+        needed = {position for position in (*needed, i) if last.get(position, i) > i}
     return starts
 
 
 def _array(name: str, values: np.ndarray) -> str:
     kind = _TYPES.get(values.dtype.name, "int")
-    numbers = listed((str(number) + "f" * (kind == "float") for number in values.ravel()), 4)
+    suffix = "f" if kind == "float" else ""
+    numbers = listed((str(number) + suffix for number in values.ravel()), 4)
     return f"static const {kind} {name}[] = {{\n{numbers}\n}};"
 
 

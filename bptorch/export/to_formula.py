@@ -11,7 +11,7 @@ from bptorch.model.operations import Operation
 
 _WIDTH = 100
 _DIGITS = 10
-_MOST_TABLED = 1_000  # weights
+_MOST_TABLED = 1_000  # the most weights that are also shown in tables
 _ADDING = ("dense", "sum", "rescale", "indicator")  # these need brackets before they are multiplied
 _NOTES = {
     "fill": ["fill(x, a) is x, or a where x is empty."],
@@ -29,8 +29,10 @@ _NOTES = {
 def write(outline: Outline) -> bytes:
     """An operation with a symbol gets equations; any other is written out where it is used."""
     model = outline.model
-    operations, lines, part = model.operations, [*summary(outline), "", *_legend(model)], ""
-    lines += ["", *dict.fromkeys(note for one in operations for note in _NOTES.get(one.kind, []))]
+    operations = model.operations
+    lines = [*summary(outline), "", *_legend(model)]
+    part = ""
+    lines += ["", *dict.fromkeys(note for operation in operations for note in _NOTES.get(operation.kind, []))]
     values = [_symbols("x", len(model.inputs))]
     for operation in operations[1:]:
         if operation.part != part:
@@ -45,7 +47,8 @@ def write(outline: Outline) -> bytes:
             sources[0] = [f"({x})" if " " in x else x for x in sources[0]]
         texts = _expressions(model, operation, sources, lines)
         values.append(_symbols(operation.symbol, operation.width) if operation.symbol else texts)
-        lines += map(_equation, values[-1], texts) if operation.symbol else []
+        if operation.symbol:
+            lines += map(_equation, values[-1], texts)
     return "".join(f"{line}\n" for line in lines + _weight_tables(model)).encode()
 
 
@@ -66,7 +69,8 @@ def _weight_tables(model: CoreModel) -> list[str]:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         table = [" | ".join(map(str.rjust, row, widths)) for row in cells]
         table.insert(1, " | ".join("-" * (width - 1) + ":" for width in widths))
-        lines, below = [*lines, "", *(f"| {row} |" for row in table)], nodes
+        lines = [*lines, "", *(f"| {row} |" for row in table)]
+        below = nodes
     return lines
 
 
@@ -84,16 +88,19 @@ def _expressions(
     model: CoreModel, operation: Operation, sources: list[list[str]], lines: list[str]
 ) -> list[str]:
     """The operation's values as text. Equations that they need first are added to ``lines``."""
-    x, constants, stem = sources[0], operation.constants, operation.symbol.rstrip("_")
+    x = sources[0]
+    constants = operation.constants
+    stem = operation.symbol.rstrip("_")
     if operation.kind == "softmax":
         lines.append(_equation(f"top_{stem}", f"max({', '.join(x)})"))
-        powers, x = [f"exp({net} - top_{stem})" for net in x], _symbols(f"e_{stem}_", len(x))
+        powers = [f"exp({net} - top_{stem})" for net in x]
+        x = _symbols(f"e_{stem}_", len(x))
         lines += map(_equation, x, powers)
     if operation.kind in ("softmax", "normalise"):
         lines.append(_equation(f"sum_{stem}", " + ".join(x)))
-        return [f"{one} / sum_{stem}" for one in x]
+        return [f"{term} / sum_{stem}" for term in x]
     if operation.kind == "join":
-        return [one for source in sources for one in source]
+        return [text for source in sources for text in source]
     if operation.kind == "dense":
         return _sums(x, *constants)
     if operation.kind == "take":
@@ -129,9 +136,9 @@ def _symbols(stem: str, count: int) -> list[str]:
     return [f"{stem}{k}" for k in range(1, count + 1)]
 
 
-def _rounded(spread: float, number: float) -> float:
-    """The number without the digits that are negligible beside ``spread``."""
-    return round(number, decimals(spread, _DIGITS))
+def _rounded(scale: float, number: float) -> float:
+    """The number without the digits that are negligible beside ``scale``."""
+    return round(number, decimals(scale, _DIGITS))
 
 
 def _factor(sign: str, number: float) -> str:
@@ -143,7 +150,7 @@ def _short(number: float) -> str:
 
 
 def _digits(number: float) -> str:
-    # A float32's shortest spelling is too coarse for large weights that cancel, when read as a double.
+    # Read as a double, the shortest text of a float32 is too imprecise for large weights that cancel.
     return f"{number:.{_DIGITS}g}" if isinstance(number, np.float32) else str(number)
 
 

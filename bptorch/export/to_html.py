@@ -1,4 +1,4 @@
-"""A model as one offline page, the profiler. The user's text reaches it only as JSON, and stays text."""
+"""A model as one offline page, the profiler. The user's text enters only as JSON, and is never markup."""
 
 import base64
 import hashlib
@@ -21,13 +21,12 @@ WEIGHTS = Limit(3_000_000, "weights")
 
 
 def write(outline: Outline) -> bytes:
-    model, level = outline.model, outline.interval or LEVEL
+    model = outline.model
+    level = outline.interval or LEVEL
     WEIGHTS.check(model.weight_count, "The model is too large for a page: it", "Try model.combine=distil.")
-    limits, bounds, distance = (
-        model.domain.constraints,
-        model.interval_operations(level),
-        model.distance_operations(),
-    )
+    limits = model.domain.constraints
+    bounds = model.interval_operations(level)
+    distance = model.distance_operations()
     data = {
         "inputs": list(map(_input, model.inputs)),
         "targets": model.targets.names,
@@ -60,7 +59,10 @@ def _about(model: CoreModel, limit: int) -> list[Any]:
 
 
 def _operations(operations: Sequence[Operation]) -> list[list[Any]]:
-    return [[one.kind, one.sources, list(map(_packed, one.constants)), one.width] for one in operations]
+    return [
+        [operation.kind, operation.sources, list(map(_packed, operation.constants)), operation.width]
+        for operation in operations
+    ]
 
 
 def _packed(array: np.ndarray) -> dict[str, str]:

@@ -55,7 +55,7 @@ def _expression(operation: Operation) -> str:
 
 
 def _matrix(values: np.ndarray) -> str:
-    """A vector is a column."""
+    """A MATLAB literal. A vector becomes a column."""
     rows = (";\n    " if values.ndim > 1 else "; ").join(
         " ".join(map(str, np.atleast_1d(row))) for row in values
     )
@@ -63,7 +63,7 @@ def _matrix(values: np.ndarray) -> str:
 
 
 def _texts(texts: list[str]) -> str:
-    """A cell array. Any but plain ASCII goes as its bytes, so the editor's encoding does not matter."""
+    """A cell array. Text other than plain ASCII is written as bytes, so any file encoding works."""
     literals = (
         "'" + text.replace("'", "''") + "'"
         if text.isascii() and text.isprintable()

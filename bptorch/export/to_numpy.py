@@ -21,7 +21,9 @@ def write(outline: Outline) -> bytes:
         inputs=[{"kind": item.kind, **asdict(item)} for item in model.inputs],
         targets=output_names(model),
         gaps=sorted(GAPS),
-        included=[re.sub(r'(?s)\A""".*?"""\s*', "", inspect.getsource(one)) for one in (names, operations)],
+        included=[
+            re.sub(r'(?s)\A""".*?"""\s*', "", inspect.getsource(module)) for module in (names, operations)
+        ],
         literal=repr,
         constants=lambda operation: ", ".join(map(_array, operation.constants)),
     )

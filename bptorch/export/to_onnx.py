@@ -12,9 +12,10 @@ from bptorch.export.outline import Outline, describe, summary
 with missing_extra("onnx", "format=onnx"):
     from onnx import TensorProto, helper, numpy_helper
 
-# Older than the newest on purpose: runtimes refuse versions from after their own time.
+# These versions are old on purpose: a runtime refuses versions that are newer than itself.
 _IR_VERSION = 8
-_OPSET, _ML_OPSET = 17, 2
+_OPSET = 17
+_ML_OPSET = 2
 # Each takes the function that adds an ONNX operator, then the operation's sources and constants.
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "fill": lambda op, x, value: op("Where", op("IsNaN", x), value, x),
@@ -42,7 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
 
 
 class _Graph:
-    """Collects a graph's parts. Tensors are known by name; anything else given as one becomes a constant."""
+    """Collects a graph's parts. An operand that is a string names a tensor; any other becomes a constant."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
@@ -73,7 +74,8 @@ class _Graph:
 def write(outline: Outline) -> bytes:
     model = outline.model
     graph = _Graph()
-    numbers, texts = ([one for one in model.inputs if bool(one.categories) == text] for text in (False, True))
+    numbers = [item for item in model.inputs if not item.categories]
+    texts = [item for item in model.inputs if item.categories]
     blocks = [graph.input("numbers", TensorProto.DOUBLE, len(numbers))] if numbers else []
     joined = graph.apply("Concat", *blocks, *_positions(graph, texts), axis=1)
     order = np.argsort(np.argsort([bool(item.categories) for item in model.inputs], kind="stable"))
@@ -108,7 +110,8 @@ def _positions(graph: _Graph, items: list[Any]) -> list[str]:
     """Declare the input ``texts`` and the output ``unknown``; return each column's category positions."""
     if not items:
         return []
-    given, codes = graph.input("texts", TensorProto.STRING, len(items)), []
+    given = graph.input("texts", TensorProto.STRING, len(items))
+    codes = []
     for i, item in enumerate(items):
         # ONNX can only compare text exactly, so each usual spelling is listed.
         changes = (str,) if item.cased else (str.upper, str.title, str.capitalize, str.lower, str)

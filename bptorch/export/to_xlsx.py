@@ -16,7 +16,7 @@ from bptorch.export.sheet import Formula, Sheet, solid
 from bptorch.export.workings import Workings, add_workings
 from bptorch.model.inputs import CategoryInput, NumberInput
 
-_TOP = 6  # the first row of inputs, and of results beside them
+_TOP = 6  # the first row of the inputs, and of the results beside them
 _NAME, _VALUE = 7, 8  # the columns of the results
 _LEFT = Alignment(horizontal="left", vertical="center")
 _WRAPPED = Alignment(horizontal="left", vertical="center", wrap_text=True)
@@ -43,8 +43,10 @@ def write(outline: Outline) -> bytes:
     for i, item in enumerate(model.inputs):
         cells = _number(sheet, item) if isinstance(item, NumberInput) else _text(sheet, item, workings, i)
         for cell in cells:
-            cell.alignment, cell.border = _LEFT, _BOX
-        cells[0].alignment, cells[1].fill = _WRAPPED, solid("FFF2CC")
+            cell.alignment = _LEFT
+            cell.border = _BOX
+        cells[0].alignment = _WRAPPED
+        cells[1].fill = solid("FFF2CC")
     _results(sheet, outline, workings.results, checks=f"E{rows[0]}:E{rows[-1]}")
 
     page = sheet.cells
@@ -52,7 +54,8 @@ def write(outline: Outline) -> bytes:
     page.sheet_view.showGridLines = False
     page.sheet_view.selection[0].activeCell = page.sheet_view.selection[0].sqref = f"B{_TOP}"
     page.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
-    page.page_setup.orientation, page.page_setup.fitToHeight = "landscape", 0
+    page.page_setup.orientation = "landscape"
+    page.page_setup.fitToHeight = 0
     book.calculation.fullCalcOnLoad = True
     book.save(content := BytesIO())
     return content.getvalue()
@@ -84,8 +87,9 @@ def _text(sheet: Sheet, item: CategoryInput, workings: Workings, position: int) 
 
 
 def _results(sheet: Sheet, outline: Outline, results: list[str], checks: str) -> None:
-    """The results, beside the inputs so that they are in sight however many inputs there are."""
-    model, names = outline.model, outline.outputs
+    """Write the results beside the inputs, so that they are visible however many inputs there are."""
+    model = outline.model
+    names = outline.outputs
     lines = [
         (name, Formula(cell), _number_format(scale))
         for name, cell, scale in zip(names, results, cycle(model.targets.scale), strict=False)
@@ -98,26 +102,28 @@ def _results(sheet: Sheet, outline: Outline, results: list[str], checks: str) ->
             *((f"P({name})", formula, "0.0%") for name, formula, _ in lines),
         ]
     for row, (name, formula, number_format) in enumerate(lines, _TOP):
-        label, value = sheet.put(row, _NAME, name), sheet.put(row, _VALUE, formula)
+        label = sheet.put(row, _NAME, name)
+        value = sheet.put(row, _VALUE, formula)
         value.number_format = number_format
         label.alignment = value.alignment = _WRAPPED
         label.border = value.border = _BOX
         if model.targets.classes is None or row == _TOP:
-            value.font, value.fill = _BOLD, solid("E2EFDA")
+            value.font = _BOLD
+            value.fill = solid("E2EFDA")
 
-    doubts = f'ROWS({checks})-COUNTIF({checks},"OK")'
-    warning = sheet.put(_TOP - 2, _NAME, Formula(f'IF({doubts}=0,"",{doubts}&" input(s) to check")'))
+    problems = f'ROWS({checks})-COUNTIF({checks},"OK")'
+    warning = sheet.put(_TOP - 2, _NAME, Formula(f'IF({problems}=0,"",{problems}&" input(s) to check")'))
     warning.font = Font(name="Calibri", size=11, bold=True, color="C00000")
     flag = FormulaRule(formula=[f'E{_TOP}<>"OK"'], font=Font(color="9C0006"), fill=solid("FFC7CE"))
     sheet.cells.conditional_formatting.add(checks, flag)
 
 
-def _number_format(spread: float) -> str:
-    places = max(0, decimals(spread, 4))
-    return "General" if places > 10 or spread > 1e12 else f"{0:.{places}f}"
+def _number_format(scale: float) -> str:
+    places = max(0, decimals(scale, 4))
+    return "General" if places > 10 or scale > 1e12 else f"{0:.{places}f}"
 
 
 def _width(texts: list[str]) -> int:
-    """A column width for the texts, within reason; a character outside ASCII may take two places."""
+    """A column width for the texts, within limits. A character outside ASCII may take two places."""
     longest = max((len(text) + sum(not c.isascii() for c in text) for text in texts), default=0)
     return min(max(longest + 5, 18), 45)

@@ -51,7 +51,7 @@ _HEADINGS = {  # an operation's name, and those of its constants
 
 
 class Workings(NamedTuple):
-    """Where the sheet that people use finds what it shows."""
+    """The addresses that the Predict sheet refers to."""
 
     categories: dict[int, str]  # by a text input's position: the range that lists its categories
     inputs: list[str]  # the cell of each input's number, or of its category's position
@@ -61,7 +61,7 @@ class Workings(NamedTuple):
 def add_workings(book: Workbook, outline: Outline, typed: list[str]) -> Workings:
     """Add the sheets, given the cell in which each input is typed."""
     model = outline.model
-    widest = max(len(model.members), *(one.width for one in outline.operations))
+    widest = max(len(model.members), *(operation.width for operation in outline.operations))
     if widest > _COLUMNS - 8:
         raise InputError(
             "too_wide_for_sheet",
@@ -79,7 +79,8 @@ def add_workings(book: Workbook, outline: Outline, typed: list[str]) -> Workings
 
 def _inputs(sheet: Sheet, model: CoreModel, typed: list[str]) -> tuple[dict[int, str], list[str]]:
     sheet.heading("Input", "Value", "Category", "Position", "Match")
-    categories, values = {}, []
+    categories = {}
+    values = []
     for i, (item, cell) in enumerate(zip(model.inputs, typed, strict=True)):
         values.append(f"Inputs!B{sheet.row}")
         if not isinstance(item, CategoryInput):
@@ -90,31 +91,33 @@ def _inputs(sheet: Sheet, model: CoreModel, typed: list[str]) -> tuple[dict[int,
         categories[i] = f"Inputs!$C${top}:$C${top + len(item.categories) - 1}"
         for row, (text, position) in enumerate(item.spellings.items(), top):
             # EXACT, because MATCH and COUNTIF take * ? and ~ for wildcards.
-            texts = (f"TRIM({one})" if item.cased else f"LOWER(TRIM({one}))" for one in (cell, f"C{row}"))
+            texts = (
+                f"TRIM({address})" if item.cased else f"LOWER(TRIM({address}))"
+                for address in (cell, f"C{row}")
+            )
             match = f"IF(EXACT({','.join(texts)}),D{row},-1)"
             sheet.add(None, None, text, position, Formula(match))
     return categories, values
 
 
 def _operations(sheet: Sheet, outline: Outline, inputs: list[str]) -> list[str]:
-    """Returns the cells of the last operation's values."""
+    """Write a block for each operation, and return the cells of the last operation's values."""
     sheet.add("Each block is one step. In a layer, each node's weights stand below the values that enter it.")
     values = [inputs]
     for kind, sources, constants, width, symbol, part in outline.operations[1:]:
-        x, columns = (
-            [cell for source in sources for cell in values[source]],
-            [one.tolist() for one in constants],
-        )
-        (title, *heading), across = _HEADINGS.get(kind, [kind]), 0
+        x = [cell for source in sources for cell in values[source]]
+        columns = [constant.tolist() for constant in constants]
+        title, *heading = _HEADINGS.get(kind, [kind])
+        across = 0
         if kind == "take":
-            x, columns = [x[position] for position in columns[0]], []
+            x = [x[position] for position in columns[0]]
+            columns = []
         elif kind == "sum":
-            columns, across = (
-                [[None] * width, *([*map(Formula, values[one])] for one in sources)],
-                len(sources),
-            )
+            columns = [[None] * width, *([*map(Formula, values[source])] for source in sources)]
+            across = len(sources)
         elif kind == "dense":
-            columns, across = [columns[1], *constants[0].T.tolist()], len(x)
+            columns = [columns[1], *constants[0].T.tolist()]
+            across = len(x)
             heading = ["Bias", *map(Formula, x)]
         sheet.add()
         sheet.heading(f"{part}: {title}", "Value", *heading)
@@ -123,7 +126,9 @@ def _operations(sheet: Sheet, outline: Outline, inputs: list[str]) -> list[str]:
             cells = {"x": x[j % len(x)], "xs": f"{x[0]}:{x[-1]}", "a": f"C{row}", "b": f"D{row}"}
             cells |= {"across": span(row, 4, across), "above": span(top - 1, 4, across)}
             sheet.add(
-                f"{symbol}{j + 1}", Formula(_FORMULAS[kind].format(**cells)), *(one[j] for one in columns)
+                f"{symbol}{j + 1}",
+                Formula(_FORMULAS[kind].format(**cells)),
+                *(column[j] for column in columns),
             )
         values.append([f"B{row}" for row in range(top, sheet.row)])
     return values[-1]
