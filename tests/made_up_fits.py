@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from bptorch.data.dataset import Dataset
+from bptorch.data.roles import ColumnRole, Reason, Role
 from bptorch.ensembles.record import FitRecord, History, Member, Removal, Search, Trial
 from bptorch.evaluation.held_out import HeldOut, other_answers
 from bptorch.evaluation.scorer import Scorer
@@ -33,6 +34,7 @@ def _dataset(inputs: dict, targets: dict, test: int = 20, task: str = "regressio
         cells[list(targets)],
         split,
         [Message("read", "Read it.")],
+        [ColumnRole(name, Role.INPUT if name in inputs else Role.TARGET, Reason.NAMED) for name in cells],
     )
 
 

@@ -61,3 +61,11 @@ def test_dates_are_not_taken_for_categories(wavy):
     x, y = wavy()
     with pytest.raises(InputError, match="'day' holds dates"):
         BPRegressor().fit(x.assign(day=pd.date_range("2024-01-01", periods=len(x))), y)
+
+
+def test_without_a_random_state_the_seed_is_numpys(wavy):
+    def fitted(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        return BPRegressor([2], max_epochs=1, random_state=None).fit(*wavy(30)).model_.to_bytes()
+
+    assert fitted(1) == fitted(1) != fitted(2)

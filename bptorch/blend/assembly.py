@@ -86,7 +86,10 @@ def assemble(
         validation_error=None if validation is None else data.error(validation),
         removals=removals,
         sensitivity=_sensitivity(
-            [part for ensemble, part in named if ensemble.solver.induces_sparsity], data
+            [part for ensemble, part in named if ensemble.solver.sparsity_methods], data
+        ),
+        sparsity_methods=sorted(
+            {name for ensemble in ensembles for name in ensemble.solver.sparsity_methods}
         ),
         snapshots=ensembles[0].snapshots,
         unseen_rows=_unseen_rows(ensembles),

@@ -86,7 +86,8 @@ class FitRecord:
     validation_error: float | None = None  # one figure to compare fits by, as a search does
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
-    sensitivity: np.ndarray | None = None  # of each input, if a lasso or a prior shrank irrelevant ones
+    sensitivity: np.ndarray | None = None  # of each input, if these methods shrank irrelevant ones:
+    sparsity_methods: list[str] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
     unseen_rows: int = 0  # training rows that were used only for validation, by every network of the model
     teacher: Model | None = None  # the blend that a distilled model imitates

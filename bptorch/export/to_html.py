@@ -23,7 +23,7 @@ WEIGHTS = Limit(3_000_000, "weights")
 def write(outline: Outline) -> bytes:
     model = outline.model
     level = outline.interval or LEVEL
-    WEIGHTS.check(model.weight_count, "The model is too large for a page: it", "Try model.combine=distil.")
+    WEIGHTS.check(model.weight_count, "The model", "That is too many for a page. Try model.combine=distil.")
     limits = model.domain.constraints
     bounds = model.interval_operations(level)
     distance = model.distance_operations()

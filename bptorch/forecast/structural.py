@@ -1,7 +1,8 @@
 """The best linear forecast from a window, for a series that is a level, a slope, a season and noise.
 
-How fast each of those changes is not known. So a fixed set of guesses is averaged, each by its likelihood.
-Exponential smoothing and the airline model are of this family.
+How fast each of those changes is not known. So a fixed set of guesses is averaged, each by its likelihood:
+Bayesian model averaging over structural time series models. Exponential smoothing and the airline model are
+of this family.
 """
 
 from functools import lru_cache
@@ -9,34 +10,42 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-_GUESSES, _FEWEST_GUESSES = 96, 32
-_LATEST, _SEASONS = 200, 3  # the likelihood is that of so many latest values, or seasons
-_TRUST = 0.6  # the power of the likelihood, since none of the guesses is the truth
-_LEAST_SHARE = 0.01
+_GUESSES = 96
+_FEWEST_GUESSES = 32
+_LATEST = 200  # the likelihood is that of so many latest values,
+_SEASONS = 3  # or of so many seasons if that is more
+_TEMPERING = 0.6  # the power of the likelihood, since none of the guesses is the truth
+_LEAST_WEIGHT = 0.01
+_PARAMETERS = 7  # of a guess
 _UNKNOWN = 1e5  # the variance of the first level
 
 
 def _guesses(count: int) -> np.ndarray:
-    """Points that fill a cube evenly: multiples of the powers of a generalised golden ratio."""
-    ratio = np.roots([1, 0, 0, 0, 0, 0, 0, -1, -1]).real.max()
-    return (0.5 + np.outer(np.arange(1, count + 1), ratio ** -np.arange(1.0, 8))) % 1
+    """Points that fill a unit cube evenly."""
+    from scipy.stats import qmc  # slow to import
+
+    return qmc.Halton(_PARAMETERS, scramble=False).random(count + 1)[1:]  # the first is a corner
 
 
 def _covariance(guess: np.ndarray, length: int, season: int) -> np.ndarray:
     """Of the values of a series whose noise has a variance of 1."""
     times = np.arange(length)
-    apart, earlier = np.abs(times[:, None] - times), np.minimum(times[:, None], times)
-    level, memory = 10 ** (3.5 * guess[0] - 2.5), (0, 0, 0.5, 0.8)[int(4 * guess[1])]
-    slope, damping = 10 ** (4 * guess[2] - 5), 0.8 + 0.18 * guess[3]
+    apart = np.abs(times[:, None] - times)
+    earlier = np.minimum(times[:, None], times)
+    level = 10 ** (3.5 * guess[0] - 2.5)
+    memory = (0, 0, 0.5, 0.8)[int(4 * guess[1])]
+    slope = 10 ** (4 * guess[2] - 5)
+    damping = 0.8 + 0.18 * guess[3]
     drift = (0, 0.02, 0.3)[int(3 * guess[4])] / season
     slopes = slope / (1 - damping**2) * (damping**times)[apart]
     shape = slopes.cumsum(0).cumsum(1) + drift * np.outer(times, times) + _UNKNOWN
     if season > 1:
-        size, change = (0.03, 1, 10, 100)[int(4 * guess[6])], 10 ** (2.8 * guess[5] - 2.3)
+        size = (0.03, 1, 10, 100)[int(4 * guess[6])]
+        change = 10 ** (2.8 * guess[5] - 2.3)
         day = season // 7 if season % 7 == 0 and season > 14 else season  # a week of hours holds its days
-        for cycle, share in {season: (0.02, 0.5)[int(8 * guess[1]) % 2], day: 1}.items():
+        for cycle, weight in {season: (0.02, 0.5)[int(8 * guess[1]) % 2], day: 1}.items():
             shape += (
-                share
+                weight
                 * ((times % cycle == 0) - 1 / cycle)[apart]
                 * (size + change * min(size, 1) * earlier / cycle)
             )
@@ -48,9 +57,12 @@ class Structural:
 
     def __init__(self, values: np.ndarray, season: int) -> None:
         span = min(len(values), max(_LATEST, _SEASONS * season))
-        self.season, self.skipped = season, len(values) - span
+        self.season = season
+        self.skipped = len(values) - span
         self.guesses = _guesses(_GUESSES if span <= 2 * _LATEST else _FEWEST_GUESSES)
-        latest, counts, scores = values[-span:] - values[-span], np.arange(1, span), []
+        latest = values[-span:] - values[-span]
+        counts = np.arange(1, span)
+        scores = []
         for guess in self.guesses:
             root = cho_factor(_covariance(guess, span, season), lower=True, check_finite=False)[0]
             squares = np.square(solve_triangular(root, latest, lower=True, check_finite=False)[1:]).cumsum()
@@ -62,10 +74,10 @@ class Structural:
     def weights(self, end: int, lags: int, steps: int) -> np.ndarray:
         """(steps, lags), oldest lag first, by what the values before ``end`` show."""
         scores = self.scores[:, np.clip(end - self.skipped - 2, min(_LATEST // 2, self.skipped), None)]
-        shares = np.exp(_TRUST * (scores - scores.max()))
-        shares *= shares > _LEAST_SHARE
-        filters = [_filter(tuple(guess), lags, steps, self.season) for guess in self.guesses[shares > 0]]
-        return np.average(filters, axis=0, weights=shares[shares > 0])
+        posterior = np.exp(_TEMPERING * (scores - scores.max()))
+        posterior *= posterior > _LEAST_WEIGHT
+        filters = [_filter(tuple(guess), lags, steps, self.season) for guess in self.guesses[posterior > 0]]
+        return np.average(filters, axis=0, weights=posterior[posterior > 0])
 
 
 @lru_cache(_GUESSES)

@@ -32,7 +32,7 @@ def facts(fit: FitRecord) -> dict[str, str]:
             "Stacking": _stacking_weights(model),
             "Ramps": _ramps(model),
             "Log": _logs(model),
-            "Lasso": _lasso(fit),
+            "Sparsity": _sparsity(fit),
             "Linear": _polynomials(model),
         }
     found |= {"Pruning": _pruning(fit), "Method": fit.method, "Stopped": _stop(fit)}
@@ -45,13 +45,8 @@ def brief_facts(fit: FitRecord) -> dict[str, str]:
     details = []
     if not model.window and (ramps := _ramp_counts(model)):
         details.append(f"ramps on {counted(len(ramps), 'input')}")
-    if fit.sensitivity is not None:
-        idle = _idle_inputs(fit)
-        details.append(
-            f"with the group lasso, the networks hardly use {listing(idle, _NAMED)}"
-            if idle
-            else "the group lasso kept every input"
-        )
+    if sparsity := _sparsity(fit):
+        details.append(sparsity)
     if removed := _removals(fit).total():
         details.append(f"pruning removed {removed:,} of {_starting_nodes(fit):,} hidden nodes")
     networks = counted(len(model.members), f"{model.activation} network")
@@ -110,17 +105,14 @@ def _logs(model: Model) -> str:
     return f"a log scale{where} for {listing(names, _NAMED)}"
 
 
-def _idle_inputs(fit: FitRecord) -> list[str]:
-    assert fit.sensitivity is not None
-    inputs = zip(fit.model.inputs, fit.sensitivity, strict=True)
-    return [item.name for item, sensitivity in inputs if item.features and sensitivity < _IDLE]
-
-
-def _lasso(fit: FitRecord) -> str:
+def _sparsity(fit: FitRecord) -> str:
     if fit.sensitivity is None:
         return ""
-    idle = _idle_inputs(fit)
-    return f"the networks hardly use {listing(idle, _NAMED)}" if idle else "the networks use every input"
+    methods = " and ".join(fit.sparsity_methods)
+    inputs = zip(fit.model.inputs, fit.sensitivity, strict=True)
+    if idle := [item.name for item, sensitivity in inputs if item.features and sensitivity < _IDLE]:
+        return f"with {methods}, the networks hardly use {listing(idle, _NAMED)}"
+    return f"{methods} kept every input"
 
 
 def polynomial_weight(model: Model) -> float:

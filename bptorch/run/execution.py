@@ -94,6 +94,11 @@ class Execution:
             record = run_job(job, context)
             if record.last.epochs:
                 session.keep(record.model)
+            elif not session.cancellation.requested:
+                raise InputError(
+                    "stopped_before_training",
+                    "A callback stopped training before the first epoch, so there is no model.",
+                )
         finally:
             session.cancellation.deferred = False
         context.meter.finish()

@@ -172,11 +172,14 @@ class Solver(ABC):
         return 1
 
     @property
-    def induces_sparsity(self) -> bool:
-        """Whether it shrinks the weights of irrelevant inputs towards zero."""
-        return any(
-            getattr(self.settings, key) for key in ("lasso", "relevance") if f"solver.{key}" in self.uses
-        )
+    def sparsity_methods(self) -> list[str]:
+        """The methods, if any, by which it shrinks the weights of irrelevant inputs towards zero."""
+        names = {"lasso": "the group lasso", "relevance": "automatic relevance determination"}
+        return [
+            name
+            for key, name in names.items()
+            if f"solver.{key}" in self.uses and getattr(self.settings, key)
+        ]
 
     def notes(self) -> list[Message]:
         """What the user should know about this fit."""

@@ -277,6 +277,15 @@ def test_a_distilled_network_is_small_plain_and_nearly_as_good(distilled, wavy):
     assert 0.85 < ((low <= y.y) & (y.y <= high)).mean() < 0.98
 
 
+@pytest.mark.parametrize(("rule", "expected"), [("stepwise", {"F test"}), ("dead_zone", {"dead zone"})])
+def test_distilling_prunes_by_the_given_rule(wavy, settings, rule, expected):
+    x, _ = wavy()
+    options = {"prune_name": rule, "prune_width": 1.0, "prune_tolerance": 1.0, "stop_max_epochs": 20}
+    chosen = settings(model_combine="distil", model_hidden=[8], **options)
+    record = fit(Dataset.of(x, x[["a"]] ** 2, "regression"), chosen)
+    assert {removal.rule for removal in record.removals} == expected
+
+
 def test_the_formula_lays_its_weights_out_as_tables(distilled):
     tables = export(distilled.model, "formula").decode().split("WEIGHTS")[1].split("\n\n")[1:]
     for text, (weight, bias) in zip(tables, distilled.model.members[0], strict=True):

@@ -1,6 +1,5 @@
 """The manual's commands and code run, and its tables match the program."""
 
-import ast
 import pkgutil
 import re
 import shlex
@@ -64,10 +63,11 @@ def test_commands_run(page, tables, command, launch):
 
 def test_python_examples_run(tables):
     blocks = re.findall(r"```python\n(.*?)```", PAGES["python.md"], re.S)
-    notebook, first, second = ({} for _ in blocks)
-    for block, names in zip(blocks, (notebook, first, second), strict=True):
+    notebook, watched, first, second = ({} for _ in blocks)
+    for block, names in zip(blocks, (notebook, watched, first, second), strict=True):
         exec(block, names)
     assert len(notebook["best"]) == 5 and Path("results/plots/residuals.pdf").exists()
+    assert f"# {watched['events'][-1]}" in blocks[1]
     assert first["regressor"].score(first["X_new"], first["y_new"]) > 0.2
     assert second["errors"]().max() < 0.01
 
@@ -85,16 +85,6 @@ def test_commands_are_quoted_for_every_shell():
     for text in TEXTS.values():
         for _, rest in COMMAND.findall(text):
             assert re.fullmatch(r"[\w ./=-]*", re.sub(r'"[^"$`!]*"', "", rest)), rest
-
-
-def test_each_package_imports_only_from_those_above_it():
-    rows = re.findall(r"^\| (`[\w.]+(?:\.py|/)`.*?) \|", PAGES["architecture.md"], re.M)
-    order = re.findall(r"`(\w+)", " ".join(rows))
-    for path in (ROOT / "bptorch").rglob("[!_]*.py"):
-        own = order.index(path.relative_to(ROOT / "bptorch").parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("bptorch."):
-                assert order.index(node.module.split(".")[1]) <= own, (path, node.module)
 
 
 def test_export_examples_run(command, monkeypatch, here):

@@ -20,6 +20,10 @@ class Stop(Callback):
 
     def on_train_epoch_end(self, trainer, module):
         trainer.should_stop |= trainer.current_epoch + 1 == self.after
+
+class Never(Callback):
+    def on_train_start(self, trainer, module):
+        trainer.should_stop = True
 """
 STOP = ["+callbacks.stop._target_=mine.Stop", "callbacks.stop.after=7"]
 
@@ -46,6 +50,12 @@ def unfinished(train, mine):
         )
 
     return make
+
+
+def test_a_callback_that_stops_before_the_first_epoch_gets_a_message(train, mine):
+    with pytest.raises(SystemExit, match="stopped training before the first epoch"):
+        train("run", "+callbacks.never._target_=mine.Never")
+    assert not Path("run").exists()
 
 
 def test_our_callbacks_and_loggers(train):

@@ -50,6 +50,16 @@ def test_a_run_that_was_stopped_in_a_round_ends_as_its_release_would_have_ended_
     assert scores["log_loss"] == pytest.approx(0.1236, abs=1e-3)
 
 
+def test_a_run_whose_rows_are_split_otherwise_today_keeps_its_files_and_begins_again(command):
+    shutil.copytree(stored := STORED / "version_2" / "run", "run")
+    config = Path("run/.hydra/config.yaml")
+    config.write_text(config.read_text("utf-8").replace("test_fraction: auto", "test_fraction: 0.2"), "utf-8")
+    assert "begins again from its settings" in command("train", "resume=run")
+    for name in ("model.safetensors", "checkpoints/last.safetensors"):
+        assert Path("run/before_restart_1", name).read_bytes() == (stored / name).read_bytes()
+    assert json.loads(Path("run/metrics.json").read_bytes())["test"]["rows"] == 30
+
+
 def test_a_run_that_was_stopped_while_pruning_resumes(command):
     shutil.copytree(run := STORED / "version_1" / "run", "run")
     command("train", "resume=run")

@@ -253,3 +253,16 @@ def test_the_estimators_take_callbacks_and_loggers(wavy, tmp_path):
 def test_what_cannot_work_says_why(trainer, data, attempt, message):
     with pytest.raises(InputError, match=message):
         attempt(trainer, data)
+
+
+@pytest.mark.parametrize(
+    ("table", "module", "kept"),
+    [({}, {}, False), ({"guard": False}, {}, True), ({}, {"model.guard": False}, True)],
+)
+def test_the_guard_can_be_turned_off(wavy, table, module, kept):
+    frame = pd.concat(wavy(), axis=1)
+    frame.loc[[3, 9, 20], "a"] = -999
+    trained = BPModule([2], overrides=module)
+    trainer = Trainer(max_epochs=1, logger=False, enable_checkpointing=False, enable_progress_bar=False)
+    trainer.fit(trained, TableData(frame, test_fraction=0, **table))
+    assert (trained.to_model().inputs[0].low == -999) == kept
