@@ -70,7 +70,7 @@ def pruning(name: str, x: np.ndarray, y: np.ndarray) -> None:
 
 
 def beside_import(name: str, work: Callable[[], tuple[float, float]], times: int) -> None:
-    """``work`` gives its seconds and megabytes. It takes turns with the import, so both feel the same load."""
+    """``work`` gives its seconds and megabytes. It takes turns with the import, under the same load."""
     turns = [(*work(), command("-c", "import lightning")[0]) for _ in range(times)]
     ours, memory, importing = np.median(turns, axis=0)
     beside = f"`import lightning`, {importing:.1f} s"

@@ -160,7 +160,7 @@ def _cases() -> dict[str, Case]:
     mixed = {"catalyst": ["Nickel", "iron", "iron", "red  copper"], "heat": (60, 20), "time": (-5, 0.1)}
     unequal = [[5], [1], [4, 3, 6], []]
     odd = {name: ODD if k in (2, 9) else (k, 1.0) for k, name in enumerate(ODD)}
-    forecast = _case("forecast", {f"sales[t-{k}]": (300, 80) for k in range(3)}, ["sales"], [[4], [2]])
+    forecast = _case("forecast", {f"sales (t-{k})": (300, 80) for k in (1, 2, 3)}, ["sales"], [[4], [2]])
     trend = Layer(np.array([[50.0, -20.1, 7.3]]), np.array([290.7]))
     cases = [
         _case("targets", mixed, ["yield", "purity", "cost"], unequal),
@@ -195,7 +195,7 @@ def _cases() -> dict[str, Case]:
             ("tanh", "softmax"),
             classes=True,
         ),
-        _forecast(forecast, Predictor(forecast.model.parts, trend=Trend(trend)), Window(3, 1)),
+        _forecast(forecast, Predictor(forecast.model.parts, trend=Trend(trend)), Window(3, 1, ["sales"])),
         _steps(),
     ]
     return {case.name: case for case in cases}

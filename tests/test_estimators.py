@@ -14,6 +14,7 @@ from bptorch.errors import InputError
 from bptorch.settings import FitSettings
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [BPRegressor(max_epochs=60), BPClassifier(max_epochs=60)],
     expected_failed_checks=lambda _: {

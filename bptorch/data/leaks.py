@@ -12,10 +12,12 @@ _MOST_ROWS = 5_000
 _CORRELATION = 0.9995
 
 
-def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task) -> list[Message]:
+def leak_notes(
+    inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task, dropped: list[str]
+) -> list[Message]:
     """A note for each input that alone determines a target in these rows.
 
-    The input is kept, because it may be a real measurement.
+    The input is kept, because it may be a real measurement. ``dropped`` is what ``data.drop`` names already.
     """
     if inputs.shape[1] < 2:
         return []
@@ -30,7 +32,7 @@ def leak_notes(inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, ta
             "out from the target, use data.drop.",
             name=name,
             target=target,
-            overrides=[{"data.drop": name}],
+            overrides=[{"data.drop": [*dropped, name]}],
             warning=True,
         )
         for name, column in inputs.items()

@@ -74,7 +74,6 @@ def find_timeline(table: Table, excluded: Collection[str], preferred: Collection
             "repeated_time",
             "{place}: {cell} stands more than once, and a forecast needs one row for each time. "
             "To take the rows in the order of the file, set data.drop={column}.",
-            overrides=[{"data.drop": first.name}],
         )
     order = np.lexsort(keys[::-1])
     notes = (
@@ -227,7 +226,6 @@ def _times(column: Column) -> np.ndarray:
             "no_time",
             "{place}: {cell} gives no time for its row. "
             "To take the rows in the order of the file, set data.drop={column}.",
-            overrides=[{"data.drop": column.name}],
         )
     readings.sort(key=_disorder)
     best = readings[0]

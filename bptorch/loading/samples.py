@@ -61,7 +61,7 @@ def sample_dataset(
         *notes[1:],
         *target_notes,
         *dataset.notes,
-        *leak_notes(dataset.inputs, targets, rows, dataset.task),
+        *leak_notes(dataset.inputs, targets, rows, dataset.task, roles.names(Reason.DROPPED)),
     ]
     if dates is not None and dataset.times is not None and dates.name in roles.names(Role.UNUSED):
         roles = roles.assigned([str(dates.name)], Role.TIME, Reason.ORDER)

@@ -50,12 +50,14 @@ class Fits(NamedTuple):
 
 class Execution:
     def __init__(self, study: Study, session: Session) -> None:
-        self.study, self.session = study, session
+        self.study = study
+        self.session = session
         self.plan = plan_run(study, has_callbacks=bool(session.plugins.callbacks))
         self.tracker = Tracker(self.plan, session.progress)
 
     def fits(self) -> Fits:
-        plan, session = self.plan, self.session
+        plan = self.plan
+        session = self.session
         main = self._main_fit()
         rounds: list[HeldOut] = []
         final = None
@@ -76,7 +78,8 @@ class Execution:
         return Fits(main, rounds, final)
 
     def combine(self, fits: Fits) -> Evaluation:
-        study, settings = self.study, self.study.settings
+        study = self.study
+        settings = study.settings
         self.tracker.begin("scoring")
         final = (study.final_dataset, fits.final) if study.final_dataset and fits.final else None
         rivals = settings.report.rivals and not self.session.cancellation.requested
@@ -87,7 +90,8 @@ class Execution:
         return evaluation
 
     def _main_fit(self) -> FitRecord:
-        session, job = self.session, self.plan.main
+        session = self.session
+        job = self.plan.main
         self.tracker.begin("training")
         context = replace(self._context(job, under_lightning=True), salvages=session.checkpoints is not None)
         try:

@@ -13,8 +13,8 @@ from bptorch.run.plan import Job
 
 
 def run_job(job: Job, context: Context) -> FitRecord:
-    dataset, settings = job.dataset.training_on(job.rows), job.settings
-    return fit(dataset, settings, context, select=settings.data.select_inputs, start=job.start)
+    dataset = job.dataset.training_on(job.rows)
+    return fit(dataset, job.settings, context, select=job.settings.data.select_inputs, start=job.start)
 
 
 def run_round(job: Job, context: Context, scorer: Scorer) -> HeldOut:

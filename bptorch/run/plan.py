@@ -13,7 +13,7 @@ from bptorch.messages import counted
 from bptorch.run.study import RunSettings, Study
 from bptorch.solvers.registry import cpu_threads, wanted_device
 
-_SIDE_BY_SIDE_CELLS = 1_000_000  # in a larger table a fit keeps the cores busy, and several need much memory
+_SIDE_BY_SIDE_CELLS = 1_000_000  # past this, one fit keeps the cores busy, and several need much memory
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Job:
         return f"{self.name}, " if self.name else ""
 
     def __str__(self) -> str:
-        return f"{self.name or 'main fit'}: {counted(len(self.rows), 'training row')}, {len(self.held):,} held out"
+        name = self.name or "main fit"
+        return f"{name}: {counted(len(self.rows), 'training row')}, {len(self.held):,} held out"
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class Plan:
 
 def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
     """The user's callbacks have state, so with any the rounds take turns."""
-    settings, dataset, start = study.settings, study.dataset, study.start
-    splits, threads = _splits(study), cpu_threads(settings)
+    settings, dataset, final, start = study
+    splits = _splits(study)
+    threads = cpu_threads(settings)
     takes_turns = (
         has_callbacks
         or settings.trainer.processes > 1
@@ -62,16 +64,13 @@ def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
     )
     workers = 1 if takes_turns else max(min(threads, len(splits)), 1)
     budget = settings.stop.time_budget
-    if (
-        budget and splits and not settings.data.cross_validate
-    ):  # rounds that nobody asked for share one budget
-        budget /= math.ceil(len(splits) / workers)
+    if budget and splits and not settings.data.cross_validate:
+        budget /= math.ceil(len(splits) / workers)  # rounds that nobody asked for get one budget together
     of_round = replace(
         settings,
         stop=replace(settings.stop, time_budget=budget),
         trainer=replace(settings.trainer, threads=threads // workers),
     )
-    final = study.final_dataset
     return Plan(
         Job("", dataset, dataset.fit_rows, dataset.rows("test"), settings, start),
         [
@@ -84,7 +83,7 @@ def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
 
 
 def _splits(study: Study) -> list[tuple[np.ndarray, np.ndarray]]:
-    settings, dataset = study.settings, study.dataset
+    settings, dataset, _, start = study
     if folds := settings.data.cross_validate:
         return cross_validation(dataset, folds, settings.seed)
     if dataset.scoring is not Scoring.CROSS_VALIDATION:
@@ -93,6 +92,6 @@ def _splits(study: Study) -> list[tuple[np.ndarray, np.ndarray]]:
         settings.solver.name == "auto"
         or settings.model.hidden == "search"
         or settings.model.combine == "distil"
-        or study.start is not None
+        or start is not None
     )
     return usual_rounds(dataset, settings.seed, slow)

@@ -9,7 +9,7 @@ from bptorch.run.plan import Plan
 
 
 class ProgressEvent(NamedTuple):
-    """``done`` rises from 0 to ``total``, which is known from the start: 1 for each fit, and 1 for scoring."""
+    """``done`` rises from 0 to ``total``, which is known from the start: 1 a fit, and 1 for scoring."""
 
     stage: str  # "training", "cross-validation", "training on every row", "scoring" or "done"
     done: float

@@ -52,14 +52,16 @@ class Run:
     """
 
     def __init__(self, evaluation: Evaluation, settings: RunSettings, call: str) -> None:
-        self._evaluation, self._settings, self._call = evaluation, settings, call
+        self._evaluation = evaluation
+        self._settings = settings
+        self._call = call
         self.model: Model = evaluation.saved
         self.record = evaluation.fit
         self.metrics = outputs.metrics(evaluation)
 
     @property
     def notes(self) -> list[Message]:
-        """What was read, filled and left out. Each sentence also has a ``kind``, ``values`` and ``overrides``."""
+        """What was read, filled and left out. Each also has a ``kind``, ``values`` and ``overrides``."""
         return self._evaluation.notes
 
     @property
@@ -105,7 +107,8 @@ class Run:
 
     def write_report(self, folder: Path, board: Board) -> list[Message]:
         """The pages, the plots and the last logs. Returns what could not be drawn."""
-        evaluation, report = self._evaluation, self._report if self._settings.report.page else None
+        evaluation = self._evaluation
+        report = self._report if self._settings.report.page else None
         if report:
             report.write(folder)
         shown = {

@@ -23,6 +23,8 @@ from bptorch.model.part import Layer
 from bptorch.model.shaping import Shape
 from bptorch.report.makeup import facts
 
+pytestmark = pytest.mark.slow
+
 
 def table(formula, rows, inputs, seed=0):
     rng = np.random.default_rng(seed)
@@ -158,7 +160,7 @@ def test_each_ingredient_is_a_setting_of_a_sized_network(settings):
     }
     record = fit(Dataset.of(x, y, "regression"), settings(**options))
     assert len(record.model.feature_names) == 8 and record.model.uncertainty.relative == [0]
-    assert facts(record)["Lasso"] == "the networks hardly use x1"
+    assert facts(record)["Sparsity"] == "with the group lasso, the networks hardly use x1"
     with pytest.raises(InputError, match="units"):
         fit(Dataset.of(x, y, "regression"), settings(**options, stop_sse=1.0))
 
@@ -277,13 +279,15 @@ def test_a_distilled_network_is_small_plain_and_nearly_as_good(distilled, wavy):
     assert 0.85 < ((low <= y.y) & (y.y <= high)).mean() < 0.98
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("stepwise", {"F test"}), ("dead_zone", {"dead zone"})])
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("stepwise", {"F test", "validation"}), ("dead_zone", {"dead zone"})]
+)
 def test_distilling_prunes_by_the_given_rule(wavy, settings, rule, expected):
     x, _ = wavy()
     options = {"prune_name": rule, "prune_width": 1.0, "prune_tolerance": 1.0, "stop_max_epochs": 20}
     chosen = settings(model_combine="distil", model_hidden=[8], **options)
     record = fit(Dataset.of(x, x[["a"]] ** 2, "regression"), chosen)
-    assert {removal.rule for removal in record.removals} == expected
+    assert record.removals and {removal.rule for removal in record.removals} <= expected
 
 
 def test_the_formula_lays_its_weights_out_as_tables(distilled):

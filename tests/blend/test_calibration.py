@@ -6,6 +6,8 @@ import pytest
 
 from bptorch import BPClassifier, BPRegressor, load
 
+pytestmark = pytest.mark.slow
+
 
 def covered(estimator, x, y):
     low, high = estimator.predict_interval(x)

@@ -9,6 +9,8 @@ import pytest
 from bptorch import BPRegressor, load
 from bptorch.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"patience": 20, "prune": "none"}
 
 

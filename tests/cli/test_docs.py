@@ -19,6 +19,8 @@ from bptorch.cli.overrides import composed, for_hydra, settings_of
 from bptorch.cli.train import HELP
 from bptorch.settings import flattened
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMAND = re.compile(r"^ +python scripts/(\w+)\.py(.*?)(?: {2,}.*)?$", re.M)

@@ -10,6 +10,8 @@ from bptorch.fitting.fit import fit
 from bptorch.loading.dataset import load_dataset
 from bptorch.settings import PLAIN, flattened
 
+pytestmark = pytest.mark.slow
+
 
 def metrics(folder="run"):
     return json.loads(Path(folder, "metrics.json").read_bytes())

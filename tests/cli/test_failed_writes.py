@@ -13,6 +13,8 @@ from bptorch.ensembles import checkpoints
 from bptorch.solvers.backprop import order
 from bptorch.solvers.backprop.compiling import compiled
 
+pytestmark = pytest.mark.slow
+
 
 def full(*_, **__):
     raise OSError(errno.ENOSPC, "No space left on device")
@@ -63,7 +65,7 @@ def test_a_full_disk_under_the_checkpoints_and_the_logs(unharmed, monkeypatch):
 def test_a_lightning_logger_that_fails(unharmed, monkeypatch):
     monkeypatch.setattr(CSVLogger, "save", full)
     (warning,) = unharmed("logger=csv")
-    assert "goes on without" in warning
+    assert "continues without" in warning
 
 
 @pytest.mark.parametrize("damage", ["*.nbi", "*.nbc", "full"])

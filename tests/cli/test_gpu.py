@@ -17,6 +17,8 @@ from bptorch.fitting.plan import plan_fit
 from bptorch.solvers import devices, registry
 from bptorch.solvers.hyperparameters import Hyperparameters
 
+pytestmark = pytest.mark.slow
+
 GPU = "trainer.accelerator=gpu"
 SHORT = ["model.members=2", "stop.max_epochs=4", "trainer.precision=64", "solver.batch_size=60"]
 

@@ -9,6 +9,8 @@ import pytest
 
 from bptorch import load
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rng():

@@ -12,6 +12,8 @@ from safetensors.numpy import load_file
 from bptorch import load
 from bptorch.ensembles.checkpoints import JobCheckpoint
 
+pytestmark = pytest.mark.slow
+
 LONG = ["data.path=table.csv", "stop.patience=null", "stop.max_epochs=100000000", "report.page=false"]
 
 

@@ -10,6 +10,8 @@ import pytest
 import bptorch
 from bptorch.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_function_and_the_command_agree(here, command):
     command(

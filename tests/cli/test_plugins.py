@@ -11,6 +11,8 @@ from omegaconf import OmegaConf
 
 from bptorch import BPModule, load
 
+pytestmark = pytest.mark.slow
+
 MINE = """
 from lightning import Callback
 
@@ -42,7 +44,7 @@ def unfinished(train, mine):
     """Makes a run that can be resumed, with these changes to its saved settings."""
 
     def make(*words, **changes):
-        train("run", *words)
+        train("run", "model.hidden=[2]", "report.rivals=false", *words)
         Path("run/checkpoints/finished").unlink()
         sys.modules.pop("mine", None)
         OmegaConf.save(

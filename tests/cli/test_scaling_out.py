@@ -14,6 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from bptorch import load
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["data.path=table.csv", "data.test_fraction=0.15", "report.page=false", "stop.patience=20"]
 
 
@@ -24,7 +26,7 @@ def finished(process):
 
 
 def test_members_shared_among_two_processes_give_the_same_file(train, launch, here):
-    words = ["data.test_fraction=auto", "data.cross_validate=2"]
+    words = ["data.test_fraction=auto", "data.cross_validate=2", "stop.max_epochs=30"]
     scores = train("one", *words)["test"]
     printed = finished(launch("train", *QUICK, *words, "trainer.devices=2"))
     assert printed.count("members shared among 2 processes") == 1

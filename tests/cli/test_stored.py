@@ -31,7 +31,8 @@ def test_a_stored_model_predicts_what_it_did(path):
             bounds = [expected["lower"], expected["upper"]]
             np.testing.assert_allclose(model.predict_interval(rows), bounds, rtol=1e-9)
         if "distances" in expected:
-            np.testing.assert_allclose(model.distances(rows), expected["distances"], rtol=1e-9, atol=1e-12)
+            distances = model.distances(model.read(rows))
+            np.testing.assert_allclose(distances, expected["distances"], rtol=1e-9, atol=1e-12)
 
 
 def test_a_stored_lightning_checkpoint_predicts_what_it_did():
@@ -50,6 +51,7 @@ def test_a_run_that_was_stopped_in_a_round_ends_as_its_release_would_have_ended_
     assert scores["log_loss"] == pytest.approx(0.1236, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_run_whose_rows_are_split_otherwise_today_keeps_its_files_and_begins_again(command):
     shutil.copytree(stored := STORED / "version_2" / "run", "run")
     config = Path("run/.hydra/config.yaml")

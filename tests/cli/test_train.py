@@ -19,6 +19,8 @@ from bptorch.cli.folder import claim
 from bptorch.data.splits import assign_folds
 from bptorch.report import plot_network
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = Path(__file__).parents[1] / "tables" / "samples"
 
 

@@ -9,6 +9,8 @@ import pytest
 from bptorch import BPClassifier, BPRegressor, load
 from bptorch.model.constraints import unit_rows
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "stored" / "version_1"
 PLAIN = ["model.hidden=[6]", "report.rivals=false"]
 

@@ -11,6 +11,8 @@ from bptorch import BPRegressor
 from bptorch.export.formats import export
 from bptorch.tables.writing import unguarded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser(program):

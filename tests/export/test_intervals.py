@@ -77,6 +77,7 @@ def test_c(model, rows, program, tmp_path):
     np.testing.assert_allclose(np.array(printed.split(), float), expected(model, rows).ravel(), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_matlab(model, rows, program, tmp_path):
     (tmp_path / "model.m").write_bytes(export(model, "matlab", LEVEL))
     matrix = "; ".join(" ".join(map(str, row)) for row in rows)
@@ -91,6 +92,7 @@ def test_onnx(model, rows):
 
 
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
+@pytest.mark.slow
 def test_workbook(model, program, tmp_path):
     (tmp_path / "model.xlsx").write_bytes(export(model, "xlsx", LEVEL))
     options = [f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless", "--outdir", "done"]

@@ -3,9 +3,12 @@
 import subprocess
 
 import numpy as np
+import pytest
 from scipy.io import loadmat, savemat
 
 from bptorch.export.formats import export
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
 load rows.mat

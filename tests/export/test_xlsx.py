@@ -15,7 +15,7 @@ from bptorch.errors import InputError
 from bptorch.export.formats import export
 from bptorch.model.part import Layer
 
-pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The default load_merged_cells")]
 
 TOP = 6  # the row of the first input and the first result
 VALUE, CHECK, NAME, RESULT = 1, 4, 6, 7  # columns, from 0

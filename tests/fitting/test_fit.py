@@ -46,6 +46,7 @@ def rmse(model, x, y):
 
 
 @pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.slow
 def test_it_learns_a_curve_and_tells_classes_apart(wavy, settings, accelerator, name):
     (x, y), (new_x, new_y) = wavy(), wavy(seed=1)
     own = settings(trainer_accelerator=accelerator, **SOLVERS[name])

@@ -13,6 +13,8 @@ from bptorch.errors import Limit
 from bptorch.fitting.fit import fit
 from bptorch.solvers.levenberg import solver
 
+pytestmark = pytest.mark.slow
+
 
 def teacher(rows):
     rng = np.random.default_rng(0)

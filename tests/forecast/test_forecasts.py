@@ -10,6 +10,8 @@ from bptorch.errors import InputError
 from bptorch.export.formats import export
 from bptorch.forecast.seasons import season_of
 
+pytestmark = pytest.mark.slow
+
 TIMES = np.arange(132)
 SEASON = np.sin(TIMES * np.pi / 6) + 0.5 * (TIMES % 12 == 11)
 NOISE = np.random.default_rng(0).normal(size=len(TIMES))

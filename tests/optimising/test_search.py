@@ -10,6 +10,8 @@ from bptorch.errors import InputError
 from bptorch.model.domain import Domain
 from bptorch.model.uncertainty import Uncertainty
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_best_row_is_the_models_own_optimum(reactor):
     found = load(reactor.to_bytes()).optimise(maximise="yield")

@@ -24,7 +24,7 @@ from bptorch.report import figures, plot_accuracy, style
 from bptorch.report.page import Report
 from bptorch.report.settings import ReportSettings
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 ODD = ["<b>t</b> */", "$p_{x$ ${cost}", "../=1+1", "强度(MPa)", '"><i>{{ 7 }}']
 

@@ -77,6 +77,7 @@ def follow(solver, epochs, members=None):
 
 @pytest.mark.parametrize("kind", BACK_ENDS)
 @pytest.mark.parametrize(("activation", "output", "sizes", "batch", "rule"), CASES)
+@pytest.mark.slow
 def test_float64_follows_the_reference(job, accelerator, kind, activation, output, sizes, batch, rule):
     options = {"rate": 0.05, "output_rate": 0.03, "adapt": rule, "adapt_step": 0.01, "tolerance": 1.04}
     solver = job(
@@ -88,6 +89,7 @@ def test_float64_follows_the_reference(job, accelerator, kind, activation, outpu
 @pytest.mark.parametrize("kind", BACK_ENDS)
 @pytest.mark.parametrize("rule", ["guarded", "multiplicative"])
 @pytest.mark.parametrize("batch", [1, 4, "full"])
+@pytest.mark.slow
 def test_undos_follow_the_reference(job, accelerator, kind, rule, batch):
     options = {"rate": 1.0, "momentum": 0.8, "adapt": rule, "tolerance": 1.04, "shuffle": False}
     worst, undos = follow(job(kind, batch_size=batch, device=device_of(kind, accelerator), **options), 50)
@@ -115,6 +117,7 @@ def test_float32_follows_within_1e_5(job, accelerator, kind, activation, output)
     ("sizes", "members", "folds"),
     [((2, 2, 1), 70, 8), ((9, 19, 11, 3), 67, 8), ((30, 70, 3), 3, 0), ((8, 17, 1), 1, 3)],
 )
+@pytest.mark.slow
 def test_every_arrangement_of_lanes_follows_the_reference(job, sizes, members, folds):
     solver = job(CompiledBackprop, sizes, members=members, folds=folds, rows=16, dtype=torch.float32)
     torch_solver = job(Backprop, sizes, members=members, folds=folds, rows=16, dtype=torch.float32)
@@ -134,6 +137,7 @@ def test_every_arrangement_of_lanes_follows_the_reference(job, sizes, members, f
         ((2, 3, 2), "linear", 70, 7),
     ],
 )
+@pytest.mark.slow
 def test_batches_of_every_shape_follow_the_reference(job, sizes, output, members, batch):
     options = {"members": members, "rows": 90, "dtype": torch.float32, "uneven": True, "lasso": 0.3}
     assert follow(job(CompiledBackprop, sizes, output=output, batch_size=batch, **options), 3)[0] < 2e-5
@@ -164,6 +168,7 @@ def test_weights_are_transposed_in_the_vectors_of_other_processors(lanes):
 
 @pytest.mark.parametrize("kind", BACK_ENDS)
 @pytest.mark.parametrize("batch", [1, 5, 100, "full"])
+@pytest.mark.slow
 def test_the_lasso_and_the_decay_follow_the_reference(job, accelerator, kind, batch):
     options = {"rows": 150, "batch_size": batch, "rate": 0.05, "device": device_of(kind, accelerator)}
     solver = job(kind, (4, 5, 3, 2), lasso=20.0, decay=2.0, **options)
@@ -181,6 +186,7 @@ def test_the_lasso_and_the_decay_follow_the_reference(job, accelerator, kind, ba
         ({"rate": 1.0, "momentum": 0.95, "adapt": "off"}, Stop.DIVERGED),
     ],
 )
+@pytest.mark.slow
 def test_stops_and_kept_weights_equal_the_torch_back_end(job, kind, options, reason):
     if kind is CompiledBackprop:
         options = options | {"members": 4}  # the lanes of the other cases, so that nothing more is compiled
@@ -237,6 +243,7 @@ def test_a_member_that_diverges_leaves_the_pool(job):
     assert solver.progress.epochs.max() > 50
 
 
+@pytest.mark.slow
 def test_blocks_threads_and_tailoring_change_no_bit(job, monkeypatch):
     def trained(blocks, threads=1):
         solver = job(CompiledBackprop, SHAPES[1], members=20, dtype=torch.float32, threads=threads, rate=0.1)

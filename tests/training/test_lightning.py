@@ -107,6 +107,7 @@ def test_pruning_acts_however_the_trainer_ends(trainer, data, ending):
 @pytest.mark.parametrize(
     "options", [{"patience": 3}, {}, {"solver": "lm", "members": 2}, {"solver": "iga", "members": 2}]
 )
+@pytest.mark.slow
 def test_a_resumed_fit_equals_an_unbroken_one(trainer, data, tmp_path, options):
     whole, first, second = (BPModule([9], **options) for _ in range(3))
     trainer(Pruning(), max_epochs=24).fit(whole, data)

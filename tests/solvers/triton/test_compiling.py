@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_kernel_compiles_for_sm_80_and_sm_90(needs_triton, tmp_path):
     script = Path(__file__).with_name("compile_ahead.py")

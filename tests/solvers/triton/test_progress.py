@@ -9,7 +9,7 @@ from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.progress import Stop
 
 # The interpreter computes with NumPy, which warns of the overflows that some of these tests are about.
-pytestmark = pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")]
 
 
 def _state(solver):

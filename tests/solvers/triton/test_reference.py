@@ -7,6 +7,8 @@ import torch
 from bptorch import reference
 from bptorch.solvers.backprop.order import row_order
 
+pytestmark = pytest.mark.slow
+
 CASES = {
     "8-17-1": {"sizes": (8, 17, 1), "output_rate": 0.03},
     "folds": {"members": 2, "folds": 2, "adapt": "multiplicative"},
