@@ -55,7 +55,8 @@ def rendered(program, tmp_path_factory):
             "--window-size=1400,1000",
             "--allow-file-access-from-files",
         ]
-        flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            flags.append("--no-sandbox")
         flags += [
             f"--user-data-dir={tmp_path_factory.mktemp('browser')}",
             f"--virtual-time-budget={milliseconds}",
@@ -89,7 +90,7 @@ def settings():
 
 @pytest.fixture(scope="session")
 def wavy():
-    """Inputs, and a target that no linear model explains, with noise of spread 0.05."""
+    """Inputs, and a target that no linear model explains, with noise of standard deviation 0.05."""
 
     def make(rows=120, seed=0):
         rng = np.random.default_rng(seed)

@@ -46,7 +46,8 @@ def _fit(dataset: Dataset, nodes: int = 12, inputs: list[str] | None = None, **c
     coding = fit_inputs(frame)
     numbers = dataset.task == "regression"
     targets = Targets.of_numbers(wanted, "linear") if numbers else Targets.of_classes(wanted.iloc[:, 0], "")
-    features, members = encode_inputs(coding, frame), []
+    features = encode_inputs(coding, frame)
+    members = []
     for size in (nodes, nodes - 1):
         hidden = Layer(rng.normal(0, 0.7, (size, features.shape[1])), rng.normal(0, 0.7, size))
         signal = np.column_stack([np.tanh(features @ hidden.weight.T + hidden.bias), np.ones(len(train))])

@@ -26,9 +26,15 @@ def cells(*rows):
 
 
 def network(*transfers, scaled=True):
-    """Its fields, and its outputs for X. Scaled, it removes a constant input and adds a constant output."""
-    rng, count = np.random.default_rng(1), len(transfers)
-    source, sink, signal = {"range": np.c_[X.min(1), X.max(1)]}, {"size": 2}, X / 1
+    """A network's fields, and its outputs for X.
+
+    With ``scaled``, the network removes a constant input and adds a constant output.
+    """
+    rng = np.random.default_rng(1)
+    count = len(transfers)
+    source = {"range": np.c_[X.min(1), X.max(1)]}
+    sink = {"size": 2}
+    signal = X / 1
     if scaled:
         low, high = X[[0, 2, 3]].min(1, keepdims=True), X[[0, 2, 3]].max(1, keepdims=True)
         signal = 2 * (X[[0, 2, 3]] - low) / (high - low) - 1
@@ -51,7 +57,8 @@ def network(*transfers, scaled=True):
             [{"keep": np.uint8([[1, 3]]), "remove": 2, "value": 4.5, "xrows": 3}, ends]
         )
         signal = np.insert((signal + 1) * [[75], [4.5]] + [[100], [0]], 1, 4.5, axis=0)
-    link, below = {"delays": 0, "weightFcn": "dotprod"}, np.eye(count, k=-1)
+    link = {"delays": 0, "weightFcn": "dotprod"}
+    below = np.eye(count, k=-1)
     return {
         "inputs": cells([source]),
         "layers": cells(*([{"transferFcn": name, "netInputFcn": "netsum"}] for name in transfers)),
@@ -69,7 +76,8 @@ def network(*transfers, scaled=True):
 
 @pytest.fixture
 def make_network():
-    network.x, network.cells = X, cells
+    network.x = X
+    network.cells = cells
     return network
 
 

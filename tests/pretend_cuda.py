@@ -44,22 +44,25 @@ class Rules(TorchDispatchMode):
     waits = 0
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        options, name = options or {}, operation.overloadpacket.__name__
-        tensors = [one for one in tree_leaves((arguments, options)) if isinstance(one, Tensor)]
+        options = options or {}
+        name = operation.overloadpacket.__name__
+        tensors = [leaf for leaf in tree_leaves((arguments, options)) if isinstance(leaf, Tensor)]
         if name == "copy_" or not any(map(is_marked, tensors)):
             self.waits += name == "copy_" and is_marked(arguments[1]) and not is_marked(arguments[0])
             return operation(*arguments, **options)
-        indices = [one for one in arguments[1] if one is not None] if name in INDEXING else []
-        self.waits += name in WAITING or any(one.dtype == torch.bool for one in indices)
+        indices = [index for index in arguments[1] if index is not None] if name in INDEXING else []
+        self.waits += name in WAITING or any(index.dtype == torch.bool for index in indices)
         # Only indices, and single numbers that are read, may stay on the host.
-        needed = [one for one in tensors if one.ndim and not any(one is index for index in indices)]
+        needed = [
+            tensor for tensor in tensors if tensor.ndim and not any(tensor is index for index in indices)
+        ]
         needed += [options["out"]] if "out" in options else arguments[:1] if name.endswith("_") else []
         if not all(map(is_marked, needed)):
             raise RuntimeError(f"{name} expects all tensors to be on the same device")
         result = operation(*arguments, **options)
-        for one in tree_leaves(result):
-            if isinstance(one, Tensor):
-                marked(one)
+        for leaf in tree_leaves(result):
+            if isinstance(leaf, Tensor):
+                marked(leaf)
         return result
 
 
@@ -71,7 +74,8 @@ class Placement(TorchFunctionMode):
         self.rules = rules
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        options, name = dict(options or {}), getattr(function, "__name__", "")
+        options = dict(options or {})
+        name = getattr(function, "__name__", "")
         there = bool(arguments) and is_marked(arguments[0])
         if there and name == "__get__" and getattr(function.__self__, "__name__", "") in SHOWN:
             return SHOWN[function.__self__.__name__]
@@ -80,10 +84,13 @@ class Placement(TorchFunctionMode):
                 raise TypeError("can't convert cuda:0 device type tensor to numpy")
             arguments = self.moved(arguments[0].detach(), "cpu"), *arguments[1:]
         elif name in ("to", "cpu"):
-            return self.moved(*arguments, *["cpu"] * (name == "cpu"), **options)
+            destination = ["cpu"] if name == "cpu" else []
+            return self.moved(*arguments, *destination, **options)
         elif name == "pad_sequence":  # makes its result inside C++
             return marked(
-                function([marked(one.clone(), False) for one in arguments[0]], *arguments[1:], **options),
+                function(
+                    [marked(tensor.clone(), False) for tensor in arguments[0]], *arguments[1:], **options
+                ),
                 is_marked(arguments[0][0]),
             )
         elif names_cuda(options.get("device")):
@@ -93,8 +100,8 @@ class Placement(TorchFunctionMode):
 
     def moved(self, tensor, *arguments, copy=False, **options):
         given = [*arguments, *options.values()]
-        places = [one for one in given if isinstance(one, str | torch.device | Tensor)]
-        kinds = [getattr(one, "dtype", one) for one in given if isinstance(one, torch.dtype | Tensor)]
+        places = [value for value in given if isinstance(value, str | torch.device | Tensor)]
+        kinds = [getattr(value, "dtype", value) for value in given if isinstance(value, torch.dtype | Tensor)]
         there = names_cuda(places[0]) if places else is_marked(tensor)
         self.rules.waits += is_marked(tensor) and not there
         copy |= there != is_marked(tensor)

@@ -67,24 +67,29 @@ class Case:
 
 
 def _blended(case: Case) -> Case:
-    """With further parts: ramps, log scales, marks for gaps and limits; a line; and a quadratic."""
-    model, random = case.model, np.random.default_rng(1)
-    (first,), count = model.parts, len(model.targets.scale)
+    """Adds a linear part, a quadratic one, and one with ramps, log scales, gap indicators and limits."""
+    model = case.model
+    random = np.random.default_rng(1)
+    (first,) = model.parts
+    count = len(model.targets.scale)
     pairs = zip(model.inputs, model.read(case.rows.iloc[2:]).T, strict=True)
     gaps = np.full(3, np.nan)
     features = [
-        [one for one, _ in shaped(item, np.append(values, gaps), Shape(3, log=True, powers=True, reach=4))]
+        [
+            feature
+            for feature, _ in shaped(item, np.append(values, gaps), Shape(3, log=True, powers=True, reach=4))
+        ]
         for item, values in pairs
     ]
     results = first.results
     if model.task == "regression":
         results = [[("rescale", 0.5, 1.0), ("clip", 0.7, 1.2), ("exp",)], *results[1:]]
 
-    def part(share: float, activation: str, hidden: list[int], **changes: Any) -> Part:
-        own = replace(first, share=share, activation=activation, name=ODD[0], **changes)
-        sizes = pairwise([len(own.feature_names), *hidden, count])
+    def part(weight: float, activation: str, hidden: list[int], **changes: Any) -> Part:
+        changed = replace(first, share=weight, activation=activation, name=ODD[0], **changes)
+        sizes = pairwise([len(changed.feature_names), *hidden, count])
         return replace(
-            own, members=[[Layer(random.normal(0, 0.3, (n, m)), random.normal(size=n)) for m, n in sizes]]
+            changed, members=[[Layer(random.normal(0, 0.3, (n, m)), random.normal(size=n)) for m, n in sizes]]
         )
 
     parts = [
@@ -106,7 +111,7 @@ def _case(
     classes: bool = False,
     gain: float = 1.0,
 ) -> Case:
-    """A column is given as its categories, or as the (offset, spread) of its numbers."""
+    """A column is given as its categories, or as the (mean, standard deviation) of its numbers."""
     random = np.random.default_rng(0)
     rows = pd.DataFrame(
         {
@@ -142,7 +147,8 @@ def _case(
 def _steps() -> Case:
     """A forecast of two series, one on a log scale, whose two parts run once for each of three steps."""
     columns = {f"{name} (t-{k})": (300, 40) for name in "ab" for k in (3, 4)} | {"day (t)": ["Mon", "Tue"]}
-    case, random = _case("steps", columns, ["a", "b"], [[4], [2]]), np.random.default_rng(2)
+    case = _case("steps", columns, ["a", "b"], [[4], [2]])
+    random = np.random.default_rng(2)
     (part,) = case.model.parts
     part = replace(part, results=[[("rescale", 0.1, 0.0)]] * 2)
     parts = [replace(part, share=0.7), replace(part, share=0.3, activation="sigmoid")]

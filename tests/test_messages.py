@@ -30,7 +30,7 @@ def calls():
 
 
 def templates(node):
-    """The texts that an expression may give. One that is put together gives None."""
+    """The texts that an expression may give. A text that is built from pieces gives None."""
     if isinstance(node, ast.IfExp):
         return templates(node.body) + templates(node.orelse)
     if isinstance(node, ast.Name | ast.Subscript | ast.Attribute):  # it is chosen elsewhere

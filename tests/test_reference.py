@@ -12,11 +12,14 @@ from bptorch import reference
 def test_gradients_equal_finite_differences(activation, output):
     rng = np.random.default_rng(0)
     layers = [(rng.normal(size=shape), rng.normal(size=shape[0])) for shape in [(4, 3), (2, 4), (3, 2)]]
-    network, x, t = reference.Network(layers, activation, output), rng.normal(size=3), np.array([0.0, 1, 0])
+    network = reference.Network(layers, activation, output)
+    x = rng.normal(size=3)
+    t = np.array([0.0, 1, 0])
     for layer, descents in zip(layers, network.descent(x, t), strict=True):
         for values, descent in zip(layer, descents, strict=True):
             for index in np.ndindex(values.shape):
-                errors, middle = [], values[index]
+                errors = []
+                middle = values[index]
                 for shift in (-1e-6, 1e-6):
                     values[index] = middle + shift
                     errors.append(network.error(x, t))

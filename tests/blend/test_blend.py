@@ -58,7 +58,7 @@ def test_ramps_follow_fine_detail(settings):
     assert "on 3 inputs" in facts(record)["Ramps"]
 
 
-def test_idle_inputs_are_silenced_and_named(settings):
+def test_irrelevant_inputs_get_a_low_sensitivity(settings):
     record, error = fitted_and_error(friedman, 300, 15, settings())
     assert error < 1.5
     assert record.sensitivity[:5].min() > 2 * record.sensitivity[5:].max()
@@ -80,10 +80,10 @@ def test_a_power_law_stays_positive_and_is_right_in_every_decade(settings, combi
         x = 10 ** (2 * x - 1)
         return x, (x.x0**2 * x.x1 / np.sqrt(x.x2) * np.exp(0.1 * noise.y)).to_frame("y")
 
-    record, (x, y) = (
-        fit(Dataset.of(*rows(200, 0), "regression"), settings(model_combine=combine, stop_max_epochs=100)),
-        rows(2_000, 1),
+    record = fit(
+        Dataset.of(*rows(200, 0), "regression"), settings(model_combine=combine, stop_max_epochs=100)
     )
+    x, y = rows(2_000, 1)
     model = load(record.model.to_bytes())
     low, high = model.predict_interval(x)
     assert np.median(np.abs(model.predict(x) / y.y - 1)) < 0.09
@@ -166,15 +166,17 @@ def test_each_ingredient_is_a_setting_of_a_sized_network(settings):
 
 
 def test_the_users_settings_hold_in_every_part(wavy, settings):
-    own = settings(model_depth=1, model_members=3, solver_rate=0.004, solver_adapt="off", stop_max_epochs=4)
-    record = fit(Dataset.of(*wavy(), "regression"), own)
+    chosen = settings(
+        model_depth=1, model_members=3, solver_rate=0.004, solver_adapt="off", stop_max_epochs=4
+    )
+    record = fit(Dataset.of(*wavy(), "regression"), chosen)
     assert {len(part.members) for part in record.model.parts if part.networks} == {3}
     assert {len(hidden) for hidden in record.model.hidden} == {1} and record.last.epochs == 4
     assert np.nanmax(np.abs(record.history.curves["rate"] - 0.004)) < 1e-9
 
 
 @pytest.mark.parametrize("classes", [False, True])
-def test_a_blend_adds_up_and_is_saved_whole(wavy, settings, classes):
+def test_a_blend_is_the_weighted_sum_of_its_parts_and_is_saved_whole(wavy, settings, classes):
     x, y = wavy()
     x = x.assign(shop=np.resize(["north", "south", "east"], len(x)), a=x.a.mask(x.index % 9 == 0))
     y = (y > 0) if classes else y.assign(cost=np.exp(3 * x.b).mask(x.index % 7 == 0))
@@ -204,38 +206,44 @@ def test_units_do_not_matter_to_a_blend(wavy, settings, factor, offset):
 def test_gains_and_whitening_fold_into_the_first_layer(wavy, settings):
     rows = TrainingData.of(Dataset.of(*wavy(), "regression"), settings())
     features = FeatureMap.fit(rows, Coding(Shape(4, reach=4), whiten=True, gain=2), settings())
-    own = features.recoded(rows, np.array([1, 2, 0.5]))
+    recoded = features.recoded(rows, np.array([1, 2, 0.5]))
     layer = Layer(*(np.random.default_rng(0).normal(size=shape) for shape in ((1, 15), 1)))
-    expected = layer.outputs("linear", own.x) * rows.truth.std() + rows.truth.mean()
-    np.testing.assert_allclose(own.model([[layer]]).values(rows.numbers), expected, atol=1e-5)
+    expected = layer.outputs("linear", recoded.x) * rows.truth.std() + rows.truth.mean()
+    np.testing.assert_allclose(recoded.model([[layer]]).values(rows.numbers), expected, atol=1e-5)
 
 
-def test_shares_follow_the_errors():
+def test_stacking_weights_follow_the_errors():
     errors = np.random.default_rng(0).normal(size=(3, 40_000, 1))
     rows = SimpleNamespace(truth=0 * errors[0], weights=np.ones(40_000), spreads=1, groups=np.arange(40_000))
-    first, second, copy = (TrainedPart(None, one, True) for one in (errors[0], 2 * errors[1], 2 * errors[0]))
+    first, second, copy = (
+        TrainedPart(None, values, True) for values in (errors[0], 2 * errors[1], 2 * errors[0])
+    )
     assert stacking_weights([first, second, copy], rows, []) == pytest.approx([0.8, 0.2, 0], abs=0.01)
     exact = TrainedPart(None, 0 * errors[2])
     assert 0 < stacking_weights([first, exact], rows, [])[0] < 1e-9
 
 
-def test_the_best_of_many_parts_does_not_flatter_the_validation_values(wavy, settings):
-    rows, rng = TrainingData.of(Dataset.of(*wavy(16), "regression"), settings()), np.random.default_rng(0)
-    sizes = []
+def test_stacking_many_parts_does_not_make_the_validation_error_optimistic(wavy, settings):
+    rows = TrainingData.of(Dataset.of(*wavy(16), "regression"), settings())
+    rng = np.random.default_rng(0)
+    errors = []
     for _ in range(20):
         fitted = [TrainedPart(None, rows.truth + rng.normal(size=(16, 1)), True) for _ in range(9)]
-        own = sum(
-            share * one.validation
-            for share, one in zip(stacking_weights(fitted, rows, []), fitted, strict=True)
+        blended = sum(
+            weight * part.validation
+            for weight, part in zip(stacking_weights(fitted, rows, []), fitted, strict=True)
         )
-        sizes.append(
-            [np.square(one - rows.truth).mean() for one in (own, stacked_validation(fitted, rows, []))]
+        errors.append(
+            [
+                np.square(values - rows.truth).mean()
+                for values in (blended, stacked_validation(fitted, rows, []))
+            ]
         )
-    flattered, honest = np.mean(sizes, axis=0)
-    assert flattered < 1 / 9 < honest  # no blend of these can really do better than their mean
+    optimistic, out_of_fold = np.mean(errors, axis=0)
+    assert optimistic < 1 / 9 < out_of_fold  # no blend of these can really do better than their mean
 
 
-def test_redundant_nodes_go_and_the_outputs_stay():
+def test_redundant_nodes_are_removed_and_the_outputs_stay():
     rng = np.random.default_rng(0)
     first = Layer(np.tile(rng.normal(size=(3, 4)), (4, 1)), np.tile(rng.normal(size=3), 4))
     layers = [first, *(Layer(rng.normal(0, 0.3, (n, m)), rng.normal(size=n)) for m, n in ((12, 20), (20, 2)))]
@@ -251,12 +259,14 @@ def test_redundant_nodes_go_and_the_outputs_stay():
 
 
 @pytest.mark.parametrize("solver", ["lm", "direct"])
-def test_a_scale_for_each_input_helps_among_idle_ones(settings, solver):
-    own = settings(
+def test_a_scale_for_each_input_helps_among_irrelevant_ones(settings, solver):
+    chosen = settings(
         solver_name=solver, model_hidden=[8 if solver == "lm" else 150], model_members=2, prune_name="none"
     )
     errors = [
-        fitted_and_error(friedman, 200, 15, replace(own, solver=replace(own.solver, relevance=relevance)))[1]
+        fitted_and_error(
+            friedman, 200, 15, replace(chosen, solver=replace(chosen.solver, relevance=relevance))
+        )[1]
         for relevance in (False, True)
     ]
     assert errors[1] < 0.85 * errors[0]
@@ -270,11 +280,14 @@ def distilled(wavy, settings):
 
 
 def test_a_distilled_network_is_small_plain_and_nearly_as_good(distilled, wavy):
-    model, (x, y) = distilled.model, wavy(3_000, seed=1)
+    model = distilled.model
+    x, y = wavy(3_000, seed=1)
     assert len(model.parts) == len(model.members) == 1 and model.feature_names == ["a", "b", "c"]
     assert model.weight_count <= 90 and distilled.removals
-    own, blend = (np.sqrt(np.mean(np.square(one.predict(x) - y.y))) for one in (model, distilled.teacher))
-    assert own < 1.1 * blend
+    student_error, teacher_error = (
+        np.sqrt(np.mean(np.square(predictor.predict(x) - y.y))) for predictor in (model, distilled.teacher)
+    )
+    assert student_error < 1.1 * teacher_error
     low, high = model.predict_interval(x)
     assert 0.85 < ((low <= y.y) & (y.y <= high)).mean() < 0.98
 
@@ -299,8 +312,8 @@ def test_the_formula_lays_its_weights_out_as_tables(distilled):
 
 def test_a_given_size_is_the_distilled_networks(wavy, settings):
     x, y = wavy()
-    own = settings(model_combine="distil", model_hidden=[6], prune_name="none", stop_max_epochs=200)
-    record = fit(Dataset.of(x, y > 0, "classification"), own)
+    chosen = settings(model_combine="distil", model_hidden=[6], prune_name="none", stop_max_epochs=200)
+    record = fit(Dataset.of(x, y > 0, "classification"), chosen)
     assert record.model.hidden == [[6]] and len(record.teacher.members) > 1
     assert (record.model.predict(x) == record.teacher.predict(x)).mean() > 0.95
 
@@ -309,10 +322,10 @@ def test_a_given_size_is_the_distilled_networks(wavy, settings):
     "options", [{"stop_time_budget": 1e-9}, {"model_hidden": [60, 60], "prune_name": "none"}]
 )
 def test_distilling_always_gives_one_network(wavy, settings, options):
-    own = settings(model_combine="distil", stop_max_epochs=2, **options)
-    assert len(fit(Dataset.of(*wavy(), "regression"), own).model.members) == 1
+    chosen = settings(model_combine="distil", stop_max_epochs=2, **options)
+    assert len(fit(Dataset.of(*wavy(), "regression"), chosen).model.members) == 1
 
 
 def test_without_folds_a_distilled_network_has_no_intervals(wavy, settings):
-    own = settings(model_combine="distil", stop_max_epochs=2, stop_patience=None, prune_name="none")
-    assert fit(Dataset.of(*wavy(), "regression"), own).model.uncertainty.residuals is None
+    chosen = settings(model_combine="distil", stop_max_epochs=2, stop_patience=None, prune_name="none")
+    assert fit(Dataset.of(*wavy(), "regression"), chosen).model.uncertainty.residuals is None

@@ -1,4 +1,4 @@
-"""Intervals, probabilities, groups and weights in the estimators, judged on fresh rows."""
+"""Intervals, probabilities, groups and weights in the estimators, scored on new rows."""
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,16 @@ def covered(estimator, x, y):
 
 
 def test_intervals_and_validation_hold_on_twenty_rows():
-    shares, errors = [], []
+    coverages = []
+    errors = []
     for seed in range(16):
         rng = np.random.default_rng(seed)
         y = (x := rng.normal(size=(1020, 3))) @ [1, -1, 0.5] + rng.normal(size=1020)
         fitted = BPRegressor(patience=300, random_state=seed).fit(x[:20], y[:20])
-        shares.append(covered(fitted, x[20:], y[20:]).mean())
+        coverages.append(covered(fitted, x[20:], y[20:]).mean())
         errors.append(fitted.record_.validation_error)
-    assert 0.85 < np.mean(shares) < 0.96 and np.mean(errors) > 1  # the noise
+    # The noise has a standard deviation of 1.
+    assert 0.85 < np.mean(coverages) < 0.96 and np.mean(errors) > 1
 
 
 def test_intervals_follow_the_noise_and_are_saved(tmp_path):
@@ -46,7 +48,7 @@ def test_probabilities_are_calibrated_on_twenty_rows():
     assert abs(np.mean(gaps)) < 0.05
 
 
-def test_groups_keep_validation_honest():
+def test_groups_keep_replicates_from_leaking_into_validation():
     rng = np.random.default_rng(0)
     x, y = np.split(rng.normal(size=(40, 6)).repeat(4, axis=0), [5], axis=1)
     near = x + rng.normal(0, 0.01, x.shape)
@@ -68,9 +70,9 @@ def test_rows_count_by_their_weights(solver):
 
 def test_class_weights_move_the_probabilities():
     x, y = np.random.default_rng(0).normal(size=(400, 1)), np.arange(400) % 5 == 0
-    for weights, share in ((None, 0.2), ("balanced", 0.5), ({True: 16}, 0.8)):
-        chances = BPClassifier(class_weight=weights).fit(x, y).predict_proba(x)
-        assert chances[:, 1].mean() == pytest.approx(share, abs=0.05)
+    for weights, frequency in ((None, 0.2), ("balanced", 0.5), ({True: 16}, 0.8)):
+        probabilities = BPClassifier(class_weight=weights).fit(x, y).predict_proba(x)
+        assert probabilities[:, 1].mean() == pytest.approx(frequency, abs=0.05)
 
 
 def test_the_estimators_guard_cells_and_tell_labels_apart():

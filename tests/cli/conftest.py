@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def here(tmp_path, monkeypatch, wavy):
-    """An empty working folder but for table.csv."""
+    """A working folder that holds only table.csv."""
     monkeypatch.chdir(tmp_path)
     x, y = wavy()
     x.assign(y=y.y).to_csv("table.csv", index=False)

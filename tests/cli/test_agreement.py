@@ -20,8 +20,8 @@ def x(wavy):
 
 
 @pytest.fixture
-def doors(command):
-    """A saved model's predictions for a frame, once it is sure that every way in gives the same."""
+def agreed_predictions(command):
+    """Returns a saved model's predictions, after checking that the command, Python and the export agree."""
 
     def predict(path, frame):
         frame.to_csv("new.csv", index=False)
@@ -39,41 +39,43 @@ def doors(command):
 @pytest.mark.parametrize(
     "levels", [pd.Categorical([1.0, 2.0, 2.5]), pd.Categorical([1, 2, 3]), [True, False], ["NA", "EU", "AS"]]
 )
-def test_an_estimator_learns_any_kind_of_levels(doors, x, levels):
+def test_an_estimator_learns_any_kind_of_levels(agreed_predictions, x, levels):
     codes = np.arange(len(x)) % len(levels)
     x, y = x.assign(level=pd.Series(levels)[codes].array), 5.0 * (codes == 1)
     fitted = BPRegressor(**QUICK).fit(x, y)
     assert fitted.score(x, y) > 0.99
     fitted.save("model.safetensors")
     rows = x[codes > 0] if "NA" in list(levels) else x  # pandas would read NA as missing
-    np.testing.assert_allclose(doors("model.safetensors", rows), fitted.predict(rows))
+    np.testing.assert_allclose(agreed_predictions("model.safetensors", rows), fitted.predict(rows))
 
 
 @pytest.mark.parametrize("constant", [7.0, "same", np.nan])
-def test_a_constant_column_has_no_effect_and_keeps_its_place(wavy, doors, x, constant):
-    y, wide = wavy()[1].y, x.assign(fixed=constant)[["a", "fixed", "b", "c"]]
-    fitted, expected = BPRegressor(**QUICK).fit(wide, y), BPRegressor(**QUICK).fit(x, y).predict(x)
+def test_a_constant_column_has_no_effect_and_keeps_its_place(wavy, agreed_predictions, x, constant):
+    y = wavy()[1].y
+    wide = x.assign(fixed=constant)[["a", "fixed", "b", "c"]]
+    fitted = BPRegressor(**QUICK).fit(wide, y)
+    expected = BPRegressor(**QUICK).fit(x, y).predict(x)
     fitted.save("model.safetensors")
-    np.testing.assert_allclose(doors("model.safetensors", wide.assign(fixed=9.5)), expected)
+    np.testing.assert_allclose(agreed_predictions("model.safetensors", wide.assign(fixed=9.5)), expected)
     np.testing.assert_allclose(load("model.safetensors").predict(wide.to_numpy()), expected)
 
 
-def test_categories_are_matched_alike(train, doors, x):
+def test_categories_are_matched_alike(train, agreed_predictions, x):
     metal = np.where(x.a > 0, "nickel", "iron")
     x.assign(metal=metal, y=5.0 * (metal == "nickel") + x.b).to_csv("table.csv", index=False)
     train("run")
     rows = pd.DataFrame(
         {"a": 0, "b": 0, "c": 0, "metal": ["nickel", "Nickel.", " ＮＩＣＫＥＬ ", "n/a", None, "iron"]}
     )
-    predicted = doors("run", rows).tolist()
+    predicted = agreed_predictions("run", rows).tolist()
     assert predicted[0] == predicted[1] == predicted[2] > predicted[3] == predicted[4] > predicted[5]
 
 
-def test_a_date_is_a_number_of_days_and_only_where_training_had_one(train, doors, x):
+def test_a_date_is_a_number_of_days_and_only_where_training_had_one(train, agreed_predictions, x):
     table = x.assign(day=pd.date_range("2024-01-01", periods=len(x)), y=np.arange(len(x)) + x.a)
     table.to_csv("table.csv", index=False)
     train("run", "data.inputs=[day,a]")
-    np.testing.assert_allclose(doors("run", table), table.y, atol=10)
+    np.testing.assert_allclose(agreed_predictions("run", table), table.y, atol=10)
     with pytest.raises(InputError, match=r"column 'a'.*is a date"):
         load("run").predict(table.assign(a=table.day))
 

@@ -26,12 +26,12 @@ PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *so
 COMMAND = re.compile(r"^ +python scripts/(\w+)\.py(.*?)(?: {2,}.*)?$", re.M)
 TEXTS = {name: text for name, text in (PAGES | {"--help": HELP}).items() if COMMAND.search(text)}
 BRIEF = ["stop.max_epochs=3", "report.page=false", "report.rivals=false"]
-ONE_FIT = "data.test_fraction=0.2"  # where cross-validation would make eleven
+ONE_FIT = "data.test_fraction=0.2"  # cross-validation would make eleven fits
 
 
 @pytest.fixture
 def tables(here, make_network):
-    """The files that the manual speaks of."""
+    """The files that the manual names."""
     names = ["a", "b", "c", "d", "e", "operator", "f", "产率(%)", "sales", "yield", "strength"]
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(names))), columns=names)
     frame.to_csv("sales.csv", index=False)
@@ -51,7 +51,9 @@ def test_commands_run(page, tables, command, launch):
     for script, rest in commands:
         words = shlex.split(rest)
         if script == "train" and not any(word.startswith(("resume=", "--cfg")) for word in words):
-            words += BRIEF + [ONE_FIT] * (not re.search("experiment=|data.lags|cross_validate|start=", rest))
+            words += BRIEF
+            if not re.search("experiment=|data.lags|cross_validate|start=", rest):
+                words.append(ONE_FIT)
         if any(word.startswith(("sweep=", "trainer.devices=")) for word in words):  # these start processes
             process = launch(script, *words)
             printed, errors = process.communicate()

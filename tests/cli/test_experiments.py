@@ -29,7 +29,7 @@ def test_twenty_seeds_reach_the_goal(name, most_error):
 
 
 @pytest.mark.parametrize("name", ["classic", "xor", "ripple", "sine", "abs_sine", "sinc"])
-def test_no_default_moves_an_experiment(name):
+def test_no_default_changes_an_experiment(name):
     settings = settings_of(composed("train", [f"experiment={name}"]))
     left = {key.rpartition(".")[2] for key, value in flattened(settings).items() if value == "auto"}
     assert not left & set(PLAIN) and not settings.model.blend and settings.prune.name == "none"
@@ -38,8 +38,8 @@ def test_no_default_moves_an_experiment(name):
 def test_sine_draws_its_fit_at_each_goal(command):
     command("train", "experiment=sine", "out=run")
     snapshots = metrics()["snapshots"]
-    assert [one["goal"] for one in snapshots] == [None, 1, 0.1, 0.01, 0.001]
-    assert sorted(epochs := [one["epoch"] for one in snapshots]) == epochs
+    assert [snapshot["goal"] for snapshot in snapshots] == [None, 1, 0.1, 0.01, 0.001]
+    assert sorted(epochs := [snapshot["epoch"] for snapshot in snapshots]) == epochs
     assert len(list(Path("run/plots").glob("fit*"))) >= 5
     assert metrics()["train"]["sse"] <= 0.001
 
@@ -64,7 +64,7 @@ def test_depth_compares_its_runs(command):
     command(
         "train", "experiment=depth", "compare.experiments=[sine,abs_sine]", "stop.max_epochs=50", "out=run"
     )
-    assert [(one["data"], len(one["hidden"])) for one in metrics()["runs"]] == [
+    assert [(run["data"], len(run["hidden"])) for run in metrics()["runs"]] == [
         (name, depth) for name in ("sine", "abs_sine") for depth in (1, 2, 3)
     ]
     assert Path("run/plots/depth.png").stat().st_size > 10_000

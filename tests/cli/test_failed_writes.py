@@ -1,4 +1,4 @@
-"""A checkpoint, a log or a cached kernel that cannot be written never costs the run."""
+"""A run survives a checkpoint, a log or a cached kernel that cannot be written."""
 
 import errno
 from pathlib import Path
@@ -38,7 +38,8 @@ def unharmed(train, monkeypatch, caplog):
 
 @pytest.mark.parametrize("always", [False, True])
 def test_a_refused_rename(unharmed, monkeypatch, always):
-    replace, refused = Path.replace, set()
+    replace = Path.replace
+    refused = set()
 
     def refusing(draft, target):
         if (always and target.parent.name == "checkpoints") or draft not in refused:
@@ -47,7 +48,7 @@ def test_a_refused_rename(unharmed, monkeypatch, always):
         return replace(draft, target)
 
     monkeypatch.setattr(Path, "replace", refusing)
-    assert ["Access is denied" in warning for warning in unharmed()] == [True] * always
+    assert ["Access is denied" in warning for warning in unharmed()] == ([True] if always else [])
 
 
 def test_a_full_disk_under_the_checkpoints_and_the_logs(unharmed, monkeypatch):

@@ -34,9 +34,9 @@ def gpu(request):
 @pytest.fixture
 def ensemble(wavy, settings):
     def make(**options):
-        own = settings(**{"trainer_accelerator": "gpu", "model_hidden": [4]} | options)
-        data = TrainingData.of(Dataset.of(*wavy(), "regression"), own)
-        return Candidate.of(data, own).ensemble(data)
+        chosen = settings(**{"trainer_accelerator": "gpu", "model_hidden": [4]} | options)
+        data = TrainingData.of(Dataset.of(*wavy(), "regression"), chosen)
+        return Candidate.of(data, chosen).ensemble(data)
 
     return make
 
@@ -67,9 +67,8 @@ def test_the_pretend_device_keeps_the_rules(pretend_cuda):
 def test_every_solver_prunes_and_predicts_as_on_the_cpu(train, gpu, words):
     table = pd.read_csv("table.csv")
     short = [word for word in SHORT if "batch" not in word or "solver=" not in words or "auto" in words]
-    alike = ["solver.backend=matrix"] * (
-        "hidden=auto" in words or "solver=auto" in words or "pooled" in words
-    )
+    needs_matrix = "hidden=auto" in words or "solver=auto" in words or "pooled" in words
+    alike = ["solver.backend=matrix"] if needs_matrix else []
     on_cpu = train("cpu", *short, *words.split(), *alike, "trainer.accelerator=cpu")
     on_gpu = train("gpu", *short, *words.split(), GPU)
     assert on_gpu["hidden"] == on_cpu["hidden"]
@@ -79,7 +78,8 @@ def test_every_solver_prunes_and_predicts_as_on_the_cpu(train, gpu, words):
 def test_a_run_resumes_and_writes_its_report(train, command, gpu, monkeypatch):
     words = [*SHORT, GPU, "model.hidden=[4]", "trainer.epochs_per_step=1", "report.page=true"]
     train("whole", *words)
-    note, calls = Checkpoints.note, []
+    note = Checkpoints.note
+    calls = []
 
     def failing(self, *arguments):
         note(self, *arguments)
@@ -96,7 +96,7 @@ def test_a_run_resumes_and_writes_its_report(train, command, gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"solver_lasso": 0.1, "solver_backend": "torch"}])
-def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble, options):
+def test_the_default_trains_in_batches_and_no_epoch_waits(pretend_cuda, ensemble, options):
     solver = ensemble(**options).solver
     solver.epoch()  # fills the caches
     before = pretend_cuda.waits
@@ -107,8 +107,8 @@ def test_the_default_learns_in_batches_and_no_epoch_waits(pretend_cuda, ensemble
 def test_a_large_table_gets_few_updates_and_more_epochs_on_a_gpu(pretend_cuda, settings, wavy):
     rows = TrainingData.of(Dataset.of(*wavy(60_000), "regression"), settings())
     cpu, gpu = (
-        plan_fit(rows, settings(trainer_accelerator=one, solver_name="auto")).candidates[0].recipe
-        for one in ("cpu", "gpu")
+        plan_fit(rows, settings(trainer_accelerator=accelerator, solver_name="auto")).candidates[0].recipe
+        for accelerator in ("cpu", "gpu")
     )
     assert (cpu.hyperparameters.batch_size, gpu.hyperparameters.batch_size) == (32, 600)
     assert gpu.stop.max_epochs == pytest.approx(8 * cpu.stop.max_epochs, rel=0.03)
@@ -117,32 +117,32 @@ def test_a_large_table_gets_few_updates_and_more_epochs_on_a_gpu(pretend_cuda, s
 def test_single_rows_take_the_fused_kernel_or_say_that_they_are_slow(
     pretend_cuda, settings, monkeypatch, caplog
 ):
-    def chosen():
+    def choice():
         registry._warn_of_single_rows.cache_clear()
         caplog.clear()
-        own = settings(trainer_accelerator="gpu", solver_batch_size=1)
-        return registry.choose_solver(own, "bp", Hyperparameters.of(own.solver), 8, [3, 4, 1], "linear", 100)[
-            0
-        ].__name__, "very slow" in caplog.text
+        chosen = settings(trainer_accelerator="gpu", solver_batch_size=1)
+        hyperparameters = Hyperparameters.of(chosen.solver)
+        back_end = registry.choose_solver(chosen, "bp", hyperparameters, 8, [3, 4, 1], "linear", 100)[0]
+        return back_end.__name__, "very slow" in caplog.text
 
     monkeypatch.setattr(logging.getLogger("bptorch"), "handlers", [caplog.handler])
-    assert chosen() == ("MatrixBackprop", True)
+    assert choice() == ("MatrixBackprop", True)
     pytest.importorskip("triton")
     monkeypatch.setattr(registry, "_fuses", lambda *_: True)
-    assert chosen() == ("FusedBackprop", False)
+    assert choice() == ("FusedBackprop", False)
 
 
-def test_auto_leaves_a_card_that_torch_cannot_run(settings, monkeypatch):
+def test_auto_avoids_a_gpu_that_torch_cannot_run(settings, monkeypatch):
     def no_kernel(*_, **__):
         raise RuntimeError("no kernel image is available for execution on the device")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 7)
     monkeypatch.setattr(torch, "ones", no_kernel)
-    own = settings(solver_batch_size="full")
+    chosen = settings(solver_batch_size="full")
     assert (
         registry.choose_solver(
-            own, "bp", Hyperparameters.of(own.solver), 8, [784, 256, 10], "softmax", 10**5
+            chosen, "bp", Hyperparameters.of(chosen.solver), 8, [784, 256, 10], "softmax", 10**5
         )[1].type
         == "cpu"
     )

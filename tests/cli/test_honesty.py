@@ -1,4 +1,4 @@
-"""Tables that would give a wrong answer quietly, through the commands."""
+"""Tables that could give a wrong answer with no warning. Each is run through the commands."""
 
 import json
 from pathlib import Path
@@ -58,15 +58,17 @@ def test_replicates_of_noise_score_nothing(run, rng):
     assert run(frame, "old", "data.group=none", "data.test_fraction=0.15")[0]["test"]["r2"] > 0.3
 
 
-def test_random_walks_are_scored_on_the_latest_rows_which_the_saved_model_then_learns(run, rng):
+def test_random_walks_are_scored_on_the_latest_rows_and_the_saved_model_is_then_trained_on_them(run, rng):
     frame = pd.DataFrame(rng.normal(size=(300, 4)).cumsum(axis=0), columns=list("abcy"))
     frame.insert(0, "date", pd.date_range("2024-01-01", periods=300))
     first, _ = run(frame, "first", *QUICK)
     second, said = run(frame.assign(y=frame.y + 3 * (frame.index >= 255)), "second", *QUICK)
     assert first["test"]["r2"] < 0.2 and "repeated with the test rows" in said
-    one, other = (pd.read_csv(f"{name}/predictions.csv") for name in ("first", "second"))
-    assert list(one.split) == ["train"] * 255 + ["test"] * 45
-    assert one.predicted_y.equals(other.predicted_y) and first["validation"] == second["validation"]
+    first_rows, second_rows = (pd.read_csv(f"{name}/predictions.csv") for name in ("first", "second"))
+    assert list(first_rows.split) == ["train"] * 255 + ["test"] * 45
+    assert (
+        first_rows.predicted_y.equals(second_rows.predicted_y) and first["validation"] == second["validation"]
+    )
     assert (load("second").predict(frame[255:]) - load("first").predict(frame[255:])).mean() > 1
 
 
@@ -74,20 +76,20 @@ def test_a_small_table_is_cross_validated_and_no_row_informs_its_own_prediction(
     frame = smooth(rng, 24)
     metrics, said = run(frame, "first", *QUICK)
     run(frame.assign(y=frame.y + 4 * (frame.index == 7)), "second", *QUICK)
-    one, other = (pd.read_csv(f"{name}/predictions.csv") for name in ("first", "second"))
+    first, second = (pd.read_csv(f"{name}/predictions.csv") for name in ("first", "second"))
     assert (metrics["evaluation"], metrics["rows"]["train"], metrics["rows"]["test"]) == (
         "cross_validation",
         24,
         0,
     )
-    assert metrics["test"]["rmse"] == pytest.approx(np.sqrt(np.square(one.y - one.predicted_y).mean()))
+    assert metrics["test"]["rmse"] == pytest.approx(np.sqrt(np.square(first.y - first.predicted_y).mean()))
     assert metrics["test"]["rmse"] == metrics["cross_validation"]["mean"] and "standard error" in said
-    np.testing.assert_allclose(one.fitted_y, load("first").predict(frame))
-    same = (one.predicted_y == other.predicted_y) & (one.upper_90_y == other.upper_90_y)
+    np.testing.assert_allclose(first.fitted_y, load("first").predict(frame))
+    same = (first.predicted_y == second.predicted_y) & (first.upper_90_y == second.upper_90_y)
     assert same[7] and same.sum() <= 3
 
 
-def test_leaving_one_out_gives_the_rmse_and_a_winning_quadratic_is_named(run, rng):
+def test_leave_one_out_gives_the_rmse_and_a_winning_quadratic_is_named(run, rng):
     frame = smooth(rng, 14)
     metrics, said = run(
         frame.assign(y=frame.a * frame.b), "run", "data.cross_validate=14", "stop.max_epochs=50"
@@ -97,12 +99,12 @@ def test_leaving_one_out_gives_the_rmse_and_a_winning_quadratic_is_named(run, rn
 
 
 @pytest.mark.parametrize("name", ["a", "y"])
-def test_a_wild_cell_costs_little_and_a_wild_test_row_is_scored_both_ways(run, rng, name):
+def test_an_outlier_costs_little_and_the_test_score_is_given_with_and_without_outliers(run, rng, name):
     frame, fresh = smooth(rng, 240), smooth(rng, 1000)
-    run(frame, "sound", "data.test_last=40", *QUICK)
+    run(frame, "valid", "data.test_last=40", *QUICK)
     frame.loc[[5, 230], name] *= 100
-    metrics, said = run(frame, "wild", "data.test_last=40", "report.page=true", *QUICK)
-    assert error("wild", fresh) < 1.15 * error("sound", fresh)
+    metrics, said = run(frame, "outliers", "data.test_last=40", "report.page=true", *QUICK)
+    assert error("outliers", fresh) < 1.15 * error("valid", fresh)
     assert f"row 7, column '{name}'" in said and f"row 232, column '{name}'" in said
     assert (metrics["test"]["rows"], metrics["test_without_wild"]["rows"]) == (40, 39)
     assert metrics["baselines_without_wild"]["linear"]["rows"] == 39
@@ -130,16 +132,18 @@ def test_targets_that_were_never_measured_together(run, rng, solver):
     )
     metrics, _ = run(frame, "run", "data.target=[y,z]", f"solver={solver}", f"report.page={solver == 'bp'}")
     assert metrics["rows"]["unlabelled"] == 0
-    assert all(one["r2"] > 0.95 and 10 < one["rows"] < 26 for one in metrics["test"]["per_target"].values())
-    assert all(share > 0.6 for share in metrics["intervals"]["test_coverage"].values())
+    assert all(
+        scores["r2"] > 0.95 and 10 < scores["rows"] < 26 for scores in metrics["test"]["per_target"].values()
+    )
+    assert all(coverage > 0.6 for coverage in metrics["intervals"]["test_coverage"].values())
 
 
 @pytest.fixture
 def model(run, rng):
-    """Of a pressure typed with its unit, a percentage typed without, and two inputs that go together."""
+    """A model of a pressure typed with its unit, a percentage typed without, and two correlated inputs."""
     size, kpa, wet = rng.uniform([1, 100, 5], [9, 900, 30], (250, 3)).T.round(1)
     columns = {
-        "p": [f"{one} kPa" for one in kpa],
+        "p": [f"{pressure} kPa" for pressure in kpa],
         "wet (%)": wet,
         "length (mm)": size,
         "width": size + rng.normal(0, 0.1, 250),
@@ -177,7 +181,7 @@ def test_prediction_returns_every_row_flags_a_far_one_and_scores(model, predict)
     assert len(rows) == 4  # the last is the mean of the others
 
 
-def test_predict_says_when_it_scores_learnt_rows(train, command, wavy):
+def test_predict_says_when_it_scores_training_rows(train, command, wavy):
     train("run", "model.hidden=[4]")
     x, y = wavy(seed=1)
     x.assign(y=y.y).to_csv("new.csv", index=False)

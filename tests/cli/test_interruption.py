@@ -37,10 +37,8 @@ def test_each_signal_saves_the_model_and_names_the_command_that_resumes(launch, 
         epochs.append(metrics["epochs"])
         if number == signal.SIGTERM:
             checkpoint = Path("my run/checkpoints/last.safetensors")
-            written, process = (
-                checkpoint.stat().st_mtime_ns,
-                launch("train", *shlex.split(message.splitlines()[-1])[2:]),
-            )
+            written = checkpoint.stat().st_mtime_ns
+            process = launch("train", *shlex.split(message.splitlines()[-1])[2:])
             while checkpoint.stat().st_mtime_ns == written:
                 assert process.poll() is None, process.communicate()
                 time.sleep(0.02)
@@ -61,8 +59,9 @@ def test_a_finished_run_is_left_alone(train, command):
 @pytest.mark.parametrize("combine", ["average", "distil"])
 def test_finished_rounds_are_kept_as_models_and_not_trained_again(train, command, monkeypatch, combine):
     words = ["data.test_fraction=0", "data.cross_validate=3", "stop.max_epochs=5", f"model.combine={combine}"]
-    words.append("trainer.threads=1")  # so that the rounds take turns
-    whole, conclude = train("whole", *words), JobCheckpoint.conclude
+    words.append("trainer.threads=1")  # so that the rounds run in sequence
+    whole = train("whole", *words)
+    conclude = JobCheckpoint.conclude
 
     def interrupting(self, files):
         conclude(self, files)

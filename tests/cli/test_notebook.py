@@ -24,7 +24,8 @@ def test_the_function_and_the_command_agree(here, command):
         "seed=3",
         "out=RUN",
     )
-    overrides, before = {"model.hidden": [4], "solver": "lm", "data.test_fraction": 0.2}, set(here.rglob("*"))
+    overrides = {"model.hidden": [4], "solver": "lm", "data.test_fraction": 0.2}
+    before = set(here.rglob("*"))
     run = bptorch.train("table.csv", target="y", seed=3, overrides=overrides)
     assert run.plots["predicted_actual"]._repr_png_().startswith(b"\x89PNG")
     assert "<h2>Scores</h2>" in unescape(run._repr_html_()) and "Contour map" in run.profiler._repr_html_()

@@ -53,7 +53,7 @@ def test_only_bare_commas_sweep():
 
 
 @pytest.mark.parametrize(
-    ("group", "name"), [("solver", one) for one in SOLVERS] + [("prune", one) for one in PRUNINGS]
+    ("group", "name"), [("solver", choice) for choice in SOLVERS] + [("prune", choice) for choice in PRUNINGS]
 )
 def test_a_groups_file_shows_the_settings_that_it_uses_with_pythons_defaults(group, name):
     config = settings_of(composed("train", ["logger=[]", f"{group}={name}"]))

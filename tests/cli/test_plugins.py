@@ -120,7 +120,7 @@ def test_resuming_imports_a_users_class_only_if_it_is_given_again(unfinished, co
     assert "mine" in sys.modules and json.loads(Path("run/metrics.json").read_bytes())["epochs"] == 7
 
 
-def test_resuming_goes_on_with_our_entries_and_without_dropped_ones(unfinished, command):
+def test_resuming_continues_with_our_entries_and_without_dropped_ones(unfinished, command):
     unfinished(*STOP, "callbacks=early_stopping", "callbacks.early_stopping.patience=99", "logger=csv")
     assert "tensorboard" not in command("train", "resume=run", "callbacks.stop=null")
     assert "mine" not in sys.modules

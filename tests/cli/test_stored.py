@@ -68,13 +68,15 @@ def test_a_run_that_was_stopped_while_pruning_resumes(command):
     metrics = json.loads(Path("run/metrics.json").read_bytes())
     assert metrics["stop_reason"] == "patience" and metrics["test"]["accuracy"] > 0.85
     before, after = (
-        safetensors.numpy.load_file(Path(one, "checkpoints/last.safetensors")) for one in (run, "run")
+        safetensors.numpy.load_file(Path(folder, "checkpoints/last.safetensors")) for folder in (run, "run")
     )
     assert after["training/elapsed"] > before["pruning/elapsed"]
     known = before["training/history.epochs"] == after["training/history.epochs"]
     known &= before["training/history.epochs"] > 0
     assert known.sum() > 8 * 20
-    np.testing.assert_array_equal(*(one["training/history.values"][known][:, :2] for one in (before, after)))
+    np.testing.assert_array_equal(
+        *(tensors["training/history.values"][known][:, :2] for tensors in (before, after))
+    )
 
 
 def test_a_stored_forecast_makes_its_windows_from_a_series(command):

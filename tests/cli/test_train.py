@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 SAMPLES = Path(__file__).parents[1] / "tables" / "samples"
 
 
-def test_the_default_run_leaves_its_files_and_no_chatter(launch, here, rendered):
+def test_the_default_run_leaves_its_files_and_prints_little(launch, here, rendered):
     out, err = (process := launch("train")).communicate()
     assert (process.returncode, err) == (0, "")
     assert "compiled back end" in out and "a linear model's" in out and len(out.splitlines()) < 16
@@ -108,7 +108,8 @@ def test_a_folder_is_never_shared(train):
     [
         [],
         ["data.select_inputs=true", "solver=lm", "model.members=2"],
-        ["data.lags=3", "data.inputs=[a,kind]", "data.every_step=false"],  # or it would learn them last
+        # With data.every_step, the last fit would train on the test rows too.
+        ["data.lags=3", "data.inputs=[a,kind]", "data.every_step=false"],
     ],
 )
 def test_changing_the_test_rows_leaves_the_model_unchanged(train, words):
@@ -143,13 +144,14 @@ def test_a_pruned_ensemble_predicts_and_exports_alike(train, command, here):
     assert len({tuple(hidden) for hidden in metrics["hidden"]}) > 1
 
     command("predict", f"model={folder}/model.safetensors", f"data.path={folder}.xlsx", "out=new.csv")
-    new, own = pd.read_csv("new.csv"), pd.read_csv(here / folder / "predictions.csv")
+    new = pd.read_csv("new.csv")
+    written = pd.read_csv(here / folder / "predictions.csv")
     columns = [f"predicted_{names['y']}", "predicted_c"]
-    np.testing.assert_allclose(new[columns], own[columns])
+    np.testing.assert_allclose(new[columns], written[columns])
     assert (new.lower_90_c < new.predicted_c).all()
-    np.testing.assert_allclose(load(folder).predict(new), own[columns])
+    np.testing.assert_allclose(load(folder).predict(new), written[columns])
     command("export", f"model={folder}", "out=model.py")
-    np.testing.assert_allclose(runpy.run_path("model.py")["predict"](new), own[columns])
+    np.testing.assert_allclose(runpy.run_path("model.py")["predict"](new), written[columns])
 
     for out, message in (("new.csv", "overwrite=true"), (f"{folder}.xlsx", "one of this command's inputs")):
         with pytest.raises(SystemExit, match=message):

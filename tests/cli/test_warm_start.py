@@ -1,4 +1,4 @@
-"""Going on from a saved model."""
+"""A warm start from a saved model."""
 
 from pathlib import Path
 
@@ -20,8 +20,9 @@ def splits(run):
 
 
 @pytest.mark.parametrize("fraction", ["0.3", "auto"])
-def test_rows_that_any_earlier_run_learnt_are_never_scored(train, wavy, fraction):
-    learnt, start = set(), []
+def test_rows_that_any_earlier_run_trained_on_are_never_scored(train, wavy, fraction):
+    trained_on = set()
+    start = []
     for generation in range(3):
         x, y = (
             pd.concat(parts)
@@ -37,12 +38,13 @@ def test_rows_that_any_earlier_run_learnt_are_never_scored(train, wavy, fraction
             f"seed={generation}",
             *start,
         )
-        split, start = splits(f"run{generation}"), [f"solver.start=run{generation}"]
+        split = splits(f"run{generation}")
+        start = [f"solver.start=run{generation}"]
         split.index = table.a  # as it was before rounding
         scored = set(split.index[split != "train"])
-        assert len(scored) == metrics["test"]["rows"] >= 18 and not scored & learnt
-        assert metrics["validation"]["rows"] <= len(table) - len(learnt)
-        learnt |= set(split.index[split != "test"])
+        assert len(scored) == metrics["test"]["rows"] >= 18 and not scored & trained_on
+        assert metrics["validation"]["rows"] <= len(table) - len(trained_on)
+        trained_on |= set(split.index[split != "test"])
 
 
 def test_test_rows_that_the_user_chose_are_checked_too(train):
@@ -75,7 +77,7 @@ def test_a_model_that_does_not_record_its_rows_gets_no_test_rows(train):
         (["solver.start=igo"], "takes random, iga"),
     ],
 )
-def test_what_cannot_go_on_is_refused(train, words, message):
+def test_an_impossible_warm_start_is_refused(train, words, message):
     train("first", *PLAIN, "stop.max_epochs=2")
     with pytest.raises(SystemExit, match=message):
         train("second", "solver.start=first", *words)
@@ -85,28 +87,28 @@ def test_what_cannot_go_on_is_refused(train, words, message):
 def test_warm_start_begins_at_the_model_and_follows_new_rows(wavy, options):
     (x, y), (new, target), (fresh, truth) = wavy(60), wavy(150, 1), wavy(300, 2)
     estimator = BPRegressor(warm_start=True, **options).fit(x, y.y)
-    before, sizes = estimator.predict(fresh), estimator.model_.hidden
+    before = estimator.predict(fresh)
+    sizes = estimator.model_.hidden
     if "solver" not in options:
         still = BPRegressor(rate=1e-9, adapt="off", max_epochs=1, warm_start=True)
-        still.model_, still.feature_names_in_, still.n_features_in_ = (
-            estimator.model_,
-            x.columns.to_numpy(),
-            3,
-        )
+        still.model_ = estimator.model_
+        still.feature_names_in_ = x.columns.to_numpy()
+        still.n_features_in_ = 3
         for old, part in zip(estimator.model_.parts, still.fit(new, target.y).model_.parts, strict=True):
-            for member, own in zip(old.networks, part.networks, strict=True):
-                np.testing.assert_allclose(own[0].bias, member[0].bias, atol=1e-4)
-                np.testing.assert_allclose(own[-1].weight, member[-1].weight, atol=1e-4)
+            for member, continued in zip(old.networks, part.networks, strict=True):
+                np.testing.assert_allclose(continued[0].bias, member[0].bias, atol=1e-4)
+                np.testing.assert_allclose(continued[-1].weight, member[-1].weight, atol=1e-4)
     estimator.fit(new, target.y + 1)
     assert estimator.model_.hidden == sizes
     assert np.std(estimator.predict(fresh) - truth.y) < np.std(before - truth.y)
     assert np.mean(estimator.predict(fresh) - truth.y) == pytest.approx(1, abs=0.1)
 
 
-def test_the_region_holds_the_earlier_rows_and_the_new_ones(wavy):
+def test_the_applicability_domain_holds_the_earlier_rows_and_the_new_ones(wavy):
     x, y = wavy(100)
     estimator = BPRegressor(hidden=[4], warm_start=True).fit(x, y.y)
-    model, both = estimator.fit(new := x[:12] / 5 + 1.5, y.y[:12]).model_, pd.concat([x, new]).to_numpy()
+    model = estimator.fit(new := x[:12] / 5 + 1.5, y.y[:12]).model_
+    both = pd.concat([x, new]).to_numpy()
     assert (model.distances(both) < 1).all() and model.domain.constraints.excess(
         unit_rows(model.inputs, both)
     ).max() < 1e-9
@@ -117,7 +119,8 @@ def test_the_region_holds_the_earlier_rows_and_the_new_ones(wavy):
 def test_a_classifier_keeps_its_classes(wavy):
     x, y = wavy(200)
     labels = pd.Series(np.array(["low", "mid", "top"])[np.digitize(y.y, [-0.5, 0.5])])
-    estimator, some = BPClassifier(warm_start=True).fit(x[:100], labels[:100]), labels[100:] != "mid"
+    estimator = BPClassifier(warm_start=True).fit(x[:100], labels[:100])
+    some = labels[100:] != "mid"
     estimator.fit(x[100:][some], labels[100:][some])
     assert (
         list(estimator.classes_) == ["low", "mid", "top"]

@@ -14,7 +14,7 @@ def clean(dataset):
 
 @pytest.mark.parametrize("code", [-999, 9999, -99.9])
 @pytest.mark.parametrize("name", ["heat", "yield"])
-def test_a_code_is_an_empty_cell_and_is_named(load, trials, name, code):
+def test_a_missing_value_code_is_an_empty_cell_and_is_named(load, trials, name, code):
     coded, empty = (
         load(trials.assign(**{name: trials[name].mask(trials.index % 9 == 3, cell)}))
         for cell in (code, np.nan)
@@ -23,27 +23,27 @@ def test_a_code_is_an_empty_cell_and_is_named(load, trials, name, code):
     assert f"row 5, column '{name}' ({code})" in " ".join(coded.notes)
 
 
-def test_a_code_among_like_values_is_a_number(load, trials):
+def test_a_missing_value_code_among_similar_values_is_a_number(load, trials):
     trials["heat"] *= 3
     trials.loc[3, "heat"] = 999
     assert load(trials).inputs.heat[5] == 999
 
 
 @pytest.mark.parametrize("name", ["heat", "yield"])
-def test_a_wild_cell_is_not_learnt(load, trials, name):
+def test_an_outlier_is_not_trained_on(load, trials, name):
     trials.loc[3, name] *= 100
     found = clean(load(trials))
     assert list(np.flatnonzero(found.weights == 0)) == [3]
     assert f"row 5, column '{name}'" in found.notes[0]
 
 
-def test_two_slips_do_not_hide_each_other(load, trials):
+def test_two_outliers_do_not_mask_each_other(load, trials):
     trials.loc[[3, 9], "yield"] *= 100
     assert list(np.flatnonzero(clean(load(trials)).weights == 0)) == [3, 9]
 
 
 @pytest.mark.parametrize("rows", [30, 300, 3000])
-def test_heavy_tails_are_learnt(load, rows):
+def test_heavy_tails_are_not_outliers(load, rows):
     lost = 0
     for seed in range(20):
         x = np.random.default_rng(seed).lognormal(0, 1.5, rows)
@@ -85,10 +85,11 @@ def test_balanced_classes_weigh_the_same(load, trials):
         (["Yes", "yes", "no", "no"], [0, 100, 0, 0], {}, {"Yes", "no"}),
     ],
 )
-def test_letter_case_parts_labels_only_where_the_target_differs(
+def test_letter_case_separates_labels_only_where_the_target_differs(
     load, trials, cells, effects, settings, expected
 ):
-    trials["metal"], trials["yield"] = cells * 10, trials["yield"] + effects * 10
+    trials["metal"] = cells * 10
+    trials["yield"] = trials["yield"] + effects * 10
     assert set(load(trials, **settings).inputs.metal) == expected
 
 

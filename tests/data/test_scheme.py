@@ -20,7 +20,7 @@ def table(rng, specimens, copies=1):
 
 
 def parts(dataset):
-    """Every way in which the run cuts the rows."""
+    """Every way in which the run splits the rows."""
     rows = dataset.rows("train")
     folds = folds_of(dataset, rows, 8, 0, None)
     held = [held for _, held in cross_validation(dataset, 5, 0)]
@@ -54,7 +54,8 @@ def test_replicates_stay_together_and_count_once(load, rng, specimens, test):
     ],
 )
 def test_a_column_names_the_groups_and_is_no_input(load, rng, name, form, settings):
-    frame, labels = table(rng, 240), np.arange(240) % 40
+    frame = table(rng, 240)
+    labels = np.arange(240) % 40
     frame.insert(1, name, [form.format(label) for label in labels])
     dataset = load(frame, test_fraction=0.2, **settings)
     assert kept_whole(dataset, labels) and list(dataset.inputs) == list("abc")
@@ -62,9 +63,14 @@ def test_a_column_names_the_groups_and_is_no_input(load, rng, name, form, settin
 
 @pytest.mark.parametrize("form", ["S{0:02}-{1}", "{0}{2}", None])
 def test_ids_that_mark_each_repeat_or_stand_only_in_its_first_row(load, rng, form):
-    frame, cells = table(rng, 90), [(row // 3, row % 3 + 1, "abc"[row % 3]) for row in range(90)]
-    frame.insert(0, "Sample", [form.format(*one) if form else f"S{one[0]}" * (one[1] == 1) for one in cells])
-    frame.insert(1, "Replicate", [one[1] for one in cells])
+    frame = table(rng, 90)
+    cells = [(row // 3, row % 3 + 1, "abc"[row % 3]) for row in range(90)]
+    if form:
+        ids = [form.format(*cell) for cell in cells]
+    else:
+        ids = [f"S{sample}" if replicate == 1 else "" for sample, replicate, _ in cells]
+    frame.insert(0, "Sample", ids)
+    frame.insert(1, "Replicate", [replicate for _, replicate, _ in cells])
     dataset = load(frame)
     assert kept_whole(dataset, np.arange(90) // 3) and list(dataset.inputs) == list("abc")
 
@@ -100,7 +106,7 @@ def test_few_settings_that_are_measured_often_are_split(load, rng, levels):
 def test_varieties_in_duplicate_are_a_category(load, rng):
     frame = table(rng, 28)
     frame.insert(0, "variety", [f"kind {i // 2}" for i in range(28)])
-    assert all("variety" in load(frame, test_fraction=share).inputs for share in ("auto", 0.15))
+    assert all("variety" in load(frame, test_fraction=fraction).inputs for fraction in ("auto", 0.15))
 
 
 @pytest.mark.parametrize("rows", [100, 400])
@@ -109,7 +115,8 @@ def test_a_drifting_table_is_tested_on_its_latest_rows(load, rng, rows, form):
     frame = table(rng, rows).cumsum()
     frame.insert(0, "when", pd.date_range("2024-01-01", periods=rows).strftime(form))
     frame = frame.sample(frac=1, random_state=0)
-    dataset, days = load(frame), frame.index.to_numpy()
+    dataset = load(frame)
+    days = frame.index.to_numpy()
     assert dataset.scoring is Scoring.LATEST_ROWS and days[dataset.rows("test")].min() == 0.85 * rows
     assert all(np.ptp(days[part]) == len(part) - 1 for cut in parts(dataset) for part in cut)
     assert load(frame, split="random").times is None
@@ -151,7 +158,7 @@ def test_replicates_in_passes_with_a_counter_stay_together(load, rng):
 @pytest.mark.parametrize(("other", "groups"), [(np.arange(240) % 5, 60), (np.arange(240) // 48, 5)])
 def test_of_two_ids_the_coarser_makes_the_groups_only_if_it_holds_the_finer(load, rng, other, groups):
     frame = table(rng, 240)
-    frame.insert(0, "Site ID", [f"site {one}" for one in other])
+    frame.insert(0, "Site ID", [f"site {site}" for site in other])
     frame.insert(0, "Patient ID", [f"P{row // 4}" for row in range(240)])
     dataset = load(frame)
     assert len(set(dataset.groups)) == groups and "Patient ID" not in dataset.inputs
@@ -166,7 +173,7 @@ def test_few_subjects_are_groups_unless_they_are_words(load, rng, cells, grouped
     assert (load(frame).groups is not None) == grouped
 
 
-def test_latest_without_dates_goes_by_the_file(load, rng):
+def test_latest_without_dates_follows_the_order_of_the_file(load, rng):
     assert list(load(table(rng, 40), split="latest").rows("test")) == list(range(34, 40))
 
 

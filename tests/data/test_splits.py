@@ -20,7 +20,7 @@ def test_the_seed_alone_decides_the_test_rows(load, trials):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_each_class_gives_its_share_and_keeps_a_row(seed):
+def test_each_class_gives_the_same_fraction_and_keeps_a_training_row(seed):
     assert list(np.bincount(CLASSES[draw_test_rows(100, 0.2, seed, CLASSES)], minlength=4)) == [12, 4, 4, 0]
     assert set(CLASSES[~draw_test_rows(100, 0.95, seed, CLASSES)]) == {0, 1, 2, 3}
 

@@ -38,9 +38,11 @@ CASES = {
 }
 
 
-def attempt(data, own, path, at=None, lightning=True):
+def attempt(data, chosen, path, at=None, lightning=True):
     """Interrupts after a block has changed the weights, but before the checkpoint has noted them."""
-    dataset, cancellation, blocks = Dataset.of(*data, "regression"), Cancellation(), []
+    dataset = Dataset.of(*data, "regression")
+    cancellation = Cancellation()
+    blocks = []
     checkpoints = Checkpoints(dataset)
     if path.exists():
         checkpoints.read(path)
@@ -53,23 +55,24 @@ def attempt(data, own, path, at=None, lightning=True):
                 cancellation.interrupt()
             return proceeds()
 
-        (TrainerLoop(Plugins(), dataset, own) if lightning else plain_loop)(stage, after_block)
+        (TrainerLoop(Plugins(), dataset, chosen) if lightning else plain_loop)(stage, after_block)
 
-    fitted = fit(dataset, own, Context(loop, JobCheckpoint(checkpoints), cancellation, salvages=True))
+    fitted = fit(dataset, chosen, Context(loop, JobCheckpoint(checkpoints), cancellation, salvages=True))
     checkpoints.write()
     return fitted, len(blocks)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, monkeypatch, name):
+def test_a_run_interrupted_twice_equals_an_uninterrupted_one(wavy, settings, tmp_path, monkeypatch, name):
     monkeypatch.setattr(ensemble, "_BLOCK_VALUES", 24)
-    data, own = wavy(60), settings(**CASES[name])
-    whole, blocks = attempt(data, own, tmp_path / "whole", lightning=False)  # which changes nothing
+    data = wavy(60)
+    chosen = settings(**CASES[name])
+    whole, blocks = attempt(data, chosen, tmp_path / "whole", lightning=False)  # the loop changes nothing
     for at in (blocks // 3, blocks - blocks // 3 - 2):  # the second falls within pruning, if there is any
-        broken, _ = attempt(data, own, tmp_path / "broken", at)
+        broken, _ = attempt(data, chosen, tmp_path / "broken", at)
         assert broken.last.stop_reason == "interrupted"
         assert np.isfinite(broken.model.predict(data[0])).all()
-    resumed, last_blocks = attempt(data, own, tmp_path / "broken")
+    resumed, last_blocks = attempt(data, chosen, tmp_path / "broken")
     assert last_blocks < blocks
     assert (resumed.model.predict(data[0]) == whole.model.predict(data[0])).all()
     assert (resumed.members, resumed.removals, resumed.updates) == (
@@ -77,7 +80,9 @@ def test_a_run_broken_twice_equals_an_unbroken_one(wavy, settings, tmp_path, mon
         whole.removals,
         whole.updates,
     )
-    assert [one.epoch for one in resumed.snapshots] == [one.epoch for one in whole.snapshots]
+    assert [snapshot.epoch for snapshot in resumed.snapshots] == [
+        snapshot.epoch for snapshot in whole.snapshots
+    ]
     np.testing.assert_array_equal(resumed.history.curves["error/train"], whole.history.curves["error/train"])
 
 
@@ -108,10 +113,10 @@ def test_other_data_and_bad_files_are_refused(wavy, tmp_path):
             Checkpoints(Dataset.of(*wavy(), "regression")).read(tmp_path / "file")
 
 
-def test_an_interrupted_immune_start_is_taken_up_again(wavy, settings, tmp_path):
-    own = settings(**CASES["immune start"])
-    attempt(wavy(), own, tmp_path / "broken", at=2)
-    resumed, whole = (attempt(wavy(), own, tmp_path / name)[0] for name in ("broken", "whole"))
+def test_an_interrupted_immune_start_is_resumed(wavy, settings, tmp_path):
+    chosen = settings(**CASES["immune start"])
+    attempt(wavy(), chosen, tmp_path / "broken", at=2)
+    resumed, whole = (attempt(wavy(), chosen, tmp_path / name)[0] for name in ("broken", "whole"))
     assert (resumed.model.predict(wavy()[0]) == whole.model.predict(wavy()[0])).all()
 
 

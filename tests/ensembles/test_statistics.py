@@ -49,7 +49,7 @@ def test_an_earlier_layer_is_tested_by_refitting_the_next():
 
 
 @pytest.mark.parametrize("depth", [0, 1])
-def test_a_copied_node_goes_first_and_its_twin_takes_its_work(depth):
+def test_a_copied_node_is_removed_first_and_the_outputs_stay(depth):
     layers, x, noise = network([3, 5, 4, 1])
     layers[depth].weight[3], layers[depth].bias[3] = -layers[depth].weight[1], -layers[depth].bias[1]
     thinning = Thinning(layers, "tanh", "linear", x, outputs(layers, x) + noise)
@@ -61,7 +61,8 @@ def test_a_copied_node_goes_first_and_its_twin_takes_its_work(depth):
 
 def test_the_dead_zone_needs_both_small_weights_and_a_small_threshold():
     layers, x, noise = network([3, 3, 1])
-    layers[1].weight[:], layers[0].bias[:] = [[0.07, 0.01, 0.5]], [-0.07, 0.5, 0.0]
+    layers[1].weight[:] = [[0.07, 0.01, 0.5]]
+    layers[0].bias[:] = [-0.07, 0.5, 0.0]
     thinning = Thinning(layers, "tanh", "linear", x, noise)
     assert (thinning.dead_node(0.1), thinning.dead_node(0.05)) == ((0, 0), None)
 
@@ -86,7 +87,7 @@ def test_redundant_inputs_and_their_inflation_equal_statsmodels():
 
 def test_with_more_inputs_than_rows_only_copies_are_redundant():
     x = np.random.default_rng(0).normal(size=(10, 30))
-    assert [one.column for one in redundancies(np.column_stack([x, x[:, 4]]))] == [30]
+    assert [redundancy.column for redundancy in redundancies(np.column_stack([x, x[:, 4]]))] == [30]
 
 
 def test_sizing_rules():

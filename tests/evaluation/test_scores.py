@@ -16,7 +16,7 @@ from bptorch.evaluation.scores import class_scores, regression_scores
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def rival(name, dataset, classes=None):
+def baseline(name, dataset, classes=None):
     everything = np.arange(len(dataset.split))
     return baseline_values(dataset, dataset.rows("train"), everything, classes, 0, True, name != "linear")[
         name
@@ -27,13 +27,13 @@ def test_class_scores_match_scikit_learn():
     rng = np.random.default_rng(0)
     actual = rng.choice(3, 200, p=[0.7, 0.2, 0.1])
     counts = rng.integers(1, 5, (200, 3)) + 2 * np.eye(3)[actual]  # with ties
-    chances = counts / counts.sum(axis=1, keepdims=True)
-    scores = class_scores(actual, chances, "abc")
+    probabilities = counts / counts.sum(axis=1, keepdims=True)
+    scores = class_scores(actual, probabilities, "abc")
     assert scores["balanced_accuracy"] == pytest.approx(
-        metrics.balanced_accuracy_score(actual, chances.argmax(1))
+        metrics.balanced_accuracy_score(actual, probabilities.argmax(1))
     )
-    assert scores["log_loss"] == pytest.approx(metrics.log_loss(actual, chances))
-    assert scores["auc"] == pytest.approx(metrics.roc_auc_score(actual, chances, multi_class="ovr"))
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(actual, probabilities))
+    assert scores["auc"] == pytest.approx(metrics.roc_auc_score(actual, probabilities, multi_class="ovr"))
 
 
 def test_copies_of_a_row_do_not_shrink_the_standard_error():
@@ -46,16 +46,16 @@ def test_copies_of_a_row_do_not_shrink_the_standard_error():
 def test_the_quadratic_and_the_trees_find_what_they_can_express(make_dataset):
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 700))
     bowl, step = (make_dataset({"a": a, "b": b}, {"y": y}, test=100) for y in (a * b + b**2, 1.0 * (a > 0)))
-    np.testing.assert_allclose(rival("quadratic", bowl), bowl.targets, atol=1e-9)
-    assert np.median(np.abs(rival("trees", step) - step.targets)) < 0.01
+    np.testing.assert_allclose(baseline("quadratic", bowl), bowl.targets, atol=1e-9)
+    assert np.median(np.abs(baseline("trees", step) - step.targets)) < 0.01
 
 
-def test_baselines_learn_with_the_rows_weights(curved):
+def test_baselines_are_fitted_with_the_rows_weights(curved):
     weights = np.random.default_rng(0).uniform(0, 5, len(curved.split))
     theirs = (
         LinearRegression().fit(curved.inputs[:80], curved.targets[:80], weights[:80]).predict(curved.inputs)
     )
-    np.testing.assert_allclose(rival("linear", replace(curved, weights=weights)), theirs)
+    np.testing.assert_allclose(baseline("linear", replace(curved, weights=weights)), theirs)
 
 
 def test_regression_scores_match_scikit_learn():
@@ -76,7 +76,7 @@ def test_regression_scores_match_scikit_learn():
 def test_extreme_units_change_only_the_unit(curved, make_fit, unit):
     scaled = replace(curved, inputs=curved.inputs * unit, targets=curved.targets * unit)
     plain, extreme = (evaluate(dataset, make_fit(dataset), 0) for dataset in (curved, scaled))
-    trees = [one.baselines.pop("trees")["r2"] for one in (plain, extreme)]
+    trees = [evaluation.baselines.pop("trees")["r2"] for evaluation in (plain, extreme)]
     assert trees[0] == pytest.approx(trees[1], abs=0.05)  # rounding breaks their ties another way
     for name, scores in (extreme.scores | extreme.baselines).items():
         expected = (plain.scores | plain.baselines)[name]
@@ -94,7 +94,8 @@ def test_undefined_scores_are_none():
 
 
 def test_class_scores_match_scikit_learn_and_count_an_unseen_class(flowers, make_fit):
-    fit, test = make_fit(flowers), flowers.rows("test")
+    fit = make_fit(flowers)
+    test = flowers.rows("test")
     results = evaluate(flowers, fit, 0)
     actual, predicted = flowers.targets["kind"].iloc[test], fit.model.predict(flowers.inputs.iloc[test])
     scores = results.scores["test"]
@@ -104,7 +105,7 @@ def test_class_scores_match_scikit_learn_and_count_an_unseen_class(flowers, make
     )
     for key, figures in zip(("precision", "recall", "f1", "rows"), expected, strict=True):
         np.testing.assert_allclose(
-            np.array([one[key] for one in scores["per_class"].values()], float), figures
+            np.array([of_class[key] for of_class in scores["per_class"].values()], float), figures
         )
     assert scores["per_class"]["new"] == {"rows": 1, "precision": None, "recall": 0, "f1": 0}
     commonest = flowers.targets["kind"].iloc[flowers.rows("train")].mode()[0]
@@ -121,10 +122,11 @@ def test_linear_baseline_uses_every_input_even_if_the_model_does_not(curved, mak
 
 def test_linear_baseline_is_exact_with_copies_constants_and_categories(make_dataset):
     rng = np.random.default_rng(0)
-    a, kind = rng.normal(size=60), rng.choice(["p", "q", "r"], 60)
+    a = rng.normal(size=60)
+    kind = rng.choice(["p", "q", "r"], 60)
     inputs = {"a": a, "copy": 2 * a + 1, "same": np.ones(60), "kind": kind, "empty": np.full(60, np.nan)}
     dataset = make_dataset(inputs, {"y": 3 * a + (kind == "q"), "flat": np.full(60, 7.0)})
-    np.testing.assert_allclose(rival("linear", dataset), dataset.targets, atol=1e-9)
+    np.testing.assert_allclose(baseline("linear", dataset), dataset.targets, atol=1e-9)
 
 
 @pytest.mark.parametrize("width", [49, 400])
@@ -133,7 +135,7 @@ def test_linear_baseline_does_not_follow_noise_in_a_wide_table(make_dataset, wid
     signal = rng.normal(size=250)
     inputs = {f"x{i}": signal + rng.normal(size=250) for i in range(width)}
     dataset = make_dataset(inputs, {"y": signal + rng.normal(0, 0.5, 250)}, test=200)
-    errors = rival("linear", dataset) - dataset.targets
+    errors = baseline("linear", dataset) - dataset.targets
     assert np.sqrt(np.square(errors.to_numpy()[50:]).mean()) < 0.65
 
 
@@ -143,7 +145,7 @@ def test_logistic_baseline_matches_scikit_learn(flowers, classes):
     train = dataset.rows("train")
     theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8))
     theirs.fit(dataset.inputs.iloc[train], dataset.targets.iloc[train, 0])
-    ours = rival("linear", dataset, list(theirs.classes_))
+    ours = baseline("linear", dataset, list(theirs.classes_))
     np.testing.assert_allclose(ours, theirs.predict_proba(dataset.inputs), atol=1e-3)
 
 
@@ -166,7 +168,9 @@ def test_interval_coverage_is_that_of_the_model(curved, make_fit):
 
 
 def test_cross_validation_scores_both_models_on_the_same_rounds(curved, make_fit, make_round):
-    fit, x, y = make_fit(curved), curved.inputs.to_numpy(), curved.targets["y"].to_numpy()
+    fit = make_fit(curved)
+    x = curved.inputs.to_numpy()
+    y = curved.targets["y"].to_numpy()
     rounds = [(np.setdiff1d(np.arange(80), held), held) for held in np.split(np.arange(80), 4)]
     found = evaluate(
         curved, fit, 0, [make_round(curved, fit.model, *split) for split in rounds]

@@ -8,7 +8,8 @@ def test_the_trees_are_those_of_scikit_learn():
     random = np.random.default_rng(0)
     x, new = random.normal(size=(2, 60, 5))
     weights = random.uniform(1, 2, 60)
-    targets, labels = np.sin(x[:, :2]), np.digitize(x[:, 0], [-0.5, 0.5])
+    targets = np.sin(x[:, :2])
+    labels = np.digitize(x[:, 0], [-0.5, 0.5])
     np.testing.assert_allclose(
         fit_trees(x, targets, weights, False, 3)(new),
         ExtraTreesRegressor(random_state=3).fit(x, targets, weights).predict(new),

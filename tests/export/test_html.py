@@ -23,7 +23,8 @@ def browser(program):
 @pytest.fixture
 def opened(browser, tmp_path):
     """Opens a model's page at a phone's width. It must make no request, and raise no error."""
-    page, events = browser.new_page(viewport={"width": 360, "height": 740}, offline=True), []
+    page = browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
+    events = []
     page.on("request", lambda request: events.append(request.url))
     for kind in ("pageerror", "console", "dialog"):
         page.on(kind, events.append)
@@ -79,7 +80,8 @@ def test_pasted_rows_match_predict_and_names_stay_text(opened, case):
 
 
 def test_intervals_and_warnings_are_the_models(opened, mixture):
-    rows, model = mixture[0][:20].copy(), mixture[1]
+    rows = mixture[0][:20].copy()
+    model = mixture[1]
     rows.loc[0, ["sand", "clay", "lime"]] = 50
     found = pasted(opened(model), rows.to_csv(sep=";", decimal=",", index=False, header=False))
     assert model.uncertainty.relative and model.uncertainty.noise.slopes.any()
@@ -90,7 +92,8 @@ def test_intervals_and_warnings_are_the_models(opened, mixture):
 
 
 def test_the_keyboard_moves_a_slider_a_list_and_the_rest_of_the_mixture(opened, mixture):
-    page, model = opened(mixture[1]), mixture[1]
+    page = opened(mixture[1])
+    model = mixture[1]
     before = answer(page), page.locator(".line").nth(1).get_attribute("d")
     page.get_by_label("sand", exact=True).focus()
     for key in ["PageUp", "ArrowRight", *["Tab"] * 6, "ArrowUp", "ArrowDown", "Tab", "End"]:
@@ -118,7 +121,8 @@ def test_the_map_shows_the_prediction_where_it_is_clicked(opened, cases):
         const map = document.getElementById("map"), scale = map.width / map.clientWidth;
         const colour = map.getContext("2d").getImageData(40 * scale, 60 * scale, 1, 1).data.slice(0, 3);
         const swatches = [...document.querySelectorAll("#key i")];
-        return swatches.find(one => one.style.background.includes(colour.join(", "))).parentNode.textContent
+        const match = swatches.find(swatch => swatch.style.background.includes(colour.join(", ")));
+        return match.parentNode.textContent
     }""")
     low, high = map(float, band.split(" to "))
     assert low <= value <= high

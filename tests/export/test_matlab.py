@@ -28,7 +28,8 @@ def text(codes):
 
 
 def test_matches_the_model_and_names_stay_text(case, program, tmp_path):
-    model, x = case.model, np.empty(case.rows.shape[::-1], object)
+    model = case.model
+    x = np.empty(case.rows.shape[::-1], object)
     for (column, row), cell in np.ndenumerate(np.array(case.cells(), object).T):
         x[column, row] = (
             np.frombuffer(cell.encode(), np.uint8)
@@ -39,13 +40,16 @@ def test_matches_the_model_and_names_stay_text(case, program, tmp_path):
         )
     savemat(tmp_path / "rows.mat", {"x": x})
     (tmp_path / "model.m").write_bytes(export(model, "matlab"))
-    script = SCRIPT.replace("LABEL", "label," * (model.task == "classification"))
+    script = SCRIPT.replace("LABEL", "label," if model.task == "classification" else "")
     run = subprocess.run(
         [program("octave-cli"), "--norc", "--eval", script], cwd=tmp_path, capture_output=True
     )
     assert run.returncode == 0 and not run.stdout, run.stderr
-    out, classes = loadmat(tmp_path / "out.mat"), model.targets.classes or [0]
-    labels = [text(one) if isinstance(classes[0], str) else type(classes[0])(one) for one in out["label"][0]]
+    out = loadmat(tmp_path / "out.mat")
+    classes = model.targets.classes or [0]
+    labels = [
+        text(label) if isinstance(classes[0], str) else type(classes[0])(label) for label in out["label"][0]
+    ]
     case.check(out["y"].T, labels)
     assert out["same"] and list(map(text, out["names"][0])) == model.input_names
     used = [bool(item.features) for item in model.inputs]

@@ -45,7 +45,8 @@ def test_matches_the_model_without_bptorch(case, answers):
     values, predicted = answers[case.name]
     case.check(values, predicted)
     trend = case.model.predictor.trend
-    steps = trend and trend.picks is not None  # which are all given, where the model's predict gives the last
+    # The export gives every step of a forecast. The model's predict gives only the last.
+    steps = trend and trend.picks is not None
     assert np.shape(predicted) == np.shape(values if steps else case.model.answers(np.array(values)))
 
 

@@ -50,7 +50,8 @@ def workbooks(cases):
 @pytest.fixture(scope="module")
 def recalculated(cases, workbooks, program, tmp_path_factory):
     """The rows of each workbook's first sheet, from the warning above the heading, after LibreOffice."""
-    soffice, folder = program("soffice"), tmp_path_factory.mktemp("xlsx")
+    soffice = program("soffice")
+    folder = tmp_path_factory.mktemp("xlsx")
     books = {
         f"{name}-{row}": typed(workbooks[name], case.cells()[row])
         for name, case in cases.items()

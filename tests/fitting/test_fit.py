@@ -49,13 +49,15 @@ def rmse(model, x, y):
 @pytest.mark.slow
 def test_it_learns_a_curve_and_tells_classes_apart(wavy, settings, accelerator, name):
     (x, y), (new_x, new_y) = wavy(), wavy(seed=1)
-    own = settings(trainer_accelerator=accelerator, **SOLVERS[name])
-    fitted = fit(Dataset.of(x, y, "regression"), own)
+    chosen = settings(trainer_accelerator=accelerator, **SOLVERS[name])
+    fitted = fit(Dataset.of(x, y, "regression"), chosen)
     assert rmse(fitted.model, new_x, new_y) < (0.4 if name == "iga" else 0.2)  # a linear model gets 0.55
     assert fitted.method.endswith(accelerator.upper())
 
-    labels, new_labels = (pd.DataFrame({"side": np.where(one.y > 0, "up", "down")}) for one in (y, new_y))
-    model = fit(Dataset.of(x, labels, "classification"), own).model
+    labels, new_labels = (
+        pd.DataFrame({"side": np.where(targets.y > 0, "up", "down")}) for targets in (y, new_y)
+    )
+    model = fit(Dataset.of(x, labels, "classification"), chosen).model
     assert (model.predict(new_x) == new_labels.side).mean() > 0.8
     np.testing.assert_allclose(model.predict_proba(new_x).sum(axis=1), 1)
 
@@ -70,7 +72,9 @@ def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
             Dataset.of(*wavy(), "regression"), settings(seed, **SOLVERS[name] | {"stop_max_epochs": 60})
         ).model.predict(wavy()[0])
 
-    before, threads, first = states(), torch.get_num_threads(), predictions(0)
+    before = states()
+    threads = torch.get_num_threads()
+    first = predictions(0)
     assert (states(), torch.get_num_threads()) == (before, threads)
     monkeypatch.setattr(ensemble, "BLOCK_SECONDS", 0)  # blocks of one epoch
     monkeypatch.setattr(ensemble, "_FIRST_BLOCK", 1)
@@ -81,9 +85,9 @@ def test_the_seed_alone_fixes_the_result(wavy, settings, monkeypatch, name):
 @pytest.mark.parametrize(("factor", "offset"), [(1e300, 0), (1e-300, 0), (2**-10, 1e9)])
 def test_units_do_not_matter(wavy, settings, factor, offset):
     x, y = wavy()
-    own = settings(**QUICK, stop_max_epochs=40, prune_name="none")
-    plain = fit(Dataset.of(x, y, "regression"), own).model.predict(x)
-    moved = fit(Dataset.of(x * factor + offset, y * factor + offset, "regression"), own).model.predict(
+    chosen = settings(**QUICK, stop_max_epochs=40, prune_name="none")
+    plain = fit(Dataset.of(x, y, "regression"), chosen).model.predict(x)
+    moved = fit(Dataset.of(x * factor + offset, y * factor + offset, "regression"), chosen).model.predict(
         x * factor + offset
     )
     np.testing.assert_allclose((moved - offset) / factor, plain, atol=5e-3)
@@ -91,8 +95,8 @@ def test_units_do_not_matter(wavy, settings, factor, offset):
 
 def test_negative_targets_suit_a_sigmoid_output(wavy, settings):
     x, y = wavy()
-    own = settings(model_output="sigmoid", solver_rate=0.2, stop_patience=200)
-    assert rmse(fit(Dataset.of(x, y - 50, "regression"), own).model, x, y - 50) < 0.15
+    chosen = settings(model_output="sigmoid", solver_rate=0.2, stop_patience=200)
+    assert rmse(fit(Dataset.of(x, y - 50, "regression"), chosen).model, x, y - 50) < 0.15
 
 
 def test_ten_rows_a_constant_column_and_a_class_of_one(settings):
@@ -117,23 +121,23 @@ def test_a_goal_is_in_the_targets_units_and_holds_for_the_kept_weights(wavy, set
 
 def test_a_validation_row_does_not_move_the_member_that_holds_it_out(wavy, settings):
     x, y = wavy()
-    own = settings(model_members=1, model_scale=False, stop_max_epochs=1, prune_name="none")
-    first = fit(Dataset.of(x, y, "regression"), own)
+    chosen = settings(model_members=1, model_scale=False, stop_max_epochs=1, prune_name="none")
+    first = fit(Dataset.of(x, y, "regression"), chosen)
     held = ~np.isnan(first.validation[:, 0])
     assert held.sum() == 15
     assert (
-        fit(Dataset.of(x, y + held[:, None], "regression"), own).model.predict(x) == first.model.predict(x)
+        fit(Dataset.of(x, y + held[:, None], "regression"), chosen).model.predict(x) == first.model.predict(x)
     ).all()
 
 
 def test_divergence_is_reported_and_the_guarded_rule_survives_it(wavy, settings):
-    wild = {"solver_rate": 1.0, "solver_momentum": 0.9}
+    unstable = {"solver_rate": 1.0, "solver_momentum": 0.9}
     with pytest.raises(DivergenceError, match="diverged"):
-        fit(Dataset.of(*wavy(), "regression"), settings(solver_adapt="off", **wild))
-    assert rmse(fit(Dataset.of(*wavy(), "regression"), settings(**wild)).model, *wavy()) < 0.2
+        fit(Dataset.of(*wavy(), "regression"), settings(solver_adapt="off", **unstable))
+    assert rmse(fit(Dataset.of(*wavy(), "regression"), settings(**unstable)).model, *wavy()) < 0.2
 
 
-def test_intervals_cover_their_share_of_new_rows(wavy, settings):
+def test_intervals_cover_the_stated_fraction_of_new_rows(wavy, settings):
     model = fit(Dataset.of(*wavy(600), "regression"), settings(**QUICK)).model
     x, y = wavy(4_000, seed=1)
     low, high = model.predict_interval(x)
@@ -165,7 +169,8 @@ def test_what_cannot_run_is_refused(wavy, settings, options, message):
 
 
 def test_history_is_thinned_and_reaches_each_members_end():
-    recorder, before = Recorder(["epoch", "nodes"], 2, 50_000_000), np.zeros(2, int)
+    recorder = Recorder(["epoch", "nodes"], 2, 50_000_000)
+    before = np.zeros(2, int)
     for end in (1, 70, 5_000, 123_457):
         after = np.minimum(end, [99, 10**9])
         recorder.add(
@@ -187,9 +192,9 @@ def test_a_forecast_follows_a_trend_out_of_its_range(settings):
 
 def test_a_forecasts_trend_has_not_seen_its_validation_rows(wavy, settings):
     x, y = wavy()
-    own = settings(model_members=1, stop_max_epochs=1, solver_rate=1e-9, prune_name="none")
+    chosen = settings(model_members=1, stop_max_epochs=1, solver_rate=1e-9, prune_name="none")
     moved = y + 100.0 * (np.arange(120) < 15)[:, None]
-    first, second = (fit(lagged(x, one), own).validation[:15] for one in (y, moved))
+    first, second = (fit(lagged(x, targets), chosen).validation[:15] for targets in (y, moved))
     np.testing.assert_allclose(first, second, atol=1e-3)
 
 
@@ -204,7 +209,7 @@ def test_a_full_gpu_is_explained(wavy, settings, monkeypatch):
 
 def test_a_milestone_counts_each_row_once_however_many_copies_jitter_makes(wavy, settings):
     x, y = wavy()
-    own = settings(
+    chosen = settings(
         solver_jitter=1e-3,
         solver_rate=2e-5,
         solver_adapt="off",
@@ -213,7 +218,7 @@ def test_a_milestone_counts_each_row_once_however_many_copies_jitter_makes(wavy,
         stop_patience=None,
         prune_name="none",
     )
-    _, reached = fit(Dataset.of(x, y, "regression"), own).snapshots
+    _, reached = fit(Dataset.of(x, y, "regression"), chosen).snapshots
     assert 18 < 120 * rmse(reached.model, x, y) ** 2 <= 20.1
 
 
@@ -237,7 +242,9 @@ def test_fits_in_threads_leave_the_process_as_it_was(wavy, settings):
         BPRegressor([8], max_epochs=2, callbacks=list(callbacks)).fit(*wavy())
 
     train()  # imports may add filters
-    before, started, second_started = state(), Event(), Event()
+    before = state()
+    started = Event()
+    second_started = Event()
     first = ThreadPoolExecutor().submit(train, Overlap())
     started.wait()
     ThreadPoolExecutor().submit(train, Overlap()).result()
@@ -263,7 +270,8 @@ def test_the_kept_epoch_gave_the_kept_weights(wavy, pooled):
     x, y = wavy(40)
     options = {"hidden": [8], "prune": "none", "rate": 0.2, "overrides": {"stop.pooled": pooled}}
     whole = BPRegressor(**options).fit(x, y.y)
-    epochs, kept = whole.record_.members[0].epochs, whole.record_.members[0].kept_epoch
+    epochs = whole.record_.members[0].epochs
+    kept = whole.record_.members[0].kept_epoch
     for limit, same in ((kept, True), (kept - 1, False)):
         short = BPRegressor(max_epochs=limit, **options).fit(x, y.y).model_
         assert np.array_equal(short.members[0][0].weight, whole.model_.members[0][0].weight) == same

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.slow
 
 def teacher(rows):
     rng = np.random.default_rng(0)
-    first, bias, second = rng.normal(size=(5, 4)) * 0.7, rng.normal(size=4) * 0.5, rng.normal(size=4)
+    first = rng.normal(size=(5, 4)) * 0.7
+    bias = rng.normal(size=4) * 0.5
+    second = rng.normal(size=4)
     x = np.random.default_rng(rows).normal(size=(rows, 5))
     y = np.tanh(x @ first + bias) @ second + rng.normal(0, 0.05, rows)
     return pd.DataFrame(x, columns=list("abcde")), pd.DataFrame({"y": y})
@@ -45,7 +47,7 @@ def test_pruning_finds_a_small_teacher(settings):
     assert {removal.rule for removal in pruned.removals} == {"dead zone", "F test", "validation"}
     nodes = pruned.history.curves["nodes"]
     assert [column[~np.isnan(column)][[0, -1]].tolist() for column in nodes.T] == [
-        [30, *one] for one in pruned.model.hidden
+        [30, *hidden] for hidden in pruned.model.hidden
     ]
 
 
@@ -62,8 +64,8 @@ def test_each_rule_alone_on_every_layer(settings, name, rules):
 
 
 @pytest.mark.parametrize("pooled", [True, False])
-def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_optimiser(settings, pooled):
-    own = settings(
+def test_harmful_removals_are_undone_and_a_pruned_node_stays_out_of_the_optimiser(settings, pooled):
+    chosen = settings(
         stop_pooled=pooled,
         model_hidden=[10],
         prune_name="dead_zone",
@@ -71,8 +73,9 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
         solver_momentum=0.9,
         solver_rate=0.002,
     )
-    trained = unpruned(*teacher(400), own)
-    ensemble, before = trained, trained.progress.kept_error.clone()
+    trained = unpruned(*teacher(400), chosen)
+    ensemble = trained
+    before = trained.progress.kept_error.clone()
     Context().prune(trained)
     assert 3 <= ensemble.nodes.min() <= ensemble.nodes.max() < 10  # though every node lay in this dead zone
     pool = ensemble.progress.pool
@@ -83,7 +86,8 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
         rtol=1e-3,
         atol=0,
     )
-    gone, (hidden, output) = ensemble.network.mask == 0, ensemble.network.weights
+    gone = ensemble.network.mask == 0
+    hidden, output = ensemble.network.weights
     for tensor in (
         hidden,
         ensemble.solver.optimiser.last_step(hidden),
@@ -95,15 +99,15 @@ def test_harmful_removals_are_taken_back_and_a_pruned_node_stays_out_of_the_opti
 
 def test_pruning_does_not_break_a_goal_or_pass_the_epoch_limit(settings):
     x, y = teacher(400)
-    own = settings(model_hidden=[20], stop_mse=0.02, stop_max_epochs=300)
-    trained = unpruned(x, y, own)
+    chosen = settings(model_hidden=[20], stop_mse=0.02, stop_max_epochs=300)
+    trained = unpruned(x, y, chosen)
     Context().prune(trained)
     progress = trained.progress
     assert trained.removals and progress.epochs.max() <= 300
     assert (trained.objective.train_sse(trained.network, progress.kept) <= progress.goal).all()
 
 
-def test_with_fewer_rows_than_nodes_the_f_test_steps_aside(settings):
+def test_with_fewer_rows_than_nodes_the_f_test_is_skipped(settings):
     fitted = fit(Dataset.of(*teacher(12), "regression"), settings(model_hidden=[20], prune_name="stepwise"))
     assert fitted.model.hidden == [[20]] * 8
     assert "F test needs more" in fitted.notes[0]
@@ -149,7 +153,7 @@ def test_auto_beats_the_default_and_the_seed_fixes_it(wavy, settings):
     assert rmse(first, *wavy(500, 1)) == rmse(second, *wavy(500, 1)) < rmse(plain, *wavy(500, 1))
     assert {"ramps", "lm", "direct solve", "linear"} < {trial.name for trial in first.search.trials}
     assert {part.name for part in first.model.parts} == {
-        one.name for one in first.search.trials if one.chosen
+        trial.name for trial in first.search.trials if trial.chosen
     }
     assert "running" not in {member.stop_reason for member in first.members}
 
@@ -162,7 +166,7 @@ def test_auto_out_of_time_keeps_what_it_has(wavy, settings):
     )
 
 
-def test_a_search_passes_over_sizes_that_its_solver_cannot_take(settings, monkeypatch):
+def test_a_search_skips_sizes_that_its_solver_cannot_take(settings, monkeypatch):
     monkeypatch.setattr(solver, "WEIGHTS", Limit(30, "weights"))
     search = fit(
         Dataset.of(*teacher(60), "regression"),

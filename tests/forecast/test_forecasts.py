@@ -35,7 +35,7 @@ def growing():
     return monthly(values[:120]), values[120:], run(monthly(values[:120]), horizon=12)
 
 
-def test_every_step_follows_growth_and_a_season_that_multiplies(growing):
+def test_every_step_follows_growth_and_a_multiplicative_season(growing):
     frame, truth, found = growing
     coming = load(found.model.to_bytes()).forecast(frame.y)[-12:]
     np.testing.assert_allclose(coming.predicted_y, truth, rtol=0.07)
@@ -60,9 +60,10 @@ def test_the_latest_value_counts_and_a_window_is_enough(growing):
 
 def test_scores_are_by_step_and_test_is_the_last(growing):
     metrics = growing[2].metrics
-    assert [one["step"] for one in metrics["steps"]] == list(range(1, 13))
+    assert [scores["step"] for scores in metrics["steps"]] == list(range(1, 13))
     assert metrics["steps"][-1]["rmse"] == pytest.approx(metrics["test"]["rmse"])
-    y, rows = growing[0].y, metrics["test"]["rows"]
+    y = growing[0].y
+    rows = metrics["test"]["rows"]
     assert metrics["baselines"]["last_season"]["mae"] == pytest.approx(y.diff(12).abs()[-rows:].mean())
     assert metrics["steps"][0]["baselines"]["last_value"]["mae"] == pytest.approx(
         y.diff().abs()[-rows - 11 : -11].mean()
@@ -72,7 +73,8 @@ def test_scores_are_by_step_and_test_is_the_last(growing):
 
 def test_an_export_gives_the_full_horizon_first(growing):
     frame = growing[0]
-    model, names = run(frame, 14, horizon=3, test_fraction=0).model, {}
+    model = run(frame, 14, horizon=3, test_fraction=0).model
+    names = {}
     exec(export(model, "numpy"), names)
     lags = {f"y (t-{back + 3})": frame.y.iloc[-1 - back] for back in range(14)}
     coming = model.forecast(frame).predicted_y[-3:].to_numpy()
@@ -88,13 +90,13 @@ def test_nothing_after_an_origin_changes_its_scored_forecast(origin):
     changed.iloc[origin + 1 :, [0, 2]] = np.random.default_rng(1).normal(-500, 300, (119 - origin, 2))
     changed = changed.mask(frame.isna())  # so that the same rows are the last 16 with values
     settings = {"horizon": 4, "test_last": 16, "inputs": "other", "known": "price"}
-    first, second = (run(one, **settings).predictions.set_index("date") for one in (frame, changed))
+    first, second = (run(table, **settings).predictions.set_index("date") for table in (frame, changed))
     row = str(frame.index[origin + 4].date())
     assert first.split[row] == "test" and first.split[:row].eq("test").sum() == (1 if origin == 99 else 9)
-    pd.testing.assert_series_equal(*(one.filter(regex="_y$").loc[row] for one in (first, second)))
+    pd.testing.assert_series_equal(*(table.filter(regex="_y$").loc[row] for table in (first, second)))
 
 
-def test_the_saved_model_has_learnt_a_late_rise():
+def test_the_saved_model_is_trained_on_a_late_rise():
     frame = monthly(np.where(TIMES < 114, 100, 160) + 3 * NOISE)
     assert run(frame, 12).predictions.predicted_y.iloc[-1] == pytest.approx(160, abs=7)
 
@@ -118,7 +120,7 @@ def test_known_values_are_used_as_far_as_they_are_given():
     assert "later values of price are not used" in str(run(frame, 3, inputs="price"))
 
 
-def test_the_networks_learn_what_no_line_can():
+def test_the_networks_learn_what_no_linear_model_can():
     values = [0.3]
     for _ in range(250):
         values.append(3.9 * values[-1] * (1 - values[-1]))
@@ -182,11 +184,10 @@ def test_any_way_of_fitting_makes_a_forecast(overrides):
 
 
 def test_a_module_forecasts_in_a_users_trainer():
-    frame, module = monthly(50 + 5 * SEASON[:80] + 0.3 * NOISE[:80]), BPModule(hidden=[3])
-    data, trainer = (
-        TableData(frame, lags=13, horizon=2),
-        Trainer(max_epochs=3, logger=False, enable_checkpointing=False),
-    )
+    frame = monthly(50 + 5 * SEASON[:80] + 0.3 * NOISE[:80])
+    module = BPModule(hidden=[3])
+    data = TableData(frame, lags=13, horizon=2)
+    trainer = Trainer(max_epochs=3, logger=False, enable_checkpointing=False)
     trainer.fit(module, data)
     assert trainer.test(module, data)[0]["test_rmse"] < 1
     np.testing.assert_allclose(
@@ -209,7 +210,7 @@ def test_a_yearly_cycle_in_daily_values_is_followed():
     np.testing.assert_allclose(found.predicted_y, values[1_320:], atol=2.5)
 
 
-def test_a_wild_value_is_named_and_moves_nothing():
+def test_an_outlier_is_named_and_does_not_move_the_forecast():
     frame = daily(np.where(TIMES == 129, -999, 100 + NOISE))
     found = run(frame, horizon=7, test_fraction=0)
     assert "y = -999" in " ".join(found.metrics["notes"])
@@ -235,7 +236,9 @@ def test_weekends_nights_and_holidays_keep_the_steps_in_place(times):
 def test_an_empty_cell_among_events_means_none(mark):
     closed = TIMES % 13 == 0
     values = np.where(TIMES < 129, 100 - 50 * closed + NOISE, np.nan)
-    found = ahead(daily(values, event=[mark if one else None for one in closed]), 3, known="event")
+    found = ahead(
+        daily(values, event=[mark if is_closed else None for is_closed in closed]), 3, known="event"
+    )
     np.testing.assert_allclose(found.predicted_y, [100, 50, 100], atol=3)
 
 

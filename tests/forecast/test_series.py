@@ -1,4 +1,4 @@
-"""Forecasts. Each value of ``sales`` is 100.5 plus its place in time, so a window shows where it reached."""
+"""Forecasts. Each value of ``sales`` is 100.5 plus its place in time, so a value identifies its day."""
 
 import numpy as np
 import pandas as pd
@@ -85,7 +85,7 @@ def test_a_gap_in_the_series_keeps_its_step(load, series):
     assert dataset.inputs.iloc[10, 0] == 110.5  # the day before, and the rise of a week earlier
     assert naive_steps(dataset, np.array([10]))["last_value"].item() == 109.5
     pd.testing.assert_frame_equal(
-        *(one.inputs.reset_index(drop=True) for one in (dataset, load(series.drop(10), lags=1)))
+        *(loaded.inputs.reset_index(drop=True) for loaded in (dataset, load(series.drop(10), lags=1)))
     )
 
 
@@ -105,12 +105,12 @@ def test_a_test_file_continues_the_series(load, save, series):
 def test_the_test_rows_change_nothing_about_the_training_rows(load, series):
     changed = series.copy()
     changed.loc[30:, ["price", "sky", "sales"]] = [-1.0, "SUN", 1e6]
-    one, other = (load(frame, lags=3, inputs="[price,sky]", test_last=10) for frame in (series, changed))
+    first, second = (load(frame, lags=3, inputs="[price,sky]", test_last=10) for frame in (series, changed))
     for part in ("inputs", "targets"):
-        pd.testing.assert_frame_equal(*(getattr(d, part).iloc[d.rows("train")] for d in (one, other)))
+        pd.testing.assert_frame_equal(*(getattr(d, part).iloc[d.rows("train")] for d in (first, second)))
 
 
-def test_cross_validation_never_learns_from_the_future(load, series):
+def test_cross_validation_never_trains_on_the_future(load, series):
     dataset = load(series, lags=2, horizon=3)
     for fit, held in cross_validation(dataset, 3, seed=0):
         assert dataset.targets["sales"].iloc[fit].max() <= dataset.inputs["sales (t-3)"].iloc[held].min()

@@ -24,7 +24,8 @@ from bptorch.inference.tables import predict_table
 )
 def test_a_network_gives_matlabs_outputs(make_network, saved, transfers, scaled):
     fields, expected = make_network(*transfers.split(), scaled=scaled)
-    model, names = load(load(saved(session={"nets": make_network.cells([fields])})).to_bytes()), {}
+    model = load(load(saved(session={"nets": make_network.cells([fields])})).to_bytes())
+    names = {}
     exec(export(model, "numpy"), names)
     for values in (model.values(make_network.x.T), names["_values"](make_network.x.T)):
         np.testing.assert_allclose(values.T, expected, rtol=1e-11, atol=1e-11)
@@ -33,10 +34,8 @@ def test_a_network_gives_matlabs_outputs(make_network, saved, transfers, scaled)
 
 def test_its_inputs_are_found_by_order_in_any_kind_of_table(make_network, saved, tmp_path):
     fields, expected = make_network("tansig", "purelin")
-    model, frame = (
-        load(path := saved(net=fields, p=make_network.x, t=expected)),
-        pd.DataFrame(make_network.x.T, columns=[*"abcd"]),
-    )
+    model = load(path := saved(net=fields, p=make_network.x, t=expected))
+    frame = pd.DataFrame(make_network.x.T, columns=[*"abcd"])
     frame.assign(y=expected[0]).to_csv(tmp_path / "wide.csv", index_label="run")
     for table in (path, tmp_path / "wide.csv"):
         np.testing.assert_allclose(predict_table(model, table).values.T, expected)
@@ -48,9 +47,10 @@ def test_its_inputs_are_found_by_order_in_any_kind_of_table(make_network, saved,
         assert model.optimise(maximise="y1").predicted_y1[0] >= expected[0].max()
 
 
-def test_it_goes_on_learning_from_its_own_weights(make_network, saved):
+def test_a_warm_start_begins_at_the_imported_weights(make_network, saved):
     fields, expected = make_network("logsig", "purelin", "tansig", "purelin", scaled=False)
-    path, other = saved(net=fields, other=fields), saved("data.mat", x=make_network.x, t=expected + 0.3)
+    path = saved(net=fields, other=fields)
+    other = saved("data.mat", x=make_network.x, t=expected + 0.3)
     overrides = {"solver.start": path, "solver.network": "net", "data.test_last": 10, "stop.max_epochs": 30}
     still = train(
         other, overrides=overrides | {"solver.rate": 1e-12, "solver.adapt": "off", "trainer.precision": 64}

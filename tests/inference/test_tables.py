@@ -67,7 +67,7 @@ def test_a_missing_or_repeated_column_is_named(model, save, new):
         ("metal", "gold", "unseen category, taken as missing: 'gold' in metal"),
     ],
 )
-def test_a_doubtful_row_is_predicted_with_a_warning(model, save, new, column, cell, warning):
+def test_an_unfamiliar_row_is_predicted_with_a_warning(model, save, new, column, cell, warning):
     new.loc[1, column] = cell
     frame, notes, *_ = predict_table(model, save(new))
     assert list(frame["warning"]) == ["", warning, ""]

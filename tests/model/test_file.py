@@ -41,7 +41,7 @@ def edited(content, path, value):
 
 
 def paths(value, path=()):
-    """To every entry of a dictionary, and to the first of a list."""
+    """The paths to every entry of a dictionary, and to the first item of a list."""
     steps = value if isinstance(value, dict) else range(min(len(value), 1)) if isinstance(value, list) else ()
     for step in steps:
         yield (*path, step)
@@ -50,7 +50,8 @@ def paths(value, path=()):
 
 @pytest.mark.parametrize("file", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_no_edit_of_the_description_raises_a_raw_exception(file):
-    content, refused = file.read_bytes(), 0
+    content = file.read_bytes()
+    refused = 0
     for number, path in enumerate(paths(description_of(content)[1])):
         for value in EDITS[number % 2 :: 2]:
             try:

@@ -11,7 +11,7 @@ from bptorch.model.operations import FUNCTIONS
 
 def test_the_cases_try_every_kind_of_operation(cases):
     used = {operation.kind for case in cases.values() for operation in case.model.operations[1:]}
-    used |= {"smallest"}  # which only intervals have; see tests/export/test_intervals.py
+    used |= {"smallest"}  # only intervals use it; see tests/export/test_intervals.py
     assert used == set(FUNCTIONS) == set(SLOPES)
 
 
@@ -19,7 +19,8 @@ def test_the_cases_try_every_kind_of_operation(cases):
     "name", ["targets", "bounded", "odd_classes", "clipped", "forecast", "blend", "blend_of_classes"]
 )
 def test_the_gradient_equals_finite_differences(cases, name):
-    model, rows = cases[name].model, cases[name].rows[3:9]
+    model = cases[name].model
+    rows = cases[name].rows[3:9]
     found = model.gradient(rows)
     for position, item in enumerate(model.inputs):
         expected = 0

@@ -58,7 +58,7 @@ def test_an_undo_clears_a_step_that_is_not_a_number():
     assert weight.item() == pytest.approx(0.9)
 
 
-def test_in_a_plain_loop_a_wild_rate_is_tamed_and_a_saved_state_resumes_exactly():
+def test_in_a_plain_loop_too_high_a_rate_is_lowered_and_a_saved_state_resumes_exactly():
     x = torch.linspace(-3, 3, 40)[:, None]
     with torch.random.fork_rng():
         torch.manual_seed(0)
@@ -84,11 +84,13 @@ def test_in_a_plain_loop_a_wild_rate_is_tamed_and_a_saved_state_resumes_exactly(
 @pytest.mark.parametrize(
     "schedule",
     [
-        lambda one: lr_scheduler.StepLR(one, 2, 0.5),
-        lambda one: lr_scheduler.CosineAnnealingLR(one, 4),
-        lambda one: lr_scheduler.LambdaLR(one, lambda epoch: epoch / 5),
-        lambda one: lr_scheduler.OneCycleLR(one, 0.5, total_steps=9, base_momentum=0, max_momentum=0),
-        lambda one: lr_scheduler.ReduceLROnPlateau(one, patience=1),
+        lambda optimiser: lr_scheduler.StepLR(optimiser, 2, 0.5),
+        lambda optimiser: lr_scheduler.CosineAnnealingLR(optimiser, 4),
+        lambda optimiser: lr_scheduler.LambdaLR(optimiser, lambda epoch: epoch / 5),
+        lambda optimiser: lr_scheduler.OneCycleLR(
+            optimiser, 0.5, total_steps=9, base_momentum=0, max_momentum=0
+        ),
+        lambda optimiser: lr_scheduler.ReduceLROnPlateau(optimiser, patience=1),
     ],
 )
 def test_torchs_schedulers_act_as_on_sgd(members, schedule):
@@ -98,7 +100,10 @@ def test_torchs_schedulers_act_as_on_sgd(members, schedule):
         for _ in range(7):
             step(weight, optimiser, 1)
             getattr(optimiser, "end_epoch", id)(1.0)
-            scheduler.step(*[1.0] * isinstance(scheduler, lr_scheduler.ReduceLROnPlateau))
+            if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
+                scheduler.step(1.0)
+            else:
+                scheduler.step()
         return weight.detach()
 
     torch.testing.assert_close(trained(ManualSGD, adapt="off", members=members), trained(torch.optim.SGD))

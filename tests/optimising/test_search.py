@@ -22,7 +22,7 @@ def test_the_best_row_is_the_models_own_optimum(reactor):
     np.testing.assert_allclose(found[["predicted_yield", "predicted_cost"]], reactor.predict(found))
     np.testing.assert_allclose(found.lower_90_cost, reactor.predict_interval(found)[0][:, 1])
     assert len(found) == 5 and found.predicted_yield.is_monotonic_decreasing and (found.warning == "").all()
-    places = reactor.read(found) / [*(one.high - one.low for one in reactor.inputs[:3]), 1]
+    places = reactor.read(found) / [*(item.high - item.low for item in reactor.inputs[:3]), 1]
     assert pdist(places, "chebyshev").min() > 0.199
     assert f"{reactor.targets.measured[0][1]:.6g}" in found.attrs["notes"][0]
 
@@ -49,12 +49,12 @@ def test_a_mixture_keeps_its_total(mixture, whole):
     assert (parts % 1 == 0).all(axis=None) == (whole is None) and len(parts) > 2
 
 
-def test_extrapolating_leaves_the_rows_and_says_so(mixture):
+def test_extrapolating_leaves_the_applicability_domain_and_says_so(mixture):
     found = mixture.optimise(maximise="sand + clay + lime", where="age=12", extrapolate=True)
     assert found.objective[0] > 200 and found.age[0] == 12 and "age" in found.warning[0]
 
 
-def test_inputs_that_went_together_stay_together():
+def test_correlated_inputs_stay_correlated():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"a": (a := rng.uniform(0, 1, 80)), "b": a + rng.uniform(-0.1, 0.1, 80)})
     model = BPRegressor(hidden=[3]).fit(x, x.a - x.b).model_
@@ -90,14 +90,16 @@ def test_a_model_that_lacks_the_summaries_says_so(mixture):
     with pytest.warns(UserWarning, match="does not record") as caught:
         found = bare.optimise(maximise="strength", where="sand + clay + lime = 100")
     assert all(
-        text in " ".join(str(one.message) for one in caught) for text in ("mixture", "whole", "intervals")
+        text in " ".join(str(warning.message) for warning in caught)
+        for text in ("mixture", "whole", "intervals")
     )
     np.testing.assert_allclose(found.sand + found.clay + found.lime, 100)
 
 
 def test_the_file_holds_no_row_even_of_replicates_and_stays_small():
     rng = np.random.default_rng(0)
-    settings, sizes = rng.uniform(0, 1, (12, 3)), []
+    settings = rng.uniform(0, 1, (12, 3))
+    sizes = []
     for x in (settings.repeat(6, axis=0), rng.uniform(0, 1, (20_000, 3))):
         model = BPRegressor(hidden=[2], max_epochs=2).fit(x, x.sum(axis=1)).model_
         middles = model.domain.clusters.middles * x.std(axis=0) + x.mean(axis=0)

@@ -70,7 +70,8 @@ def test_summary_tells_the_run_in_ascii(curved, make_fit, make_round, search):
 
 def test_summary_has_the_score_once_then_the_warnings_then_what_was_read(curved, make_fit):
     results = evaluate(curved, make_fit(curved, notes=[Message("odd", "Look here.", warning=True)]), 0)
-    text, score = summary(results), number(results.scores["test"]["rmse"])
+    text = summary(results)
+    score = number(results.scores["test"]["rmse"])
     assert text.count(score) == 1 and score in text.splitlines()[0]
     assert text.index("Warning: Look here.") < text.index("Read it.") < text.index("Model ")
 

@@ -95,7 +95,8 @@ def test_a_failed_plot_is_reported_and_costs_nothing_else(tmp_path, curved, make
     before = matplotlib.rcParams["font.family"]
     report = Report(evaluate(curved, make_fit(curved, inputs=["a"]), 0), "", ReportSettings())
     report.write(tmp_path)
-    (failure,), pictures = report.failures, report.main_plots
+    (failure,) = report.failures
+    pictures = report.main_plots
     assert re.search("Predicted against actual.*ZeroDivisionError", failure)
     assert set(pictures) == {"residuals", "fit", "importance", "error", "network"}
     assert all(np.std(Image.open(io.BytesIO(png)).convert("RGB")) > 0 for png in pictures.values())
@@ -119,9 +120,10 @@ def test_text_that_no_font_has_is_left_to_the_viewer(tmp_path, monkeypatch):
 def test_a_journals_formats_and_style_and_the_numbers_of_a_plot(tmp_path, curved, make_fit):
     (tmp_path / "own.mplstyle").write_text("axes.prop_cycle: cycler(color=['123456'])\ntext.usetex: True\n")
     fit = make_fit(curved)
-    fit = replace(fit, members=[one._replace(kept_epoch=12) for one in fit.members])
+    fit = replace(fit, members=[member._replace(kept_epoch=12) for member in fit.members])
     plots_of(tmp_path, curved, fit, format=["png", "PDF", "svg"], style=str(tmp_path / "own.mplstyle"))
-    plots, scores = tmp_path / "plots", evaluate(curved, fit, 0).scores["test"]
+    plots = tmp_path / "plots"
+    scores = evaluate(curved, fit, 0).scores["test"]
     picture = (plots / "predicted_actual.svg").read_text("utf-8")
     assert "#123456" in picture and f"test: R² = {scores['r2']:.3f}, RMSE = {scores['rmse']:#.3g}" in picture
     assert b"/FontFile2" in (pdf := (plots / "error.pdf").read_bytes()) and b"/Type3" not in pdf

@@ -44,7 +44,8 @@ def test_a_table_with_test_rows_is_one_job(table):
 
 @pytest.mark.parametrize(("callbacks", "rounds_under_lightning"), [([], 0), ([Callback()], 3)])
 def test_rounds_need_a_trainer_only_for_callbacks(table, monkeypatch, callbacks, rounds_under_lightning):
-    fits, fit = [], Trainer.fit
+    fits = []
+    fit = Trainer.fit
     monkeypatch.setattr(Trainer, "fit", lambda *given: fits.append(fit(*given)))
     bptorch.train(table, overrides=BRIEF | {"model.hidden": [3]}, callbacks=callbacks)
     assert len(fits) == 1 + rounds_under_lightning
@@ -61,7 +62,8 @@ def test_neither_threads_nor_trainers_change_the_result(table):
 
 
 def test_progress_rises_to_a_total_that_is_known_from_the_start(table):
-    events, threads = [], set()
+    events = []
+    threads = set()
 
     def listen(event):
         events.append(event)
@@ -77,7 +79,9 @@ def test_progress_rises_to_a_total_that_is_known_from_the_start(table):
 
 @pytest.mark.parametrize("stage", ["training", "cross-validation", "scoring"])
 def test_cancelling_does_not_wait_for_the_step_under_way_and_leaves_no_thread(table, stage):
-    cancel, returned, before = threading.Event(), threading.Event(), set(threading.enumerate())
+    cancel = threading.Event()
+    returned = threading.Event()
+    before = set(threading.enumerate())
     waits = []
 
     def stuck(event):

@@ -8,7 +8,8 @@ import bptorch
 
 
 def test_an_input_that_alternates_is_not_lost_in_a_sample_of_the_rows():
-    g, x = np.arange(1300) % 2, np.random.default_rng(0).normal(size=1300)
+    g = np.arange(1300) % 2
+    x = np.random.default_rng(0).normal(size=1300)
     overrides = {"data.test_last": 100, "stop.max_epochs": 20, "report.rivals": False}
     run = bptorch.train(pd.DataFrame({"g": g, "x": x, "y": 10 * g + x}), overrides=overrides)
     assert run.record.sensitivity.min() > 0.5 and "hardly use" not in repr(run)

@@ -24,7 +24,7 @@ from bptorch.solvers.registry import choose_solver
 BACK_ENDS = [Backprop, MatrixBackprop, CompiledBackprop]
 FUNCTIONS = [("tanh", "linear"), ("sigmoid", "sigmoid"), ("tanh", "softmax"), ("sigmoid", "tanh")]
 SHAPES = [(3, 4, 2), (3, 5, 3, 2), (3, 4, 3, 2, 3)]
-# Any two of these choices meet in some case.
+# Every pair of these choices occurs in some case.
 CASES = [
     (*FUNCTIONS[(rule + batch) % 4], SHAPES[(2 * rule + batch) % 3], [1, 4, "full"][batch], RATE_RULES[rule])
     for rule, batch in itertools.product(range(4), range(3))
@@ -39,7 +39,9 @@ def device_of(kind, accelerator):
 
 def follow(solver, epochs, members=None):
     """Run the solver and the reference. Returns their largest difference, and the reference's undos."""
-    network, objective, settings = solver.network, solver.objective, solver.settings
+    network = solver.network
+    objective = solver.objective
+    settings = solver.settings
     x, t = (part.double().numpy(force=True) for part in (objective.x, objective.t))
     trainers = {
         member: reference.Trainer(
@@ -64,7 +66,8 @@ def follow(solver, epochs, members=None):
         )
         for member in members or (0, network.members - 1)
     }
-    curves, worst = solver.run(epochs), 0.0
+    curves = solver.run(epochs)
+    worst = 0.0
     for member, trainer in trainers.items():
         for epoch in range(epochs):
             trainer.epoch(list(row_order(solver.seed, epoch, len(x)) if solver.shuffle else range(len(x))))
@@ -190,7 +193,7 @@ def test_the_lasso_and_the_decay_follow_the_reference(job, accelerator, kind, ba
 def test_stops_and_kept_weights_equal_the_torch_back_end(job, kind, options, reason):
     if kind is CompiledBackprop:
         options = options | {"members": 4}  # the lanes of the other cases, so that nothing more is compiled
-    solvers = [job(one, **{"rate": 0.1, **options}) for one in (kind, Backprop)]
+    solvers = [job(back_end, **{"rate": 0.1, **options}) for back_end in (kind, Backprop)]
     for solver in solvers:
         solver.network.mask[0, 1] = 0
         solver.network.put_member(0, solver.network.member(0))
@@ -219,12 +222,10 @@ def test_pooled_members_keep_the_epoch_of_the_lowest_pooled_error_and_stop_toget
     job, accelerator, kind, block
 ):
     options = {"rate": 0.1, "rows": 11, "device": device_of(kind, accelerator)}
-    pooled, free, errors, averages = (
-        job(kind, pooled=True, patience=9, **options),
-        job(kind, **options),
-        [],
-        [],
-    )
+    pooled = job(kind, pooled=True, patience=9, **options)
+    free = job(kind, **options)
+    errors = []
+    averages = []
     while pooled.progress.running.any():
         pooled.train(block)
     (epochs,) = set(pooled.progress.epochs.tolist())
@@ -272,7 +273,7 @@ def test_an_epoch_asks_the_device_for_no_value(job, kind, batch):
     solver = job(lambda *parts: parts, batch_size=batch, goal=0.1, device="meta")
     known = {name: getattr(objective, name) for name in ("validates", "held_counts", "fold_rows")}
     vars(solver[1]).update(
-        {name: one.to("meta") if torch.is_tensor(one) else one for name, one in known.items()}
+        {name: value.to("meta") if torch.is_tensor(value) else value for name, value in known.items()}
     )
     assert [curve.device.type for curve in kind(*solver).epoch()] == ["meta"] * 3
 

@@ -23,7 +23,9 @@ def test_fitness_is_the_reference_error_on_training_rows_and_the_best_is_never_l
     solver = job(Immune, average=0.0)
     best = solver.run(20)[:, :, 2]
     assert (np.diff(best, axis=0) <= 0).all() and (best[-1] < best[0]).all()
-    objective, member, antibody = solver.objective, 1, 17
+    objective = solver.objective
+    member = 1
+    antibody = 17
     layers = solver.network.member(member, solver.population[:, antibody])
     rows = objective.trains_on(slice(None))[member]
     errors = map(

@@ -52,7 +52,7 @@ def test_classes_may_be_sparse_or_text(saved, make_network):
         ({"x": X, "t": T[:, 1:]}, {"inputs": "x", "target": "t"}, "x is 3×40, t is 1×39"),
     ],
 )
-def test_doubt_gets_the_override_that_settles_it(saved, arrays, settings, message):
+def test_ambiguous_arrays_get_the_override_that_settles_them(saved, arrays, settings, message):
     with pytest.raises(InputError, match=message):
         read(saved(**arrays), **settings)
 

@@ -41,12 +41,12 @@ def test_numbers(column, cells, values):
 
 
 @pytest.mark.parametrize(
-    "slip", ["12.5.3", "<0.01", "about 4", "4,5", "4.5 kPa", "inf", "-Infinity", "1e400"]
+    "typo", ["12.5.3", "<0.01", "about 4", "4,5", "4.5 kPa", "inf", "-Infinity", "1e400"]
 )
-def test_a_slip_among_numbers_is_named(column, slip):
-    read = column(["1.5", "2.5", "3.25", slip, "5.5", "6.5"])
+def test_a_typo_among_numbers_is_named(column, typo):
+    read = column(["1.5", "2.5", "3.25", typo, "5.5", "6.5"])
     assert read.kind() == "number"
-    with pytest.raises(InputError, match=f"Row 5, column 'x'.*'{slip}'"):
+    with pytest.raises(InputError, match=f"Row 5, column 'x'.*'{typo}'"):
         read.numbers()
 
 
@@ -56,7 +56,7 @@ def test_two_units_are_not_mixed(column):
 
 
 @pytest.mark.parametrize(("cells", "delimiter"), [(["1,234", "2,500"], "\t"), (["1.234", "2.500"], ";")])
-def test_a_doubtful_decimal_mark_is_not_guessed(column, cells, delimiter):
+def test_an_ambiguous_decimal_mark_is_not_guessed(column, cells, delimiter):
     with pytest.raises(InputError, match="decimal mark or a thousands separator"):
         column(cells * 2, delimiter).numbers()
 
@@ -94,7 +94,7 @@ def test_dates(column, cells):
     assert list(column(cells).measurements()) == [45322, 45323]
 
 
-def test_a_doubtful_date_is_not_guessed(column):
+def test_an_ambiguous_date_is_not_guessed(column):
     with pytest.raises(InputError, match="day or its month first"):
         column(["01/02/2024", "03/04/2024"]).measurements()
 

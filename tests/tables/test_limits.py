@@ -79,7 +79,7 @@ def test_columns(text_file):
         read_table(text_file("\n".join(map(",".join, rows))))
 
 
-def test_a_turned_table_may_have_more_samples_than_that(text_file):
+def test_a_transposed_table_may_have_more_samples_than_the_limit_on_columns(text_file):
     rows = [[name, *(str(k + i % 7) for i in range(10_001))] for name, k in (("heat", 300), ("yield", 1))]
     assert read_table(text_file("\n".join(map(",".join, rows)))).cells().shape == (10_001, 2)
 

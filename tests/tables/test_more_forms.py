@@ -63,10 +63,8 @@ def test_a_first_column_that_counts_is_an_input_only_as_a_quantity(text_file, na
 
 def test_targets_on_another_sheet_must_match_row_for_row(workbook):
     rows = [[f"S{i}", *row] for i, row in enumerate(PLAIN.to_numpy().tolist())]
-    inputs, targets = (
-        [["id", "a", "b", "c"], *(row[:4] for row in rows)],
-        [["id", "y"], *([row[0], row[4]] for row in rows)],
-    )
+    inputs = [["id", "a", "b", "c"], *(row[:4] for row in rows)]
+    targets = [["id", "y"], *([row[0], row[4]] for row in rows)]
     assert (
         numbers(load(workbook(out=targets, x=inputs), "data.target_sheet=out")) == PLAIN.to_numpy().tolist()
     )
@@ -95,7 +93,7 @@ def test_one_hot_columns_name_the_classes_and_never_predict_each_other(text_file
     assert list(load(path, "data.target=5:end", "data.task=regression").targets) == ["ash", "elm", "oak"]
 
 
-def test_one_hot_columns_may_be_true_and_false_and_a_slip_is_named(text_file):
+def test_one_hot_columns_may_be_true_and_false_and_a_typo_is_named(text_file):
     kinds = pd.Series(np.resize(["oak", "elm", "ash"], 40))
     table = PLAIN.join(pd.get_dummies(kinds))
     for words in ([], ["data.inputs=1:3"]):

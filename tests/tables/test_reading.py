@@ -175,8 +175,8 @@ def test_a_gap_deep_in_a_single_column_keeps_its_row(text_file):
 
 
 @pytest.mark.usefixtures("small_batches")
-@pytest.mark.parametrize("slip", ["1.2.3", "inf"])
-def test_a_slip_deep_in_a_long_file_is_named(text_file, slip):
-    rows = [f"{i}.5,{slip if i == 900 else i % 7}\n" for i in range(1000)]
-    with pytest.raises(InputError, match=f"Row 902, column 'y'.*'{slip}'"):
+@pytest.mark.parametrize("typo", ["1.2.3", "inf"])
+def test_a_typo_deep_in_a_long_file_is_named(text_file, typo):
+    rows = [f"{i}.5,{typo if i == 900 else i % 7}\n" for i in range(1000)]
+    with pytest.raises(InputError, match=f"Row 902, column 'y'.*'{typo}'"):
         read_table(text_file("x,y\n" + "".join(rows))).column("y").numbers()

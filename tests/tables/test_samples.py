@@ -113,7 +113,7 @@ RESPELLINGS = {
         f"{HEADER},Remarks", *(row + [",", ",leak", ",ok"][i % 3] for i, row in enumerate(ROWS))
     ),
     "a remark with no name": lines(HEADER, *ROWS[:5], ROWS[5] + ",repeat", *ROWS[6:]),
-    "mean and spread": lines(
+    "mean and standard deviation": lines(
         f"No.,{HEADER}",
         *(f"{i},{row}" for i, row in enumerate(ROWS, 1)),
         "Mean ± SD,55 ± 9,1900 ± 300,,72 ± 3",
@@ -154,7 +154,7 @@ def test_text_saved_under_a_workbook_name(text_file):
     assert_same_as_clean(load(text_file(RESPELLINGS["tabs"], name="export.xls")))
 
 
-def test_a_slip_in_a_turned_table_is_named(text_file):
+def test_a_typo_in_a_transposed_table_is_named(text_file):
     text = (SAMPLES / "transposed.csv").read_text("utf-8").replace("63.8", "63.8.1")
     with pytest.raises(InputError, match=r"Column B, row 'temperature'.*'63\.8\.1'"):
         load(text_file(text))

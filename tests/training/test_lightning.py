@@ -34,8 +34,8 @@ def data(frame):
 def trainer(tmp_path, accelerator):
     def make(*callbacks, **options):
         usual = {"logger": False, "enable_model_summary": False, "default_root_dir": tmp_path}
-        usual["enable_checkpointing"] = any(isinstance(one, ModelCheckpoint) for one in callbacks)
-        usual["enable_progress_bar"] = any(isinstance(one, TQDMProgressBar) for one in callbacks)
+        usual["enable_checkpointing"] = any(isinstance(callback, ModelCheckpoint) for callback in callbacks)
+        usual["enable_progress_bar"] = any(isinstance(callback, TQDMProgressBar) for callback in callbacks)
         return Trainer(accelerator=accelerator, devices=1, callbacks=list(callbacks), **usual | options)
 
     return make
@@ -46,10 +46,13 @@ def passes(module):
 
 
 def test_an_epoch_is_one_pass_and_a_logger_gets_each(trainer, data, tmp_path, capsys):
-    module, logger = BPModule([8]), CSVLogger(tmp_path)
-    own = trainer(TQDMProgressBar(), LearningRateMonitor(), max_epochs=30, logger=logger, log_every_n_steps=1)
-    own.fit(module, data)
-    assert passes(module) == own.global_step == own.current_epoch == 30
+    module = BPModule([8])
+    logger = CSVLogger(tmp_path)
+    runner = trainer(
+        TQDMProgressBar(), LearningRateMonitor(), max_epochs=30, logger=logger, log_every_n_steps=1
+    )
+    runner.fit(module, data)
+    assert passes(module) == runner.global_step == runner.current_epoch == 30
     logged = pd.read_csv(f"{logger.log_dir}/metrics.csv")
     for name in ("train_loss", "val_loss"):
         losses = logged[name].dropna()
@@ -77,8 +80,8 @@ def test_callbacks_and_the_networks_patience_each_stop_the_trainer(trainer, data
         module := BPModule(), data
     )
     assert passes(module) == early.stopped_epoch + 1 == 4
-    (own := trainer(max_epochs=10**6)).fit(module := BPModule(patience=2), data)
-    assert passes(module) == own.current_epoch < 200
+    (runner := trainer(max_epochs=10**6)).fit(module := BPModule(patience=2), data)
+    assert passes(module) == runner.current_epoch < 200
 
 
 def test_it_gives_the_estimators_model(trainer, frame, accelerator):
@@ -92,15 +95,17 @@ def test_it_gives_the_estimators_model(trainer, frame, accelerator):
 
 @pytest.mark.parametrize("ending", ["max_epochs", "max_steps", "early stopping"])
 def test_pruning_acts_however_the_trainer_ends(trainer, data, ending):
-    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] * (ending == "early stopping")
+    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] if ending == "early stopping" else []
     limit = {ending: 60} if not stop else {"max_epochs": 999}
     whole, pruned = BPModule([30]), BPModule([30])
     trainer(*stop, **limit).fit(whole, data)
-    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] * len(stop)
+    stop = [EarlyStopping("val_loss", 1e-3, patience=5)] if stop else []
     trainer(Pruning(), *stop, **limit).fit(pruned, data)
     assert passes(pruned) == passes(whole)
     assert np.mean(pruned.to_model().hidden) < 20
-    before, after = (trainer().validate(one, data, verbose=False)[0]["val_loss"] for one in (whole, pruned))
+    before, after = (
+        trainer().validate(module, data, verbose=False)[0]["val_loss"] for module in (whole, pruned)
+    )
     assert after <= 1.02**2 * before
 
 
@@ -108,7 +113,7 @@ def test_pruning_acts_however_the_trainer_ends(trainer, data, ending):
     "options", [{"patience": 3}, {}, {"solver": "lm", "members": 2}, {"solver": "iga", "members": 2}]
 )
 @pytest.mark.slow
-def test_a_resumed_fit_equals_an_unbroken_one(trainer, data, tmp_path, options):
+def test_a_resumed_fit_equals_an_uninterrupted_one(trainer, data, tmp_path, options):
     whole, first, second = (BPModule([9], **options) for _ in range(3))
     trainer(Pruning(), max_epochs=24).fit(whole, data)
     trainer(Pruning(), ModelCheckpoint(tmp_path, save_last=True), max_epochs=13).fit(first, data)
@@ -123,18 +128,20 @@ def test_a_resumed_fit_equals_an_unbroken_one(trainer, data, tmp_path, options):
 def test_the_best_checkpoint_validates_tests_and_predicts(trainer, frame, tmp_path):
     frame.to_csv(tmp_path / "table.csv", index=False)
     frame.iloc[:5, 2::-1].to_csv(tmp_path / "new.csv", index=False)
-    data, best = TableData(tmp_path / "table.csv", target="y"), ModelCheckpoint(monitor="val_loss")
-    own = trainer(best, max_epochs=150)
-    own.fit(BPModule(OmegaConf.create([8]), rate=np.float32(0.02)), data)
+    data = TableData(tmp_path / "table.csv", target="y")
+    best = ModelCheckpoint(monitor="val_loss")
+    runner = trainer(best, max_epochs=150)
+    runner.fit(BPModule(OmegaConf.create([8]), rate=np.float32(0.02)), data)
     torch.load(best.best_model_path, weights_only=True)
     module = BPModule.load_from_checkpoint(best.best_model_path)
     module.to_model().save(tmp_path / "model.safetensors")
-    model, test = load(tmp_path / "model.safetensors"), frame.iloc[data.dataset.rows("test")]
+    model = load(tmp_path / "model.safetensors")
+    test = frame.iloc[data.dataset.rows("test")]
 
     assert trainer().validate(module, data, verbose=False)[0]["val_loss"] == pytest.approx(
         best.best_model_score.item()
     )
-    (scores,) = own.test(datamodule=data, ckpt_path="best", verbose=False)
+    (scores,) = runner.test(datamodule=data, ckpt_path="best", verbose=False)
     assert scores["test_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(model.predict(test) - test.y))))
     assert scores["test_r2"] > 0.8
     (predicted,) = trainer().predict(module, datamodule=TableData(tmp_path / "new.csv"))
@@ -149,23 +156,25 @@ def test_the_best_checkpoint_validates_tests_and_predicts(trainer, frame, tmp_pa
 
 
 def test_a_checkpoint_fixes_the_network_and_the_folds_but_not_the_rate(trainer, data, tmp_path):
-    (own := trainer(max_epochs=5)).fit(first := BPModule([4], activation="sigmoid"), data)
-    own.save_checkpoint(path := tmp_path / "a.ckpt")
+    (runner := trainer(max_epochs=5)).fit(first := BPModule([4], activation="sigmoid"), data)
+    runner.save_checkpoint(path := tmp_path / "a.ckpt")
     with pytest.warns(UserWarning, match="'model.activation': 'sigmoid'.*'seed': 0"):
         trainer(max_epochs=9).fit(other := BPModule([4], seed=3), data, ckpt_path=path)
     trainer(max_epochs=4).fit(first, data)
     assert other.to_model().to_bytes() == first.to_model().to_bytes()
-    (own := trainer(max_epochs=1)).fit(BPModule.load_from_checkpoint(path, rate=1e-4, adapt="off"), data)
-    assert own.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-4)
+    (runner := trainer(max_epochs=1)).fit(BPModule.load_from_checkpoint(path, rate=1e-4, adapt="off"), data)
+    assert runner.optimizers[0].param_groups[0]["lr"] == pytest.approx(1e-4)
 
 
 @pytest.mark.parametrize("solver", ["bp", "lm"])
 def test_a_trained_module_can_be_copied_and_given_earlier_weights(trainer, data, solver):
-    module, pruning = BPModule([6], solver=solver), Pruning()
+    module = BPModule([6], solver=solver)
+    pruning = Pruning()
     trainer(pruning, max_epochs=3).fit(module, data)
-    twin, weights = pickle.loads(pickle.dumps(module)), copy.deepcopy(module.state_dict())
-    for one in (module, twin):
-        trainer(max_epochs=4).fit(one, data)
+    twin = pickle.loads(pickle.dumps(module))
+    weights = copy.deepcopy(module.state_dict())
+    for trained in (module, twin):
+        trainer(max_epochs=4).fit(trained, data)
     assert twin.to_model().to_bytes() == module.to_model().to_bytes()
     trainer(pruning, max_epochs=1).fit(module, data)
     assert passes(module) == 8
@@ -178,18 +187,20 @@ def test_a_trained_module_can_be_copied_and_given_earlier_weights(trainer, data,
 
 def test_every_row_of_another_table_is_scored(trainer, frame):
     trainer(max_epochs=20).fit(module := BPModule(), TableData(frame[40:]))
-    misses = module.to_model().predict(frame[:40]) - frame.y[:40]
+    residuals = module.to_model().predict(frame[:40]) - frame.y[:40]
     assert trainer().test(module, TableData(frame[:40]), verbose=False)[0]["test_mae"] == pytest.approx(
-        misses.abs().mean()
+        residuals.abs().mean()
     )
 
 
 def test_classes_and_float64(trainer, tmp_path):
-    module, data, own = BPModule(), TableData("iris"), trainer(max_epochs=40, precision="64-true")
-    own.fit(module, data)
-    own.save_checkpoint(tmp_path / "a.ckpt")
-    assert own.test(module, data, verbose=False)[0]["test_accuracy"] > 0.85
-    assert own.predict(module, data)[0].shape == (150, 3)
+    module = BPModule()
+    data = TableData("iris")
+    runner = trainer(max_epochs=40, precision="64-true")
+    runner.fit(module, data)
+    runner.save_checkpoint(tmp_path / "a.ckpt")
+    assert runner.test(module, data, verbose=False)[0]["test_accuracy"] > 0.85
+    assert runner.predict(module, data)[0].shape == (150, 3)
     assert BPModule.load_from_checkpoint(tmp_path / "a.ckpt").network.mask.dtype == torch.float64
 
 
@@ -203,13 +214,14 @@ def test_the_trainers_optimiser_and_its_scheduler_govern_every_back_end(trainer,
     options = {"adapt": "off", "momentum": 0, "backend": backend, "batch_size": 16, "rate": 0.1}
     short, frozen = BPModule(**options), Scheduled(**options)
     trainer(max_epochs=2).fit(short, data)
-    (own := trainer(max_epochs=6)).fit(frozen, data)
-    assert type(own.optimizers[0]) is ManualSGD and passes(frozen) == 6
+    (runner := trainer(max_epochs=6)).fit(frozen, data)
+    assert type(runner.optimizers[0]) is ManualSGD and passes(frozen) == 6
     torch.testing.assert_close(frozen.network.flatten(), short.network.flatten())
 
 
 def test_manual_sgd_trains_a_default_fit_on_the_compiled_back_end(wavy, monkeypatch):
-    epochs, step = [], ManualSGD.step
+    epochs = []
+    step = ManualSGD.step
     monkeypatch.setattr(ManualSGD, "step", lambda *a, **k: epochs.append(curves := step(*a, **k)) or curves)
     fitted = BPRegressor(prune="none").fit(*wavy())
     assert "compiled" in fitted.record_.method
@@ -220,7 +232,8 @@ def test_manual_sgd_trains_a_default_fit_on_the_compiled_back_end(wavy, monkeypa
 
 
 def test_the_estimators_take_callbacks_and_loggers(wavy, tmp_path):
-    logger, early = CSVLogger(tmp_path), EarlyStopping("val_loss", 9.0, patience=4)
+    logger = CSVLogger(tmp_path)
+    early = EarlyStopping("val_loss", 9.0, patience=4)
     fitted = BPRegressor(callbacks=[early], logger=logger).fit(*wavy())
     assert (fitted.n_iter_, fitted.record_.last.stop_reason) == (5, "callback")
     assert pd.read_csv(f"{logger.log_dir}/metrics.csv").val_loss.count() == 5

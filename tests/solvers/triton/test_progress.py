@@ -17,7 +17,7 @@ def _state(solver):
     return {name: tensor.cpu().clone() for name, tensor in tensors.items()}
 
 
-def _compare(solver, epochs, prepare=lambda one: None, **job):
+def _compare(solver, epochs, prepare=lambda back_end: None, **job):
     """Train with both back ends and assert that they agree. Returns the fused one."""
     fused, plain = solver(**job), solver(**job, fused=False)
     prepare(fused)
@@ -28,13 +28,17 @@ def _compare(solver, epochs, prepare=lambda one: None, **job):
 
 
 def test_each_member_stops_for_its_own_reason(solver):
-    def prepare(one):
-        progress = one.progress
-        progress.goal[0], progress.kept_error[0] = 1e9, 0
-        progress.patience[1], progress.best_error[1] = 2, 0
+    def prepare(back_end):
+        progress = back_end.progress
+        progress.goal[0] = 1e9
+        progress.kept_error[0] = 0
+        progress.patience[1] = 2
+        progress.best_error[1] = 0
         progress.target_error[2] = 1e9
         progress.divergence_error[3] = 0
-        one.state()["rate"][4], one.state()["output_rate"][4], one.state()["error"][4] = 1e-13, 1e-13, 0
+        back_end.state()["rate"][4] = 1e-13
+        back_end.state()["output_rate"][4] = 1e-13
+        back_end.state()["error"][4] = 0
         progress.stop[5] = Stop.INTERRUPTED
 
     fused = _compare(solver, 9, prepare, members=7, rows=3, folds=3, max_epochs=3, goal=0.0)
@@ -63,14 +67,15 @@ def test_the_best_or_the_latest_weights_are_kept(solver, early):
 def test_only_a_large_enough_fall_renews_patience(solver):
     job = {"members": 2, "rows": 2}
     plain = solver(**job, fused=False)
-    rule, errors = plain.progress.rule, torch.from_numpy(plain.run(1)[0, :, 0])
+    rule = plain.progress.rule
+    errors = torch.from_numpy(plain.run(1)[0, :, 0])
     best_errors = (errors + rule.min_fall * torch.tensor([0.5, 1.5])) / (1 - rule.min_gain)
-    fused = _compare(solver, 1, lambda one: one.progress.best_error.copy_(best_errors), **job)
+    fused = _compare(solver, 1, lambda back_end: back_end.progress.best_error.copy_(best_errors), **job)
     assert fused.progress.wait_count.tolist() == [1, 0]
 
 
 def test_a_last_update_that_overflows_is_undone(solver):
-    fused = solver(rows=2, folds=2)  # one row to learn, whose error is summed before the update
+    fused = solver(rows=2, folds=2)  # one training row, whose error is summed before the update
     before = fused.network.flatten()
     fused.state()["step.0"].fill_(torch.inf)
     fused.run(1)
@@ -79,9 +84,9 @@ def test_a_last_update_that_overflows_is_undone(solver):
 
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
 def test_pruned_nodes_take_no_part(solver, activation):
-    def prune(one):
-        one.network.mask[1, [1, 6]] = 0
-        one.restart(one.progress.running)
+    def prune(back_end):
+        back_end.network.mask[1, [1, 6]] = 0
+        back_end.restart(back_end.progress.running)
 
     job = {"sizes": (2, 5, 3, 1), "activation": activation, "members": 2, "rows": 3}
     fused = _compare(solver, 1, prune, **job)
@@ -116,9 +121,9 @@ def test_pooled_members_keep_the_same_epoch(solver):
     solvers = [
         solver(members=2, rows=4, folds=2, rate=0.4, adapt="off", fused=fused) for fused in (True, False)
     ]
-    for one in solvers:
-        one.progress.pooled = True
-        one.train(4)
+    for back_end in solvers:
+        back_end.progress.pooled = True
+        back_end.train(4)
     torch.testing.assert_close(*map(_state, solvers), rtol=1e-9, atol=1e-9, equal_nan=True)
     assert not torch.equal(solvers[0].progress.kept, solvers[0].progress.average)
 

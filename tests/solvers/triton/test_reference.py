@@ -27,7 +27,9 @@ CASES = {
 
 
 def _trainer(fused, member):
-    network, objective, settings = fused.network, fused.objective, fused.settings
+    network = fused.network
+    objective = fused.objective
+    settings = fused.settings
     layers = [
         tuple(part[member].detach().cpu().double().numpy().copy() for part in layer)
         for layer in network.layers()
@@ -53,10 +55,11 @@ def _trainer(fused, member):
 def _compare(fused, epochs, tolerance=1e-9):
     """Train both ways and assert that they agree. Returns the reference's trainers."""
     trainers = [_trainer(fused, member) for member in range(fused.network.members)]
-    clock, rows = int(fused.progress.clock), len(fused.objective.x)
+    clock = int(fused.progress.clock)
+    rows = len(fused.objective.x)
     curves = fused.run(epochs)
     assert len(curves) == epochs
-    steps = torch.cat([fused.optimiser.last_step(one).flatten(1) for one in fused.network.tensors()], 1)
+    steps = torch.cat([fused.optimiser.last_step(tensor).flatten(1) for tensor in fused.network.tensors()], 1)
     for member, trainer in enumerate(trainers):
         for epoch in range(epochs):
             trainer.epoch(row_order(fused.seed, clock + epoch, rows) if fused.shuffle else range(rows))
@@ -80,7 +83,7 @@ def test_float32_is_close_to_the_reference(solver, case):
 
 
 @pytest.mark.parametrize("rule", ["guarded", "multiplicative"])
-def test_a_bad_epoch_is_undone_and_training_goes_on(solver, rule):
+def test_a_bad_epoch_is_undone_and_training_continues(solver, rule):
     (trainer,) = _compare(solver(rate=0.6, output_rate=0.5, adapt=rule, tolerance=1.04, rows=3), epochs=5)
     assert 0 < trainer.undos < 5
 
