@@ -53,7 +53,15 @@ def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
 
 @shared
 def one_blas_thread(undo: ExitStack) -> None:
-    undo.enter_context(_blas().limit(limits=1))
+    undo.callback(_give_up_control)
+    undo.callback(_blas().limit(limits=1).restore_original_limits)
+    _give_up_control()
+
+
+def _give_up_control() -> None:
+    """After a thread sets a limit, threadpoolctl ignores all others until that one leaves a ``with``."""
+    with _blas().limit():
+        pass
 
 
 def by_chunks(work: Callable[[np.ndarray], np.ndarray], chunks: Sequence[np.ndarray]) -> np.ndarray:

@@ -47,7 +47,7 @@ def train_blend(
     chosen = []
     for result in sorted(usable, key=lambda result: (result.ensemble is None, -weights[result.part.name])):
         if weight := weights[name := result.part.name]:
-            if result.ensemble and refits[name] and not context.halts():
+            if result.ensemble and result.ensemble.elapsed and refits[name] and not context.halts():
                 _refit(result.ensemble, refits[name], context)
                 result = TrainedPart.of(result.ensemble, settings.model.calibrate, name)
             chosen.append(result._replace(part=replace(result.part, share=weight)))

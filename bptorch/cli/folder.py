@@ -112,8 +112,8 @@ def new_run(out: str | None, name: str, config: DictConfig, command: str) -> Ite
         raise
 
 
-def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
-    """The settings and the command of a run that can be resumed, and whether it is of version 1."""
+def saved_run(folder: Path) -> tuple[DictConfig, str]:
+    """The settings and the command of a run that can be resumed."""
     if not folder.is_dir():
         raise InputError("no_run", "There is no run at {folder}.", folder=folder)
     if not (folder / CHECKPOINT).is_file():
@@ -124,7 +124,7 @@ def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
         )
     try:
         config = OmegaConf.merge(TrainConfig, saved := OmegaConf.load(folder / _HYDRA / "config.yaml"))
-        if first_version := "logger" not in saved:
+        if "logger" not in saved:
             config.logger = OmegaConf.load(CONF / "logger" / "tensorboard.yaml")
             config.merge_with(_VERSION_1)
         command = str(json.loads((folder / _HYDRA / "command.json").read_bytes()))
@@ -133,7 +133,7 @@ def saved_run(folder: Path) -> tuple[DictConfig, str, bool]:
             "damaged_settings", "The settings in {folder} are missing or damaged.", folder=folder / _HYDRA
         ) from error
     assert isinstance(config, DictConfig)
-    return config, command, first_version
+    return config, command
 
 
 def begin_again(folder: Path) -> Message:

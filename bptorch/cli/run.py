@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from lightning.pytorch.callbacks import ProgressBar
 from omegaconf import DictConfig
@@ -17,7 +18,7 @@ from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, 
 from bptorch.cli.folder import CHECKPOINT, begin_again, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.ensembles.checkpoints import Checkpoints, StaleCheckpoint
-from bptorch.errors import InputError
+from bptorch.errors import Cancelled, InputError
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.export.formats import export
 from bptorch.messages import counted, listing
@@ -26,11 +27,13 @@ from bptorch.report.text import printable
 from bptorch.run.execution import Execution, Session
 from bptorch.run.results import Run
 from bptorch.run.study import Study
+from bptorch.solvers.distributed import wait_for_all
 from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.processes import processes
 from bptorch.training.trainer import Plugins
 
 _RESULTS = ("report.html", "profiler.html", FILE_NAME, "metrics.json", "predictions.csv")
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -49,17 +52,23 @@ class Command:
             if not writes:
                 self._assist(resumed)
             with open_folder() as folder:
-                try:
-                    return self._lead(folder, self._checkpoints(resumed))
-                except StaleCheckpoint:
-                    self._print(begin_again(folder))
-                    return self._lead(folder, self._checkpoints(None))
+                return self._resuming(
+                    resumed, partial(self._lead, folder), lambda: self._print(begin_again(folder))
+                )
 
-    def _checkpoints(self, resumed: Path | None) -> Checkpoints:
+    def _resuming(
+        self, resumed: Path | None, work: Callable[[Checkpoints], Result], on_stale: Callable[[], None] | None
+    ) -> Result:
         checkpoints = Checkpoints(self.study.dataset)
-        if resumed:
-            checkpoints.read(resumed / CHECKPOINT)
-        return checkpoints
+        try:
+            if resumed:
+                checkpoints.read(resumed / CHECKPOINT)
+            return work(checkpoints)
+        except StaleCheckpoint:
+            wait_for_all()  # each process must read the file before the first one removes it
+            if on_stale:
+                on_stale()
+            return work(Checkpoints(self.study.dataset))
 
     def _lead(self, folder: Path, checkpoints: Checkpoints) -> Evaluation:
         settings = self.study.settings
@@ -77,7 +86,7 @@ class Command:
                 self._print("", export(run.model, "formula").decode("utf-8-sig"))
             for failure in run.write_report(folder, board):
                 print(failure, file=sys.stderr)
-        except KeyboardInterrupt:
+        except (Cancelled, KeyboardInterrupt):
             _leave_interrupted(folder, self.again)
         mark_finished(folder)
         self._print(
@@ -100,8 +109,6 @@ class Command:
                 fits = execution.fits()
                 cancellation.deferred = True
                 checkpoints.write()
-            if not fits.main.last.epochs:
-                raise KeyboardInterrupt
             if cancellation.requested:
                 fits = fits._replace(main=fits.main.stopped_by("interrupted"))
             return execution.combine(fits)
@@ -110,10 +117,9 @@ class Command:
         """Train as a secondary DDP process. The first process handles messages and interruptions."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            try:
-                Execution(self.study, Session(checkpoints=self._checkpoints(resumed))).fits()
-            except StaleCheckpoint:
-                Execution(self.study, Session()).fits()
+            self._resuming(
+                resumed, lambda saved: Execution(self.study, Session(checkpoints=saved)).fits(), None
+            )
         except (InputError, RuntimeError) as error:
             if not isinstance(error, InputError) and "by peer" not in str(error):
                 raise
@@ -127,9 +133,9 @@ class Command:
 def _leave_interrupted(folder: Path, again: list[str]) -> NoReturn:
     model = folder / FILE_NAME
     lines = [
-        f"Interrupted. The best model so far is {model}."
+        f"Interrupted. The model so far is {model}."
         if model.exists()
-        else "Interrupted before anything was trained."
+        else "Interrupted before a model was saved."
     ]
     if (folder / CHECKPOINT).exists():
         lines += ["To continue:", f"  {shell_command([f'resume={folder}', *again])}"]

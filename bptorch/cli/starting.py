@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from bptorch.cli.config import TrainConfig
 from bptorch.cli.console import shell_command
-from bptorch.cli.folder import begin_again, check_free, is_finished, new_run, saved_run
+from bptorch.cli.folder import check_free, is_finished, new_run, saved_run
 from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
 from bptorch.cli.plugins import resumed_plugins
 from bptorch.errors import InputError
@@ -36,19 +36,13 @@ def resume(given: DictConfig, words: list[str]) -> None:
     if is_finished(folder):
         print(f"{folder} has finished, so there is nothing to resume.")
         return
-    config, command, first_version = saved_run(folder)
+    config, command = saved_run(folder)
     for group in PLUGIN_GROUPS:
         config[group] = resumed_plugins(config, given, group)
     study = _study(config)
-    resumes = True
-    if first_version and study.settings.solver.name == "auto":  # its stages no longer exist
-        resumes = False
-        print(begin_again(folder))
     from bptorch.cli.run import Command
 
-    Command(config, study, command, _again(words), True).carry_out(
-        lambda: nullcontext(folder), resumed=folder if resumes else None
-    )
+    Command(config, study, command, _again(words), True).carry_out(lambda: nullcontext(folder), folder)
 
 
 def _again(words: list[str]) -> list[str]:

@@ -24,11 +24,12 @@ class Scoring(Enum):
 
 
 class Series(NamedTuple):
-    """The time series behind a forecast's rows. The frames have a row for each time, from the first."""
+    """The time series behind a forecast's rows. The first two frames have a row for each time."""
 
     window: Window
     filled: pd.DataFrame  # the columns, with their gaps filled
     measured: pd.DataFrame  # the targets, with their gaps
+    cells: pd.DataFrame  # the table as it was read, with the rows that are only history
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,9 @@ class Dataset:
     @cached_property
     def table_fingerprint(self) -> str:
         """A hash of the cells as they were read. No rule about roles, groups or splits changes it."""
-        digest = hashlib.sha256(repr(list(self.cells)).encode())
-        digest.update(pd.util.hash_pandas_object(self.cells, index=False).to_numpy().tobytes())
+        cells = self.series.cells if self.series else self.cells
+        digest = hashlib.sha256(repr(list(cells)).encode())
+        digest.update(pd.util.hash_pandas_object(cells, index=False).to_numpy().tobytes())
         return digest.hexdigest()
 
     @cached_property

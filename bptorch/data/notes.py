@@ -57,6 +57,7 @@ def reading_notes(values: dict[str, np.ndarray], rows: np.ndarray) -> list[Messa
             "code_as_number",
             "Read as a number: {items}. If it stands for a missing value, empty those cells.",
             items=coded,
+            warning=True,
         ),
     ]
     return [note for note in notes if note.values["items"]]

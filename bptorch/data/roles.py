@@ -96,15 +96,19 @@ class Roles:
 _NOTES = {
     Reason.EMPTY: ("empty_columns", "Left out columns with no values: {names}.", False),
     Reason.CONSTANT: ("constant_columns", "Left out columns that never change: {names}.", False),
-    Reason.DATES: ("date_columns", "Left out columns of dates: {names}. data.inputs can name them.", True),
+    Reason.DATES: (
+        "date_columns",
+        "Left out columns of dates: {names}. To use them, list them in data.inputs.",
+        True,
+    ),
     Reason.IDENTIFIER: (
         "identifier_columns",
-        "Left out columns of IDs, row numbers or free text: {names}. data.inputs can name them.",
+        "Left out columns of IDs, row numbers or free text: {names}. To use them, list them in data.inputs.",
         True,
     ),
     Reason.GROUP_LABEL: (
         "group_columns",
-        "Left out as labels of groups or repeats: {names}. data.inputs can name them.",
+        "Left out as labels of groups or repeats: {names}. To use them, list them in data.inputs.",
         True,
     ),
     Reason.ONE_HOT: (

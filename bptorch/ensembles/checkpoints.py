@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -117,19 +118,34 @@ class Checkpoints:
             self._due = ended + max(_SECONDS_APART, (ended - started) / _FRACTION_OF_TIME)
 
 
-class JobCheckpoint(NamedTuple):
+@dataclass
+class JobCheckpoint:
     """One fit's part of the file: the stages whose keys begin with ``prefix``."""
 
     file: Checkpoints
     prefix: str = ""
+    has_advanced: bool = False  # whether the fit has gone beyond what was saved
+    _has_begun: bool = False
+
+    def resume(self, stage: Stage) -> None:
+        """Begin a stage from its saved state, unless an earlier stage has trained further since then.
+
+        That happens if a time budget had ended the earlier stage.
+        """
+        is_saved = self.prefix + stage.name in self.file.stages
+        if self.file.stages and not (is_saved or self.prefix or self._has_begun):
+            raise StaleCheckpoint  # every run saves the first stage of its main fit first
+        self._has_begun = True
+        if is_saved and not self.has_advanced:
+            self.restore(stage)
+        self.has_advanced |= not (is_saved and stage.ensemble.idle)
 
     def note(self, stage: Stage) -> None:
         self.file.note(self.prefix + stage.name, cloned(stage.tensors()) | {_RECIPE: stage.recipe_digest})
 
     def restore(self, stage: Stage) -> None:
-        """Copy the stage's saved state, if there is one, into its live tensors."""
-        if not (saved := dict(self.file.stages.get(self.prefix + stage.name, {}))):
-            return
+        """Copy the stage's saved state into its live tensors."""
+        saved = dict(self.file.stages[self.prefix + stage.name])
         live = stage.tensors()
         if not torch.equal(saved.pop(_RECIPE, stage.recipe_digest), stage.recipe_digest):
             raise StaleCheckpoint

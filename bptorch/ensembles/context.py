@@ -108,7 +108,8 @@ class Context:
         cancellation = self.cancellation
         # After a cancellation, this stage may be built on an unfinished one, so it skips the checkpoint.
         if not cancellation.requested:
-            self._restore(stage)
+            if self.checkpoint:
+                self.checkpoint.resume(stage)
             self._note(stage)
             self._train_until_interrupted(stage)
         if cancellation.requested:
@@ -140,12 +141,9 @@ class Context:
         except KeyboardInterrupt:
             if not self.cancellation.requested:
                 raise
-            self._restore(stage)
+            if self.checkpoint:
+                self.checkpoint.restore(stage)
 
     def _note(self, stage: Stage) -> None:
         if self.checkpoint:
             self.checkpoint.note(stage)
-
-    def _restore(self, stage: Stage) -> None:
-        if self.checkpoint:
-            self.checkpoint.restore(stage)

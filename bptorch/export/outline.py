@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bptorch.errors import InputError
 from bptorch.model.core import CoreModel, no_interval
 from bptorch.model.graph import Graph
 from bptorch.model.inputs import Input, NumberInput
@@ -26,7 +27,7 @@ class Outline(NamedTuple):
             return cls(model, model.operations, names)
         half_widths = model.uncertainty.half_widths(interval)
         if half_widths is None or np.isnan(half_widths).any():
-            raise no_interval(interval)
+            raise InputError(no_interval(model, interval))
         graph = Graph.after(model.operations)
         values = graph.last
         graph.add("join", [values, model.add_bounds(graph, values, half_widths)])

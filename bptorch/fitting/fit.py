@@ -65,6 +65,11 @@ def fit(
         ) from error
     if reason := context.cut_short:  # recorded even if the ensemble that is kept had finished
         record = record.stopped_by(reason.name.lower())
+    elif not record.last.epochs:
+        raise InputError(
+            "stopped_before_training",
+            "A callback stopped training before the first epoch, so there is no model.",
+        )
     return record.with_notes(unused_settings(settings))
 
 

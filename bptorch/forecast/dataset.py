@@ -91,7 +91,8 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
     windows = replace(windows, window=window)
     given = windows.in_time(columns)
     series = windows.filled(given)
-    cells = windows.cells(sources.cells()).iloc[windows.positions]
+    table = sources.cells()
+    cells = windows.cells(table).iloc[windows.positions]
 
     targets = measured.iloc[windows.positions].set_axis(cells.index)
     labelled = targets.notna().all(axis=1).to_numpy()
@@ -128,7 +129,7 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
             if source in columns
         }
         | {column.name: column.unit() for column in roles.targets},
-        series=Series(window, series, measured),
+        series=Series(window, series, measured, table),
         dates=frozenset(name for name, (source, _) in window.inputs.items() if source in dates),
     )
     check_enough(dataset.training_on(dataset.fit_rows).split, label, names, _history_note(window))
@@ -188,6 +189,7 @@ def _check_size(window: Window, rows: int, columns: int, label: str) -> None:
             table=label,
             rows=rows,
             history_note=_history_note(window),
+            overrides=[{"data.lags": "auto"}] if window.lags > 1 and 2 * window.horizon < rows else [],
         )
     width = window.lags * columns + window.horizon * (len(window.known) + len(window.calendar))
     COLUMNS.check(width, "The table of lags", "Lower data.lags.")

@@ -17,7 +17,7 @@ from bptorch.forecast.timeline import find_timeline, with_missing_times
 from bptorch.forecast.windows import windows_of
 from bptorch.messages import Message, listing
 from bptorch.model.answers import WARNING_COLUMN, named_apart, prediction_columns, row_warnings, source_column
-from bptorch.model.core import CoreModel
+from bptorch.model.core import CoreModel, no_interval
 from bptorch.model.inputs import Input, suits
 from bptorch.model.uncertainty import LEVEL
 from bptorch.tables.reading import read_table
@@ -47,6 +47,8 @@ def predict_table(
     origins = np.arange(len(inputs))
     values = scored.values(numbers)
     margins = None if level is None else scored.margins(numbers, values, level)
+    if level is not None and margins is None and scored.uncertainty.residuals is not None:
+        notes.append(no_interval(scored, level))
     if (window := model.window) and window.every_step:  # every future step uses the last row's inputs
         steps = slice(-window.horizon, None)
         future_values, future_margins = coming(model, numbers, level)

@@ -81,6 +81,8 @@ def _check_window(model: CoreModel, window: Window) -> None:
     _require(window.width <= COLUMNS.most and window.width * window.horizon <= CELLS.most, "too many lags")
     _require(not window.every_step or window.horizon <= STEPS.most, "the steps are past the limit")
     _require(set(model.input_names) <= set(window.inputs), "an input is not in the window")
+    read = {window.inputs[name][0] for name in model.input_names}
+    _require(set(window.known) <= read, "a known column is not an input")
     _require(set(window.calendar) <= set(CALENDAR), "the calendar is unknown")
     _require(set(model.targets.names) <= set(window.series), "a target is not in the window")
     trend = model.predictor.trend

@@ -1,5 +1,6 @@
 """A trained model: raw columns go in, real units come out."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
-from bptorch.messages import counted, listing
+from bptorch.messages import Message, counted, listing
 from bptorch.model.domain import Domain
 from bptorch.model.graph import Graph, evaluate_rows, gradient
 from bptorch.model.inputs import Input, add_features
@@ -194,7 +195,7 @@ class CoreModel:
         """
         numbers = self.schema.read_any(data)
         if (bounds := self.bounds(numbers, self.values(numbers), level)) is None:
-            raise no_interval(level)
+            raise InputError(no_interval(self, level))
         return self.answers(bounds[0]), self.answers(bounds[1])
 
     def gradient(self, data: Any) -> np.ndarray:
@@ -317,7 +318,17 @@ class CoreModel:
         return uncertainty.add_bounds(graph, levels, graph.add("rescale", factors, half_widths, zeros))
 
 
-def no_interval(level: float) -> InputError:
-    return InputError(
-        "no_interval", "A {level:.0%} interval needs a regression with enough validation rows.", level=level
+def no_interval(model: CoreModel, level: float) -> Message:
+    """Why the model has no interval of this level."""
+    if model.targets.classes is not None:
+        return Message("no_interval", "A model of classes gives probabilities, and no interval.")
+    if model.uncertainty.residuals is None:
+        return Message("no_interval", "This model has no interval, as it was made without validation rows.")
+    return Message(
+        "no_interval",
+        "A {percent:g}% interval needs {needed:#validation row}, and this model had {rows}. "
+        "Choose a lower level.",
+        percent=100 * level,
+        needed=math.ceil(round(level / (1 - level), 6)),
+        rows=int(model.uncertainty.residual_counts.min()),
     )

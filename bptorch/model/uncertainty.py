@@ -35,6 +35,11 @@ class Uncertainty(NamedTuple):
         levels[:, logs] = np.log(values[:, logs])
         return levels
 
+    @property
+    def residual_counts(self) -> np.ndarray:
+        assert self.residuals is not None
+        return (self.residuals != NO_RESIDUAL).sum(axis=0)
+
     def half_widths(self, level: float) -> np.ndarray | None:
         """The conformal quantiles, (outputs,), before each row's factors.
 
@@ -43,7 +48,7 @@ class Uncertainty(NamedTuple):
         check_number("interval", level, 0, 1)
         if self.residuals is None:
             return None
-        counts = (self.residuals != NO_RESIDUAL).sum(axis=0)
+        counts = self.residual_counts
         above = counts - np.ceil((level * (counts + 1)).round(9)).clip(1).astype(int)
         if (above < 0).all():
             return None

@@ -260,7 +260,7 @@ def _scope(model: CoreModel, problem: Problem, extrapolate: bool) -> list[Messag
         lines.append(
             Message(
                 "whole_numbers",
-                "Kept to whole numbers: {names}. whole=[] frees them.",
+                "Kept to whole numbers: {names}. To allow fractions, set whole=[].",
                 names=[model.input_names[i] for i in counts],
                 overrides=[{"whole": []}],
             )

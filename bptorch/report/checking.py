@@ -65,10 +65,8 @@ def seen_lines(model: Model, seen: SeenRows | None, predictions: Predictions) ->
     inputs = predictions.inputs.iloc[sample(np.arange(len(predictions.inputs)), _MOST_LOOKED_UP, 0)]
     if seen is None or (fraction := seen.has(model.inputs, inputs).mean()) < _SEEN_FRACTION:
         return []
-    return [
-        f"This is not a test score: about {fraction:.0%} of the rows have inputs that the model has "
-        "trained on."
-    ]
+    share = "all" if fraction == 1 else f"about {fraction:.0%}"
+    return [f"This is not a test score: the model has trained on the inputs of {share} of the rows."]
 
 
 def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -> np.ndarray:

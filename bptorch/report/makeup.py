@@ -186,5 +186,5 @@ def _stop(fit: FitRecord) -> str:
     if fit.last.stop_reason == "patience" and fit.validation is not None:
         reason = "the validation error stopped improving"
     if fit.last.stop_reason == "max_epochs" and fit.search and fit.search.kind != "size":
-        reason = "the epoch limit of its part was reached"
+        reason = "the networks reached their epoch limit"
     return f"after {counted(fit.last.epochs, 'epoch')}, because {reason}"

@@ -203,7 +203,11 @@ def _by_row(evaluation: Evaluation, rows: dict[str, np.ndarray], target: int, fi
                 **_BAND,
             )
             entries.append((band, interval_label(evaluation)))
-        axes.set(xlabel=f"{SPLITS[split][0]} row", ylabel=shortened(label, 26), xmargin=0.01)
+        axes.set(
+            xlabel=f"{SPLITS[split][0]} rows, by their number in the table",
+            ylabel=shortened(label, 26),
+            xmargin=0.01,
+        )
         _label_rows(axes, evaluation.dataset.cells.index.to_numpy()[split_rows], 8)
     legend(figure, entries)
     return _numbers(evaluation, rows, target)

@@ -23,7 +23,7 @@ def class_plots(evaluation: Evaluation) -> Iterator[Plot]:
     rows, note = chosen_rows(evaluation, MOST_ROWS)
     split = SPLITS[evaluation.held_out][0]
     limit = portion(_MOST_CLASSES, len(evaluation.classes or []), "classes, the commonest")
-    caption = f"The {split} rows, counted by actual and predicted class.{limit}"
+    caption = f"The {split} rows, counted by actual and predicted class. Darker is more of that row.{limit}"
     yield Plot("confusion", "Confusion matrix", caption, partial(_confusion, evaluation), main=True)
     caption = f"Rows are in the order of their actual class.{note}{limit}"
     yield Plot("by_row", "Actual and predicted by row", caption, partial(_classes_by_row, evaluation, rows))

@@ -15,7 +15,10 @@ from bptorch.evaluation.trees import ROWS_FOR_BOOSTING, uses_boosting
 from bptorch.messages import Message, counted, listing
 from bptorch.report.text import number, percent, ratio
 
-VALIDATION = "The validation rows also guide training, so the validation score is not a test score."
+VALIDATION = (
+    "For the validation score, each training row is predicted by the networks that left it out. Those rows "
+    "also decide when training stops, so it is not a test score."
+)
 _PLAIN_RIVALS = {
     "linear": "the linear baseline",
     "last_value": "repeating the last value",
@@ -147,9 +150,10 @@ def intervals(evaluation: Evaluation) -> list[str]:
 def warnings(evaluation: Evaluation) -> list[Message]:
     """Warnings for no skill, a missed class and a simple baseline that wins, and the warning notes."""
     found = []
-    validation = evaluation.scores["validation"]
-    if evaluation.classes is None and validation:
-        fits = {name: of_target(validation, name)["r2"] for name in evaluation.fit.model.targets.names}
+    is_pooled = evaluation.kind == "cross_validation"  # a few test rows say less than all validation rows
+    pooled = evaluation.scores.get("test_without_wild") or evaluation.scores["test"]
+    if evaluation.classes is None and (scores := pooled if is_pooled else evaluation.scores["validation"]):
+        fits = {name: of_target(scores, name)["r2"] for name in evaluation.fit.model.targets.names}
         if targets := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
             found.append(
                 Message(
@@ -201,7 +205,7 @@ def _missed_classes(evaluation: Evaluation) -> list[Message]:
         return [
             Message(
                 "rare_class_missed",
-                "The network often misses the class {missed} in {where}. Set "
+                "The model often misses the class {missed} in {where}. Set "
                 "data.class_weight=balanced, or choose a lower threshold from the held-out "
                 "probabilities in predictions.csv.",
                 missed=list(missed),
@@ -214,7 +218,7 @@ def _missed_classes(evaluation: Evaluation) -> list[Message]:
         return [
             Message(
                 "class_missed",
-                "The network often misses the class {missed} in {where}. Find inputs that tell it "
+                "The model often misses the class {missed} in {where}. Find inputs that tell it "
                 "apart, or choose a lower threshold from the held-out probabilities in "
                 "predictions.csv.",
                 missed=list(missed),
@@ -249,14 +253,14 @@ def rivals(evaluation: Evaluation) -> list[Message]:
         tied = losses[0].ours == losses[0].theirs
         if len(evaluation.fit.model.targets.names) > 1:
             kind = "baseline_wins_targets"
-            template = "The network does not beat {rival} {where} for {targets}. {caveat}"
+            template = "The model does not beat {rival} {where} for {targets}. {caveat}"
         elif tied:
             kind = "baseline_ties"
-            template = "The network does not beat {rival} {where}: the {measure} is the same."
+            template = "The model does not beat {rival} {where}: the {measure} is the same."
         else:
             kind = "baseline_wins"
             template = (
-                "The network does not beat {rival} {where}; that baseline's {measure} is {theirs}. {caveat}"
+                "The model does not beat {rival} {where}; that baseline's {measure} is {theirs}. {caveat}"
             )
         found.append(
             Message(
@@ -333,14 +337,20 @@ def headline(evaluation: Evaluation) -> str:
     if test is None or linear is None or "per_target" in test:
         return ""
     measure, shown = _measure(evaluation)
-    rows = counted(
-        test["rows"], "cross-validated row" if evaluation.kind == "cross_validation" else "test row"
-    )
+    rows = counted(test["rows"], f"{held_out_name(evaluation)} row")
     error = f" (standard error {shown(test['standard_error'])})" if test["standard_error"] else ""
     return (
-        f"On {rows} the network's {measure} is {shown(test[measure.lower()])}{error}; "
+        f"On {rows} the model's {measure} is {shown(test[measure.lower()])}{error}; "
         f"a linear model's is {shown(linear[measure.lower()])}."
     )
+
+
+def target_heading(evaluation: Evaluation) -> list[str]:
+    """What the table of several targets shows."""
+    if (test := evaluation.scores["test"]) is None:
+        return []
+    rows = counted(test["rows"], f"{held_out_name(evaluation)} row")
+    return [f"On {rows}, the model's RMSE for each target, and then those of the baselines:"]
 
 
 def _measure(evaluation: Evaluation) -> tuple[str, Callable[[Any], str]]:

@@ -48,7 +48,7 @@ def _scores(evaluation: Evaluation) -> list[str]:
     if headline := sentences.headline(evaluation):
         lines = [headline, *sentences.other_scores(evaluation)]
     elif len(names) > 1:
-        lines = aligned(tables.target_table(evaluation, brief=True))
+        lines = sentences.target_heading(evaluation) + aligned(tables.target_table(evaluation, brief=True))
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
         lines = aligned(tables.score_table(evaluation, names[0], sse=aims_at_goal))
@@ -65,7 +65,7 @@ def _scores(evaluation: Evaluation) -> list[str]:
 
 def _forecast(evaluation: Evaluation) -> Iterator[list[str]]:
     if len(evaluation.steps) > 1:
-        heading = "The scores above are for the last step. Each step, from the same origins:"
+        heading = "The scores above are for the last step ahead. These are for each step:"
         yield [heading, *aligned(tables.step_table(evaluation))]
     if evaluation.dataset.window and not np.isnan(evaluation.values[future_rows(evaluation.dataset)]).all():
         yield ["Forecast beyond the end of the file:", *aligned(tables.forecast_table(evaluation))]

@@ -96,13 +96,10 @@ class Execution:
         context = replace(self._context(job, under_lightning=True), salvages=session.checkpoints is not None)
         try:
             record = run_job(job, context)
-            if record.last.epochs:
-                session.keep(record.model)
-            elif not session.cancellation.requested:
-                raise InputError(
-                    "stopped_before_training",
-                    "A callback stopped training before the first epoch, so there is no model.",
-                )
+            has_advanced = record.last.epochs and context.checkpoint and context.checkpoint.has_advanced
+            if not has_advanced:  # a model that was saved before may be more complete
+                session.cancellation.check()
+            session.keep(record.model)
         finally:
             session.cancellation.deferred = False
         context.meter.finish()
@@ -117,6 +114,8 @@ class Execution:
             try:
                 return run_round(job, context, scorer)
             except InputError as error:
+                if self.tracker.listener_failed:
+                    raise
                 return error
             finally:
                 context.meter.finish()

@@ -1,6 +1,5 @@
 """A run as a list of independent jobs."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -65,7 +64,7 @@ def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
     workers = 1 if takes_turns else max(min(threads, len(splits)), 1)
     budget = settings.stop.time_budget
     if budget and splits and not settings.data.cross_validate:
-        budget /= math.ceil(len(splits) / workers)  # rounds that nobody asked for get one budget together
+        budget /= len(splits)  # rounds that nobody asked for get one budget together
     of_round = replace(
         settings,
         stop=replace(settings.stop, time_budget=budget),

@@ -21,6 +21,7 @@ class Tracker:
 
     def __init__(self, plan: Plan, listener: Callable[[ProgressEvent], object] | None) -> None:
         self.meters = {job.name: Meter(self.report) for job in plan.jobs}
+        self.listener_failed = False
         self._listener = listener
         self._thread = threading.current_thread()
         self._last = ProgressEvent("", 0.0, len(self.meters) + 1)
@@ -40,6 +41,10 @@ class Tracker:
         return round(sum(meter.fraction for meter in self.meters.values()), 2)
 
     def _send(self, event: ProgressEvent) -> None:
-        if self._listener and event != self._last:
-            self._listener(event)
+        if self._listener and event != self._last and not self.listener_failed:
+            try:
+                self._listener(event)
+            except Exception:
+                self.listener_failed = True
+                raise
         self._last = event

@@ -16,7 +16,7 @@ from bptorch.export.formats import export
 from bptorch.files import is_free
 from bptorch.inference.model import Model
 from bptorch.messages import Message
-from bptorch.report import outputs
+from bptorch.report import outputs, sentences
 from bptorch.report.summary import summary
 from bptorch.run.study import RunSettings
 from bptorch.settings import flattened
@@ -61,8 +61,9 @@ class Run:
 
     @property
     def notes(self) -> list[Message]:
-        """What was read, filled and left out. Each also has a ``kind``, ``values`` and ``overrides``."""
-        return self._evaluation.notes
+        """The summary's warnings, and what was read, filled and left out. See ``Message``."""
+        evaluation = self._evaluation
+        return [*sentences.warnings(evaluation), *(note for note in evaluation.notes if not note.warning)]
 
     @property
     def columns(self) -> pd.DataFrame:

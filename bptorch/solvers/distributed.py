@@ -37,6 +37,11 @@ def agreed(value: Value) -> Value:
     return box[0]
 
 
+def wait_for_all() -> None:
+    if _shared:
+        dist.barrier()
+
+
 def over_processes(solver: Solver) -> Solver:
     if not _shared:
         return solver

@@ -185,6 +185,6 @@ def test_predict_says_when_it_scores_training_rows(train, command, wavy):
     train("run", "model.hidden=[4]")
     x, y = wavy(seed=1)
     x.assign(y=y.y).to_csv("new.csv", index=False)
-    assert "not a test score: about 85%" in command("predict", "model=run", "data.path=table.csv")
+    assert "the inputs of about 85% of the rows" in command("predict", "model=run", "data.path=table.csv")
     said = command("predict", "model=run", "data.path=new.csv")
     assert "Scores for y" in said and "not a test score" not in said

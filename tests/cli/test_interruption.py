@@ -6,11 +6,13 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
 from bptorch import load
 from bptorch.ensembles.checkpoints import JobCheckpoint
+from bptorch.ensembles.context import Meter
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +82,25 @@ def test_finished_rounds_are_kept_as_models_and_not_trained_again(train, command
     command("train", "resume=cut")
     assert concluded == ["cross-validation 3, "]
     assert json.loads(Path("cut/metrics.json").read_bytes()) == whole
+
+
+def test_an_interruption_while_saved_stages_are_replayed_keeps_the_saved_model(train, command, monkeypatch):
+    train("run", "stop.max_epochs=5")
+    Path("run/checkpoints/finished").unlink()
+    saved = Path("run/model.safetensors").read_bytes()
+    monkeypatch.setattr(Meter, "finish_stage", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("bptorch.cli.run.leave_now", sys.exit)
+    with pytest.raises(SystemExit, match="130"):
+        command("train", "resume=run")
+    assert Path("run/model.safetensors").read_bytes() == saved
+
+
+def test_a_change_in_the_first_rows_of_a_series_is_refused(command):
+    words = ["data.path=table.csv", "data.lags=4", "stop.max_epochs=3", "report.page=false"]
+    command("train", *words, "out=run")
+    Path("run/checkpoints/finished").unlink()
+    table = pd.read_csv("table.csv", dtype=str)
+    table.loc[0, "y"] = "0.5"
+    table.to_csv("table.csv", index=False)
+    with pytest.raises(SystemExit, match="data has changed"):
+        command("train", "resume=run")

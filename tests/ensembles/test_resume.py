@@ -133,3 +133,21 @@ def test_the_same_table_in_other_groups_is_stale(wavy, settings, tmp_path):
         Checkpoints(replace(Dataset.of(*wavy(), "regression"), groups=np.arange(120) // 2)).read(
             tmp_path / "file"
         )
+
+
+def test_a_checkpoint_without_the_first_stage_is_stale(wavy, settings, tmp_path):
+    attempt(wavy(), settings(**CASES["search"]), tmp_path / "file", at=1, lightning=False)
+    with pytest.raises(StaleCheckpoint):
+        attempt(wavy(), settings(**SMALL), tmp_path / "file", lightning=False)
+
+
+def test_a_student_begins_again_if_its_teacher_goes_on_after_a_time_budget(wavy, settings, tmp_path):
+    hurried = settings(**CASES["distil"], stop_time_budget=1e-9)
+    assert attempt(wavy(60), hurried, tmp_path / "cut", lightning=False)[0].last.stop_reason == "time_budget"
+    resumed, whole = (
+        attempt(
+            wavy(60), settings(**CASES["distil"], stop_time_budget=1e9), tmp_path / name, lightning=False
+        )[0]
+        for name in ("cut", "whole")
+    )
+    assert resumed.model.to_bytes() == whole.model.to_bytes()

@@ -38,7 +38,7 @@ SOLVERS = {
 
 
 def lagged(x, y):
-    return replace(Dataset.of(x, y, "regression"), series=Series(Window(x.shape[1], 1), x, y))
+    return replace(Dataset.of(x, y, "regression"), series=Series(Window(x.shape[1], 1), x, y, x))
 
 
 def rmse(model, x, y):
@@ -143,7 +143,7 @@ def test_intervals_cover_the_stated_fraction_of_new_rows(wavy, settings):
     low, high = model.predict_interval(x)
     assert 0.86 <= ((low <= y.y) & (y.y <= high)).mean() <= 0.95
     assert (model.predict_interval(x, 0.5)[1] < high).all()
-    with pytest.raises(InputError, match="enough"):
+    with pytest.raises(InputError, match="needs 9,999 validation rows"):
         model.predict_interval(x, 0.9999)
 
 

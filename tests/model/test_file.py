@@ -76,3 +76,9 @@ def test_a_huge_window_is_refused_before_it_takes_memory(version, setting):
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_known_column_that_no_input_reads_is_refused():
+    content = (STORED / "version_2" / "forecast.safetensors").read_bytes()
+    with pytest.raises(InputError, match="damaged"):
+        load(edited(content, ("window", "known"), ["z"]))

@@ -77,7 +77,7 @@ def test_a_forecast_of_two_targets_at_the_ends_of_the_float_range(tmp_path, make
     dataset = make_dataset(
         {"big (t-1)": wave[:-1] * 1e300}, {"big": known * 1e300, "small": known * 1e-300}, 2
     )
-    dataset = replace(dataset, series=Series(Window(1, 1), dataset.targets, dataset.targets))
+    dataset = replace(dataset, series=Series(Window(1, 1), dataset.targets, dataset.targets, dataset.cells))
     plots = plots_of(tmp_path, dataset, make_fit(dataset, search=search._replace(kind="auto")))
     assert plots >= {"forecast_1", "forecast_2", "fit_2", "response_2", "search"}
 

@@ -10,7 +10,7 @@ import pytest
 from lightning import Callback, Trainer
 
 import bptorch
-from bptorch.errors import Cancelled
+from bptorch.errors import Cancelled, InputError
 from bptorch.run.plan import plan_run
 from bptorch.run.study import RunSettings, Study
 from bptorch.settings import from_overrides
@@ -102,10 +102,28 @@ def test_cancelling_does_not_wait_for_the_step_under_way_and_leaves_no_thread(ta
     assert waits == [True]
 
 
-def test_a_fault_in_the_listener_ends_the_run(table):
-    def fail(event):
-        if event.stage == "cross-validation" and event.done > 1:
-            raise ZeroDivisionError
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_fault_in_the_listener_ends_the_run(table, threads):
+    raised = []
 
-    with pytest.raises(ZeroDivisionError):
-        bptorch.train(table, overrides=BRIEF, progress=fail)
+    def fail_once(event):
+        if event.stage == "cross-validation" and event.done > 1 and not raised:
+            raised.append(event)
+            bptorch.load("no such model")
+
+    with pytest.raises(InputError, match="no such model"):
+        bptorch.train(table, overrides=BRIEF | {"trainer.threads": threads}, progress=fail_once)
+
+
+def test_a_round_s_time_budget_does_not_depend_on_the_threads(table):
+    plans = [plan_of(table, **{"stop.time_budget": 20, "trainer.threads": threads}) for threads in (1, 4)]
+    assert {job.settings.stop.time_budget for plan in plans for job in plan.rounds} == {2}
+
+
+def test_a_callback_that_stops_auto_before_the_first_epoch_gets_a_message(table):
+    class Never(Callback):
+        def on_train_start(self, trainer, *_):
+            trainer.should_stop = True
+
+    with pytest.raises(InputError, match="before the first epoch"):
+        bptorch.BPRegressor(solver="auto", callbacks=[Never()]).fit(table.iloc[:, :-1], table.iloc[:, -1])
