@@ -22,6 +22,7 @@ from bptorch.model.uncertainty import Uncertainty
 from bptorch.settings import FitSettings
 from bptorch.solvers.objective import NO_FOLD
 from bptorch.solvers.progress import Stop
+from bptorch.solvers.registry import gains_from_gpu
 
 
 def assemble(
@@ -49,6 +50,14 @@ def assemble(
             overrides=[{"solver.adapt": "guarded"}],
         )
     notes = data.notes + [note for ensemble in ensembles for note in ensemble.notes + ensemble.solver.notes()]
+    if settings.trainer.accelerator == "gpu" and not any(map(_gains_from_gpu, ensembles)):
+        notes.append(
+            Message(
+                "cpu_is_quicker",
+                "Networks this small probably train more quickly on the CPU, with trainer.accelerator=auto.",
+                overrides=[{"trainer.accelerator": "auto", "solver.backend": "auto"}],
+            )
+        )
     if lost := sum(member.stop_reason == "diverged" for member in members):
         notes.append(
             Message(
@@ -99,6 +108,12 @@ def assemble(
 
 def assemble_one(ensemble: Ensemble, settings: FitSettings) -> FitRecord:
     return assemble([TrainedPart.of(ensemble, settings.model.calibrate)], settings)
+
+
+def _gains_from_gpu(ensemble: Ensemble) -> bool:
+    recipe = ensemble.recipe
+    rows = len(ensemble.objective.x)
+    return gains_from_gpu(recipe.solver, recipe.hyperparameters, recipe.members, recipe.sizes, rows)
 
 
 def _domain(data: TrainingData) -> Domain:

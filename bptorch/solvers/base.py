@@ -54,6 +54,7 @@ class Solver(ABC):
     devices: tuple[str, ...] = ("cpu", "gpu")
     outputs: tuple[str, ...] = OUTPUTS  # the output layer's possible functions
     double = False  # whether it always works in float64
+    fused = False  # whether a GPU trains a whole block in one launch
     usual_patience = 1  # epochs
     curves: tuple[str, ...] = ("error/train", "error/validation")  # what ``run`` records
     threads_in_torch = False  # whether its threads go to torch's matrix products rather than to ``share_out``

@@ -1,6 +1,7 @@
 """The solvers and back ends by name, and which of them a job gets on which device."""
 
 import logging
+import os
 from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
@@ -16,7 +17,7 @@ from bptorch.solvers.backprop.matrix import MatrixBackprop
 from bptorch.solvers.backprop.numba.backend import CompiledBackprop
 from bptorch.solvers.backprop.triton.limits import unfit
 from bptorch.solvers.base import Solver
-from bptorch.solvers.devices import usable_gpu
+from bptorch.solvers.devices import is_quick_in_float64, usable_gpu
 from bptorch.solvers.direct import Direct
 from bptorch.solvers.hyperparameters import Hyperparameters
 from bptorch.solvers.immune import Immune
@@ -32,6 +33,9 @@ _MATRIX_WEIGHTS = 3_000  # and more weights than this in a member
 # batch, for which the kernel makes a second forward pass.
 _KERNEL_WEIGHTS, _FULL_KERNEL_WEIGHTS = 400_000, 50_000
 _GPU_WORK = 200_000_000
+# A core takes some tens of nanoseconds for a small network's row, and a program of the fused kernel is
+# estimated at ten times that. So the kernel needs this many members for each core to draw level.
+_FUSED_MEMBERS_A_CORE = 10
 _FUSED = "bptorch.solvers.backprop.triton.backend:FusedBackprop"
 _UNUSED_BY_RULE = {
     "printed": ["tolerance"],
@@ -60,6 +64,11 @@ def solvers_of(settings: FitSettings) -> list[type[Solver]]:
     return [solver_class(settings), *([LevenbergMarquardt] if settings.solver.name == "auto" else [])]
 
 
+def needs_gpu(settings: FitSettings, name: str | None = None) -> bool:
+    """Whether the settings ask for a GPU. Unlike ``wanted_device``, this does not open one."""
+    return settings.trainer.accelerator == "gpu" or "cpu" not in solver_class(settings, name).devices
+
+
 def wanted_device(settings: FitSettings, name: str | None = None) -> str | None:
     """The kind of device that the settings require, if any. Raises an error if it is not available."""
     asked = settings.trainer.accelerator
@@ -72,7 +81,7 @@ def wanted_device(settings: FitSettings, name: str | None = None) -> str | None:
             asked=asked,
             overrides=[{"solver.backend": "auto"}, {"trainer.accelerator": "auto"}],
         )
-    if asked == "gpu" or "cpu" not in devices:
+    if needs_gpu(settings, name):
         if not usable_gpu():
             raise InputError(
                 "no_gpu",
@@ -114,28 +123,48 @@ def choose_solver(
     """
     solver = solver_class(settings, name)
     weights = weight_count(sizes)
-    work = members * weights * solver.step_work(hyperparameters, weights, rows)
-    kind = wanted_device(settings, name) or ("cuda" if work >= _GPU_WORK else "cpu")
-    gpu = usable_gpu() if kind == "cuda" else None
+    work = _step_work(solver, hyperparameters, members, sizes, rows)
+    kind = wanted_device(settings, name)
+    gpu = usable_gpu() if kind == "cuda" or (kind is None and work >= _GPU_WORK) else None
+    if gpu and kind is None and (solver.double or settings.trainer.double) and not is_quick_in_float64(gpu):
+        gpu = None
     batch = hyperparameters.batch_rows(rows)
     if solver is Backprop and settings.solver.backend == "auto":
         wide = batch >= _MATRIX_BATCH and weights > _MATRIX_WEIGHTS and work >= _MATRIX_WORK
         if members > 1:  # the kernel uses one thread per member, so a single member would leave threads idle
             wide &= weights > (_KERNEL_WEIGHTS if batch < rows else _FULL_KERNEL_WEIGHTS)
         solver = MatrixBackprop if wide or gpu else CompiledBackprop
-        if gpu and batch == 1 and _fuses(settings, sizes, output, gpu):
+        if gpu and _fuses(settings, sizes, output, batch, gpu):
             solver = resolve_name(_FUSED)
     if gpu and batch == 1 and solver in (Backprop, MatrixBackprop) and work < _GPU_WORK:
         _warn_of_single_rows()
     return solver, gpu or torch.device("cpu")
 
 
-def _fuses(settings: FitSettings, sizes: list[int], output: str, gpu: torch.device) -> bool:
-    if unfit(sizes, 1) or not find_spec("triton"):
+def _step_work(
+    solver: type[Solver], hyperparameters: Hyperparameters, members: int, sizes: list[int], rows: int
+) -> int:
+    weights = weight_count(sizes)
+    return members * weights * solver.step_work(hyperparameters, weights, rows)
+
+
+def gains_from_gpu(
+    solver: type[Solver], hyperparameters: Hyperparameters, members: int, sizes: list[int], rows: int
+) -> bool:
+    """An estimate of whether a GPU trains this job more quickly than the CPU does."""
+    if solver.fused and members >= _FUSED_MEMBERS_A_CORE * (os.cpu_count() or 1):
+        return True
+    return _step_work(solver, hyperparameters, members, sizes, rows) >= _GPU_WORK
+
+
+def _fuses(settings: FitSettings, sizes: list[int], output: str, batch: int, gpu: torch.device) -> bool:
+    if unfit(sizes, batch) or not find_spec("triton"):
         return False
     passes = resolve_name("bptorch.solvers.backprop.triton.trial:passes")
     dtype = torch.float64 if settings.trainer.double else torch.float32
-    return bool(passes(tuple(sizes), settings.model.activation, output, dtype, gpu))
+    return bool(
+        passes(tuple(sizes), settings.model.activation, output, settings.solver.adapt, batch, dtype, gpu)
+    )
 
 
 @cache

@@ -13,14 +13,19 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.fabric.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
 
 from bptorch.errors import InputError
 from bptorch.settings import FitSettings, TrainerSettings
 from bptorch.solvers.distributed import share_work
-from bptorch.solvers.registry import wanted_device
+from bptorch.solvers.registry import needs_gpu, wanted_device
 from bptorch.training.quiet import quiet_lightning
 
 _RENDEZVOUS = "BPTORCH_MEETING_FILE"
@@ -31,6 +36,8 @@ class _Strategy(DDPStrategy):
 
     def setup_environment(self) -> None:
         if rendezvous := os.environ.get(_RENDEZVOUS):
+            assert self.accelerator
+            self.accelerator.setup_device(self.root_device)
             backend = "nccl" if self.root_device.type == "cuda" else "gloo"
             count = self.num_processes
             dist.init_process_group(
@@ -51,7 +58,7 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
+def _environment(trainer: TrainerSettings) -> ClusterEnvironment | None:
     """The cluster environment, or None to let Lightning detect it.
 
     In a Slurm job of one task, we start the processes ourselves.
@@ -71,7 +78,7 @@ def _environment(trainer: TrainerSettings) -> LightningEnvironment | None:
             devices=trainer.devices,
             num_nodes=trainer.num_nodes,
         )
-    return None
+    return SLURMEnvironment(auto_requeue=False)  # Lightning would not detect it under salloc
 
 
 @contextmanager
@@ -87,8 +94,10 @@ def processes(settings: FitSettings) -> Iterator[bool]:
             )
         yield True
         return
-    kind = wanted_device(settings) or "cpu"
+    # Until the launch has given each process its own GPU, any work on a GPU would open the first one.
+    kind = "cuda" if needs_gpu(settings) else "cpu"
     if kind == "cuda" and trainer.devices > torch.cuda.device_count():
+        wanted_device(settings)  # has its own message if there is none at all
         raise InputError(
             "too_few_gpus",
             "trainer.devices={devices}, but there are {device_count} GPUs here.",
@@ -119,3 +128,4 @@ def processes(settings: FitSettings) -> Iterator[bool]:
             yield fabric.is_global_zero
         finally:
             share_work(False)
+            dist.destroy_process_group()  # NCCL would wait minutes for a rendezvous file that is gone

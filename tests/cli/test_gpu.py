@@ -13,6 +13,7 @@ from bptorch.blend.candidates import Candidate
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.checkpoints import Checkpoints
 from bptorch.ensembles.training_data import TrainingData
+from bptorch.fitting.fit import fit
 from bptorch.fitting.plan import plan_fit
 from bptorch.solvers import devices, registry
 from bptorch.solvers.hyperparameters import Hyperparameters
@@ -147,3 +148,47 @@ def test_auto_avoids_a_gpu_that_torch_cannot_run(settings, monkeypatch):
         == "cpu"
     )
     devices._computes.cache_clear()
+
+
+def test_the_default_blend_takes_the_fused_kernel_and_few_launches(pretend_fused, settings, monkeypatch):
+    x = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (1_000, 8))).add_prefix("x")
+    dataset = Dataset.of(x, pd.DataFrame({"y": np.sin(3 * x.x0) + x.x1 * x.x2 + x.x3**2}), "regression")
+    on_gpu, on_cpu = (fit(dataset, settings(trainer_accelerator=name)) for name in ("gpu", "cpu"))
+    assert on_gpu.method == "back-propagation, fused back end, on the GPU"
+    assert on_gpu.validation_error == pytest.approx(on_cpu.validation_error, rel=0.1)
+    # The matrix back end makes 37 launches for each update of 16 rows.
+    updates = on_gpu.updates / 7 / 16
+    assert 0 < pretend_fused.launches < 37 * updates / 50
+
+
+def test_a_failed_trial_leaves_the_matrix_back_end(pretend_fused, ensemble, monkeypatch):
+    def no_compiler(*_):
+        raise RuntimeError("Failed to find C compiler")
+
+    monkeypatch.setattr("bptorch.solvers.backprop.triton.backend.FusedBackprop.launch", no_compiler)
+    assert type(ensemble().solver).__name__ == "MatrixBackprop"
+
+
+def test_a_small_job_on_a_gpu_says_that_the_cpu_is_quicker(pretend_cuda, wavy, settings):
+    def kinds(**options):
+        chosen = settings(stop_max_epochs=1, prune_name="none", solver_batch_size="full", **options)
+        return [note.kind for note in fit(Dataset.of(*wavy(), "regression"), chosen).notes]
+
+    assert "cpu_is_quicker" in kinds(trainer_accelerator="gpu", model_hidden=[4])
+    assert "cpu_is_quicker" not in kinds(trainer_accelerator="auto", model_hidden=[4])
+    assert "cpu_is_quicker" not in kinds(trainer_accelerator="gpu", model_hidden=[512, 512])
+
+
+@pytest.mark.parametrize(("gpu_seconds", "kind"), [(0.1, "cuda"), (0.9, "cpu"), (5.0, "cpu")])
+def test_auto_takes_a_gpu_for_float64_only_if_it_is_clearly_quicker(
+    pretend_cuda, settings, monkeypatch, gpu_seconds, kind
+):
+    def device(accelerator):
+        chosen = settings(solver_name="lm", trainer_accelerator=accelerator)
+        job = Hyperparameters.of(chosen.solver), 8, [20, 50, 1], "linear", 10**5
+        return registry.choose_solver(chosen, "lm", *job)[1].type
+
+    assert devices._product_seconds(torch.device("cuda")) > 0 and pretend_cuda.waits
+    monkeypatch.setattr(devices, "_product_seconds", lambda place: gpu_seconds if place.type == "cuda" else 1)
+    monkeypatch.setattr(registry, "is_quick_in_float64", devices.is_quick_in_float64.__wrapped__)
+    assert (device("auto"), device("gpu")) == (kind, "cuda")

@@ -32,7 +32,7 @@ class _PartLibrary(JITCodeLibrary):
     """A library that is only linked. Numba would otherwise compile a part both alone and in each caller."""
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        module.data_layout = str(self.codegen.target_data)
 
     def _optimize_final_module(self) -> None:
         pass

@@ -148,6 +148,14 @@ class LevenbergMarquardt(Solver):
         """The α of each weight: (members, weights)."""
         return group_state["alpha"].reshape(len(group_state["beta"]), -1)[:, self.prior]
 
+    def _sums_by_prior(self, values: Tensor) -> Tensor:
+        """(members, weights) to (members, αs). On CUDA, ``index_add`` would add in a random order."""
+        if self.alpha.ndim == 1:
+            return values.sum(1, keepdim=True)
+        inputs, nodes = self.network.sizes[:2]
+        first, rest = values.tensor_split([inputs * nodes], dim=1)
+        return torch.cat([rest.sum(1, keepdim=True), first.unflatten(1, (nodes, inputs)).sum(1)], dim=1)
+
     def _reestimate(
         self,
         group_state: dict[str, Tensor],
@@ -160,9 +168,8 @@ class LevenbergMarquardt(Solver):
         """Re-estimate γ, α and β by MacKay's evidence approximation."""
         ratio = self._alphas(group_state) / group_state["beta"][:, None]
         factor, exists = cholesky(gram, ratio)
-        totals = flat.new_zeros(len(flat), int(self.prior.max()) + 1)
-        gammas = totals.index_add(1, self.prior, 1 - ratio * inverse_diagonal(factor))
-        squares = totals.index_add(1, self.prior, flat.square())
+        gammas = self._sums_by_prior(1 - ratio * inverse_diagonal(factor))
+        squares = self._sums_by_prior(flat.square())
         gamma = gammas.sum(1).clamp(min=0.5).minimum(residuals - 0.5)
         alpha = gamma / (2 * squares.sum(1)).clamp(min=1e-12)
         if group_state["alpha"].ndim > 1:  # each input's α is shrunk a little towards the common α

@@ -21,6 +21,7 @@ from bptorch.solvers.progress import Progress, StopRule
 JOBS = [
     ((8, 17, 1), "tanh", "linear", torch.float32, SolverSettings()),
     ((2, 4, 3, 3), "sigmoid", "softmax", torch.float64, SolverSettings(batch_size=2, adapt="printed")),
+    ((136, 48, 24, 24, 1), "tanh", "linear", torch.float32, SolverSettings(batch_size=4)),
 ]
 
 

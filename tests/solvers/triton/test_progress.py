@@ -48,8 +48,9 @@ def test_each_member_stops_for_its_own_reason(solver):
     assert fused.run(1).shape == (0, 7, 3)
 
 
-def test_a_goal_is_on_the_averaged_weights_own_rows_and_units(solver):
-    job = {"sizes": (3, 5, 2), "rows": 4, "folds": 2, "goal": 0.0}
+@pytest.mark.parametrize(("batch", "rows"), [(1, 4), (16, 37)])
+def test_a_goal_is_on_the_averaged_weights_own_rows_and_units(solver, batch, rows):
+    job = {"sizes": (3, 5, 2), "rows": rows, "batch_size": batch, "folds": 2, "goal": 0.0}
     plain = solver(**job, fused=False)
     plain.run(2)
     sse = plain.objective.train_sse(plain.network, plain.progress.average).item()
@@ -83,12 +84,13 @@ def test_a_last_update_that_overflows_is_undone(solver):
 
 
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
-def test_pruned_nodes_take_no_part(solver, activation):
+@pytest.mark.parametrize("batch", [1, 2])
+def test_pruned_nodes_take_no_part(solver, activation, batch):
     def prune(back_end):
         back_end.network.mask[1, [1, 6]] = 0
         back_end.restart(back_end.progress.running)
 
-    job = {"sizes": (2, 5, 3, 1), "activation": activation, "members": 2, "rows": 3}
+    job = {"sizes": (2, 5, 3, 1), "activation": activation, "members": 2, "rows": 3, "batch_size": batch}
     fused = _compare(solver, 1, prune, **job)
     assert torch.equal(fused.network.weights[0][1, 1], solver(**job).network.weights[0][1, 1])
 
@@ -117,10 +119,10 @@ def test_block_size_changes_nothing(solver, monkeypatch):
     torch.testing.assert_close(_state(pieces), _state(whole), rtol=0, atol=0)
 
 
-def test_pooled_members_keep_the_same_epoch(solver):
-    solvers = [
-        solver(members=2, rows=4, folds=2, rate=0.4, adapt="off", fused=fused) for fused in (True, False)
-    ]
+@pytest.mark.parametrize("batch", [1, 3])
+def test_pooled_members_keep_the_same_epoch(solver, batch):
+    job = {"members": 2, "rows": 4, "folds": 2, "rate": 0.4, "adapt": "off", "batch_size": batch}
+    solvers = [solver(**job, fused=fused) for fused in (True, False)]
     for back_end in solvers:
         back_end.progress.pooled = True
         back_end.train(4)
@@ -135,5 +137,7 @@ def test_an_unfit_job_is_refused(solver):
 
 @pytest.mark.parametrize("device", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
 @pytest.mark.parametrize("sizes", [(8, 17, 1), (8, 17, 17, 1), (64, 32, 10)])
-def test_more_members_than_a_gpu_runs_at_once(solver, sizes):
-    _compare(solver, 3, sizes=sizes, members=5000, rows=20, folds=5, rate=0.005, adapt_step=0.002, goal=0.0)
+@pytest.mark.parametrize("batch", [1, 8])
+def test_more_members_than_a_gpu_runs_at_once(solver, sizes, batch):
+    job = {"members": 5000, "rows": 20, "folds": 5, "rate": 0.005, "adapt_step": 0.002, "goal": 0.0}
+    _compare(solver, 3, sizes=sizes, batch_size=batch, **job)

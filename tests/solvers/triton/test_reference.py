@@ -22,6 +22,10 @@ CASES = {
     "uneven_batches": {"sizes": (3, 5, 2), "uneven": True, "batch_size": 2},
     "shrinkage": {"sizes": (3, 5, 3, 2), "lasso": 9.0, "decay": 0.5, "rows": 4},
     "stretches": {"sizes": (2, 2, 1), "lasso": 0.5, "batch_size": 33, "rows": 36},
+    "many_inputs": {"sizes": (70, 48, 24, 24, 1), "batch_size": 16, "rows": 40, "folds": 3, "members": 2}
+    | {"lasso": 2.0, "decay": 0.5, "rate": 0.01},
+    "softmax_batches": {"sizes": (33, 20, 17), "output": "softmax", "batch_size": 20, "rows": 30},
+    "sigmoid_batches": {"activation": "sigmoid", "output": "sigmoid", "batch_size": 3, "output_rate": 0.2},
     "several_warps": {"sizes": (33, 17, 3), "rows": 3, "rate": 0.01},
 }
 
@@ -83,8 +87,9 @@ def test_float32_is_close_to_the_reference(solver, case):
 
 
 @pytest.mark.parametrize("rule", ["guarded", "multiplicative"])
-def test_a_bad_epoch_is_undone_and_training_continues(solver, rule):
-    (trainer,) = _compare(solver(rate=0.6, output_rate=0.5, adapt=rule, tolerance=1.04, rows=3), epochs=5)
+@pytest.mark.parametrize("job", [{"rate": 0.6, "output_rate": 0.5}, {"rate": 1.0, "batch_size": 2}])
+def test_a_bad_epoch_is_undone_and_training_continues(solver, rule, job):
+    (trainer,) = _compare(solver(**job, adapt=rule, tolerance=1.04, rows=3), epochs=5)
     assert 0 < trainer.undos < 5
 
 
@@ -95,10 +100,11 @@ def test_the_row_order_follows_a_large_clock(solver):
     assert fused.progress.clock == 2**50 + 2
 
 
-def test_the_trial_passes_the_kernel_and_fails_a_wrong_one(device, monkeypatch):
+@pytest.mark.parametrize("batch", [1, 16])
+def test_the_trial_passes_the_kernel_and_fails_a_wrong_one(device, monkeypatch, batch):
     from bptorch.solvers.backprop.triton.trial import FusedBackprop, passes
 
-    job = (3, 4, 2), "tanh", "softmax", torch.float32, torch.device(device)
+    job = (3, 4, 2), "tanh", "softmax", "guarded", batch, torch.float32, torch.device(device)
     assert passes.__wrapped__(*job)
     monkeypatch.setattr(FusedBackprop, "penalties", lambda self: (0.5, 0.5))
     assert not passes.__wrapped__(*job)

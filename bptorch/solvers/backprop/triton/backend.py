@@ -1,8 +1,11 @@
 """Back-propagation through the fused Triton kernel, on the tensors of ``ManualSGD``."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
+from triton.runtime.errors import OutOfResources
 
 from bptorch.errors import TooLargeError
 from bptorch.solvers.backprop.autograd import Backprop
@@ -11,10 +14,10 @@ from bptorch.solvers.hyperparameters import Hyperparameters
 
 from .epochs import Memory, Rows, train_block
 from .limits import unfit
-from .plan import make_plan, padded, parameter_slots
+from .plan import make_plan, parameter_slots
 from .rules import MemberState, Settings
 
-BLOCK_BYTES = 2**26  # for a block's row orders and curves; a longer block is cut short
+BLOCK_BYTES = 2**26  # for a block's row orders, curves and averaged weights; a longer block is cut short
 
 
 class FusedBackprop(Backprop):
@@ -22,6 +25,7 @@ class FusedBackprop(Backprop):
 
     label = "back-propagation, fused back end"
     devices = ("gpu",)
+    fused = True
 
     @classmethod
     def check_size(cls, settings: Hyperparameters, members: int, sizes: list[int], rows: int) -> None:
@@ -36,10 +40,12 @@ class FusedBackprop(Backprop):
         settings = self.settings
         self.device = objective.x.device
         bits = 8 * objective.x.element_size()
-        self.plan = make_plan(
+        self.plan = plan = make_plan(
             network.sizes, network.activation, network.output, settings.adapt, self.batch, bits
         )
-        slots = parameter_slots(network.sizes, self.plan)
+        self.chunks = math.ceil(network.sizes[0] / plan.features)
+        self.slot_count = plan.starts[0] + self.chunks * plan.chunk_slots
+        slots = parameter_slots(network.sizes, plan, self.chunks)
         self.slots = torch.from_numpy(np.concatenate(slots)).to(self.device)
         self.node_slots = torch.from_numpy(np.concatenate(slots[1::2])).to(self.device)
         self.rows = self._rows()
@@ -50,11 +56,12 @@ class FusedBackprop(Backprop):
         progress = self.progress
         count = len(self.objective.x)
         shape = (network.members, len(self.curves))
-        epoch_bytes = 8 * shape[0] * shape[1] + (4 * count if self.shuffle else 0)
+        memory = self.pack()
+        epoch_bytes = 8 * shape[0] * shape[1] + 4 * count * self.shuffle
+        epoch_bytes += memory.average.nbytes * progress.pooled
         epochs = min(epochs, max(1, BLOCK_BYTES // epoch_bytes))
         rows = self.rows._replace(orders=self._orders(epochs)) if self.shuffle else self.rows
         curves = torch.full((epochs, *shape), torch.nan, dtype=torch.float64, device=self.device)
-        memory = self._pack()
         before = progress.epochs.clone()
         lead = self.optimiser.param_groups[0]
         numbers = (
@@ -69,18 +76,36 @@ class FusedBackprop(Backprop):
         # Only entries that are never written, such as one goal for all, can be views that need copying.
         state = MemberState(*(tensor.contiguous() for tensor in self.kernel_state(MemberState._fields)))
         trail = memory.average.repeat(epochs if progress.pooled else 1, 1, 1)
+        try:
+            self.launch(memory, rows, state, options, curves, trail)
+        except OutOfResources as error:
+            raise TooLargeError(
+                "unfit_for_fused",
+                "solver.backend=fused cannot train this: it does not fit in this GPU's shared memory.",
+                overrides=[{"solver.backend": "auto"}],
+            ) from error
+        self.take_kernel_weights(*(packed.index_select(1, self.slots) for packed in memory[:4]))
+        self.trail = [trail, progress.epochs - before]
+        done = self.trail[1].max()
+        progress.clock += done
+        return curves[: int(done)].cpu().numpy()
 
+    def launch(
+        self, memory: Memory, rows: Rows, state: MemberState, options: Settings, curves: Tensor, trail: Tensor
+    ) -> None:
+        count = len(self.objective.x)
         with torch.cuda.device_of(curves):  # Triton launches on the current GPU
-            train_block[(network.members,)](
+            train_block[(self.network.members,)](
                 memory,
                 rows,
                 state,
                 options,
                 curves,
                 trail,
-                trail.stride(0) if progress.pooled else 0,
-                epochs,
+                trail.stride(0) if self.progress.pooled else 0,
+                len(curves),
                 count,
+                self.chunks,
                 self.batch,
                 self.stretch,
                 count if self.shuffle else 0,
@@ -88,16 +113,11 @@ class FusedBackprop(Backprop):
                 self.plan,
                 num_warps=self.plan.warps,
                 maxnreg=self.plan.registers,
+                num_stages=1,  # a load that is issued early could miss the previous batch's update
                 # Fusing a product into a sum across lanes would round differently in each lane, and the
                 # lanes could then disagree about an undo or a stop.
                 enable_fp_fusion=False,
             )
-
-        self.take_kernel_weights(*(packed.index_select(1, self.slots) for packed in memory[:4]))
-        self.trail = [trail, progress.epochs - before]
-        done = self.trail[1].max()
-        progress.clock += done
-        return curves[: int(done)].cpu().numpy()
 
     def averages(self, epoch: int) -> Tensor:
         trail, ran = self.trail
@@ -108,12 +128,12 @@ class FusedBackprop(Backprop):
         objective = self.objective
         plan = self.plan
         inputs, outputs = self.network.sizes[0], self.network.sizes[-1]
-        table = objective.x.new_zeros(len(objective.x), plan.columns)
-        table[:, :inputs] = objective.x
-        table[:, plan.features : plan.features + outputs] = objective.t
+        table = objective.x.new_zeros(len(objective.x), plan.input_column + self.chunks * plan.features)
+        table[:, plan.input_column : plan.input_column + inputs] = objective.x
+        table[:, :outputs] = objective.t
         table[:, plan.fold_column] = objective.row_fold
         table[:, plan.fold_column + 1] = objective.weight
-        scale = objective.x.new_zeros(padded(outputs))
+        scale = objective.x.new_zeros(plan.fold_column)
         scale[:outputs] = objective.scale
         plain = torch.arange(len(table), dtype=torch.int32, device=self.device)
         by_fold = objective.fold_rows.int().contiguous() if objective.validates else plain[None]
@@ -127,9 +147,9 @@ class FusedBackprop(Backprop):
             orders[epoch] = row_order(self.seed, clock + epoch, count)
         return torch.from_numpy(orders).to(self.device)
 
-    def _pack(self) -> Memory:
+    def pack(self) -> Memory:
         network = self.network
-        memory = Memory(*(network.mask.new_zeros(network.members, self.plan.slots) for _ in Memory._fields))
+        memory = Memory(*(network.mask.new_zeros(network.members, self.slot_count) for _ in Memory._fields))
         for packed, flat in zip(memory, self.kernel_weights(), strict=False):
             packed.index_copy_(1, self.slots, flat)
         nodes = torch.nn.functional.pad(network.mask, (0, network.sizes[-1]), value=1)

@@ -7,7 +7,8 @@ from bptorch.messages import Message
 from .plan import tile_shapes
 
 MOST_HIDDEN_LAYERS = 3
-MOST_WEIGHTS = 6144  # with padding
+MOST_WEIGHTS = 6144  # in the tiles, which for single rows must fit in registers
+MOST_BATCH_WEIGHTS = 16_384  # and for batches in shared memory, with one chunk of the inputs
 MOST_BATCH_ROWS = 64
 
 
@@ -22,21 +23,21 @@ def unfit(sizes: Sequence[int], batch_rows: int) -> Message | None:
             hidden=hidden,
             overrides=overrides,
         )
-    if (weights := sum(height * width for height, width in tile_shapes(sizes))) > MOST_WEIGHTS:
+    most = MOST_WEIGHTS if batch_rows == 1 else MOST_BATCH_WEIGHTS
+    if (weights := sum(height * width for height, width in tile_shapes(sizes, batch_rows))) > most:
         return Message(
             "unfit_for_fused",
-            "solver.backend=fused cannot train this: {shape} has {weights:,} weights once its layers are "
+            "solver.backend=fused cannot train this: {shape} needs {weights:,} weights at a time once its layers are "
             "padded to powers of two, and only {most:,} fit on chip.",
             shape="-".join(map(str, sizes)),
             weights=weights,
-            most=MOST_WEIGHTS,
+            most=most,
             overrides=overrides,
         )
     if batch_rows > MOST_BATCH_ROWS:
         return Message(
             "unfit_for_fused",
-            "solver.backend=fused cannot train this: it goes row by row, which suits batches of at most "
-            "{most} rows, not {rows:,}.",
+            "solver.backend=fused cannot train this: it takes batches of at most {most} rows, not {rows:,}.",
             most=MOST_BATCH_ROWS,
             rows=batch_rows,
             overrides=overrides,

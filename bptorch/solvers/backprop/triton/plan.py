@@ -9,11 +9,14 @@ import numpy as np
 
 LANES = 32  # threads in a warp
 MOST_WARPS = 8
-# The most registers of weights in one thread. ΔW, the signals and the average need about four times as many.
+# The most registers of weights in one thread. ΔW and the signals need about three times as many.
 MOST_WORDS = 48
 # Up to FEW_WORDS of weights, a thread needs only FEW_REGISTERS, so 32 programs can run on one multiprocessor.
 FEW_WORDS = 12
 FEW_REGISTERS = 64
+MOST_REGISTERS = 255
+SHORTEST_SIDE = 16  # of a matrix product in Triton
+CHUNK = 32  # the inputs that a batch reads at a time
 
 
 def padded(count: int) -> int:
@@ -21,8 +24,8 @@ def padded(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def tile_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
-    """Each layer's weights and then its biases, as padded two-dimensional tiles.
+def _row_tiles(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """For single rows: each layer's weights and then its biases, as padded two-dimensional tiles.
 
     Layer ``l`` has its inputs along axis ``l % 2`` and its nodes along the other. Its outputs thus
     lie the way that the next layer's inputs do, and neither pass transposes anything.
@@ -34,6 +37,16 @@ def tile_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
     for layer, (inputs, nodes) in enumerate(pairwise(widths)):
         shapes += [(nodes, inputs), (nodes, 1)] if layer % 2 else [(inputs, nodes), (1, nodes)]
     return shapes
+
+
+def _batch_tiles(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """For batches, every layer has its inputs along axis 0. The first tile is that of one chunk."""
+    widths = [CHUNK, *(max(padded(size), SHORTEST_SIDE) for size in sizes[1:])]
+    return [shape for inputs, nodes in pairwise(widths) for shape in ((inputs, nodes), (1, nodes))]
+
+
+def tile_shapes(sizes: Sequence[int], batch: int) -> list[tuple[int, int]]:
+    return _row_tiles(sizes) if batch == 1 else _batch_tiles(sizes)
 
 
 def _weights_per_lane(shapes: Sequence[tuple[int, int]]) -> int:
@@ -52,56 +65,62 @@ class Plan:
     """The kernel's compile-time constants. Triton's disk cache knows a plan by its ``repr``, so whatever
     the kernel reads is a field.
 
-    A row of the table holds the padded inputs, the padded targets, and the row's fold and weight.
+    The inputs come in chunks, whose number is not a constant, so one kernel for batches serves every table.
+    They therefore lie last: a member's slots end with the first layer's weights, and a row of the table
+    holds the padded targets, the row's fold and weight, and then the padded inputs.
     """
 
     activation: str
     output: str
     rule: str
-    per_row: bool
+    rows: int  # that pass through the network together
     layers: int
     shapes: tuple[tuple[int, int], ...]
     starts: tuple[int, ...]  # of each tile, among a member's slots
-    slots: int
-    features: int
+    features: int  # in a chunk
+    chunk_slots: int
     fold_column: int
-    columns: int
+    input_column: int
     warps: int
-    registers: int | None  # a cap for each thread
+    registers: int  # for each thread; left to itself, the assembler would take fewer and spill
 
 
 def make_plan(sizes: Sequence[int], activation: str, output: str, rule: str, batch: int, bits: int) -> Plan:
-    shapes = tile_shapes(sizes)
-    *starts, end = 0, *accumulate(height * width for height, width in shapes)
-    fold_column = padded(sizes[0]) + padded(sizes[-1])
+    by_row = batch == 1
+    shapes = tile_shapes(sizes, batch)
+    *starts, end = 0, *accumulate(height * width for height, width in shapes[1:])
+    targets = max(shapes[-1])
     words = _weights_per_lane(shapes) * bits // 32
+    is_tiny = by_row and words <= FEW_WORDS and bits == 32 and len(sizes) <= 3
     return Plan(
         activation,
         output,
         rule,
-        per_row=batch == 1,
+        rows=1 if by_row else max(padded(batch), SHORTEST_SIDE),
         layers=len(sizes) - 1,
         shapes=tuple(shapes),
-        starts=tuple(starts),
         # An odd stride rules out vector loads, whose layout would scatter a node's weights over the lanes.
-        slots=end | 1,
-        features=padded(sizes[0]),
-        fold_column=fold_column,
-        columns=(fold_column + 1) // 4 * 4 + 4,  # aligned rows are loaded four numbers at a time
-        # The fewest warps that hold the weights: sums in one warp need neither shared memory nor barriers.
-        warps=min(padded(ceil(words / MOST_WORDS)), MOST_WARPS),
-        registers=FEW_REGISTERS if words <= FEW_WORDS and bits == 32 and len(sizes) <= 3 else None,
+        starts=(end | by_row, *starts),
+        features=shapes[0][0],
+        chunk_slots=shapes[0][0] * shapes[0][1],
+        fold_column=targets,
+        input_column=(targets + 1) // 4 * 4 + 4,  # aligned rows are loaded four numbers at a time
+        # For rows, the fewest warps that hold the weights: sums in one warp need no shared memory.
+        warps=min(padded(ceil(words / MOST_WORDS)), MOST_WARPS) if by_row else MOST_WARPS,
+        registers=FEW_REGISTERS if is_tiny else MOST_REGISTERS,
     )
 
 
-def parameter_slots(sizes: Sequence[int], plan: Plan) -> list[np.ndarray]:
+def parameter_slots(sizes: Sequence[int], plan: Plan, chunks: int) -> list[np.ndarray]:
     """The slot of each of a member's numbers in ``MLP.tensors()``."""
+    shapes = [(chunks * plan.features, plan.shapes[0][1]), *plan.shapes[1:]]
     tiles = [
         start + np.arange(height * width).reshape(height, width)
-        for start, (height, width) in zip(plan.starts, plan.shapes, strict=True)
+        for start, (height, width) in zip(plan.starts, shapes, strict=True)
     ]
     slots = []
     for layer, (inputs, nodes) in enumerate(pairwise(sizes)):
         weights, biases = tiles[2 * layer : 2 * layer + 2]
-        slots += [(weights if layer % 2 else weights.T)[:nodes, :inputs].ravel(), biases.ravel()[:nodes]]
+        by_node = weights if plan.rows == 1 and layer % 2 else weights.T
+        slots += [by_node[:nodes, :inputs].ravel(), biases.ravel()[:nodes]]
     return slots
