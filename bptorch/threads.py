@@ -1,5 +1,6 @@
 """Control of NumPy's BLAS threads. Their number is set for the whole process."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +72,8 @@ def by_chunks(work: Callable[[np.ndarray], np.ndarray], chunks: Sequence[np.ndar
     """
     if len(chunks) < _FEWEST_CHUNKS:
         return np.concatenate(list(map(work, chunks)))
-    count = min((library["num_threads"] for library in _blas().info()), default=1)
+    # threadpoolctl does not see every BLAS, such as Accelerate on macOS.
+    count = min((library["num_threads"] for library in _blas().info()), default=os.cpu_count())
     context = copy_context()
     with one_blas_thread(), ThreadPoolExecutor(count) as pool:
         return np.concatenate(list(pool.map(lambda chunk: context.copy().run(work, chunk), chunks)))

@@ -97,7 +97,9 @@ def class_scores(
 
     predicted = probabilities.argmax(axis=1)
     codes = np.arange(len(classes))
-    table = precision_recall_fscore_support(actual, predicted, labels=codes, zero_division=np.nan)
+    table = precision_recall_fscore_support(
+        actual, predicted, labels=codes, average=None, zero_division=np.nan
+    )
     per_class = {
         str(label): {
             "rows": int(rows),

@@ -167,7 +167,9 @@ class Column:
         """Each way to read the column as dates, with NaT where a cell is missing."""
         present = self.kinds > GAP
         codes, texts = pd.factorize(pd.Series(self.texts(), dtype=object).where(present))
-        readings = [np.append(dates, np.datetime64("NaT"))[codes] for dates in date_readings(list(texts))]
+        readings = [
+            np.append(dates, np.datetime64("NaT", "us"))[codes] for dates in date_readings(list(texts))
+        ]
         if len(bad := np.flatnonzero(present & np.isnat(readings[0]))):
             raise self.fault(bad[0], "not_a_date", "{place}: {cell} is not a date like the others.")
         return readings

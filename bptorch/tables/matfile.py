@@ -15,6 +15,7 @@ from bptorch.errors import InputError, Limit
 UNPACKED_SIZE = Limit(1_000, "MB when unpacked")
 _NUMBERS = Limit(125_000_000, "numbers")
 _ITEMS = Limit(1_000_000, "variables, cells and fields")
+_DEPTH = Limit(100, "levels of cells and structs")
 # The types of data element.
 _MATRIX = 14
 _PACKED = 15
@@ -73,55 +74,69 @@ def _check_elements(file: Any, order: str, label: str) -> None:
     """SciPy trusts the sizes that a file states, so they are checked against its bytes first."""
     size = items = 0
 
-    def walk(data: memoryview) -> None:
+    def walk(data: bytes) -> None:
+        """Read on as SciPy does, whatever length a matrix states: Octave overstates that of a short text."""
         nonlocal items
-        while len(data):
-            kind, length = struct.unpack_from(f"{order}II", data)
+        at = 0
+        ends: list[int] = []  # of the matrices that hold this element
+        while at < len(data):
+            kind, length = struct.unpack_from(f"{order}II", data, at)
             kind, length = (kind & 0xFFFF, 0) if kind >> 16 else (kind, length)  # small data are in the tag
-            if length + 8 > len(data) or kind not in (*_PLAIN, _MATRIX):
+            at += 8
+            if kind in _PLAIN and at + length <= len(data):
+                at += -(-length // 8) * 8
+            elif kind != _MATRIX:
                 raise ValueError("not an element")
-            if kind == _MATRIX and length:
+            elif length:
                 _ITEMS.check(items := items + 1, label)
-                flags, _, _, count = struct.unpack_from(f"{order}4I", data, 16)
-                shape = (
-                    ()
-                    if flags & 0xFF in (_SPARSE, _OPAQUE)
-                    else struct.unpack_from(f"{order}{count // 4}I", data, 32)
-                )
-                if math.prod(shape) > length + 10_000:
+                ends = [*(end for end in ends if end >= at), at + length]
+                _DEPTH.check(len(ends), label)
+                flags, _, _, count = struct.unpack_from(f"{order}4I", data, at + 8)
+                has_shape = flags & 0xFF not in (_SPARSE, _OPAQUE)
+                shape = struct.unpack_from(f"{order}{count // 4 * has_shape}I", data, at + 24)
+                if math.prod(shape) > min(length, len(data) - at) + 10_000:
                     raise ValueError("more values than bytes")
-                walk(data[8 : 8 + length])
-            data = data[8 + -(-length // 8) * 8 :]
 
     while tag := file.read(8):
         kind, length = struct.unpack(f"{order}II", tag)
         UNPACKED_SIZE.check((size + length) / 1e6, label)
         data = tag + file.read(length)
         if kind == _PACKED:
+            if len(data) < 8 + length:
+                raise ValueError("cut short")
             stated = 8 + struct.unpack(f"{order}II", zlib.decompressobj().decompress(data[8:], 8))[1]
             UNPACKED_SIZE.check((size + stated) / 1e6, label, "Save just the variables that you need.")
-            data = (stream := zlib.decompressobj()).decompress(data[8:], stated + 8)
-            if not stream.eof:
-                raise ValueError("more or fewer bytes than it states")
+            data = zlib.decompressobj().decompress(data[8:], stated + 8)  # it may lack an end mark
+            if len(data) > stated + 7:
+                raise ValueError("more bytes than it states")
         size += len(data)
-        walk(memoryview(data))
+        walk(data)
 
 
 def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if hasattr(value, "_fieldnames"):
-        if {"IW", "LW", "layers"} <= set(value._fieldnames):
+    from scipy.io.matlab import MatlabOpaque, mat_struct  # slow to import
+
+    if isinstance(value, mat_struct):
+        fields = {field: item for field, item in vars(value).items() if not field.startswith("_")}
+        if {"IW", "LW", "layers"} <= set(fields):
             yield name, Network(value)
             return
-        for field in value._fieldnames:
-            yield from _within(f"{name}.{field}", getattr(value, field))
+        for field, item in fields.items():
+            yield from _within(f"{name}.{field}", item)
     elif hasattr(value, "toarray"):  # a sparse matrix, such as ind2vec returns
         if math.prod(value.shape) <= _NUMBERS.most:
             yield name, value.toarray()
     elif value is None or not value.size:
         return
-    elif type(value).__name__ == "MatlabOpaque":
-        stored_name, _, kind = (bytes(part).decode("latin-1") for part in value.flat[0].item()[:3])
-        yield stored_name or name, Unreadable(kind)
+    elif isinstance(value, MatlabOpaque):
+        record = value.flat[0]
+        if "_Class" in value.dtype.names:
+            yield name, Unreadable(str(record["_Class"]))
+        else:  # before SciPy 1.18, the record also holds the variable's name
+            yield (
+                bytes(record["s0"]).decode("latin-1") or name,
+                Unreadable(bytes(record["s2"]).decode("latin-1")),
+            )
     elif value.dtype.kind in "fiub":
         yield name, value
     elif value.dtype.kind == "U":

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bptorch.errors import InputError, suggestion
+from bptorch.files import check_not_open
 from bptorch.tables.arrays import read_arrays
 from bptorch.tables.blocks import Hints
 from bptorch.tables.limits import FILE_SIZE
@@ -56,6 +57,7 @@ def read_table(path: str | Path, sheet: str | None = None, cells: str | None = N
         else:
             grid, notes = read_text(path, hints)
     except OSError as error:
+        check_not_open(path, error)
         raise InputError(
             "cannot_read", "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror
         ) from error

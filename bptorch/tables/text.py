@@ -31,6 +31,8 @@ _HEAD_CHARACTERS = 200_000
 _BATCH_CHARACTERS = 4_000_000
 _ONE_COLUMN = "\x1f"  # a delimiter that no file holds
 _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across the table
+# Before 3.1, pandas gets the last digit of many numbers wrong unless asked. From 3.1 on, asking warns.
+EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
@@ -218,6 +220,7 @@ def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[boo
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
+            **EXACT_FLOATS,
         )
     except ValueError:  # rows of uneven length
         builder.add_rows(_split(lines, builder))

@@ -34,11 +34,14 @@ class _EventFile(FileWriter):
 
 
 class _Writer(SummaryWriter):
-    file_writer: Any
+    """torch opens its own file only if one of these two attributes is None. Here neither can be changed."""
 
-    def _get_file_writer(self) -> FileWriter:
-        self.file_writer = self.file_writer or _EventFile(self.log_dir)
-        return self.file_writer
+    def __init__(self, folder: str) -> None:
+        self._file = _EventFile(folder)
+        super().__init__(folder)
+
+    file_writer: Any = property(lambda self: self._file, lambda self, _: None)
+    all_writers: Any = property(lambda self: {}, lambda self, _: None)  # those to flush and to close
 
 
 class TensorBoardLogger(loggers.TensorBoardLogger):

@@ -50,7 +50,7 @@ def test_rows_that_any_earlier_run_trained_on_are_never_scored(train, wavy, frac
 def test_test_rows_that_the_user_chose_are_checked_too(train):
     train("first", *PLAIN)
     metrics = train("second", "solver.start=first/model.safetensors", "data.test_last=40")
-    assert metrics["rows"]["test"] == (splits("first")[-40:] == "test").sum() < 20
+    assert metrics["rows"]["test"] == (splits("first").iloc[-40:] == "test").sum() < 20
 
 
 def test_a_model_that_does_not_record_its_rows_gets_no_test_rows(train):

@@ -101,7 +101,7 @@ def test_class_scores_match_scikit_learn_and_count_an_unseen_class(flowers, make
     scores = results.scores["test"]
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(actual, predicted))
     expected = metrics.precision_recall_fscore_support(
-        actual, predicted, labels=results.classes, zero_division=np.nan
+        actual, predicted, labels=results.classes, average=None, zero_division=np.nan
     )
     for key, figures in zip(("precision", "recall", "f1", "rows"), expected, strict=True):
         np.testing.assert_allclose(

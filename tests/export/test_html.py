@@ -27,7 +27,7 @@ def opened(browser, tmp_path):
     events = []
     page.on("request", lambda request: events.append(request.url))
     for kind in ("pageerror", "console", "dialog"):
-        page.on(kind, events.append)
+        page.on(kind, lambda event: events.append(event))
 
     def open_page(model):
         (tmp_path / "model.html").write_bytes(export(model, "html"))

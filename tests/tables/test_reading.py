@@ -180,3 +180,13 @@ def test_a_typo_deep_in_a_long_file_is_named(text_file, typo):
     rows = [f"{i}.5,{typo if i == 900 else i % 7}\n" for i in range(1000)]
     with pytest.raises(InputError, match=f"Row 902, column 'y'.*'{typo}'"):
         read_table(text_file("x,y\n" + "".join(rows))).column("y").numbers()
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ",")])
+def test_no_digit_is_lost_in_a_long_file(tmp_path, delimiter, mark):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(12_000, 2)) * 10.0 ** rng.integers(-12, 12, (12_000, 2))
+    lines = [delimiter.join(repr(value).replace(".", mark) for value in row) for row in values.tolist()]
+    (tmp_path / "long.csv").write_text("\n".join([f"a{delimiter}b", *lines]))
+    columns = read_table(tmp_path / "long.csv").columns
+    np.testing.assert_array_equal(np.column_stack([column.numbers() for column in columns]), values)

@@ -27,8 +27,8 @@ def unfit(sizes: Sequence[int], batch_rows: int) -> Message | None:
     if (weights := sum(height * width for height, width in tile_shapes(sizes, batch_rows))) > most:
         return Message(
             "unfit_for_fused",
-            "solver.backend=fused cannot train this: {shape} needs {weights:,} weights at a time once its layers are "
-            "padded to powers of two, and only {most:,} fit on chip.",
+            "solver.backend=fused cannot train this: {shape} needs {weights:,} weights at a time once its "
+            "layers are padded to powers of two, and only {most:,} fit on chip.",
             shape="-".join(map(str, sizes)),
             weights=weights,
             most=most,
