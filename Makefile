@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-quick test-gpu lint
+.PHONY: run test test-quick test-gpu test-windows lint
 
 run: .venv/.run
 	$(BIN)/python scripts/train.py $(ARGS)
@@ -18,6 +18,9 @@ test-gpu: .venv/.dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
 	$(BIN)/python -m pytest -q -m gpu -n auto --maxprocesses 4
 	$(BIN)/python -m benchmarks.gpu
+
+test-windows: .venv/.dev
+	bash .ci/windows
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

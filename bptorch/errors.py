@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from bptorch.messages import Message
+from bptorch.shell import python_line
 
 
 class InputError(ValueError):
@@ -76,7 +77,7 @@ def missing_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        command = f'python -m pip install -e ".[{extra}]"'
+        command = f'{python_line("-m", "pip", "install", "-e")} ".[{extra}]"'
         raise InputError(
             "missing_extra",
             "{feature} needs an extra. In the project's folder, run: {command}",

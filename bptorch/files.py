@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +38,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             time.sleep(wait)
         draft.replace(path)
     except OSError as error:
+        check_not_open(path, error)
         reason = error.strerror or str(error)
         raise InputError(
             "cannot_write", "Cannot write {path}: {reason}.", path=path, reason=reason
@@ -43,6 +46,16 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def check_not_open(path: Path, error: OSError) -> None:
+    """Windows only says that access is denied if another program holds a file."""
+    if sys.platform == "win32" and isinstance(error, PermissionError) and os.access(path, os.W_OK):
+        raise InputError(
+            "file_in_use",
+            "Access to {path} is denied. If it is open in Excel or another program, close it and try again.",
+            path=path,
+        ) from error
 
 
 def is_free(folder: Path) -> bool:

@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import re
-import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 
 from bptorch.errors import InputError
+from bptorch.shell import command_line
 
 INTERRUPTED_STATUS = 130
 FAULTS = (InputError, HydraException, OmegaConfBaseException, OSError, MemoryError)
@@ -28,14 +28,7 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     gc.set_threshold(100_000)
     atexit.register(_skip_last_collections)
     if {"-h", "--help"} & set(sys.argv[1:]):
-        name = Path(sys.argv[0]).stem
-        print(
-            re.sub(
-                r"python scripts/\w+\.py",
-                name if name.startswith("bptorch-") else r"\g<0>",
-                help_text.strip(),
-            )
-        )
+        print(re.sub(r"python scripts/(\w+)\.py", lambda match: command_line(match[1]), help_text.strip()))
         return
     try:
         with on_interruption(_raise_interrupt):
@@ -100,19 +93,6 @@ def leave_now(status: int) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
-
-
-def shell_command(words: list[str]) -> str:
-    """The train command with these overrides, quoted for this system's shell."""
-    installed = Path(sys.argv[0]).stem == "bptorch-train"
-    return shell_line([*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words])
-
-
-def shell_line(words: list[str]) -> str:
-    if os.name != "nt":
-        return shlex.join(words)
-    # PowerShell also needs quotes around commas and brackets.
-    return " ".join(word if re.fullmatch(r"[\w.=:/\\+-]+", word) else f'"{word}"' for word in words)
 
 
 def required(key: str, value: str | None, example: str) -> str:

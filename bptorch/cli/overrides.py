@@ -1,6 +1,7 @@
 """Converting command-line arguments to overrides in Hydra's grammar, and those to settings."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,16 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
             raise InputError("not_an_override", "'{word}' is not of the form key=value.", word=word)
         if key not in keys:
             raise unknown_setting(key, keys)
+        if key in PATH_KEYS and '"' in value and sys.platform == "win32":  # no path there has a quote
+            path = value.partition('"')[0]
+            raise InputError(
+                "backslash_before_quote",
+                "The path of {key} ends in a backslash, so Windows took its closing quote, and what follows, "
+                'as part of it. Leave that backslash out: "{key}={path}"',
+                key=key,
+                path=path,
+                overrides=[{key: path}],
+            )
         values = _OUTER_COMMA.split(value) if sweep else [value]
         if key in TEXT_KEYS:
             value = ",".join(_text(key, choice) for choice in values)

@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 
 from bptorch.cancellation import Cancellation
 from bptorch.cli.bar import progress_bar
-from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption, shell_command, shell_line
+from bptorch.cli.console import INTERRUPTED_STATUS, leave_now, on_interruption
 from bptorch.cli.folder import CHECKPOINT, begin_again, mark_finished, release
 from bptorch.cli.plugins import build_plugins
 from bptorch.ensembles.checkpoints import Checkpoints, StaleCheckpoint
@@ -27,6 +27,7 @@ from bptorch.report.text import printable
 from bptorch.run.execution import Execution, Session
 from bptorch.run.results import Run
 from bptorch.run.study import Study
+from bptorch.shell import command_line, tensorboard_line
 from bptorch.solvers.distributed import wait_for_all
 from bptorch.training.callbacks.tensorboard import Board
 from bptorch.training.processes import processes
@@ -49,12 +50,12 @@ class Command:
     ) -> Evaluation:
         """Train and report. A ``resumed`` run continues from its checkpoint, or restarts if that is stale."""
         with processes(self.study.settings) as writes:
-            if not writes:
-                self._assist(resumed)
-            with open_folder() as folder:
-                return self._resuming(
-                    resumed, partial(self._lead, folder), lambda: self._print(begin_again(folder))
-                )
+            if writes:
+                with open_folder() as folder:
+                    lead = partial(self._lead, folder)
+                    return self._resuming(resumed, lead, lambda: self._print(begin_again(folder)))
+            self._assist(resumed)
+        leave_now(0)
 
     def _resuming(
         self, resumed: Path | None, work: Callable[[Checkpoints], Result], on_stale: Callable[[], None] | None
@@ -93,8 +94,7 @@ class Command:
             "", f"Results in {folder}: {', '.join(name for name in _RESULTS if (folder / name).exists())}"
         )
         if board.boards:
-            logs = str(folder if self.config.out else folder.parent)
-            self._print(f"Curves:  {shell_line(['tensorboard', '--logdir', logs])}")
+            self._print(f"Curves:  {tensorboard_line(folder if self.config.out else folder.parent)}")
         return evaluation
 
     def _train(self, plugins: Plugins, checkpoints: Checkpoints, folder: Path) -> Evaluation:
@@ -113,7 +113,7 @@ class Command:
                 fits = fits._replace(main=fits.main.stopped_by("interrupted"))
             return execution.combine(fits)
 
-    def _assist(self, resumed: Path | None) -> NoReturn:
+    def _assist(self, resumed: Path | None) -> None:
         """Train as a secondary DDP process. The first process handles messages and interruptions."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
@@ -123,7 +123,6 @@ class Command:
         except (InputError, RuntimeError) as error:
             if not isinstance(error, InputError) and "by peer" not in str(error):
                 raise
-        leave_now(0)
 
     def _print(self, *lines: str) -> None:
         if self.say and lines:
@@ -138,7 +137,7 @@ def _leave_interrupted(folder: Path, again: list[str]) -> NoReturn:
         else "Interrupted before a model was saved."
     ]
     if (folder / CHECKPOINT).exists():
-        lines += ["To continue:", f"  {shell_command([f'resume={folder}', *again])}"]
+        lines += ["To continue:", "  " + command_line("train", [f"resume={folder}", *again])]
     else:
         release(folder)
     print("", *lines, sep="\n", file=sys.stderr)

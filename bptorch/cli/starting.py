@@ -1,5 +1,6 @@
 """Starting or resuming a run: the checks that can be made before the slow import of Lightning."""
 
+import sys
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import TYPE_CHECKING
 from omegaconf import DictConfig
 
 from bptorch.cli.config import TrainConfig
-from bptorch.cli.console import shell_command
 from bptorch.cli.folder import check_free, is_finished, new_run, saved_run
 from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
 from bptorch.cli.plugins import resumed_plugins
 from bptorch.errors import InputError
 from bptorch.run.study import Study
+from bptorch.shell import command_line
 
 if TYPE_CHECKING:
     from bptorch.evaluation.evaluate import Evaluation
@@ -23,7 +24,7 @@ def start(config: DictConfig, out: str | None, words: list[str], say: bool = Tru
     study = _study(config)
     if study.settings.trainer.processes == 1:  # with several, the first may have claimed it
         check_free(out)
-    command = shell_command([word for word in words if not word.startswith("out=")])
+    command = command_line("train", [word for word in words if not word.startswith("out=")])
     from bptorch.cli.run import Command
 
     return Command(config, study, command, _again(words), say).carry_out(
@@ -52,6 +53,13 @@ def _again(words: list[str]) -> list[str]:
 
 def _study(config: DictConfig) -> Study:
     settings: TrainConfig = settings_of(config)
+    if settings.trainer.processes > 1 and sys.platform == "win32":
+        raise InputError(
+            "several_processes_on_windows",
+            "Several processes cannot share a run on Windows. Leave trainer.devices and trainer.num_nodes "
+            "at 1: one process already uses every core. For several GPUs, use Linux.",
+            overrides=[{"trainer.devices": 1, "trainer.num_nodes": 1}],
+        )
     if settings.trainer.processes > 1 and any(settings.callbacks.values()):
         raise InputError(
             "callbacks_with_devices",

@@ -20,6 +20,7 @@ from bptorch.errors import InputError, missing_extra
 from bptorch.files import write_atomically
 from bptorch.report.summary import aligned
 from bptorch.report.tables import Table
+from bptorch.shell import tensorboard_line
 
 _RESULT = "job.json"
 # For each extra: the words that ask for it, and its Hydra plugin.
@@ -98,4 +99,4 @@ def _rank(folder: Path, jobs: list[dict[str, Any]]) -> None:
         raise InputError("sweep_failed", "Every run of the sweep failed.")
     if jobs[0]["error"] is not None:
         print(f"\nBest on validation: {jobs[0]['run']}")
-    print(f"Compare them:  tensorboard --logdir {folder}")
+    print(f"Compare them:  {tensorboard_line(folder)}")

@@ -49,6 +49,8 @@ def test_commands_run(page, tables, command, launch):
     if "RUN" in str(commands := COMMAND.findall(TEXTS[page])):
         command("train", "data.path=new.xlsx", *BRIEF, ONE_FIT, "out=RUN")
     for script, rest in commands:
+        if sys.platform == "win32" and "trainer.devices=" in rest:
+            continue
         words = shlex.split(rest)
         if script == "train" and not any(word.startswith(("resume=", "--cfg")) for word in words):
             words += BRIEF

@@ -3,6 +3,7 @@
 import json
 from html import unescape
 from pathlib import Path
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -51,3 +52,14 @@ def test_a_data_frame_gives_a_model_whose_repr_is_short(here):
     assert len(repr([run.model, run.model.parts, run.record])) < 1_000
     with pytest.raises(InputError, match=r"Did you mean data\.group"):
         bptorch.train("iris", overrides={"data.groups": "a"})
+
+
+def test_the_manual_s_notebook_runs(here):
+    notebook = json.loads((Path(__file__).parents[2] / "docs/notebook.ipynb").read_bytes())
+    install, *cells = ("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
+    names = {}
+    for cell in cells:
+        exec(cell, names)
+    assert install.startswith("%pip install") and len(names["best"]) > 1
+    assert all("<iframe" in page._repr_html_() for page in (names["run"], names["run"].profiler))
+    assert {"report.html", "model.safetensors"} <= set(ZipFile("results.zip").namelist())

@@ -17,6 +17,7 @@ from bptorch import load
 pytestmark = pytest.mark.slow
 
 QUICK = ["data.path=table.csv", "data.test_fraction=0.15", "report.page=false", "stop.patience=20"]
+not_on_windows = pytest.mark.skipif(os.name == "nt", reason="several processes are refused on Windows")
 
 
 def finished(process):
@@ -25,6 +26,7 @@ def finished(process):
     return out
 
 
+@not_on_windows
 def test_members_shared_among_two_processes_give_the_same_file(train, launch, here):
     words = ["data.test_fraction=auto", "data.cross_validate=2", "stop.max_epochs=30"]
     scores = train("one", *words)["test"]
@@ -35,6 +37,7 @@ def test_members_shared_among_two_processes_give_the_same_file(train, launch, he
     assert json.loads((folder / "metrics.json").read_bytes())["test"] == scores
 
 
+@not_on_windows
 def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
     words = [
         "model.members=1",
@@ -49,6 +52,7 @@ def test_rows_shared_among_two_processes_give_the_same_network(train, launch):
     np.testing.assert_allclose(load("two").predict(table), load("one").predict(table), atol=1e-9)
 
 
+@not_on_windows
 def test_every_solver_of_auto_is_shared_among_two_processes(train, launch):
     words = ["solver=auto", "model.members=2", "stop.max_epochs=40"]
     train("one", *words)
@@ -58,7 +62,7 @@ def test_every_solver_of_auto_is_shared_among_two_processes(train, launch):
     np.testing.assert_allclose(load("two").predict(table), load("one").predict(table), atol=1e-4)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send this signal")
+@not_on_windows
 def test_ctrl_c_ends_the_workers(launch):
     endless = ["stop.patience=null", "stop.max_epochs=100000000"]
     process = launch("train", *QUICK[:3], *endless, "trainer.devices=2", "out=run")
@@ -70,6 +74,7 @@ def test_ctrl_c_ends_the_workers(launch):
     assert process.returncode == 130 and "Traceback" not in message
 
 
+@not_on_windows
 @pytest.mark.parametrize("tasks", [{}, {"SLURM_NTASKS_PER_NODE": "4", "SLURM_STEP_NUM_TASKS": "4"}])
 def test_slurm_tasks_must_match_the_devices(train, monkeypatch, tasks):
     for name, value in (
