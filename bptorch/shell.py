@@ -22,6 +22,12 @@ def command_line(name: str, words: Sequence[str] = ()) -> str:
     return python_line(sys.argv[0] if started.name == f"{name}.py" else f"scripts/{name}.py", *words)
 
 
+def portable_line(words: Sequence[str]) -> str:
+    """The train command as the manual writes it. A report may be shared, so it holds no path to Python."""
+    installed = Path(sys.argv[0]).stem == "bptorch-train"
+    return shell_line([*(["bptorch-train"] if installed else ["python", "scripts/train.py"]), *words])
+
+
 def tensorboard_line(folder: Path) -> str:
     return python_line("-m", "tensorboard.main", "--logdir", str(folder))
 
@@ -43,7 +49,7 @@ def shell_line(words: Sequence[str]) -> str:
 
 
 def cmd_line(words: Sequence[str]) -> str:
-    """cmd.exe expands %NAME% even between quotes, so if there could be one, each % stands outside them."""
+    """cmd.exe expands %NAME% even between quotes, so if there could be one, quotes break the name up."""
     expands = sum(word.count("%") for word in words) > 1
 
     def quoted(piece: str) -> str:
@@ -51,7 +57,7 @@ def cmd_line(words: Sequence[str]) -> str:
         return '"' + escaped.replace('"', '""') + '"' if piece else ""
 
     return " ".join(
-        word if _is_plain(word) else "^%".join(map(quoted, word.split("%") if expands else [word]))
+        word if _is_plain(word) else "%".join(map(quoted, word.split("%") if expands else [word]))
         for word in words
     )
 

@@ -14,7 +14,7 @@ from bptorch.cli.overrides import PLUGIN_GROUPS, is_plugin_word, settings_of
 from bptorch.cli.plugins import resumed_plugins
 from bptorch.errors import InputError
 from bptorch.run.study import Study
-from bptorch.shell import command_line
+from bptorch.shell import portable_line
 
 if TYPE_CHECKING:
     from bptorch.evaluation.evaluate import Evaluation
@@ -24,7 +24,7 @@ def start(config: DictConfig, out: str | None, words: list[str], say: bool = Tru
     study = _study(config)
     if study.settings.trainer.processes == 1:  # with several, the first may have claimed it
         check_free(out)
-    command = command_line("train", [word for word in words if not word.startswith("out=")])
+    command = portable_line([word for word in words if not word.startswith("out=")])
     from bptorch.cli.run import Command
 
     return Command(config, study, command, _again(words), say).carry_out(

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -81,16 +81,13 @@ class Checkpoints:
             "The data has changed since this run began, so it cannot be resumed. Start a new run.",
         )
 
-    def note(self, key: str, state: dict[str, Tensor], in_place_of: str | None = None) -> None:
-        """Store a state, and write the file if a write is due.
-
-        If ``in_place_of`` is given, the states whose keys start with it are dropped first.
-        """
+    def drop(self, is_outdated: Callable[[str], bool]) -> None:
         with self._lock:
-            if in_place_of:
-                self.stages = {
-                    name: saved for name, saved in self.stages.items() if not name.startswith(in_place_of)
-                }
+            self.stages = {key: state for key, state in self.stages.items() if not is_outdated(key)}
+
+    def note(self, key: str, state: dict[str, Tensor]) -> None:
+        """Store a state, and write the file if a write is due."""
+        with self._lock:
             self.stages[key] = state
             if time.monotonic() >= self._due:
                 self.write()
@@ -125,20 +122,23 @@ class JobCheckpoint:
     file: Checkpoints
     prefix: str = ""
     has_advanced: bool = False  # whether the fit has gone beyond what was saved
-    _has_begun: bool = False
+    _begun: set[str] = field(default_factory=set)
 
     def resume(self, stage: Stage) -> None:
-        """Begin a stage from its saved state, unless an earlier stage has trained further since then.
-
-        That happens if a time budget had ended the earlier stage.
-        """
-        is_saved = self.prefix + stage.name in self.file.stages
-        if self.file.stages and not (is_saved or self.prefix or self._has_begun):
-            raise StaleCheckpoint  # every run saves the first stage of its main fit first
-        self._has_begun = True
-        if is_saved and not self.has_advanced:
+        """Begin a stage from its saved state, if it has one."""
+        key = self.prefix + stage.name
+        if is_saved := key in self.file.stages:
             self.restore(stage)
-        self.has_advanced |= not (is_saved and stage.ensemble.idle)
+        elif self.file.stages and not (self.prefix or self._begun):
+            raise StaleCheckpoint  # every run saves the first stage of its main fit first
+        self._begun.add(key)
+        if not (self.has_advanced or (is_saved and stage.ensemble.idle)):
+            # If a time budget had ended this stage, later ones were saved too, and were built on it.
+            self.has_advanced = True
+            self.file.drop(lambda other: self._is_stage(other) and other not in self._begun)
+
+    def _is_stage(self, key: str) -> bool:
+        return key.startswith(self.prefix) and not key.endswith(_RESULT)
 
     def note(self, stage: Stage) -> None:
         self.file.note(self.prefix + stage.name, cloned(stage.tensors()) | {_RECIPE: stage.recipe_digest})
@@ -162,7 +162,8 @@ class JobCheckpoint:
         arrays = {
             str(i): torch.frombuffer(bytearray(file), dtype=torch.uint8) for i, file in enumerate(files)
         }
-        self.file.note(self.prefix + _RESULT, arrays, in_place_of=self.prefix)
+        self.file.note(self.prefix + _RESULT, arrays)
+        self.file.drop(self._is_stage)
 
     def concluded(self) -> list[bytes]:
         """The results that ``conclude`` stored, or an empty list."""

@@ -119,7 +119,7 @@ def choose_solver(
 ) -> tuple[type[Solver], torch.device]:
     """The solver's class and device for a job.
 
-    The number of threads must not affect the choice, because the back ends differ in their last digits.
+    The number of threads must not affect the back end, because they differ in their last digits.
     """
     solver = solver_class(settings, name)
     weights = weight_count(sizes)

@@ -21,8 +21,10 @@ _MATRIX = 14
 _PACKED = 15
 _PLAIN = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 # The classes of array.
-_SPARSE = 5
-_OPAQUE = 17
+_CELL, _STRUCT, _OBJECT, _CHAR, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16, 17
+_COMPLEX = 0x800  # a flag beside the class
+_MOST_AXES = 32
+_UNSTORED_VALUES = 100_000  # blank text and structs without fields take no bytes
 _NUMERIC = (
     "double",
     "single",
@@ -72,30 +74,49 @@ def variables(path: Path) -> dict[str, Any]:
 
 def _check_elements(file: Any, order: str, label: str) -> None:
     """SciPy trusts the sizes that a file states, so they are checked against its bytes first."""
-    size = items = 0
+    size = items = values = at = 0
 
-    def walk(data: bytes) -> None:
-        """Read on as SciPy does, whatever length a matrix states: Octave overstates that of a short text."""
-        nonlocal items
-        at = 0
-        ends: list[int] = []  # of the matrices that hold this element
-        while at < len(data):
-            kind, length = struct.unpack_from(f"{order}II", data, at)
-            kind, length = (kind & 0xFFFF, 0) if kind >> 16 else (kind, length)  # small data are in the tag
-            at += 8
-            if kind in _PLAIN and at + length <= len(data):
-                at += -(-length // 8) * 8
-            elif kind != _MATRIX:
-                raise ValueError("not an element")
-            elif length:
-                _ITEMS.check(items := items + 1, label)
-                ends = [*(end for end in ends if end >= at), at + length]
-                _DEPTH.check(len(ends), label)
-                flags, _, _, count = struct.unpack_from(f"{order}4I", data, at + 8)
-                has_shape = flags & 0xFF not in (_SPARSE, _OPAQUE)
-                shape = struct.unpack_from(f"{order}{count // 4 * has_shape}I", data, at + 24)
-                if math.prod(shape) > min(length, len(data) - at) + 10_000:
-                    raise ValueError("more values than bytes")
+    def element() -> memoryview:
+        nonlocal at
+        kind, length = struct.unpack_from(f"{order}II", data, at)
+        start, at = at + 8, at + 8 + -(-length // 8) * 8
+        if kind >> 16:  # small data are in the tag
+            kind, length, at, start = kind & 0xFFFF, kind >> 16, start, start - 4
+        if kind not in _PLAIN or start + length > len(data):
+            raise ValueError("not an element")
+        return memoryview(data)[start : start + length]
+
+    def numbers() -> tuple[int, ...]:
+        found = element()
+        return struct.unpack(f"{order}{min(len(found) // 4, _MOST_AXES)}I", found)
+
+    def matrix(depth: int) -> None:
+        """Read as SciPy does, whatever length the matrix states: Octave overstates that of a short text."""
+        nonlocal at, items, values
+        kind, length = struct.unpack_from(f"{order}II", data, at)
+        at += 8
+        if kind != _MATRIX:
+            raise ValueError("not a matrix")
+        _ITEMS.check(items := items + 1, label)
+        _DEPTH.check(depth, label)
+        if not length:
+            return
+        flags, _ = numbers()
+        kind = flags & 0xFF
+        count = 1 if kind == _OPAQUE else math.prod(numbers())
+        if (values := values + count * (kind != _SPARSE)) > size + _UNSTORED_VALUES:
+            raise ValueError("more values than bytes")
+        for _ in range({_OBJECT: 2, _OPAQUE: 3}.get(kind, 1)):  # its name, and those of its class
+            element()
+        if kind in (_STRUCT, _OBJECT):
+            (name_length,) = numbers()
+            count *= len(element()) // max(name_length, 1)
+        if kind in (_CELL, _STRUCT, _OBJECT, _FUNCTION, _OPAQUE):
+            for _ in range(1 if kind == _FUNCTION else count):
+                matrix(depth + 1)
+        else:
+            for _ in range((3 if kind == _SPARSE else 1) + bool(flags & _COMPLEX and kind != _CHAR)):
+                element()
 
     while tag := file.read(8):
         kind, length = struct.unpack(f"{order}II", tag)
@@ -110,7 +131,8 @@ def _check_elements(file: Any, order: str, label: str) -> None:
             if len(data) > stated + 7:
                 raise ValueError("more bytes than it states")
         size += len(data)
-        walk(data)
+        at = 0
+        matrix(1)
 
 
 def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -161,12 +161,13 @@ def test_the_default_blend_takes_the_fused_kernel_and_few_launches(pretend_fused
     assert 0 < pretend_fused.launches < 37 * updates / 50
 
 
-def test_a_failed_trial_leaves_the_matrix_back_end(pretend_fused, ensemble, monkeypatch):
+def test_a_failed_trial_leaves_the_matrix_back_end(pretend_fused, ensemble, monkeypatch, caplog):
     def no_compiler(*_):
         raise RuntimeError("Failed to find C compiler")
 
     monkeypatch.setattr("bptorch.solvers.backprop.triton.backend.FusedBackprop.launch", no_compiler)
-    assert type(ensemble().solver).__name__ == "MatrixBackprop"
+    monkeypatch.setattr(logging.getLogger("bptorch"), "handlers", [caplog.handler])
+    assert type(ensemble().solver).__name__ == "MatrixBackprop" and "C compiler" in caplog.text
 
 
 def test_a_small_job_on_a_gpu_says_that_the_cpu_is_quicker(pretend_cuda, wavy, settings):

@@ -63,6 +63,17 @@ def test_every_solver_of_auto_is_shared_among_two_processes(train, launch):
 
 
 @not_on_windows
+def test_two_processes_begin_a_stale_run_again_together(train, launch):
+    train("run", "model.hidden=[3]")
+    Path("run/checkpoints/finished").unlink()
+    config = Path("run/.hydra/config.yaml")
+    text = config.read_text("utf-8").replace("devices: 1", "devices: 2")
+    config.write_text(text.replace("test_fraction: 0.15", "test_fraction: 0.3"), "utf-8")
+    printed = finished(launch("train", "resume=run"))
+    assert printed.count("begins again") == 1 and "shared among 2 processes" in printed
+
+
+@not_on_windows
 def test_ctrl_c_ends_the_workers(launch):
     endless = ["stop.patience=null", "stop.max_epochs=100000000"]
     process = launch("train", *QUICK[:3], *endless, "trainer.devices=2", "out=run")

@@ -144,10 +144,10 @@ def test_a_checkpoint_without_the_first_stage_is_stale(wavy, settings, tmp_path)
 def test_a_student_begins_again_if_its_teacher_goes_on_after_a_time_budget(wavy, settings, tmp_path):
     hurried = settings(**CASES["distil"], stop_time_budget=1e-9)
     assert attempt(wavy(60), hurried, tmp_path / "cut", lightning=False)[0].last.stop_reason == "time_budget"
+    patient = settings(**CASES["distil"], stop_time_budget=1e9)
+    attempt(wavy(60), patient, tmp_path / "cut", at=2, lightning=False)
+    assert not any("student" in key for key in safetensors.torch.load_file(tmp_path / "cut"))
     resumed, whole = (
-        attempt(
-            wavy(60), settings(**CASES["distil"], stop_time_budget=1e9), tmp_path / name, lightning=False
-        )[0]
-        for name in ("cut", "whole")
+        attempt(wavy(60), patient, tmp_path / name, lightning=False)[0] for name in ("cut", "whole")
     )
     assert resumed.model.to_bytes() == whole.model.to_bytes()

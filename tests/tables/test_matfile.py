@@ -63,9 +63,18 @@ def test_a_stream_needs_no_end_mark_but_all_of_its_numbers(read):
         read(NUMBERS[:-8], end=zlib.Z_SYNC_FLUSH)
 
 
-def test_cells_that_are_nested_too_deep_are_refused(read):
+@pytest.mark.parametrize("honest", [True, False])
+def test_cells_that_are_nested_too_deep_are_refused(read, honest):
     nested = NUMBERS
     for _ in range(200):
-        nested = matrix(1, heading(b"c", 1, 1), nested)
+        cell = heading(b"c", 1, 1)
+        nested = matrix(1, cell, nested) if honest else matrix(1, cell) + nested
     with pytest.raises(InputError, match="levels of cells and structs; the limit is 100"):
-        read(nested)
+        read(matrix(1, heading(b"c", 1, 1), nested))
+
+
+def test_blank_texts_cannot_claim_more_than_the_file_holds(read):
+    blank = matrix(4, heading(b"", 1, 9_000), element(16, b""))
+    assert len(read(matrix(1, heading(b"c", 1, 2), blank * 2))["c"]) == 2
+    with pytest.raises(InputError, match="damaged"):
+        read(matrix(1, heading(b"c", 1, 500), blank * 500))

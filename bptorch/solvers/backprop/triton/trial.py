@@ -1,5 +1,6 @@
 """A short comparison of the fused kernel with the torch back end, before a run relies on it."""
 
+import logging
 from functools import cache
 
 import torch
@@ -51,6 +52,15 @@ def passes(
 
     wanted = weight_change(Backprop, torch.device("cpu"))
     try:
-        return bool((weight_change(FusedBackprop, device) - wanted).norm() <= 1e-3 * wanted.norm())
-    except Exception:  # Triton's faults, from a missing C compiler to an old card, have no common class
+        torch.testing.assert_close(
+            weight_change(FusedBackprop, device), wanted, rtol=0, atol=1e-3 * float(wanted.abs().max())
+        )
+    except (
+        Exception
+    ) as error:  # Triton's faults, from a missing C compiler to an old card, have no common class
+        cause = str(error).strip().partition("\n")[0]
+        logging.getLogger("bptorch").warning(
+            f"Warning: the fused kernel failed its trial, so training on this GPU will be slower. {cause}"
+        )
         return False
+    return True
