@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,12 +33,17 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
         return
     try:
         with on_interruption(_raise_interrupt):
-            command(sys.argv[1:])
+            command(list(map(_with_plain_key, sys.argv[1:])))
     except FAULTS as error:
         sys.exit(f"Error: {explained(error)}")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         leave_now(INTERRUPTED_STATUS)
+
+
+def _with_plain_key(word: str) -> str:
+    """A Chinese or Japanese keyboard may type an override's key and its = in full width."""
+    return re.sub(r"\A[^=＝]*[=＝]", lambda key: unicodedata.normalize("NFKC", key[0]), word)
 
 
 def _skip_last_collections() -> None:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,7 @@ def for_hydra(words: Sequence[str], schema: type, sweep: bool = False) -> list[s
                 path=path,
                 overrides=[{key: path}],
             )
+        value = value if key in TEXT_KEYS else unicodedata.normalize("NFKC", value)
         values = _OUTER_COMMA.split(value) if sweep else [value]
         if key in TEXT_KEYS:
             value = ",".join(_text(key, choice) for choice in values)
@@ -134,6 +136,8 @@ def _whole(number: str) -> str:
 def _text(key: str, value: str) -> str:
     if not value or (value == "null" and key not in COLUMN_KEYS):
         return "null"
+    if key in PATH_KEYS and re.fullmatch("'.+'|[‘“].+[’”]", value):  # a shell has left these quotes on
+        value = value[1:-1]
     return quoted(str(Path.home()) + value[1:] if key in PATH_KEYS and value.startswith("~/") else value)
 
 

@@ -11,6 +11,7 @@ from bptorch.data.settings import NO_GROUP, DataSettings
 from bptorch.errors import InputError
 from bptorch.names import fold
 from bptorch.tables.column import Column
+from bptorch.tables.spellings import QUOTES
 from bptorch.tables.table import Table
 
 
@@ -116,12 +117,12 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
                 column=found.name,
             )
         return [found.name]
-    listed = text.startswith("[") and text.endswith("]")
-    parts = (text[1:-1] if listed else text).split(",")
+    listed = text.startswith(("[", "［", "【")) and text.endswith(("]", "］", "】"))
+    parts = re.split("[,，]", text[1:-1] if listed else text)
     names = []
     while any(part.strip() for part in parts):
         # A name may contain commas, so try the longest run of parts first.
-        most = 1 + max(name.count(",") for name in table.names)
+        most = 1 + max(fold(name).count(",") for name in table.names)
         runs = (count for count in range(most, 1, -1) if _find(table, ",".join(parts[:count])))
         count = next(runs, 1)
         if item := ",".join(parts[:count]).strip():
@@ -131,7 +132,7 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
 
 
 def _find(table: Table, item: str) -> Column | None:
-    return table.find(item) or table.find(item.strip().strip("'\""))
+    return table.find(item) or table.find(item.strip().strip(QUOTES))
 
 
 def _item(table: Table, key: str, item: str) -> list[str]:

@@ -116,7 +116,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: 
     # Evenly spaced values alone prove nothing: doses, days and designs have them too.
     if not column.named:
         return Reason.IDENTIFIER if position == 0 and input_count > 1 and counts_rows(column, rows) else None
-    dense = distinct == len(values) and np.ptp(values) < 2 * (rows[-1] + 1)
+    dense = distinct == len(values) and values.max() < values.min() + 2 * (rows[-1] + 1)
     return (
         Reason.IDENTIFIER
         if dense and COUNTER_NAME.fullmatch(name) and (input_count > 1 or name != "n")

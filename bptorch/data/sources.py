@@ -1,8 +1,10 @@
 """The table of a run, and the table of its test rows if they are separate."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from bptorch.data.labels import respelt, spelling_notes, spellings_of
 from bptorch.data.settings import DataSettings
 from bptorch.errors import InputError
 from bptorch.messages import Message
+from bptorch.names import name_key
 from bptorch.tables.arrays import listed
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
@@ -40,7 +43,7 @@ class Sources:
         return np.concatenate([table.origin.rows for table in self.tables])
 
     def parts(self, column: Column) -> list[Column]:
-        return [column, *(table.column(column.name) for table in self.tables[1:])]
+        return [column, *(replace(table.column(column.name), name=column.name) for table in self.tables[1:])]
 
     def numbers(self, column: Column, dates: bool = False) -> np.ndarray:
         """The column as floats, all in the first table's unit. With ``dates``, dates are read as days."""
@@ -61,7 +64,13 @@ class Sources:
         """
         spellings = spellings_of(column.words_of(rows), target, policy)
         words = np.concatenate([part.words(spellings) for part in self.parts(column)])
-        return respelt(pd.Series(words, dtype=object), spellings), spelling_notes(column.name, spellings)
+        notes = spelling_notes(column.name, spellings)
+        if "NA" in spellings:
+            template = (
+                "In '{name}', NA is a category like the others. If it means missing, empty those cells."
+            )
+            notes.append(Message("na_is_category", template, name=column.name))
+        return respelt(pd.Series(words, dtype=object), spellings), notes
 
     def values(
         self, column: Column, rows: np.ndarray, target: pd.DataFrame | None, policy: str
@@ -101,7 +110,10 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
         name = Path(settings.path).name
         table = read(settings.path, settings.sheet, settings.range, other_sheet=held_back, **named)
     if settings.targets_apart:
-        table = _beside(table, read(settings.target_path or settings.path or "", settings.target_sheet))
+        targets = read(settings.target_path or settings.path or "", settings.target_sheet)
+        if len(table) != len(targets):
+            raise _counts_differ(table, targets, settings)
+        table = _beside(table, targets)
     if not (settings.test_path or settings.test_sheet is not None or settings.test_range):
         return Sources(name, [table])
     test_path = settings.test_path or settings.path or ""
@@ -158,20 +170,32 @@ def _same_ids(table: Table, column: Column) -> Column | None:
     return next((candidate for candidate in table.columns if ids(candidate) == wanted), None)
 
 
+def _counts_differ(table: Table, targets: Table, settings: DataSettings) -> InputError:
+    """The error names a value of ``data.samples`` only if the counts agree with it."""
+    counts: dict[str, Any] = {"label": table.origin.label, "samples": len(table)}
+    counts |= {"other_label": targets.origin.label, "target_count": len(targets)}
+    for way in ("rows", "columns") if settings.samples == "auto" and settings.path else ():
+        with suppress(InputError):
+            read_sources(replace(settings, samples=way))
+            return InputError(
+                "target_count_differs",
+                "{label} was read as {samples:#sample} and {other_label} as {target_count:,}. They agree "
+                "with data.samples={way}.",
+                way=way,
+                overrides=[{"data.samples": way}],
+                **counts,
+            )
+    return InputError(
+        "target_count_differs",
+        "{label} has {samples:#sample} and {other_label} has {target_count:,}. Give each sample a target, "
+        "or NA for none.",
+        **counts,
+    )
+
+
 def _beside(table: Table, targets: Table) -> Table:
     """The two tables joined row by row. A column that both have, such as an ID, must agree."""
     labels = table.origin.label, targets.origin.label
-    if len(table) != len(targets):
-        raise InputError(
-            "target_count_differs",
-            "{label} has {samples:#sample} and {other_label} has {target_count:,}. Give each "
-            "sample a target, or NA for none. If the samples are columns, add "
-            "data.samples=columns.",
-            label=labels[0],
-            samples=len(table),
-            other_label=labels[1],
-            target_count=len(targets),
-        )
     steps = [np.diff(source.origin.rows) for source in (table, targets)]
     if all((step > 1).any() for step in steps) and (steps[0] != steps[1]).any():
         raise InputError(
@@ -181,8 +205,9 @@ def _beside(table: Table, targets: Table) -> Table:
             other_label=labels[1],
         )
     added = []
+    own = {name_key(column.name): column for column in table.columns}
     for place, column in enumerate(targets.columns, start=1):
-        if not (shared := (column.named and table.find(column.name)) or _same_ids(table, column)):
+        if not (shared := (column.named and own.get(name_key(column.name))) or _same_ids(table, column)):
             added.append(column if column.named else replace(column, name=f"target {place}"))
         elif (differs := shared.texts() != column.texts()).any():
             raise column.fault(

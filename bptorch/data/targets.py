@@ -14,7 +14,7 @@ from bptorch.model.targets import Task
 from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.limits import CATEGORIES
-from bptorch.tables.spellings import GAP
+from bptorch.tables.spellings import GAP, NUMBER
 
 _MOST_GRADES = 20
 _ROWS_PER_GRADE = 3
@@ -45,7 +45,10 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses
         )
     if len(targets) > 1 or asked == "regression":
         return "regression"
-    if asked == "classification" or column.kind(rows) == "text":
+    if asked == "classification":
+        return "classification"
+    if column.kind(rows) == "text":
+        _check_not_measured(column, rows)
         return "classification"
     values = np.unique(column.numbers()[rows])
     if len(values) == 2:
@@ -68,6 +71,23 @@ def decide_task(targets: Sequence[Column], rows: np.ndarray, asked: str, guesses
             overrides=[{"data.task": "classification"}, {"data.task": "regression"}],
         )
     return "regression"
+
+
+def _check_not_measured(column: Column, rows: np.ndarray) -> None:
+    """Refuse many classes that are numbers with marks, such as 51.7* or 51.7 [48.2, 55.0]."""
+    words = column.words_of(rows).dropna()
+    marked = words[words.str.match(r"\W? ?\d+[.,]\d")]
+    if len(marked) > len(words) / 2 and marked.nunique() > max(
+        _MOST_GRADES / 2, len(words) / _ROWS_PER_GRADE
+    ):
+        odd = marked.index[column.kinds[rows[marked.index]] != NUMBER]
+        raise column.fault(
+            rows[(odd if len(odd) else marked.index)[0]],
+            "target_has_marks",
+            "{place}: {cell} looks like a measurement with marks. Leave just the number in each cell; or, if "
+            "these are classes, add data.task=classification.",
+            overrides=[{"data.task": "classification"}],
+        )
 
 
 def class_labels(

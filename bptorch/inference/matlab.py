@@ -1,5 +1,6 @@
 """A feed-forward network that MATLAB saved, as a model. It is recognised by its structure, not its name."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,24 @@ from bptorch.model.part import CLIPPED, Layer, Part
 from bptorch.model.schema import Schema
 from bptorch.model.targets import Targets
 from bptorch.model.window import Window
-from bptorch.tables.matfile import Network, Unreadable, variables
+from bptorch.tables.matfile import Network, Scaling, Unreadable, variables
 
 _TRANSFERS = {"tansig": "tanh", "logsig": "sigmoid", "purelin": "linear"} | {name: name for name in CLIPPED}
 # The transfer functions that mark an unsupported kind of network.
 _REFUSALS = {
-    "radbas": "'{key}' in {file} is a radial basis network.",
-    "radbasn": "'{key}' in {file} is a generalised regression network.",
-    "compet": "'{key}' in {file} is a competitive network, such as LVQ.",
-    "hardlim": "'{key}' in {file} is a perceptron.",
+    "radbas": "'{key}' in {file} is a network with a radbas layer, such as a radial basis network.",
+    "radbasn": "'{key}' in {file} is a network with a radbasn layer, a normalised radial basis function.",
+    "compet": "'{key}' in {file} is a network with a compet layer, such as LVQ.",
+    "hardlim": "'{key}' in {file} is a network with a hardlim layer, such as a perceptron.",
 }
+# What scripts call the settings of their own scaling, such as inputps and ps_output.
+_OF_INPUTS = re.compile(r"in|x|^(?:ps_?p|p_?ps)$", re.I)
+_OF_OUTPUTS = re.compile(r"out|tar|y|^(?:ps_?t|t_?ps|ts)$", re.I)
+_STANDARD_RANGE = (-10, 10)  # where the values lie after mapstd
 _ZERO_PROBABILITY_LOGIT = -1_000.0  # softmax turns it into 0
 # A step of processing is y = x[kept] * gain + offset, or y = matrix @ x.
-Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | np.ndarray
+Linear = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Step = Linear | np.ndarray
 
 
 class _Unsupported(Exception):
@@ -68,13 +74,16 @@ def matlab_model(path: Path, name: str | None) -> CoreModel:
                 overrides=[{"network": key} for key in networks],
             )
         networks = {key: networks[key] for key in matches}
+    scalings = {key: value for key, value in found.items() if isinstance(value, Scaling)}
     models = {}
     refusals = {}
     for key, fields in networks.items():
         try:
-            models[key] = _model(fields)
+            models[key] = _model(fields, scalings, path.name)
         except _Unsupported as error:
             refusals[key] = error
+        except InputError:
+            raise
         except (AttributeError, LookupError, TypeError, ValueError):
             refusals[key] = _Unsupported(
                 "'{key}' in {file} is a damaged network, or one that was never trained."
@@ -115,7 +124,7 @@ def _numbers(owner: Any, field: str) -> np.ndarray:
     return np.asarray(getattr(owner, field), float).ravel()
 
 
-def _model(net: Any) -> CoreModel:
+def _model(net: Any, scalings: dict[str, Scaling], file: str) -> CoreModel:
     transfers, delays = _structure(net)
     source = _cells(net, "inputs")[0]
     sink = _cells(net, "outputs")[-1]
@@ -134,6 +143,10 @@ def _model(net: Any) -> CoreModel:
     steps = _steps(source)
     ranges = np.where(np.isfinite(ranges).all(axis=1, keepdims=True), ranges, [-1.0, 1.0])
     count = len(ranges)
+    before, after = _script_scalings(scalings, ranges, len(layers[-1].bias), bool(delays), file)
+    for _, gain, offset, _ in before:
+        ranges = (ranges - offset[:, None]) / gain[:, None]
+    steps = [*before, *steps]
     window = Window(len(delays), 1, ["y"]) if delays else None
     lag_layers = [
         _before(Layer(weight, 0 * layers[0].bias), steps)
@@ -158,7 +171,7 @@ def _model(net: Any) -> CoreModel:
 
     *hidden, last = (_TRANSFERS.get(transfer, transfer) for transfer in transfers)
     output = "linear" if last in CLIPPED else last
-    layers[-1], scale, centre = _after(layers[-1], output, _steps(sink))
+    layers[-1], scale, centre = _after(layers[-1], output, [*after, *_steps(sink)])
     if output == "softmax" and np.allclose(scale, 1) and np.allclose(centre, 0) and len(scale) > 1:
         targets = Targets(["class"], centre.tolist(), scale.tolist(), list(range(1, len(scale) + 1)))
     else:
@@ -244,30 +257,66 @@ def _steps(port: Any) -> list[Step]:
             )
             steps.append((kept, np.ones(len(kept)), np.zeros(len(kept)), values))
         elif name in ("mapminmax", "mapstd"):
-            if name == "mapstd":
-                origin, width, start, size = (
-                    _numbers(settings, key) for key in ("xmean", "xstd", "ymean", "ystd")
-                )
-            else:
-                origin, top, start, stop = (
-                    _numbers(settings, key) for key in ("xmin", "xmax", "ymin", "ymax")
-                )
-                width, size = top - origin, stop - start
-            if hasattr(settings, "gain") and hasattr(settings, "xoffset"):
-                gain = _numbers(settings, "gain")
-                origin = _numbers(settings, "xoffset")
-            elif not width.all():  # MATLAB releases differ in how they treat a constant row
-                raise _Unsupported(
-                    "'{key}' in {file} is an old network whose {function} has a constant row.", function=name
-                )
-            else:
-                gain = size / width
-            steps.append((np.arange(len(gain)), gain, start - origin * gain, 0 * gain))
+            steps.append(_linear_step(name, settings))
         else:
             raise _Unsupported(
                 "'{key}' in {file} is a network with the processing function {function}.", function=name
             )
     return steps
+
+
+def _linear_step(name: str, settings: Any) -> Linear:
+    if name == "mapstd":
+        origin, width, start, size = (_numbers(settings, key) for key in ("xmean", "xstd", "ymean", "ystd"))
+    else:
+        origin, top, start, stop = (_numbers(settings, key) for key in ("xmin", "xmax", "ymin", "ymax"))
+        width, size = top - origin, stop - start
+    if hasattr(settings, "gain") and hasattr(settings, "xoffset"):
+        gain = _numbers(settings, "gain")
+        origin = _numbers(settings, "xoffset")
+    elif not width.all():  # MATLAB releases differ in how they treat a constant row
+        raise _Unsupported(
+            "'{key}' in {file} is an old network whose {function} has a constant row.", function=name
+        )
+    else:
+        gain = size / width
+    return np.arange(len(gain)), gain, start - origin * gain, 0 * gain
+
+
+def _script_scalings(
+    scalings: dict[str, Scaling], ranges: np.ndarray, outputs: int, feeds_back: bool, file: str
+) -> tuple[list[Linear], list[Linear]]:
+    """The steps, if any, by which a script scaled the inputs and the targets outside the network.
+
+    They count only if the network's input ``ranges`` are those of scaled values.
+    """
+
+    def gave_the_inputs(scaling: Scaling) -> bool:
+        function, fields = scaling
+        low, high = (
+            _STANDARD_RANGE
+            if function == "mapstd"
+            else (_numbers(fields, key)[0] for key in ("ymin", "ymax"))
+        )
+        return bool(low - 1e-6 <= ranges.min() and ranges.max() <= high + 1e-6)
+
+    def fitting(rows: int, other_side: re.Pattern[str]) -> list[str]:
+        keys = [key for key, scaling in scalings.items() if _numbers(scaling.fields, "xrows")[0] == rows]
+        is_unclear = len(ranges) == outputs and not feeds_back
+        return [key for key in keys if not (is_unclear and other_side.search(key.rpartition(".")[2]))]
+
+    of_inputs = [key for key in fitting(len(ranges), _OF_OUTPUTS) if gave_the_inputs(scalings[key])]
+    of_outputs = fitting(outputs, _OF_INPUTS) if of_inputs else []
+    if max(len(of_inputs), len(of_outputs)) > 1 or (of_inputs and of_inputs == of_outputs and not feeds_back):
+        raise InputError(
+            "scaling_unclear",
+            "{file} holds the scaling settings {names}, and it is not clear which belong to the network's "
+            "inputs and outputs. Save the network with just its own, named inputps and outputps.",
+            file=file,
+            names=sorted({*of_inputs, *of_outputs}),
+        )
+    before, after = ([_linear_step(*scalings[key]) for key in keys] for keys in (of_inputs, of_outputs))
+    return before, after
 
 
 def _before(layer: Layer, steps: list[Step]) -> Layer:

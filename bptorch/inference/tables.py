@@ -109,11 +109,11 @@ def read_inputs(
     items = {name: item for name, item in items.items() if not (window and name in window.calendar)}
     names = list(dict.fromkeys([*targets, *items]))
     if isinstance(source, pd.DataFrame):
-        table = Table.of(dated(source) if window else source, "the data frame")
+        table = replace(Table.of(dated(source) if window else source, "the data frame"), expected=names)
     else:
         table = read_table(Path(source), sheet, range, expected=names, every_row=not window, **hints)
     if window and window.every_step and not all(map(table.find, names)):
-        table = as_one_series(table)
+        table = replace(as_one_series(table), expected=names)
     table = (
         _with_names(table, names)
         if model.schema.named or all(map(table.find, names))

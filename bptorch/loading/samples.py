@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bptorch.data.angles import check_not_circular
 from bptorch.data.bundled import BUNDLED
 from bptorch.data.cells import code_cells, code_notes, emptied
 from bptorch.data.dataset import Dataset
@@ -52,6 +53,8 @@ def sample_dataset(
     rows = dataset.rows("train")
     targets = dataset.targets
     check_varies(targets, rows)
+    if dataset.task == "regression" and settings.task == "auto" and settings.guess:
+        check_not_circular(dataset.inputs.iloc[rows], targets.iloc[rows])
     idle = [name for name in screened.names(Role.TARGET) if name not in targets]
     roles = screened.assigned(idle, Role.UNUSED, Reason.IDLE_TARGET)
     notes = [

@@ -88,18 +88,19 @@ class NumberInput:
 
     def parse(self, column: Column) -> np.ndarray:
         """A table's column as the cells that ``read`` takes."""
-        kind = column.kind()
-        if kind == "date" and self.date is False and self.low < _FIRST_DAY_COUNT:
+        if column.reads_as_dates and self.date is False and self.low < _FIRST_DAY_COUNT:
             raise column.fault(
                 int(pd.notna(column.words()).argmax()),
                 "date_for_number",
                 "{place}: {cell} is a date, but the model needs a number.",
             )
-        if kind == "text" and {self.low, self.high} <= {0, 1}:
+        if {self.low, self.high} <= {0, 1} and column.kind() == "text":
             words = pd.Series(column.words(), dtype=object).str.lower()
             if words.dropna().isin(["true", "false"]).all():
                 return words.map({"true": 1, "false": 0}).to_numpy(float)
-        return column.measurements() if self.unit is None else in_unit(column, self.unit, self.low, self.high)
+        if self.unit is None:
+            return column.measurements()
+        return in_unit(replace(column, name=self.name), self.unit, self.low, self.high)  # it may name a unit
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""
@@ -171,12 +172,17 @@ class CategoryInput:
         taken = {"", *map(fold, exact)}
         return exact | {text: k for text, k in others.items() if fold(text) not in taken}
 
+    @property
+    def exact_spellings(self) -> dict[str, int]:
+        """The texts that are matched letter for letter, before any others."""
+        return self.spellings if self.cased else {text: k for k, text in enumerate(self.categories)}
+
     def parse(self, column: Column) -> np.ndarray:
         return column.texts()
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Each cell's position among the categories; NaN if it is empty, and -1 if it is unknown."""
-        exact = self.spellings if self.cased else {text: k for k, text in enumerate(self.categories)}
+        exact = self.exact_spellings
         keys = () if self.cased else (category_key, fold)
         alike: dict[str, float] = {key(text): k for key in keys for text, k in exact.items()}
         alike |= dict.fromkeys(["", *GAPS], np.nan)  # NA is missing even where Na is a category

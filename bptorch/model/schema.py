@@ -13,7 +13,7 @@ from bptorch.messages import Message
 from bptorch.model.inputs import Feature, Input, NumberInput, near_range, read_rows
 from bptorch.model.targets import Targets
 from bptorch.model.window import Window
-from bptorch.names import fold
+from bptorch.names import fold, headings_for
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Schema:
         given = list(data.columns)
         if not self.named and len(given) == len(names) and set(map(fold, given)) != set(names):
             return data.set_axis(names, axis=1)
-        return data.iloc[:, [_position(name, given) for name in names]].set_axis(names, axis=1)
+        found = zip(names, headings_for(names, given), strict=True)
+        return data.iloc[:, [_position(*pair, given) for pair in found]].set_axis(names, axis=1)
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """A frame with the inputs' names as numbers, (rows, inputs). A category is its position."""
@@ -89,9 +90,7 @@ class Schema:
         return tuple(np.array(ends, float).T.copy())
 
 
-def _position(name: str, given: list[Any]) -> int:
-    found = [i for i, other in enumerate(given) if other == name]
-    found = found or [i for i, other in enumerate(given) if fold(other) == fold(name)]
+def _position(name: str, found: list[int], given: list[Any]) -> int:
     if not found:
         raise InputError(
             "input_missing",

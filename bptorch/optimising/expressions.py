@@ -20,7 +20,7 @@ import pandas as pd
 from bptorch.errors import InputError, Limit, suggestion
 from bptorch.model.core import CoreModel
 from bptorch.model.inputs import NumberInput
-from bptorch.names import label
+from bptorch.names import UNIT_IN_NAME, label
 
 Item = TypeVar("Item")
 _LENGTH = Limit(20_000, "characters")
@@ -28,7 +28,6 @@ _DEPTH = Limit(30, "brackets or signs inside one another")
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?"
 _COMPARISON = "<=|>=|==|!=|[<>=≤≥≠]"
-_UNIT = re.compile(r"\s*(?:\([^()]*\)|\[[^\[\]]*\])\Z")
 _STRICT = 1e-9  # the margin of a strict inequality, as a fraction of its bound
 
 
@@ -87,7 +86,7 @@ class Parser:
             names = [
                 (name, i) for name, i in names if i < self.inputs or not re.fullmatch(f"-?{_NUMBER}", name)
             ]
-        self.names = names + [(_UNIT.sub("", name), i) for name, i in names if _UNIT.search(name)]
+        self.names = names + [(short[1], i) for name, i in names if (short := re.match(UNIT_IN_NAME, name))]
 
     def objective(self) -> np.ndarray:
         labels = list(map(_plain, self.model.targets.classes or []))

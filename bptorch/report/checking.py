@@ -11,7 +11,7 @@ from bptorch.inference.tables import Predictions
 from bptorch.messages import counted, listing
 from bptorch.model.inputs import CategoryInput, is_missing_code
 from bptorch.model.seen_rows import SeenRows
-from bptorch.names import fold, label
+from bptorch.names import headings_for, label
 from bptorch.report.text import number, percent, ratio
 from bptorch.sampling import sample
 from bptorch.tables.column import Column
@@ -28,10 +28,13 @@ def score_lines(model: Model, predictions: Predictions, level: float | None) -> 
     values = predictions.values
     margins = predictions.margins
     notes = []
-    for target, name in enumerate(model.targets.names):
+    headings = headings_for([*model.targets.names, *model.input_names], list(cells))
+    for target, (name, found) in enumerate(zip(model.targets.names, headings, strict=False)):
         try:
-            found = [name] if name in cells else [heading for heading in cells if fold(heading) == fold(name)]
-            if not found or (column := Column.of(cells[found[0]], "the table")).kind() == "empty":
+            if (
+                not found
+                or (column := Column.of(cells.iloc[:, found[0]].rename(name), "the table")).kind() == "empty"
+            ):
                 continue
             if model.targets.classes is not None:
                 rows, figures = _of_classes(column, model.targets.classes, values)

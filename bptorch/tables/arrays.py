@@ -10,7 +10,7 @@ import pandas as pd
 
 from bptorch.errors import InputError, suggestion
 from bptorch.messages import Message
-from bptorch.tables.blocks import Hints, row_similarity
+from bptorch.tables.blocks import Hints, may_be_spectra, row_similarity, samples_unclear
 from bptorch.tables.limits import CELLS, COLUMNS
 from bptorch.tables.matfile import Unreadable, variables
 from bptorch.tables.table import Table
@@ -195,12 +195,8 @@ def _samples(arrays: dict[str, np.ndarray], hints: Hints, label: str) -> tuple[i
     unsure = all(shape[0] == shape[1] for shape in shapes)
     if len(sides) > 1 and first.shape[0] < count and first.dtype != object:
         unsure = count < 2 * len(first) or (count < 10 * len(first) and row_similarity(first[:200, :200]) < 1)
+        unsure |= may_be_spectra(first[:200, :2_000])
     if unsure and hints.samples == "auto":
-        raise InputError(
-            "samples_unclear",
-            "The samples of {table} could be rows or columns. Add data.samples=rows or data.samples=columns.",
-            table=label,
-            overrides=[{"data.samples": "rows"}, {"data.samples": "columns"}],
-        )
+        raise samples_unclear(label)
     shape = next((shape for shape in shapes if shape[0] != shape[1]), None)
     return count, hints.samples == "columns" if hints.samples != "auto" or not shape else shape[0] != count

@@ -8,11 +8,13 @@ import numpy as np
 
 from bptorch.errors import InputError
 from bptorch.messages import Message
-from bptorch.names import fold
+from bptorch.names import short_key
 from bptorch.tables.grid import Grid, is_value
+from bptorch.tables.headings import is_numbered_heading
 from bptorch.tables.spellings import EMPTY, GAP, TEXT
 
 _SEARCHED = 200  # rows and columns in which names are looked for
+_FEWEST_SPECTRA = 8
 
 
 class Hints(NamedTuple):
@@ -43,7 +45,7 @@ def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[Message]]:
     runs = [slice(start, end) for start, end in edges.reshape(-1, 2)]
     heights = filled.sum(axis=0)
     main = max(runs, key=lambda run: heights[run].sum())
-    names = set(map(fold, hints.expected or [*hints.inputs, *hints.targets]))
+    names = set(map(short_key, hints.expected or [*hints.inputs, *hints.targets]))
     holding = [
         run for run in runs if names and len(runs) > 1 and names <= _names_in(grid.part(columns=run), names)
     ]
@@ -86,19 +88,19 @@ def main_block(grid: Grid, hints: Hints) -> tuple[Grid, list[Message]]:
 
 def name_matches(grid: Grid, names: Collection[str]) -> np.ndarray:
     """Which cells of the grid's top rows and first column hold one of these names."""
-    wanted = {fold(name) for name in names}
+    wanted = {short_key(name) for name in names}
     matches = np.zeros(grid.kinds.shape, dtype=bool)
     if wanted:
         searched = matches.copy()
         searched[: max(5, min(_SEARCHED, 20_000 // len(grid.columns)))] = True
         searched[: len(wanted) + _SEARCHED, 0] = True
         for row, column in np.argwhere(searched & (grid.kinds != EMPTY)):
-            matches[row, column] = fold(grid.text(row, column)) in wanted
+            matches[row, column] = short_key(grid.text(row, column)) in wanted
     return matches
 
 
 def _names_in(grid: Grid, names: Collection[str]) -> set[str]:
-    return {fold(grid.text(row, column)) for row, column in np.argwhere(name_matches(grid, names))}
+    return {short_key(grid.text(row, column)) for row, column in np.argwhere(name_matches(grid, names))}
 
 
 def turned(grid: Grid, whole_sheet: bool) -> Grid:
@@ -112,7 +114,8 @@ def turned(grid: Grid, whole_sheet: bool) -> Grid:
             "{table} has samples in columns, in several blocks, and some may be workings. Give "
             "the inputs and targets, as in data.range={span}, and name data.target.",
             table=grid.label,
-            span=grid.part(rows).span(),
+            span=(span := grid.part(rows).span()),
+            overrides=[{"data.range": span}],
         )
     return grid.part(rows[~titles]).turned()
 
@@ -141,7 +144,12 @@ def runs_across(grid: Grid, hints: Hints) -> bool:
             return False
         if expected:
             return height - len(expected) in (0, 1) and width - len(expected) not in (0, 1)
-        return height < 4 or _row_similarity(grid, wide) > 2
+        if kinds[0, 0] == EMPTY and is_numbered_heading(grid, wide[0]):  # wavelengths, beside no name
+            return False
+        across = height < 4 or _row_similarity(grid, wide) > 2
+        if across and may_be_spectra(grid.numbers(wide[:_SEARCHED])):
+            raise samples_unclear(grid.label)
+        return across
     side = [grid.text(row, 0) for row in wide]
     if len(set(side)) < height:  # class labels of samples in rows, or repeated variable names
         unnamed = (kinds[0, 1:] != TEXT).all() and (np.diff(grid.numbers(wide[0])[1:]) < 0).any()
@@ -192,3 +200,24 @@ def row_similarity(values: np.ndarray) -> float:
     if len(values) < 2 or sizes.count() == 0:
         return np.inf
     return float(sizes.std(axis=0).mean() / max(sizes.std(axis=1).mean(), 1e-12))
+
+
+def may_be_spectra(values: np.ndarray) -> bool:
+    """Whether there are enough rows to be the samples, and most are smooth curves.
+
+    Along a row of unrelated samples, a step is 1.4 times the usual distance from the row's mean.
+    """
+    inner = np.ma.masked_invalid(values[:, 2:-2].astype(float))  # the ends may hold IDs and targets
+    if len(inner) < _FEWEST_SPECTRA or inner.shape[1] < 2:
+        return False
+    steps, distances = (np.abs(part).mean(axis=1) for part in (np.diff(inner), inner.anom(axis=1)))
+    return bool(np.ma.filled(steps < distances / 2, False).mean() > 0.75)
+
+
+def samples_unclear(label: str) -> InputError:
+    return InputError(
+        "samples_unclear",
+        "The samples of {table} could be rows or columns. Add data.samples=rows or data.samples=columns.",
+        table=label,
+        overrides=[{"data.samples": "rows"}, {"data.samples": "columns"}],
+    )

@@ -20,7 +20,13 @@ Kind = Literal["empty", "number", "date", "text"]
 
 _MOST_LEVELS = 12
 _CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that conversion to a number would alter
-_RATIO = re.compile(r"1:[\d.]+|[\d.]+:1")
+_RATIO = re.compile(r"[\d.]+(?::[\d.]+)+")
+_CLOCK = re.compile(r"(?:[01]?\d|2[0-4])(?::[0-5]\d(?:\.\d+)?){1,2}")
+_PADDED = re.compile(r"\b0\d|:.*:")  # as a clock is written, and a ratio is not
+_TIME_NAME = re.compile(r"time|hour|clock|start|\bend\b|duration|\blap\b|zeit|heure|\bh?ora|时|時|시", re.I)
+_CAPITALS = re.compile(
+    r"(?!(?:YES|NO|TRUE|ON|OFF|OK|LOW|MID|HIGH|PASS|FAIL|GOOD|BAD|POS|NEG)\Z)[A-Z]{2,4}\d*"
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ class Column:
             return "empty"
         if counts[DATE] > present / 2:
             texts = self.origin.spellings.texts[pd.unique(codes[kinds > GAP])]
-            return "text" if all(map(_RATIO.fullmatch, texts)) else "date"  # 1:20 is a ratio, not a time
+            return "text" if self._holds_ratios(texts) else "date"
         units = self.origin.spellings.units[codes]
         odd = (kinds > NUMBER) | ((kinds == NUMBER) & (units != self._usual_unit(units[kinds == NUMBER])))
         if not odd.any():
@@ -107,7 +113,26 @@ class Column:
         if distinct + len(repeats) <= min(_MOST_LEVELS, present / 3) and repeats.min() >= 3:
             return "text"  # levels such as 1, 2, 3+
         mostly = numbers.sum() > present / 2 or (distinct > max(2, len(repeats)))
+        mostly |= distinct + len(repeats) > _MOST_LEVELS and self._has_decimals(
+            codes[kinds == NUMBER], present
+        )
         return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"
+
+    def _holds_ratios(self, texts: np.ndarray) -> bool:
+        """Whether cells such as 10:20 are ratios. A few are times only by their name or their zeros."""
+        if not all(map(_RATIO.fullmatch, texts)):
+            return False
+        if all(text.startswith("1:") for text in texts) and not any(map(_PADDED.search, texts)):
+            return True
+        if _TIME_NAME.search(self.name):
+            return False
+        is_few = len(texts) <= _MOST_LEVELS and not any(map(_PADDED.search, texts))
+        return is_few or not all(map(_CLOCK.fullmatch, texts))
+
+    def _has_decimals(self, codes: np.ndarray, present: int) -> bool:
+        """Whether most cells are measurements such as 51.7a, whatever follows the number."""
+        spellings = self.origin.spellings
+        return bool((np.fmin(spellings.point[codes], spellings.comma[codes]) % 1 > 0).sum() > present / 2)
 
     def numbers(self) -> np.ndarray:
         """Floats, NaN where a value is missing. Any other cell is an error. All callers share one array."""
@@ -141,9 +166,11 @@ class Column:
                 raise self.fault(
                     bad[0],
                     "other_unit",
-                    "{place}: {cell} is not a number like the others, which are in {unit}."
+                    "{place}: {cell} is not a number like the others, which have '{unit}' beside them. Use "
+                    "one unit in a column, and remove any other letters."
                     if usual
-                    else "{place}: {cell} is not a number like the others, which are plain numbers.",
+                    else "{place}: {cell} is not a number like the others, which are plain numbers. Remove "
+                    "its unit or its letters.",
                     unit=spellings.unit_names[usual],
                 )
         return values
@@ -174,9 +201,14 @@ class Column:
             raise self.fault(bad[0], "not_a_date", "{place}: {cell} is not a date like the others.")
         return readings
 
+    @property
+    def reads_as_dates(self) -> bool:
+        """Whether a column that must be numbers gets them from dates. Ratios such as 10:20 are times then."""
+        return not self._all_plain and bool((self.kinds == DATE).sum() > (self.kinds > GAP).sum() / 2)
+
     def measurements(self) -> np.ndarray:
         """The same as ``numbers``, except that dates become a spreadsheet's serial day numbers."""
-        if self.kind() != "date":
+        if not self.reads_as_dates:
             return self.numbers()
         first, *others = self.moments()
         if others:
@@ -199,16 +231,19 @@ class Column:
     def words(self, known: Collection[str] = ()) -> np.ndarray:
         """Each cell's text, or None where it is missing.
 
-        "-" is a category, not a missing value, if "+" is among the ``known`` categories. If none are known,
-        the column's texts are checked instead.
+        "-" is a category, not a missing value, if "+" is among the ``known`` categories, and so is "NA"
+        beside abbreviations such as "RA". If no categories are known, the column's texts are checked instead.
         """
         codes, texts = pd.factorize(self.texts())
         missing = np.zeros(len(texts), dtype=bool)
         missing[codes[self.kinds <= GAP]] = True
-        signs = "+" in (known or texts)
+        others = set(known or texts[~missing]) - {"NA"}
+        kept = {SODIUM, *(["-"] if "+" in others else [])}
+        if sum(bool(_CAPITALS.fullmatch(text)) for text in others) > len(others) / 2:
+            kept.add("NA")
         words = np.full(len(texts), None, dtype=object)
         for i, text in enumerate(texts):
-            if not missing[i] or text.lower() in GAP_WORDS or text == SODIUM or (signs and text == "-"):
+            if not missing[i] or text.lower() in GAP_WORDS or text in kept:
                 words[i] = text
         return words[codes]
 

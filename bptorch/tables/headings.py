@@ -9,6 +9,7 @@ from bptorch.names import fold
 from bptorch.tables.grid import Grid
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
+_LONG_RUN = 12  # so many steps in one direction are no chance, even if they are uneven
 _UNIT = re.compile(
     r"[(\[（].*[)\]）]|[^ ]*[%‰°℃$€£¥/²³^][^ ]*|units?|-"
     r"|[kmcµμndMGh]?(?:g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|bar|mol)[23]?"
@@ -62,12 +63,15 @@ def _is_detail(grid: Grid, row: int) -> bool:
 
 
 def is_numbered_heading(grid: Grid, row: int) -> bool:
-    """Whether a row counts up evenly, as 0, 1, 2 or 400, 410, 420 do, and the rows below it do not."""
+    """Whether a row counts up, as 0, 1, 2 or a spectrum's wavelengths do, and the rows below it do not."""
     numbers = grid.numbers(slice(row, row + 3))[:, grid.kinds[row] == NUMBER]
     if numbers.shape[1] < 3:
         return False
     steps = np.diff(numbers)
     even = (steps[:, 0] != 0) & np.isclose(steps, steps[:, :1]).all(axis=1)
+    one_way = np.abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
+    if steps.shape[1] >= _LONG_RUN and one_way[0] and not one_way[1:].any():
+        return True
     below = numbers[1:]
     unlike = numbers.shape[1] > 4 or (numbers[0, 0] in (0, 1) and steps[0, 0] == 1 and (below % 1 > 0).any())
     return bool(even[0] and not even[1:].any() and unlike)

@@ -29,7 +29,7 @@ class _Rows:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        kinds = grid.kinds
+        kinds = _with_dates_as_names(grid.kinds)
         usual = kinds[wide_rows(grid)]
         values = is_value(usual).sum(axis=0)
         words = (usual == TEXT).sum(axis=0)
@@ -62,6 +62,15 @@ class _Rows:
         if not texts:
             return self.filled[row] > 1 or not len(words)
         return all(NUMBER_LIKE.match(text) and len(text.split()) < 3 for text in texts)
+
+
+def _with_dates_as_names(kinds: np.ndarray) -> np.ndarray:
+    """Several dates or times in one row, each above a column of numbers, count as words."""
+    dates = kinds == DATE
+    if not dates.any():
+        return kinds
+    dates &= (dates.sum(axis=0) == 1) & ((kinds == NUMBER).sum(axis=0) > 1)
+    return np.where(dates & (dates.sum(axis=1, keepdims=True) > 1), np.int8(TEXT), kinds)
 
 
 def find_layout(grid: Grid, expected: Collection[str] = (), every_row: bool = False) -> Layout:
@@ -140,6 +149,8 @@ def _header(rows: _Rows, start: int, end: int) -> int | None:
     )
     first = start + int((clean if clean[start:end].any() else rows.data)[start:end].argmax())
     above = [row for row in range(start, first) if rows.broad[row] and rows.words[row] > 0]
+    while above[1:] and _is_placeholders(rows, above[0]):
+        del above[0]
     headings = [row for row in above if rows.heading[row] and not _is_mistyped(rows, row, above)]
     if headings:
         return choose_header(grid, headings, rows.core)
@@ -153,6 +164,12 @@ def _header(rows: _Rows, start: int, end: int) -> int | None:
             if not dated and (rows.core.sum() > 2 or grid.kinds[row, -1] != NUMBER):
                 return row
     return first if first + 1 < end and is_numbered_heading(grid, first) else None
+
+
+def _is_placeholders(rows: _Rows, row: int) -> bool:
+    """Whether pandas took a title for the header, and named the empty cells beside it."""
+    texts = [rows.grid.text(row, column) for column in np.flatnonzero(rows.core)]
+    return sum(text.startswith("Unnamed: ") for text in texts) >= max(len(texts) / 2, 1)
 
 
 def _is_mistyped(rows: _Rows, row: int, above: list[int]) -> bool:

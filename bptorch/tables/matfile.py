@@ -43,6 +43,13 @@ class Network(NamedTuple):
     fields: Any
 
 
+class Scaling(NamedTuple):
+    """The settings that a script got from mapminmax or mapstd."""
+
+    function: str
+    fields: Any
+
+
 def is_matfile(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(19) in (b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")
@@ -142,6 +149,10 @@ def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         fields = {field: item for field, item in vars(value).items() if not field.startswith("_")}
         if {"IW", "LW", "layers"} <= set(fields):
             yield name, Network(value)
+            return
+        function = "".join(map(str, np.ravel(fields.get("name", ""))))
+        if function in ("mapminmax", "mapstd") and "xrows" in fields:
+            yield name, Scaling(function, value)
             return
         for field, item in fields.items():
             yield from _within(f"{name}.{field}", item)

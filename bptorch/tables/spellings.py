@@ -15,28 +15,29 @@ EMPTY, GAP, NUMBER, DATE, TEXT = range(5)
 
 GAPS = frozenset(
     {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "<na>", "nat", "\\n", "缺失", "缺测"}
-    | {"?", "??", ".", "..", "...", "…", "-", "--", "---", "—", "——", "/"}
+    | {"?", "??", "؟", ".", "..", "...", "…", "-", "--", "---", "—", "——", "/"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!"}
 )
 # These are missing values in a numeric column, but categories in a text column.
 # For example, a catalyst may be "none" or "Na".
 GAP_WORDS = frozenset({"none", "nil", "missing", "unknown", "无", "未知"})
 SODIUM = "Na"
+QUOTES = "'\"‘’“”"
 
 # Full-width forms, dashes and spaces. Unicode normalisation is not used, as it turns 10² into 102.
-_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
-    "−–‐\u00a0\u202f\u2009\u3000’。", "---    '."
-)
+TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
+    ord(old): ord(new) for old, new in zip("−–‐\u00a0\u202f\u2009\u3000’。٫٬", "---    '..'", strict=True)
+}
 _RAISED = re.compile("(?<=10)[⁻⁺]?[⁰¹²³⁴-⁹]+")
 _LOWERED = str.maketrans("⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-+0123456789")
-_NUMBER = re.compile(
+NUMBER_PATTERN = re.compile(
     r"(?P<sign>[+-]?) ?(?P<currency>[$€£¥￥₹]?) ?(?P<inner>-?)(?P<open>\(?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?\.?)"
     r"(?:(?:[eED]| ?[×x*·] ?10(?:\^|\*\*))(?P<power>[+-]?\d{1,4}))?(?P<close>\)?)(?P<after>-?)"
-    r"(?: ?(?P<tolerance>±|\+/-) ?\d[\d.,]*)?"
+    r"(?P<tolerance> ?(?:±|\+/-) ?\d[\d.,]*| ?\(±? ?\d[\d.,]*\))?"
     r" ?(?P<unit>(?!(?:st|nd|rd|th)\Z)(?:[^\W\d_²³¹]|[%‰°℃℉$€£¥″\"㎀-㏟])[^\s,;]{0,11})?"
 )
-_DIGITS = {
+DIGITS = {
     mark: re.compile(
         rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
         rf"(?:{point}\d*)?"
@@ -57,7 +58,7 @@ def _read(text: str) -> Reading:
     if _WHOLE.fullmatch(text):
         return NUMBER, float(text), float(text), ""
     if not text.isascii():
-        text = _RAISED.sub(lambda power: f"^{power[0].translate(_LOWERED)}", text.translate(_TO_ASCII))
+        text = _RAISED.sub(lambda power: f"^{power[0].translate(_LOWERED)}", text.translate(TO_ASCII))
     lower = text.lower()
     if lower in GAPS or lower in GAP_WORDS:
         return GAP, math.nan, math.nan, ""
@@ -65,7 +66,7 @@ def _read(text: str) -> Reading:
         return NUMBER, math.inf, math.inf, ""
     if DATE_PATTERN.fullmatch(text):
         return DATE, math.nan, math.nan, ""
-    match = _NUMBER.fullmatch(text)
+    match = NUMBER_PATTERN.fullmatch(text)
     if match and bool(match["open"]) == bool(match["close"]):
         point, comma = _value(match, "."), _value(match, ",")
         if not (math.isnan(point) and math.isnan(comma)):
@@ -76,7 +77,7 @@ def _read(text: str) -> Reading:
 
 def _value(match: re.Match[str], mark: str) -> float:
     minuses = (match["sign"] + match["inner"] + match["open"] + match["after"]).lstrip("+")
-    if len(minuses) > 1 or not _DIGITS[mark].fullmatch(match["digits"]):
+    if len(minuses) > 1 or not DIGITS[mark].fullmatch(match["digits"]):
         return math.nan
     digits = re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(",", ".")
     power = int(match["power"] or 0) - 2 * (match["unit"] == "%")

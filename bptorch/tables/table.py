@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bptorch.errors import InputError, suggestion
 from bptorch.messages import Message
-from bptorch.names import fold
+from bptorch.names import headings_for, name_pairs
 from bptorch.tables.blocks import Hints, main_block, runs_across, turned
 from bptorch.tables.column import Column, Origin
 from bptorch.tables.grid import Grid, is_value
@@ -26,6 +27,7 @@ class Table:
     notes: list[Message]
     repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
     outputs: Sequence[str] = ()  # the columns that came from the targets' own file or array
+    expected: Sequence[str] = ()  # the names of a model, or of the training table, that it must supply
 
     @classmethod
     def of(cls, frame: pd.DataFrame, label: str) -> Self:
@@ -47,10 +49,17 @@ class Table:
     def has_header(self) -> bool:
         return any(column.named for column in self.columns)
 
+    @cached_property
+    def _supplied(self) -> dict[str, list[int]]:
+        return dict(zip(self.expected, headings_for(list(self.expected), self.names), strict=True))
+
     def find(self, name: str) -> Column | None:
-        """The column with this name. Case and spacing are ignored unless they distinguish two columns."""
-        found = [column for column in self.columns if column.name == name]
-        found = found or [column for column in self.columns if fold(column.name) == fold(name)]
+        """The column that a typed name means, or that supplies an ``expected`` one."""
+        if name in self._supplied:
+            positions = self._supplied[name]
+        else:
+            positions = [position for _, position in name_pairs([name], self.names)]
+        found = [self.columns[position] for position in positions]
         if len(found) > 1:
             raise InputError(
                 "column_ambiguous",

@@ -14,10 +14,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from bptorch.errors import InputError, suggestion
 from bptorch.messages import Message
-from bptorch.names import fold
+from bptorch.names import name_pairs, short_key
 from bptorch.tables.archive import check_archive, check_sheet
 from bptorch.tables.grid import Grid, GridBuilder, is_value
-from bptorch.tables.spellings import EMPTY, TEXT
+from bptorch.tables.spellings import EMPTY, QUOTES, TEXT
 
 _ZIP = b"PK\x03\x04"
 _OLE = b"\xd0\xcf\x11\xe0"
@@ -64,9 +64,9 @@ def read_workbook(
 
 def _sheet_name(wanted: str, names: list[str], path: Path) -> str:
     wanted = str(wanted).strip()
-    for name in names:
-        if fold(name) == fold(wanted):
-            return name
+    for typed in (wanted, wanted.strip(QUOTES)):
+        if len(pairs := name_pairs([typed], names)) == 1:
+            return names[pairs[0][1]]
     if wanted.isdecimal() and 1 <= float(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(
@@ -115,7 +115,7 @@ def _first_table(
 
 def _holds_table(grid: Grid, expected: Collection[str]) -> bool:
     if expected:
-        return {fold(name) for name in expected} <= {fold(text) for text in grid.spellings.texts}
+        return set(map(short_key, expected)) <= set(map(short_key, grid.spellings.texts))
     values = is_value(grid.kinds).sum()
     return bool(values >= 30 or values >= max(8, (grid.kinds != EMPTY).sum() / 2))
 

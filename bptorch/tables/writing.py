@@ -20,17 +20,17 @@ from bptorch.files import atomic_file
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _CHUNK_CELLS = 500_000
 # Text that a spreadsheet would run. Signed numbers and a lone dash are harmless.
-_FORMULA = re.compile(r"(?![+-][\d\s.,]*(?:[eE][+-]?\d+)?%?\Z)'*\s*[=+\-@]")
+FORMULA = re.compile(r"(?![+-][\d\s.,]*(?:[eE][+-]?\d+)?%?\Z)'*\s*[=+\-@]")
 
 
 def guarded(cell: Any) -> Any:
     """A cell with an apostrophe before it, where it would otherwise be a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def unguarded(text: str) -> str:
     """The inverse of ``guarded``."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+    return text[1:] if text.startswith("'") and FORMULA.match(text[1:]) else text
 
 
 def _number_rows(block: np.ndarray, delimiter: str) -> list[str]:

@@ -214,3 +214,9 @@ def test_distilling_says_what_it_costs(command):
     metrics = json.loads(Path("run/metrics.json").read_bytes())
     cost = metrics["test"]["rmse"] / metrics["baselines"]["blend"]["rmse"] - 1
     assert metrics["hidden"] == [[1]] and f"({cost:+.1%})" in said and "much less accurate" in said
+
+
+def test_full_width_signs_and_quotes_that_a_shell_left_on_are_read(command):
+    words = ["data.path＝'table.csv'", "ｄａｔａ.target＝ｙ", "model.hidden=［３，２］", "stop.max_epochs=1"]
+    command("train", *words, "data.test_fraction=0", "report.page=false", "out=run")
+    assert json.loads(Path("run/metrics.json").read_bytes())["start_hidden"] == [3, 2]

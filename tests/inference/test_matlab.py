@@ -63,6 +63,7 @@ def test_a_warm_start_begins_at_the_imported_weights(make_network, saved):
     ("transfer", "changes", "message"),
     [
         ("radbas", {}, "radial basis"),
+        ("radbasn", {}, "with a radbasn layer"),
         ("tribas", {}, "with tribas"),
         ("tansig", {"layerConnect": [[1, 0], [1, 0]]}, "Elman"),
         ("tansig", {"inputConnect": [[1], [1]]}, "cascade-forward"),
@@ -99,3 +100,32 @@ def test_a_damaged_or_huge_file_is_refused(make_network, saved):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             load(path)
+
+
+def script_scaling(low, high):
+    return {
+        "name": "mapminmax",
+        "xrows": len(low),
+        "xmin": np.c_[low],
+        "xmax": np.c_[high],
+        "ymin": -1,
+        "ymax": 1,
+    }
+
+
+def test_scaling_that_a_script_saved_beside_the_network_is_applied(make_network, saved):
+    net = make_network("tansig", "purelin", scaled=False)[0]
+    unrelated = load(saved(net=net, inputps=script_scaling([0] * 4, [2] * 4)))
+    assert unrelated.to_bytes() == load(saved(net=net)).to_bytes()  # its input ranges are not scaled ones
+    net["inputs"][0, 0]["range"] = np.tile([-1.0, 1.0], (4, 1))
+    scaled = np.random.default_rng(0).uniform(-1, 1, (9, 4))
+    expected = (load(saved(net=net)).predict(scaled) + 1) * [40, 1] + [10, 0]
+    settings = {
+        "ps_in": script_scaling([200, 0, 0, -4], [400, 2, 2, 4]),
+        "ts": script_scaling([10, 0], [90, 2]),
+    }
+    model = load(saved(net=net, **settings))
+    np.testing.assert_allclose(model.predict((scaled + 1) * [100, 1, 1, 4] + [200, 0, 0, -4]), expected)
+    assert (model.inputs[0].low, model.inputs[0].high) == pytest.approx((200, 400))
+    with pytest.raises(InputError, match="settings other, ps_in, ts"):
+        load(saved(net=net, **settings, other=settings["ps_in"]))

@@ -51,7 +51,7 @@ def test_a_typo_among_numbers_is_named(column, typo):
 
 
 def test_two_units_are_not_mixed(column):
-    with pytest.raises(InputError, match=r"'250 kPa'.*in MPa"):
+    with pytest.raises(InputError, match=r"'250 kPa'.*have 'MPa'"):
         column(["1.5 MPa", "2.5 MPa", "250 kPa", "3.5 MPa"]).numbers()
 
 
