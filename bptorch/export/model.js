@@ -1,5 +1,5 @@
 "use strict";
-// The model's arithmetic: model/operations.py and the reading of a cell, in JavaScript.
+// The model's arithmetic: model/operations.py in JavaScript.
 
 const model = JSON.parse(document.getElementById("model").textContent, (key, value) => {
   const packed = value?.f4 ?? value?.f8;
@@ -79,11 +79,10 @@ const allBoundsOf = model.interval && compiled(model.interval.operations);
 // A row's distance from the training rows. Above 1 is far.
 const distanceOf = (row) => (squaredDistanceOf ? Math.sqrt(squaredDistanceOf(row)[0]) : 0);
 
-// The lower and the upper bound of one target, or NaNs.
-function boundsOf(row, values, target) {
-  if (!allBoundsOf) return [NaN, NaN];
-  const bounds = allBoundsOf([...row, ...values]);
-  return [bounds[target], bounds[values.length + target]];
+// The lower and the upper bound of each output, or NaNs.
+function boundsOf(row, values) {
+  const bounds = allBoundsOf ? allBoundsOf([...row, ...values]) : [];
+  return Array.from(values, (_, k) => [bounds[k] ?? NaN, bounds[values.length + k] ?? NaN]);
 }
 
 // The linear constraint of the training rows that this row violates most, or -1.
@@ -129,38 +128,4 @@ function warningOf(row) {
     return `The total of ${names} is ${total}. The training rows had ${range}.`;
   }
   return distanceOf(row) > 1 ? "Far from all training rows, though each value is in range." : "";
-}
-
-const DAY = 86400000;
-const DAY_ZERO = Date.UTC(1899, 11, 30);
-const fold = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
-
-// The number that a typed or pasted cell stands for. It throws if the cell is invalid or ambiguous.
-function readCell(item, cell) {
-  let text = fold(cell).replace("−", "-");
-  if (item.kind === "category") {
-    const key = (label) => (item.cased ? label.trim() : fold(label)).replace(/[.。]$/, "");
-    const exact = item.categories.indexOf(cell.trim());
-    if (exact < 0 && (!text || model.gaps.includes(text))) return NaN;
-    return exact >= 0 ? exact : item.categories.map(key).indexOf(key(cell));
-  }
-  if (item.kind === "unused" || !text || model.gaps.includes(text)) return NaN;
-  if (text === "true" || text === "false") return +(text === "true");
-  const date =
-    item.date !== false && /^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ t](\d\d?):(\d\d)(?::(\d\d))?)?$/.exec(text);
-  if (date) {
-    const [year, month, ...rest] = date.slice(1).map((part) => +(part ?? 0));
-    const time = Date.UTC(year, month - 1, ...rest);
-    if (new Date(time).getUTCMonth() === month - 1) return (time - DAY_ZERO) / DAY;
-  }
-  const unit = fold(item.unit ?? "");
-  const typed = unit && text.endsWith(unit);
-  if (typed) text = text.slice(0, -unit.length).trim();
-  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text))
-    throw new Error(`${cell} could have thousands or decimals. Leave the comma out, or use a point`);
-  text = /^[+-]?\d{1,3}(,\d{3})+\.\d*$/.test(text) ? text.replaceAll(",", "") : text.replace(",", ".");
-  if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/.test(text) || !Number.isFinite(+text)) {
-    throw new Error(`${cell} is not ${item.date ? "a date such as 2024-01-31" : "a plain number"}`);
-  }
-  return typed && unit === "%" ? text / 100 : +text;
 }

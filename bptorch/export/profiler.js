@@ -36,7 +36,7 @@ function shown(value, range, digits = 4) {
   const places = digits - 1 - Math.floor(Math.log10(Math.min(range || Infinity, Math.abs(value) || 1)));
   if (!Number.isFinite(value)) return "";
   return places > 12 || Math.abs(value) >= 1e15
-    ? value.toExponential(digits - 1)
+    ? (+value.toExponential(digits - 1)).toExponential()
     : String(+value.toFixed(Math.max(places, 0)));
 }
 
@@ -124,7 +124,7 @@ function* curve(i) {
     Array.from({ length: CURVE_POINTS }, (_, k) => along(item, k / (CURVE_POINTS - 1)));
   for (const row of settings.map((value) => moved([i, value]))) {
     const values = valuesOf(row);
-    found.push([values[target], ...boundsOf(row, values, target)]);
+    found.push([values[target], ...boundsOf(row, values)[target]]);
     yield;
   }
   if (target !== output) return;
@@ -231,22 +231,23 @@ function* drawMap(size, values, outside) {
   );
 }
 
+// While a box is refused, there is no prediction: any would be for a value that is not on screen.
 function showAnswer() {
+  const problems = [...cards.values()].flatMap((card) => card.problem ?? []);
   const values = valuesOf(point);
+  const bounds = boundsOf(point, values);
   const order = model.outputs.map((_, k) => k);
   if (model.classes) order.sort((a, b) => values[b] - values[a]);
-  const listed = order.filter((k, place) => place < (model.classes ? 3 : 4) || k === output);
   byId("answer").replaceChildren(
-    ...listed.map((k) => {
+    ...(problems.length ? [] : order).map((k) => {
       const range = model.measured ? model.measured[k][1] - model.measured[k][0] : 0;
-      const bounds = boundsOf(point, values, k);
       const value = model.classes ? `${(100 * values[k]).toFixed(1)}%` : shown(values[k], range);
-      const ends = bounds.map((bound) => shown(bound, range)).join(" to ");
-      const interval = bounds.some(Number.isNaN) ? "" : `${level} interval ${ends}`;
+      const ends = bounds[k].map((bound) => shown(bound, range)).join(" to ");
+      const interval = bounds[k].some(Number.isNaN) ? "" : `${level} interval ${ends}`;
       return make(
         "p",
         {},
-        make("span", {}, model.outputs[k]),
+        make("span", { title: model.outputs[k] }, model.outputs[k]),
         " ",
         make("data", { value: values[k], title: values[k] }, value),
         " ",
@@ -254,7 +255,25 @@ function showAnswer() {
       );
     }),
   );
-  byId("warning").textContent = warningOf(point);
+  byId("warning").textContent = problems.length ? `No prediction. ${problems.join(" ")}` : warningOf(point);
+  document.body.classList.toggle("refused", problems.length > 0);
+  showOverflow();
+}
+
+function showOverflow() {
+  byId("more").hidden = byId("answer").scrollWidth <= byId("answer").clientWidth + 1;
+}
+
+function showBox(card, text, problem) {
+  card.problem = problem;
+  Object.assign(card.box, { value: text, ariaInvalid: String(Boolean(problem)) });
+  card.box.style.width = `${Math.max(text.length + 2, 10)}ch`;
+}
+
+// What an input's box shows, so that it can be read back.
+function boxText(item, value, digits) {
+  if (item.unit !== "%" || Number.isNaN(value)) return written(item, value, digits);
+  return `${shown(100 * value, 100 * (item.high - item.low), digits)}%`;
 }
 
 // Redraw after a change of these inputs. With no inputs, redraw everything.
@@ -266,11 +285,8 @@ function update(...changed) {
     if (!changed.length || changed.includes(i) || mixed.includes(i)) {
       card.control.value = point[i];
       card.control.ariaValueText = written(item, point[i]);
-      if (card.box)
-        Object.assign(card.box, {
-          value: written(item, point[i], mixed.includes(i) ? 6 : 9),
-          ariaInvalid: "false",
-        });
+      if (card.box && (!card.problem || changed.includes(i)))
+        showBox(card, boxText(item, point[i], mixed.includes(i) && !changed.includes(i) ? 6 : 9));
     }
     if (curveUnchanged) drawCurve(i);
     else if (card.visible) schedule(i, () => curve(i));
@@ -290,6 +306,7 @@ function set(...changes) {
 
 function reset() {
   touched = [];
+  for (const card of cards.values()) card.problem = undefined;
   point = model.inputs.map((item) =>
     item.shares ? item.shares.indexOf(Math.max(...item.shares)) : tidy(item, item.fill),
   );
@@ -311,7 +328,7 @@ function chooseMap(event) {
     if (across === up) other.value = numeric.find((i) => i !== across);
     mapInputs().forEach((i, side) => {
       const item = model.inputs[i];
-      const ends = [item.low, item.high].map((end) => make("span", {}, written(item, end)));
+      const ends = [item.low, item.high].map((end) => make("span", {}, boxText(item, end)));
       byId(side ? "up-axis" : "across-axis").replaceChildren(ends[0], make("b", {}, item.name), ends[1]);
     });
     schedule("map", map, true);
@@ -326,7 +343,7 @@ function addCard(i, watcher) {
   const card = { svg: node.querySelector("svg"), labels: node.querySelector(".levels") };
   node.prepend(make("label", { htmlFor: id }, item.name));
   if (item.categories) {
-    card.control = make("select", { id }, ...item.categories.map((text, k) => new Option(text, k)));
+    card.control = make("select", { id, autocomplete: "off" }, ...item.categories.map((text, k) => new Option(text, k)));
     node.append(
       make(
         "div",
@@ -337,15 +354,14 @@ function addCard(i, watcher) {
     );
   } else {
     const step = item.whole ? Math.ceil((item.high - item.low) / 1000) : "any";
-    card.control = make("input", { id, type: "range", min: item.low, max: item.high, step });
-    card.box = make("input", { type: "text", ariaLabel: `${item.name}, typed` });
+    card.control = make("input", { id, type: "range", autocomplete: "off", min: item.low, max: item.high, step });
+    card.box = make("input", { type: "text", autocomplete: "off", ariaLabel: `${item.name}, typed` });
     card.box.addEventListener("change", () => {
       try {
-        set([i, readCell(item, card.box.value)]);
+        set([i, readTyped(item, card.box.value)]);
       } catch (error) {
-        card.box.ariaInvalid = "true";
-        byId("warning").textContent =
-          `${item.name}: ${error.message}. The prediction is for the value before.`;
+        showBox(card, card.box.value, `${item.name}: ${error.message}.`);
+        showAnswer();
       }
     });
     node.append(
@@ -353,9 +369,9 @@ function addCard(i, watcher) {
       make(
         "div",
         { className: "ends" },
-        make("span", {}, written(item, item.low)),
+        make("span", {}, boxText(item, item.low)),
         card.box,
-        make("span", {}, written(item, item.high)),
+        make("span", {}, boxText(item, item.high)),
       ),
     );
   }
@@ -365,55 +381,25 @@ function addCard(i, watcher) {
   watcher.observe(node);
 }
 
-// Rows of cells. A spreadsheet copies them with tabs, and quotes a cell that holds a line break.
-function cellsOf(text) {
-  const mark = ["\t", ";"].find((separator) => text.includes(separator)) ?? (used.length > 1 ? "," : "\t");
-  const rows = [[]];
-  for (const [, quoted, plain, end] of text.matchAll(
-    new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\n]*))(${mark}|\\n|$)`, "g"),
-  )) {
-    rows.at(-1).push(quoted?.replaceAll('""', '"') ?? plain);
-    if (!end) break;
-    if (end === "\n") rows.push([]);
-  }
-  while (rows.length && rows.at(-1).every((cell) => !cell.trim())) rows.pop();
-  return rows;
-}
-
-// Each input's column, and the rows below the header, if there is one.
-function matched(rows) {
-  const isNamed = (row) => used.some((i) => row.map(fold).includes(fold(model.inputs[i].name)));
-  const start = rows.slice(0, 10).findIndex(isNamed);
-  const width = Math.max(...rows.map((row) => row.length));
-  if (start < 0) {
-    const order = width === model.inputs.length ? model.inputs.map((_, i) => i) : used;
-    if (width === order.length) return [model.inputs.map((_, i) => order.indexOf(i)), rows];
-    const names = used.map((i) => model.inputs[i].name).join(", ");
-    throw new Error(`Include the row of names, or paste just these columns in this order: ${names}`);
-  }
-  const columns = model.inputs.map(({ name, kind }) => {
-    const like = (key) => rows[start].flatMap((cell, k) => (key(cell) === key(name) ? [k] : []));
-    const found = like(String).length ? like(String) : like(fold);
-    if (found.length !== 1 && kind !== "unused")
-      throw new Error(`The column ${name} ${found.length ? "stands more than once" : "is missing"}`);
-    return found[0] ?? -1;
-  });
-  return [columns, rows.slice(start + 1)];
-}
-
 // The same as tables/writing.py does: text that a spreadsheet would run gets an apostrophe.
 function forSheet(cell) {
-  const safe = /^(?![+-][\d\s.,]*(e[+-]?\d+)?%?$)'*\s*[=+\-@]/i.test(cell) ? `'${cell}` : cell;
+  const safe = FORMULA.test(cell) ? `'${cell}` : cell;
   return /["\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
+function resultsOf(row, digits) {
+  const values = [...valuesOf(row)];
+  return [
+    ...(model.classes ? [model.outputs[values.indexOf(Math.max(...values))]] : []),
+    ...[...values, ...(model.interval ? boundsOf(row, values).flat() : [])].map(digits),
+    warningOf(row),
+  ];
+}
+
 function* predictPasted() {
-  const given = cellsOf(byId("pasted").value);
   const names = model.outputs;
   const bounds = model.interval ? ["lower", "upper"] : [];
-  byId("results").hidden = true;
   byId("problem").textContent = "";
-  if (!given.length) return;
   const table = [
     model.classes
       ? [`predicted_${model.targets[0]}`, ...names.map((name) => `probability_${name}`), "warning"]
@@ -424,25 +410,13 @@ function* predictPasted() {
         ],
   ];
   try {
-    if (given.length > MOST_PASTED) throw new Error(`The limit is ${MOST_PASTED} rows`);
-    const [columns, rows] = matched(given);
-    const digits = (value) => (Number.isNaN(value) ? "" : String(+value.toPrecision(10)));
-    for (const [number, cells] of rows.entries()) {
-      const row = model.inputs.map((item, i) => {
-        try {
-          return readCell(item, cells[columns[i]] ?? "");
-        } catch (error) {
-          throw new Error(`Row ${number + 1}, ${item.name}: ${error.message}`);
-        }
-      });
-      const values = [...valuesOf(row)];
-      const more = bounds.length ? names.flatMap((_, k) => boundsOf(row, values, k)) : [];
-      const line = [
-        ...(model.classes ? [names[values.indexOf(Math.max(...values))]] : []),
-        ...[...values, ...more].map(digits),
-        warningOf(row),
-      ];
-      table.push(cells.some((cell) => cell.trim()) ? line : line.map(() => ""));
+    // Whole numbers do not show the spreadsheet's decimal mark. It is then most likely the browser's.
+    const usualMark = (0.5).toLocaleString().includes(",") ? "," : ".";
+    const { rows, mark = usualMark } = yield* readPaste(byId("pasted").value, MOST_PASTED);
+    if (!rows.length) return;
+    const digits = (value) => (Number.isNaN(value) ? "" : String(+value.toPrecision(10)).replace(".", mark));
+    for (const row of rows) {
+      table.push(row ? resultsOf(row, digits) : table[0].map(() => ""));
       yield;
     }
   } catch (error) {
@@ -455,12 +429,17 @@ function* predictPasted() {
       make("tr", {}, ...[k || "row", ...cells].map((cell) => make(k ? "td" : "th", {}, cell))),
     );
   byId("table").replaceChildren(...lines);
+  byId("shortened").textContent = `The table shows the first ${MOST_SHOWN} of ${table.length - 1} rows.`;
+  byId("shortened").hidden = lines.length === table.length;
   byId("copied").value = table.map((cells) => cells.map(forSheet).join("\t")).join("\n");
   byId("results").hidden = false;
 }
 
 function start() {
-  document.title = byId("title").textContent = `Predicting ${model.targets.slice(0, 6).join(", ")}`;
+  const others = model.targets.length > 6 ? ` and ${model.targets.length - 6} more` : "";
+  document.title = byId("title").textContent = `Predicting ${model.targets.slice(0, 6).join(", ")}${others}`;
+  byId("more").textContent = `Scroll sideways for all ${model.outputs.length}.`;
+  addEventListener("resize", showOverflow);
   byId("output").append(...model.outputs.map((name, k) => new Option(name, k, false, k === output)));
   byId("output").parentNode.hidden = model.outputs.length < 2;
   byId("keep").parentNode.hidden = !mixed.length;
@@ -486,7 +465,10 @@ function start() {
   byId("output").addEventListener("change", chooseOutput);
   byId("keep").addEventListener("change", () => set());
   byId("reset").addEventListener("click", reset);
-  byId("pasted").addEventListener("input", () => schedule("pasted", predictPasted, true));
+  byId("pasted").addEventListener("input", () => {
+    byId("results").hidden = true;
+    schedule("pasted", predictPasted, true);
+  });
   byId("copied").addEventListener("focus", (event) => event.target.select());
   byId("map").addEventListener("click", ({ offsetX, offsetY, target }) => {
     const fractions = [offsetX / target.clientWidth, 1 - offsetY / target.clientHeight];

@@ -12,10 +12,14 @@ from bptorch.errors import Limit
 from bptorch.export.outline import Outline, output_names
 from bptorch.export.templates import render, source
 from bptorch.model.core import CoreModel
-from bptorch.model.inputs import Input, NumberInput
+from bptorch.model.inputs import MISSING_CODES, Input, NumberInput, near_range
 from bptorch.model.operations import Operation
 from bptorch.model.uncertainty import LEVEL
-from bptorch.tables.spellings import GAPS
+from bptorch.names import UNIT_IN_NAME
+from bptorch.tables.dates import DATE_PATTERN
+from bptorch.tables.spellings import DIGITS, GAP_WORDS, GAPS, NUMBER_PATTERN, TO_ASCII
+from bptorch.tables.units import ALIASES, named_unit
+from bptorch.tables.writing import FORMULA
 
 WEIGHTS = Limit(3_000_000, "weights")
 
@@ -37,19 +41,43 @@ def write(outline: Outline) -> bytes:
         "distance": distance and _operations(distance),
         "interval": bounds and {"level": level, "operations": _operations(bounds)},
         "limits": limits and {key: _packed(array) for key, array in limits._asdict().items()},
-        "gaps": sorted(GAPS),
+        "reading": _reading_rules(),
         "about": [_about(model, limit) for limit in range(len(limits.low))] if limits else [],
         "mixture": limits.mixture(model.inputs) if limits else ([], 0),
     }
-    script = source("model.js") + source("profiler.js")
+    script = "".join(map(source, ("model.js", "reading.js", "profiler.js")))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return render("model.html.jinja", outline, data=data, script=script, digest=digest)
 
 
 def _input(item: Input) -> dict[str, Any]:
-    return {"kind": item.kind, **asdict(item)} | (
-        {} if isinstance(item, NumberInput) else {"cased": item.cased}
-    )
+    described = {"kind": item.kind, **asdict(item)}
+    if isinstance(item, NumberInput):
+        near = np.nan_to_num(near_range(item.low, item.high)).tolist()
+        return described | {"namedUnit": named_unit(item.name), "nearRange": near}
+    return described | {"cased": item.cased, "spellings": list(item.exact_spellings.items())}
+
+
+def _reading_rules() -> dict[str, Any]:
+    """The patterns and lists by which the commands read a cell."""
+    return {
+        "number": _for_javascript(NUMBER_PATTERN.pattern),
+        "date": _for_javascript(DATE_PATTERN.pattern),
+        "digits": {mark: _for_javascript(pattern.pattern) for mark, pattern in DIGITS.items()},
+        "formula": _for_javascript(FORMULA.pattern),
+        "unitInName": UNIT_IN_NAME,
+        "ascii": {chr(old): chr(new) for old, new in TO_ASCII.items()},
+        "gaps": sorted(GAPS),
+        "gapWords": sorted(GAP_WORDS),
+        "aliases": [(alias, symbol) for symbol, aliases in ALIASES.items() for alias in aliases.split()],
+        "codes": MISSING_CODES,
+    }
+
+
+def _for_javascript(pattern: str) -> str:
+    for python, javascript in {"(?P<": "(?<", r"\Z": "$", r"\"": '"', r"[^\W\d_²³¹]": r"\p{L}"}.items():
+        pattern = pattern.replace(python, javascript)
+    return pattern
 
 
 def _about(model: CoreModel, limit: int) -> list[Any]:
