@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 # A unit in brackets at the end of a name. The (2) of x(2) is none, and a name that is a number has none.
 UNIT_IN_NAME = r"^(?!\d+\s*[(\[])(.*\S)\s*(?:\((?!\d+\))[^()]*\)|\[(?!\d+\])[^\[\]]*\])$"
@@ -51,11 +52,16 @@ def name_pairs(given: list, names: list) -> list[tuple[int, int]]:
 
 
 def headings_for(names: list, headings: list) -> list[list[int]]:
-    """For each of a model's names, the positions of its headings. A heading that fits several is no one's."""
+    """For each of a model's names, the positions of its headings. A heading that fits several is no one's.
+
+    Nor is a heading without a unit, if another has the same name with one.
+    """
+    shared = Counter(map(short_key, headings))
     meant: dict[int, list[int]] = {}
     for i, j in name_pairs(headings, names):
         meant.setdefault(i, []).append(j)
     found: list[list[int]] = [[] for _ in names]
     for i, (j, *others) in meant.items():
-        found[j] += [] if others else [i]
+        is_sure = name_key(headings[i]) == name_key(names[j]) or shared[short_key(headings[i])] == 1
+        found[j] += [i] if is_sure and not others else []
     return found

@@ -9,10 +9,12 @@ import pandas as pd
 from bptorch.errors import InputError
 from bptorch.names import fold
 from bptorch.sampling import sample
+from bptorch.tables.units import named_unit
 
 _DIRECTION_NAME = re.compile(
-    r"direction|\bw?dir\b|bearing|azimut|heading|richtung|\bhue|phase|风向|方位|方向|相位"
+    r"wind[ _]?(?:dir|richtung)|azimut|风向|方位|(?:dir|bearing|heading|hue|phase).*(?:deg|°|度)"
 )
+_RADIANS_NAME = re.compile(r"(?<![a-z])rad(?:ians?)?(?![a-z/])")
 _COVERED = 0.85  # the least fraction of the circle from the lowest value to the highest
 _NEAR = 1 / 8  # of the circle
 _NEIGHBOURS = 3
@@ -23,23 +25,23 @@ _MOST_ROWS = 1_000
 def check_not_circular(inputs: pd.DataFrame, targets: pd.DataFrame) -> None:
     """Raise an error if a target does. Both frames hold only training rows."""
     for name, column in targets.items():
-        is_named = bool(_DIRECTION_NAME.search(fold(name)))
-        for period in (360, 2 * math.pi) if is_named else (360,):
-            turns = column.to_numpy(float) / period
-            low, high = np.nanmin(turns), np.nanmax(turns)
-            fits = (low >= 0 and high <= 1) or (low >= -0.5 and high <= 0.5)
-            if fits and high - low >= _COVERED and ((is_named and period == 360) or _crosses(inputs, turns)):
-                raise InputError(
-                    "target_wraps_round",
-                    "The target '{name}' wraps round, as a direction does: {low:.4g} and {high:.4g} are "
-                    "neighbours, and a model would predict the values between them. Add "
-                    "columns with its sine and cosine, predict those, and drop the angle. If it is no angle, "
-                    "add data.task=regression.",
-                    name=name,
-                    low=low * period,
-                    high=high * period,
-                    overrides=[{"data.task": "regression"}],
-                )
+        period = 2 * math.pi if _RADIANS_NAME.search(fold(name)) else 360
+        turns = column.to_numpy(float) / period
+        low, high = np.nanmin(turns), np.nanmax(turns)
+        fits = (low >= 0 and high <= 1) or (low >= -0.5 and high <= 0.5)
+        if not fits or high - low < _COVERED or named_unit(str(name)):
+            continue
+        if _DIRECTION_NAME.search(fold(name)) or _crosses(inputs, turns):
+            raise InputError(
+                "target_wraps_round",
+                "The target '{name}' wraps round, as a direction does: {low:.4g} and {high:.4g} are "
+                "neighbours, and a model would predict the values between them. Add columns with its sine "
+                "and cosine, predict those, and drop the angle. If it is no angle, add data.task=regression.",
+                name=name,
+                low=low * period,
+                high=high * period,
+                overrides=[{"data.task": "regression"}],
+            )
 
 
 def _crosses(inputs: pd.DataFrame, turns: np.ndarray) -> bool:

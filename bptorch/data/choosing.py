@@ -120,9 +120,9 @@ def named_columns(table: Table, key: str, value: str | None) -> list[str]:
     listed = text.startswith(("[", "［", "【")) and text.endswith(("]", "］", "】"))
     parts = re.split("[,，]", text[1:-1] if listed else text)
     names = []
+    most = 1 + max(fold(name).count(",") for name in table.names)
     while any(part.strip() for part in parts):
         # A name may contain commas, so try the longest run of parts first.
-        most = 1 + max(fold(name).count(",") for name in table.names)
         runs = (count for count in range(most, 1, -1) if _find(table, ",".join(parts[:count])))
         count = next(runs, 1)
         if item := ",".join(parts[:count]).strip():

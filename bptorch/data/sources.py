@@ -43,7 +43,7 @@ class Sources:
         return np.concatenate([table.origin.rows for table in self.tables])
 
     def parts(self, column: Column) -> list[Column]:
-        return [column, *(replace(table.column(column.name), name=column.name) for table in self.tables[1:])]
+        return [column, *(table.column(column.name) for table in self.tables[1:])]
 
     def numbers(self, column: Column, dates: bool = False) -> np.ndarray:
         """The column as floats, all in the first table's unit. With ``dates``, dates are read as days."""
@@ -118,7 +118,7 @@ def read_sources(settings: DataSettings, frame: pd.DataFrame | None = None) -> S
         return Sources(name, [table])
     test_path = settings.test_path or settings.path or ""
     sheet = settings.test_sheet or (None if settings.test_path else settings.sheet)
-    test = read(test_path, sheet, settings.test_range, expected=table.names)
+    test = read(test_path, sheet, settings.test_range, expected=table.names).supplying(table.names)
     same_file = settings.path and Path(test_path).expanduser().samefile(Path(settings.path).expanduser())
     if same_file and test.origin.label == table.origin.label and _overlap(table, test):
         raise InputError(

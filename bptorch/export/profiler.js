@@ -278,7 +278,6 @@ function boxText(item, value, digits) {
 
 // Redraw after a change of these inputs. With no inputs, redraw everything.
 function update(...changed) {
-  showAnswer();
   for (const [i, card] of cards) {
     const item = model.inputs[i];
     const curveUnchanged = changed.length === 1 && changed[0] === i && !mixed.includes(i);
@@ -291,6 +290,7 @@ function update(...changed) {
     if (curveUnchanged) drawCurve(i);
     else if (card.visible) schedule(i, () => curve(i));
   }
+  showAnswer();
   if (numeric.length < 2) return;
   const axes = mapInputs();
   const [x, y] = axes.map((i) => 100 * clip(fractionOf(model.inputs[i], point[i]), 0, 1));
@@ -319,6 +319,8 @@ function chooseOutput() {
   axis = model.classes ? ticks(0, 1, 2) : model.measured ? ticks(...model.measured[output], 6) : [];
   for (const card of cards.values()) card.found = undefined;
   chooseMap();
+  const chosen = model.classes ? undefined : byId("answer").children[output];
+  if (chosen) byId("answer").scrollLeft = chosen.offsetLeft;
 }
 
 function chooseMap(event) {

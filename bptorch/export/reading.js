@@ -30,6 +30,8 @@ class Refusal extends Error {
 function headingsFor(names, headings) {
   const found = names.map(() => []);
   const taken = new Set();
+  const shared = new Map();
+  for (const key of headings.map(shortKey)) shared.set(key, shared.has(key));
   const keys = [String, fold, nameKey].map((key) => [key, key]);
   for (const [givenKey, knownKey] of [...keys, [nameKey, shortKey]]) {
     const free = new Map();
@@ -39,7 +41,7 @@ function headingsFor(names, headings) {
     headings.forEach((heading, i) => {
       const meant = taken.has(i) ? undefined : free.get(givenKey(heading));
       if (meant) taken.add(i);
-      if (meant?.length === 1) found[meant[0]].push(i);
+      if (meant?.length === 1 && !(knownKey === shortKey && shared.get(shortKey(heading)))) found[meant[0]].push(i);
     });
   }
   return found;
@@ -86,7 +88,7 @@ function readCategories(item, cells) {
 function readDates(item, cells) {
   return cells.map(({ text, ascii, kind }, row) => {
     if (kind === "gap") return NaN;
-    if (item.date === false && kind === "date") throw new Refusal(row, `${text} is a date, not a number`);
+    if (item.date === false && kind === "date") throw new Refusal(row, `${text} is a date or a time, not a number`);
     const [year, month, day, ...clock] = ISO_DATE.exec(ascii)?.slice(1).map((part) => +(part ?? 0)) ?? [];
     const time = new Date(Date.UTC(year, month - 1, day, ...clock));
     if (time.getUTCMonth() !== month - 1 || time.getUTCDate() !== day)
@@ -191,7 +193,8 @@ function cellsOf(text, separator) {
 function matched(rows) {
   const names = model.inputs.map((item) => item.name);
   const needed = model.inputs.flatMap((item, i) => (item.kind === "unused" ? [] : [i]));
-  const candidates = rows.slice(0, 10).map((row) => headingsFor(names, row.map((cell) => spelling(cell).text)));
+  const known = [...new Set([...names, ...model.targets])];
+  const candidates = rows.slice(0, 10).map((row) => headingsFor(known, row.map((cell) => spelling(cell).text)));
   const counts = candidates.map((found) => needed.filter((i) => found[i].length).length);
   const start = counts.indexOf(Math.max(...counts));
   if (!counts[start]) {
@@ -204,7 +207,7 @@ function matched(rows) {
   const found = candidates[start];
   for (const i of needed.filter((i) => found[i].length !== 1))
     throw new Error(`The column ${names[i]} ${found[i].length ? "stands more than once" : "is missing"}`);
-  return [found.map(([column]) => column), rows[start].length, rows.slice(start + 1)];
+  return [names.map((_, i) => found[i][0]), rows[start].length, rows.slice(start + 1)];
 }
 
 // The rows of a paste as the model's numbers, with null for an empty row; and the paste's decimal mark.
@@ -218,12 +221,18 @@ function* readPaste(text, mostRows) {
   const [columns, width, body] = matched(given);
   const rows = [];
   for (const [number, cells] of body.entries()) {
-    if (separator !== "\t" && cells.slice(width).some((cell) => cell.trim()))
+    if (cells.slice(width).some((cell) => cell.trim()))
       throw new Error(`Row ${number + 1} has more cells than there are names`);
     rows.push(cells.map(spelling));
     yield;
   }
-  const mark = decimalMark(rows.flat());
+  // Workings beyond an empty column are not part of the table.
+  const isEmpty = (k) => given.every((cells) => !cells[k]?.trim());
+  let left = Math.min(...columns.filter((k) => k >= 0));
+  let right = Math.max(...columns.filter((k) => k >= 0));
+  while (!isEmpty(left - 1)) left--;
+  while (!isEmpty(right + 1)) right++;
+  const mark = decimalMark(rows.flatMap((cells) => cells.slice(left, right + 1)));
   const empty = spelling("");
   const numbers = model.inputs.map((item, i) => {
     try {

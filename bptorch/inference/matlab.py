@@ -300,13 +300,18 @@ def _script_scalings(
         )
         return bool(low - 1e-6 <= ranges.min() and ranges.max() <= high + 1e-6)
 
-    def fitting(rows: int, other_side: re.Pattern[str]) -> list[str]:
+    def fitting(rows: int, own: re.Pattern[str], other: re.Pattern[str]) -> list[str]:
         keys = [key for key, scaling in scalings.items() if _numbers(scaling.fields, "xrows")[0] == rows]
         is_unclear = len(ranges) == outputs and not feeds_back
-        return [key for key in keys if not (is_unclear and other_side.search(key.rpartition(".")[2]))]
+        names = {key: key.rpartition(".")[2] for key in keys}
+        return [
+            key for key, name in names.items() if not is_unclear or own.search(name) or not other.search(name)
+        ]
 
-    of_inputs = [key for key in fitting(len(ranges), _OF_OUTPUTS) if gave_the_inputs(scalings[key])]
-    of_outputs = fitting(outputs, _OF_INPUTS) if of_inputs else []
+    of_inputs = [
+        key for key in fitting(len(ranges), _OF_INPUTS, _OF_OUTPUTS) if gave_the_inputs(scalings[key])
+    ]
+    of_outputs = fitting(outputs, _OF_OUTPUTS, _OF_INPUTS) if of_inputs else []
     if max(len(of_inputs), len(of_outputs)) > 1 or (of_inputs and of_inputs == of_outputs and not feeds_back):
         raise InputError(
             "scaling_unclear",

@@ -109,11 +109,12 @@ def read_inputs(
     items = {name: item for name, item in items.items() if not (window and name in window.calendar)}
     names = list(dict.fromkeys([*targets, *items]))
     if isinstance(source, pd.DataFrame):
-        table = replace(Table.of(dated(source) if window else source, "the data frame"), expected=names)
+        table = Table.of(dated(source) if window else source, "the data frame")
     else:
         table = read_table(Path(source), sheet, range, expected=names, every_row=not window, **hints)
+    table = table.supplying([*names, *model.targets.names])
     if window and window.every_step and not all(map(table.find, names)):
-        table = replace(as_one_series(table), expected=names)
+        table = as_one_series(table).supplying(names)
     table = (
         _with_names(table, names)
         if model.schema.named or all(map(table.find, names))

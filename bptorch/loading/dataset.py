@@ -80,8 +80,8 @@ def load_datasets(
     if settings.lags and settings.every_step and not sources.main.find(settings.target or ""):
         sources = replace(sources, tables=list(map(as_one_series, sources.tables)))
     if start:
-        main = replace(sources.main, expected=[*start.input_names, *start.targets.names])
-        sources = replace(sources, tables=[main, *sources.tables[1:]])
+        names = [*start.input_names, *start.targets.names]
+        sources = replace(sources, tables=[table.supplying(names) for table in sources.tables])
         settings = settings_for(start, sources.main, settings)
     roles = choose_columns(sources.main, settings)
     if settings.lags is not None:

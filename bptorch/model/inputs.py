@@ -98,9 +98,7 @@ class NumberInput:
             words = pd.Series(column.words(), dtype=object).str.lower()
             if words.dropna().isin(["true", "false"]).all():
                 return words.map({"true": 1, "false": 0}).to_numpy(float)
-        if self.unit is None:
-            return column.measurements()
-        return in_unit(replace(column, name=self.name), self.unit, self.low, self.high)  # it may name a unit
+        return column.measurements() if self.unit is None else in_unit(column, self.unit, self.low, self.high)
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""

@@ -51,7 +51,7 @@ class Schema:
         given = list(data.columns)
         if not self.named and len(given) == len(names) and set(map(fold, given)) != set(names):
             return data.set_axis(names, axis=1)
-        found = zip(names, headings_for(names, given), strict=True)
+        found = zip(names, headings_for(list(dict.fromkeys(names + self.targets.names)), given), strict=False)
         return data.iloc[:, [_position(*pair, given) for pair in found]].set_axis(names, axis=1)
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError
+from bptorch.names import fold
 from bptorch.tables.dates import DAY_ZERO, date_readings
 from bptorch.tables.grid import as_text, column_letters, number_text
 from bptorch.tables.spellings import DATE, EMPTY, GAP, GAP_WORDS, NUMBER, SODIUM, TEXT, Spellings
@@ -23,10 +24,12 @@ _CODE = re.compile(r"0\d+|\+\d{6,}|\d{16,}")  # digits that conversion to a numb
 _RATIO = re.compile(r"[\d.]+(?::[\d.]+)+")
 _CLOCK = re.compile(r"(?:[01]?\d|2[0-4])(?::[0-5]\d(?:\.\d+)?){1,2}")
 _PADDED = re.compile(r"\b0\d|:.*:")  # as a clock is written, and a ratio is not
-_TIME_NAME = re.compile(r"time|hour|clock|start|\bend\b|duration|\blap\b|zeit|heure|\bh?ora|时|時|시", re.I)
-_CAPITALS = re.compile(
-    r"(?!(?:YES|NO|TRUE|ON|OFF|OK|LOW|MID|HIGH|PASS|FAIL|GOOD|BAD|POS|NEG)\Z)[A-Z]{2,4}\d*"
+_TIME_NAME = re.compile(
+    r"time(?![a-z])|timestamp|zeit|时|時|시|(?<![a-z])(?:hour|clock|start|end|duration|lap|heure|h?ora)s?(?![a-z])"
 )
+_RATIO_NAME = re.compile(r"(?<![a-z])(?:ratio|proportion|mix)|比|verhältnis")
+_LIKE_NA = re.compile(r"[A-Z]{1,3}A(?![A-Za-z])")  # as RA and RCA are, for recycled aggregate
+_TWO_CAPITALS = re.compile(r"(?!NO|OK|ON)[A-Z]{2}")
 
 
 @dataclass(frozen=True)
@@ -106,17 +109,27 @@ class Column:
         units = self.origin.spellings.units[codes]
         odd = (kinds > NUMBER) | ((kinds == NUMBER) & (units != self._usual_unit(units[kinds == NUMBER])))
         if not odd.any():
-            return "number"
+            return "text" if self._has_numbered_levels(codes[codes > 0]) else "number"
         numbers = (kinds == NUMBER) & ~odd
         distinct = len(pd.unique(codes[numbers])) + len(pd.unique(self.stored[rows][numbers])) - 1
         repeats = np.unique(codes[odd], return_counts=True)[1]
         if distinct + len(repeats) <= min(_MOST_LEVELS, present / 3) and repeats.min() >= 3:
             return "text"  # levels such as 1, 2, 3+
         mostly = numbers.sum() > present / 2 or (distinct > max(2, len(repeats)))
-        mostly |= distinct + len(repeats) > _MOST_LEVELS and self._has_decimals(
+        mostly |= distinct + len(repeats) > max(_MOST_LEVELS, present / 3) and self._has_decimals(
             codes[kinds == NUMBER], present
         )
         return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"
+
+    def _has_numbered_levels(self, codes: np.ndarray) -> bool:
+        """Whether these are a few labels such as 1(1) and 1(2), which as numbers would be the same."""
+        spellings = self.origin.spellings
+        levels = pd.unique(codes)
+        if not 0 < len(levels) <= _MOST_LEVELS or not all(
+            "(" in text[1:] for text in spellings.texts[levels]
+        ):
+            return False
+        return len(set(spellings.point[levels])) < len(levels)
 
     def _holds_ratios(self, texts: np.ndarray) -> bool:
         """Whether cells such as 10:20 are ratios. A few are times only by their name or their zeros."""
@@ -124,8 +137,8 @@ class Column:
             return False
         if all(text.startswith("1:") for text in texts) and not any(map(_PADDED.search, texts)):
             return True
-        if _TIME_NAME.search(self.name):
-            return False
+        if (is_ratio := _RATIO_NAME.search(name := fold(self.name))) or _TIME_NAME.search(name):
+            return bool(is_ratio)
         is_few = len(texts) <= _MOST_LEVELS and not any(map(_PADDED.search, texts))
         return is_few or not all(map(_CLOCK.fullmatch, texts))
 
@@ -239,7 +252,7 @@ class Column:
         missing[codes[self.kinds <= GAP]] = True
         others = set(known or texts[~missing]) - {"NA"}
         kept = {SODIUM, *(["-"] if "+" in others else [])}
-        if sum(bool(_CAPITALS.fullmatch(text)) for text in others) > len(others) / 2:
+        if any(map(_LIKE_NA.match, others)) or (others and all(map(_TWO_CAPITALS.fullmatch, others))):
             kept.add("NA")
         words = np.full(len(texts), None, dtype=object)
         for i, text in enumerate(texts):

@@ -9,7 +9,8 @@ from bptorch.names import fold
 from bptorch.tables.grid import Grid
 from bptorch.tables.spellings import EMPTY, NUMBER, TEXT
 
-_LONG_RUN = 12  # so many steps in one direction are no chance, even if they are uneven
+_LONG_RUN = 12  # so many steps of about one size are no chance, unless the rows below also run one way
+_ONE_WAY = 0.75  # the mean sign of the steps
 _UNIT = re.compile(
     r"[(\[（].*[)\]）]|[^ ]*[%‰°℃$€£¥/²³^][^ ]*|units?|-"
     r"|[kmcµμndMGh]?(?:g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|bar|mol)[23]?"
@@ -69,8 +70,10 @@ def is_numbered_heading(grid: Grid, row: int) -> bool:
         return False
     steps = np.diff(numbers)
     even = (steps[:, 0] != 0) & np.isclose(steps, steps[:, :1]).all(axis=1)
-    one_way = np.abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
-    if steps.shape[1] >= _LONG_RUN and one_way[0] and not one_way[1:].any():
+    steady = (
+        steps.shape[1] >= _LONG_RUN and (np.abs(steps[0] - steps[0].mean()) < abs(steps[0].mean()) / 2).all()
+    )
+    if steady and (np.abs(np.sign(steps[1:]).mean(axis=1)) < _ONE_WAY).all():
         return True
     below = numbers[1:]
     unlike = numbers.shape[1] > 4 or (numbers[0, 0] in (0, 1) and steps[0, 0] == 1 and (below % 1 > 0).any())

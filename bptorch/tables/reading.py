@@ -43,7 +43,7 @@ def read_table(path: str | Path, sheet: str | None = None, cells: str | None = N
                     cells=cells,
                     overrides=[{"data.range": None}],
                 )
-            return replace(read_arrays(path, sheet, hints), expected=list(hints.expected))
+            return read_arrays(path, sheet, hints)
         if is_workbook(path):
             grid, notes = read_workbook(path, sheet, hints.expected, hints.other_sheet)
         elif sheet is not None:
@@ -62,4 +62,4 @@ def read_table(path: str | Path, sheet: str | None = None, cells: str | None = N
             "cannot_read", "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror
         ) from error
     table = find_table(grid, cells, hints)
-    return replace(table, notes=table.notes + notes, expected=list(hints.expected))
+    return replace(table, notes=table.notes + notes)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bptorch.errors import InputError, suggestion
 from bptorch.messages import Message
-from bptorch.names import headings_for, name_pairs
+from bptorch.names import headings_for, name_key, name_pairs
 from bptorch.tables.blocks import Hints, main_block, runs_across, turned
 from bptorch.tables.column import Column, Origin
 from bptorch.tables.grid import Grid, is_value
@@ -27,7 +27,7 @@ class Table:
     notes: list[Message]
     repeated: frozenset[str] = frozenset()  # names that the sheet gives to several columns
     outputs: Sequence[str] = ()  # the columns that came from the targets' own file or array
-    expected: Sequence[str] = ()  # the names of a model, or of the training table, that it must supply
+    expected: Sequence[str] = ()  # see ``supplying``
 
     @classmethod
     def of(cls, frame: pd.DataFrame, label: str) -> Self:
@@ -53,10 +53,24 @@ class Table:
     def _supplied(self) -> dict[str, list[int]]:
         return dict(zip(self.expected, headings_for(list(self.expected), self.names), strict=True))
 
+    def supplying(self, names: Iterable[str]) -> Self:
+        """The table as a source of these columns. A heading that lacks its unit gets it, with a note."""
+        table = replace(self, expected=list(dict.fromkeys(names)))
+        columns = list(self.columns)
+        taken = []
+        for name, positions in table._supplied.items():
+            if len(positions) == 1 and name_key((column := columns[positions[0]]).name) != name_key(name):
+                taken.append(f"'{column.name}' as '{name}'")
+                columns[positions[0]] = replace(column, name=name)
+        note = Message("units_assumed", "Read the column {taken}.", taken=taken)
+        return replace(table, columns=columns, notes=[*self.notes, note]) if taken else table
+
     def find(self, name: str) -> Column | None:
         """The column that a typed name means, or that supplies an ``expected`` one."""
         if name in self._supplied:
             positions = self._supplied[name]
+        elif name in self.names:  # the closest match, found quickly
+            positions = [self.names.index(name)]
         else:
             positions = [position for _, position in name_pairs([name], self.names)]
         found = [self.columns[position] for position in positions]

@@ -101,6 +101,7 @@ def test_the_map_shows_the_prediction_where_it_is_clicked(opened, cases):
         ("1,234\t2\t3\told\t4", "thousands or decimals"),
         ("1\t5\t3\told\t4\n1\tlots\t3\told\t4", "Row 2, clay"),
         ("sand,clay,lime,kiln,day\n1,5,2,3,old,4", "more cells than there are names"),
+        ("sand\tclay\tlime\tkiln\tday\n1\t5\t2\t3\told\t4", "more cells than there are names"),
     ],
 )
 def test_rows_that_are_not_clear_are_refused(opened, mixture, text, message):

@@ -134,3 +134,8 @@ def test_one_column_shows_the_decimal_mark_of_another_and_of_the_results(both):
 )
 def test_both_match_a_heading_alike(both, heading, fits):
     assert (both(pasted({"x": ["1"]}, ["x", heading, *list(USUAL)[2:]])) is not None) == fits
+
+
+def test_workings_beyond_an_empty_column_do_not_show_the_decimal_mark(both):
+    cells = {"x": ["1.040", "2", "3", "4"], "Cr (%)": "0", "": "", "note": ["2,5", "", "", ""]}
+    assert both(pasted(cells, [*USUAL, "", ""]))[0][0, 0] == 1.04

@@ -18,6 +18,7 @@ from bptorch.loading.dataset import load_dataset
 from bptorch.names import headings_for, name_pairs
 
 COUNT = 40
+BRIEF = {"stop.max_epochs": 2, "data.test_fraction": 0, "model.hidden": [2]}
 RNG = np.random.default_rng(0)
 PLAIN = pd.DataFrame(RNG.uniform(10, 90, (COUNT, 3)).round(2), columns=["a", "b", "y"])
 WAVES = np.linspace(0, 9, 120)
@@ -50,7 +51,13 @@ def with_column(name, cells):
     [
         (["RA", "LA", "NA"], 3),
         (["RCA", "NA"], 2),
+        (["RA-50", "Control", "NA"], 3),
+        (["EU", "AS", "NA"], 3),
         (["red", "blue", "NA"], 2),
+        (["DEAD", "LIVE", "NA"], 2),
+        (["AD", "MCI", "CN", "NA"], 3),
+        (["1(1)", "1(2)", "2(1)"], 3),
+        ([f"1.{k}{'TVX'[k % 3]}" for k in range(1, 14)], 13),
         (["YES", "NO", "NA"], 2),
         (["RA", "LA", "N/A"], 2),
         (["10:20", "10:30", "20:30"], 3),
@@ -65,6 +72,20 @@ def test_categories_that_look_like_gaps_or_times(read, cells, count):
 @pytest.mark.parametrize(("name", "cells"), [("start time", ["10:20", "10:30"]), ("a", ["08:15", "10:00"])])
 def test_times_are_known_by_their_name_or_their_zeros(read, name, cells):
     assert name not in read(with_column(name, cells), target="y").inputs
+
+
+@pytest.mark.parametrize("name", ["Starter ratio", "配比"])
+def test_a_name_marks_ratios_that_could_all_be_times(read, name):
+    assert name in read(with_column(name, ["10:00", "10:20:30", "08:15"]), target="y").inputs
+
+
+def test_a_first_row_that_rises_is_a_sample_like_those_below(read):
+    curves = np.random.default_rng(0).uniform(0.8, 1.2, (COUNT, 16)).round(2)
+    curves[1:3, 5] = 0
+    assert (
+        len(read(pd.DataFrame(curves.cumsum(axis=1).round(2)).to_csv(index=False, header=False)).inputs)
+        == COUNT
+    )
 
 
 def test_a_model_of_times_reads_a_time_that_looks_like_a_ratio():
@@ -137,12 +158,37 @@ def test_the_rule_for_names(typed, names, meant):
 def test_one_heading_never_serves_two_inputs():
     assert headings_for(["T (in)", "T (out)"], ["T"]) == [[], []]
     assert headings_for(["T", "T (out)"], ["T"]) == [[0], []]
+    assert headings_for(["T (K)"], ["t", "T (°C)"]) == [[]]
+
+
+def test_a_target_s_column_never_stands_in_for_an_input(read):
+    table = PLAIN.set_axis(["T (K)", "strength (7 d)", "strength"], axis=1)
+    model = bptorch.train(table, overrides=BRIEF).model
+    for predict in (model.predict, lambda rows: predict_table(model, rows)):
+        with pytest.raises(InputError, match=r"strength \(7 d\)"):
+            predict(table[["T (K)", "strength"]])
+
+
+def test_a_unit_that_a_heading_leaves_out_still_holds_in_a_warm_start_and_a_forecast(read):
+    table = PLAIN.rename(columns={"a": "T (K)"})
+    other = PLAIN.assign(a=PLAIN.a.map("{} °C".format)).rename(columns={"a": "T"})
+    bptorch.train(table, overrides=BRIEF).model.save("model.safetensors")
+    forecaster = bptorch.train(table, overrides=BRIEF | {"data.lags": 2, "data.known": "T"}).model
+    for use in (
+        forecaster.forecast,
+        lambda rows: bptorch.train(rows, overrides={"solver.start": "model.safetensors"}),
+    ):
+        with pytest.raises(InputError, match="training had this column in K"):
+            use(other)
+    assert (
+        "Read the column 'T' as 'T (K)'."
+        in predict_table(forecaster, table.rename(columns={"T (K)": "T"})).notes
+    )
 
 
 def test_every_command_takes_the_same_spellings(tmp_path):
     table = PLAIN.set_axis(["P（kPa）", "Ra (um)", "产率（%）"], axis=1)
-    overrides = {"stop.max_epochs": 2, "data.test_fraction": 0, "model.hidden": [2]}
-    model = bptorch.train(table, "产率(%)", inputs="［p，Ra］", overrides=overrides).model
+    model = bptorch.train(table, "产率(%)", inputs="［p，Ra］", overrides=BRIEF).model
     expected = model.predict(table)
     short = table.set_axis(["P", "ra(um)", "产率"], axis=1)
     short.to_csv(tmp_path / "new.csv", index=False)
@@ -155,7 +201,7 @@ def test_every_command_takes_the_same_spellings(tmp_path):
         model.predict(short.assign(P="5 bar"))
 
 
-def bearings(name="direction", turn=360, start=0):
+def bearings(name="wind_dir", turn=360, start=0):
     east, north = np.random.default_rng(0).normal(size=(2, 150)).round(2)
     angle = ((np.arctan2(east, north + 1) / 2 / np.pi - start) % 1 + start) * turn
     return pd.DataFrame({"east": east, "north": north, name: angle.round(3)})
@@ -168,9 +214,12 @@ def test_a_target_that_wraps_round_is_refused(read, table):
 
 
 @pytest.mark.parametrize("noise", [0, 30, 1_000])
-def test_a_target_that_only_runs_from_0_to_360_is_not(read, noise):
-    table = bearings("y")
-    table["y"] = (table.east + noise / 100 * np.random.default_rng(1).normal(size=150)).rank(pct=True) * 359.5
+@pytest.mark.parametrize("name", ["y", "Bearing capacity (kPa)", "Days to heading", "Phase voltage"])
+def test_a_target_that_only_runs_from_0_to_360_is_not(read, noise, name):
+    table = bearings(name)
+    table[name] = (table.east + noise / 100 * np.random.default_rng(1).normal(size=150)).rank(
+        pct=True
+    ) * 359.5
     assert read(table).task == "regression"
 
 
