@@ -77,9 +77,8 @@ def _check_not_measured(column: Column, rows: np.ndarray) -> None:
     """Refuse many classes that are numbers with marks, such as 51.7* or 51.7 [48.2, 55.0]."""
     words = column.words_of(rows).dropna()
     marked = words[words.str.match(r"\W? ?\d+[.,]\d")]
-    if len(marked) > len(words) / 2 and marked.nunique() > max(
-        _MOST_GRADES / 2, len(words) / _ROWS_PER_GRADE
-    ):
+    varied = marked.nunique() > max(_MOST_GRADES / 2, len(words) / _ROWS_PER_GRADE)
+    if varied and len(marked) > len(words) / 2:
         odd = marked.index[column.kinds[rows[marked.index]] != NUMBER]
         raise column.fault(
             rows[(odd if len(odd) else marked.index)[0]],

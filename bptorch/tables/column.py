@@ -25,7 +25,8 @@ _RATIO = re.compile(r"[\d.]+(?::[\d.]+)+")
 _CLOCK = re.compile(r"(?:[01]?\d|2[0-4])(?::[0-5]\d(?:\.\d+)?){1,2}")
 _PADDED = re.compile(r"\b0\d|:.*:")  # as a clock is written, and a ratio is not
 _TIME_NAME = re.compile(
-    r"time(?![a-z])|timestamp|zeit|时|時|시|(?<![a-z])(?:hour|clock|start|end|duration|lap|heure|h?ora)s?(?![a-z])"
+    r"time(?![a-z])|timestamp|zeit|时|時|시"
+    r"|(?<![a-z])(?:hour|clock|start|end|duration|lap|heure|h?ora)s?(?![a-z])"
 )
 _RATIO_NAME = re.compile(r"(?<![a-z])(?:ratio|proportion|mix)|比|verhältnis")
 _LIKE_NA = re.compile(r"[A-Z]{1,3}A(?![A-Za-z])")  # as RA and RCA are, for recycled aggregate
@@ -115,21 +116,18 @@ class Column:
         repeats = np.unique(codes[odd], return_counts=True)[1]
         if distinct + len(repeats) <= min(_MOST_LEVELS, present / 3) and repeats.min() >= 3:
             return "text"  # levels such as 1, 2, 3+
+        varied = distinct + len(repeats) > max(_MOST_LEVELS, present / 3)
+        if varied and self._has_decimals(codes[kinds == NUMBER], present):
+            return "number"
         mostly = numbers.sum() > present / 2 or (distinct > max(2, len(repeats)))
-        mostly |= distinct + len(repeats) > max(_MOST_LEVELS, present / 3) and self._has_decimals(
-            codes[kinds == NUMBER], present
-        )
         return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"
 
     def _has_numbered_levels(self, codes: np.ndarray) -> bool:
         """Whether these are a few labels such as 1(1) and 1(2), which as numbers would be the same."""
         spellings = self.origin.spellings
         levels = pd.unique(codes)
-        if not 0 < len(levels) <= _MOST_LEVELS or not all(
-            "(" in text[1:] for text in spellings.texts[levels]
-        ):
-            return False
-        return len(set(spellings.point[levels])) < len(levels)
+        bracketed = len(levels) <= _MOST_LEVELS and all("(" in text[1:] for text in spellings.texts[levels])
+        return bracketed and len(set(spellings.point[levels])) < len(levels)
 
     def _holds_ratios(self, texts: np.ndarray) -> bool:
         """Whether cells such as 10:20 are ratios. A few are times only by their name or their zeros."""
