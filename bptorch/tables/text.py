@@ -19,7 +19,7 @@ from bptorch.messages import Message
 from bptorch.tables.blocks import Hints, runs_across
 from bptorch.tables.grid import Grid, GridBuilder
 from bptorch.tables.limits import COLUMNS
-from bptorch.tables.spellings import Spellings
+from bptorch.tables.spellings import NUMBER_LIKE, Spellings
 
 # A table has little text to detect an encoding from, so each extra candidate causes more wrong guesses.
 _ENCODINGS = (
@@ -145,7 +145,18 @@ def _delimiter(lines: list[str]) -> str:
     dialect = (
         clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample.strip() else None
     )
-    return (dialect and dialect.delimiter) or _ONE_COLUMN
+    delimiter = (dialect and dialect.delimiter) or _ONE_COLUMN
+    return _ONE_COLUMN if delimiter == " " and _is_one_column(lines) else delimiter
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether the spaces lie within a name, or before a unit, and not between cells."""
+    first, *others = (line.split() for line in lines)
+    has_unit = len(first) == 2 and first[1].startswith(("(", "[")) and first[1].endswith((")", "]"))
+    return bool(others) and all(
+        len(words) == 1 or (has_unit and len(words) == 2 and not NUMBER_LIKE.match(words[1]))
+        for words in others
+    )
 
 
 def _split(lines: list[str], builder: GridBuilder) -> list[list[str]]:

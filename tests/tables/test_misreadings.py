@@ -344,3 +344,13 @@ def test_every_refusal_of_a_table_that_has_overrides_is_followed_above():
 @pytest.mark.parametrize("typed", ["'Good rows'", "“good  rows”"])
 def test_a_sheet_s_name_may_keep_its_quotes(read, typed):
     assert shape(read(in_a_workbook("Good rows"), sheet=typed)) == (COUNT, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "value"),
+    [("Cr (%)", "0.5%", 0.5), ("Cr (%)", "0.5", 0.5), ("P (kPa)", "5 kPa", 5), ("cure time", "3", 3)],
+)
+def test_one_cell_below_a_name_with_a_space(tmp_path, name, cell, value):
+    model = bptorch.train(pd.DataFrame({name: PLAIN.a / 100, "y": PLAIN.y}), overrides=BRIEF).model
+    (tmp_path / "new.csv").write_text(f"{name}\n{cell}\n")
+    assert predict_table(model, tmp_path / "new.csv").inputs[name].tolist() == [value]
