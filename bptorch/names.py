@@ -56,12 +56,14 @@ def headings_for(names: list, headings: list) -> list[list[int]]:
 
     Nor is a heading without a unit, if another has the same name with one.
     """
-    shared = Counter(map(short_key, headings))
     meant: dict[int, list[int]] = {}
     for i, j in name_pairs(headings, names):
         meant.setdefault(i, []).append(j)
+    inexact = [i for i, (j, *_) in meant.items() if label(headings[i]) != label(names[j])]
+    short = {i for i in inexact if name_key(headings[i]) != name_key(names[meant[i][0]])}
+    shared = Counter(map(short_key, headings if short else ()))
     found: list[list[int]] = [[] for _ in names]
     for i, (j, *others) in meant.items():
-        is_sure = name_key(headings[i]) == name_key(names[j]) or shared[short_key(headings[i])] == 1
-        found[j] += [i] if is_sure and not others else []
+        if not others and (i not in short or shared[short_key(headings[i])] == 1):
+            found[j].append(i)
     return found

@@ -31,7 +31,7 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
     """The column's measurements. The training values had ``unit`` and ranged from ``low`` to ``high``."""
     values = column.measurements()
     given = column.unit()
-    if plain_unit(given) == plain_unit(unit) or np.isnan(values).all() or column.reads_as_dates:
+    if _plain(given) == _plain(unit) or np.isnan(values).all() or column.reads_as_dates:
         return values
 
     def misfit(factor: float) -> float:
@@ -55,11 +55,7 @@ def in_unit(column: Column, unit: str, low: float, high: float) -> np.ndarray:
         return values * 100 if hundreds else values
     if not given and (unit != "%" or misfit(1) <= misfit(0.01)):
         return values
-    if (
-        not plain_unit(expected)
-        or plain_unit(expected) == plain_unit(given)
-        or (given and not plain_unit(given))
-    ):
+    if not _plain(expected) or _plain(expected) == _plain(given) or (given and not _plain(given)):
         return values
     if given:
         raise column.fault(
@@ -81,10 +77,10 @@ def named_unit(name: str) -> str:
     """The unit in a name such as "time (h)", or nothing. Brackets may hold other things."""
     heading = _IN_HEADING.fullmatch(unicodedata.normalize("NFKC", name))
     named = heading[1] or heading[2] if heading else ""
-    return named if _KNOWN.fullmatch(plain_unit(named)) else ""
+    return named if _KNOWN.fullmatch(_plain(named)) else ""
 
 
-def plain_unit(unit: str) -> str:
+def _plain(unit: str) -> str:
     """The canonical spelling of a unit. Letter case matters only to distinguish milli from mega."""
     unit = re.sub(r"[°± .]", "", unicodedata.normalize("NFKC", unit))
     if re.fullmatch(r"M(?:pa|w|j|v|hz|n)", unit[:1] + unit[1:].lower()):

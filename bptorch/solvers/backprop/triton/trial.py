@@ -55,9 +55,7 @@ def passes(
         torch.testing.assert_close(
             weight_change(FusedBackprop, device), wanted, rtol=0, atol=1e-3 * float(wanted.abs().max())
         )
-    except (
-        Exception
-    ) as error:  # Triton's faults, from a missing C compiler to an old card, have no common class
+    except Exception as error:  # Triton's faults, such as a missing C compiler, have no common class
         cause = str(error).strip().partition("\n")[0]
         logging.getLogger("bptorch").warning(
             f"Warning: the fused kernel failed its trial, so training on this GPU will be slower. {cause}"
