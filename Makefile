@@ -1,5 +1,5 @@
-# Each target sets up .venv first. PYTHON must be 3.11 to 3.13.
-PYTHON ?= python3
+# Each target sets up .venv first, with the Python that .python-version names.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 

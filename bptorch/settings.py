@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from bptorch.errors import InputError, suggestion, unknown_setting
 
@@ -29,7 +29,6 @@ PLAIN: dict[str, Any] = {
     **{"depth": 1, "init": "glorot", "ramps": 0, "log": False},
     **{"rate": 0.01, "momentum": 0.5, "batch_size": 1, "lasso": 0.0, "decay": 0.0},
 }
-Settings = TypeVar("Settings", bound="FitSettings")
 
 
 def or_plain(value: Any, key: str) -> Any:
@@ -307,7 +306,7 @@ def from_parameters(parameters: Mapping[str, Any]) -> FitSettings:
     return from_overrides(FitSettings, values | (parameters["overrides"] or {}))
 
 
-def from_overrides(kind: type[Settings], overrides: Mapping[str, Any]) -> Settings:
+def from_overrides[Settings: FitSettings](kind: type[Settings], overrides: Mapping[str, Any]) -> Settings:
     values = {f"{key}.name" if key in ("solver", "prune") else key: value for key, value in overrides.items()}
 
     def built(schema: Any, prefix: str) -> Any:

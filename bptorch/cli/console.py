@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import re
 import signal
@@ -28,6 +29,7 @@ def run_command(command: Callable[[list[str]], None], help_text: str) -> None:
     # Torch and Lightning create a million long-lived objects. Garbage collection spends seconds on them.
     gc.set_threshold(100_000)
     atexit.register(_skip_last_collections)
+    logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)  # it warns if there is no Triton
     if {"-h", "--help"} & set(sys.argv[1:]):
         print(re.sub(r"python scripts/(\w+)\.py", lambda match: command_line(match[1]), help_text.strip()))
         return

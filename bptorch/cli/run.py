@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from lightning.pytorch.callbacks import ProgressBar
 from omegaconf import DictConfig
@@ -34,7 +34,6 @@ from bptorch.training.processes import processes
 from bptorch.training.trainer import Plugins
 
 _RESULTS = ("report.html", "profiler.html", FILE_NAME, "metrics.json", "predictions.csv")
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -57,7 +56,7 @@ class Command:
             self._assist(resumed)
         leave_now(0)
 
-    def _resuming(
+    def _resuming[Result](
         self, resumed: Path | None, work: Callable[[Checkpoints], Result], on_stale: Callable[[], None] | None
     ) -> Result:
         checkpoints = Checkpoints(self.study.dataset)

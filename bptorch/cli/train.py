@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import hydra
 from omegaconf import DictConfig
@@ -67,7 +68,9 @@ def _train(words: list[str]) -> None:
         sys.argv = [original_argv[0], *arguments]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         try:
-            hydra.main(str(CONF), "train", version_base="1.3")(task)()
+            # Python 3.14 checks that each help text is a string, and one of Hydra 1.3's is not.
+            with patch("argparse.ArgumentParser._check_help", create=True):
+                hydra.main(str(CONF), "train", version_base="1.3")(task)()
         finally:
             sys.argv = original_argv
 

@@ -238,7 +238,7 @@ class Pruner:
             places = np.concatenate(
                 [start + nodes[gone] for start, nodes, gone in zip(starts, living, removed, strict=True)]
             )
-            self._mark(member, torch.from_numpy(places), _REDUNDANCY)
+            self._mark(member, torch.as_tensor(places, device=flat.device), _REDUNDANCY)
             network.put_member(member, layers, flat)
             self.on_trial[member] = len(places) > 0
             self.phase[member] = Phase.DONE

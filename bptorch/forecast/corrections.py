@@ -1,7 +1,6 @@
 """A forecast's linear part, and the training rows on which networks learn to correct its errors."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -30,8 +29,6 @@ _LEAST_WEIGHT = 0.02
 # origins, the neighbouring folds leak most of a fold's values to the networks.
 _ORIGINS_FOR_WEIGHT = (15, 45)
 _MOST_RESIDUALS = 1_999
-
-AnyModel = TypeVar("AnyModel", bound=CoreModel)
 
 
 class EveryStep:
@@ -65,7 +62,7 @@ class EveryStep:
         self.targets = pd.DataFrame((actual - linear)[origin, self.step], columns=dataset.targets.columns)
         self.place = self._among_origins(used[origin])
 
-    def forecast(
+    def forecast[AnyModel: CoreModel](
         self, networks: AnyModel, validation: np.ndarray | None
     ) -> tuple[AnyModel, np.ndarray | None]:
         """Turn networks that were trained on these rows into a model of the series.
@@ -144,7 +141,7 @@ class LastStep:
         self.trend = self._ridge(self.folds >= 0)
         self.targets = self.truth - self.trend.outputs("linear", self.x)
 
-    def forecast(
+    def forecast[AnyModel: CoreModel](
         self, networks: AnyModel, validation: np.ndarray | None
     ) -> tuple[AnyModel, np.ndarray | None]:
         """As ``EveryStep.forecast``."""

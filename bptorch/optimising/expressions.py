@@ -12,7 +12,7 @@ A sum is a vector: a weight for each input, then for each output, and last a con
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from bptorch.model.core import CoreModel
 from bptorch.model.inputs import NumberInput
 from bptorch.names import UNIT_IN_NAME, label
 
-Item = TypeVar("Item")
 _LENGTH = Limit(20_000, "characters")
 _DEPTH = Limit(30, "brackets or signs inside one another")
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -126,7 +125,7 @@ class Parser:
             else self._fail("not_an_input", "It takes the names of inputs.")
         )
 
-    def _listed(self, read: Callable[[], Item]) -> Iterator[tuple[str, Item]]:
+    def _listed[Item](self, read: Callable[[], Item]) -> Iterator[tuple[str, Item]]:
         """Comma-separated items, each with its text. Quotes, and brackets around the list, are optional."""
         if self.text.endswith("]") and self._name(peek=True) is None and self._take(r"\["):
             self.text = self.text[:-1]

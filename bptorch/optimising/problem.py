@@ -65,7 +65,7 @@ class Problem:
         }
         self.whole = np.isin(np.arange(len(inputs)), whole)
         rest = self._bound(conditions, highs, extrapolate)
-        FREE_INPUTS.check((self.low < self.high).sum(), "The model", "Fix some with where=.")
+        FREE_INPUTS.check(int((self.low < self.high).sum()), "The model", "Fix some with where=.")
 
         lowest = self.numbers(np.zeros((1, len(inputs))))
         features = [item.features for item in inputs]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
@@ -28,7 +28,6 @@ from bptorch.solvers.torch_threads import one_numpy_thread
 from bptorch.training.trainer import Plugins, TrainerLoop
 
 _SECONDS_BETWEEN_EVENTS = 0.1
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class Execution:
             rounds.append(result)
         return rounds, []
 
-    def _side_by_side(self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
+    def _side_by_side[Result](self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
         """This thread only waits and reports, so it can leave at once. The others then stop by themselves."""
         pool = ThreadPoolExecutor(self.plan.workers, initializer=torch.set_num_threads, initargs=(1,))
         try:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from bptorch.solvers.objective import Objective
 from bptorch.solvers.pooling import train_pooled
 from bptorch.solvers.progress import Progress
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 ALL_WEIGHTS = Limit(50_000_000, "weights in all")
 
 
@@ -153,7 +151,7 @@ class Solver(ABC):
         progress.clock.copy_(clock + done)
         return torch.stack(records)[: int(done)].cpu().numpy()
 
-    def share_out(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    def share_out[Job, Result](self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Do independent jobs on the solver's threads.
 
         An interruption does not wait for them, so ``work`` must not change the solver's tensors.

@@ -5,7 +5,7 @@ single process.
 """
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from bptorch.nn.mlp import joined
 from bptorch.solvers.backprop.autograd import Backprop
 from bptorch.solvers.base import Solver
 
-Module = TypeVar("Module", bound=nn.Module)
-Value = TypeVar("Value")
 _shared = False
 
 
@@ -29,7 +27,7 @@ def share_work(on: bool) -> None:
     _shared = on
 
 
-def agreed(value: Value) -> Value:
+def agreed[Value](value: Value) -> Value:
     """The first process's value, for a decision that depends on a clock."""
     box = [value]
     if _shared:
@@ -66,7 +64,7 @@ def over_processes(solver: Solver) -> Solver:
     )
 
 
-def _part(module: Module, members: slice) -> Module:
+def _part[Module: nn.Module](module: Module, members: slice) -> Module:
     part = copy.deepcopy(module)
     for tensor in (*part.parameters(), *part.buffers()):
         if tensor.ndim:

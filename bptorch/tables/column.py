@@ -117,7 +117,7 @@ class Column:
         if distinct + len(repeats) <= min(_MOST_LEVELS, present / 3) and repeats.min() >= 3:
             return "text"  # levels such as 1, 2, 3+
         varied = distinct + len(repeats) > max(_MOST_LEVELS, present / 3)
-        if varied and self._has_decimals(codes[kinds == NUMBER], present):
+        if varied and self._has_decimals(codes[kinds == NUMBER], int(present)):
             return "number"
         mostly = numbers.sum() > present / 2 or (distinct > max(2, len(repeats)))
         return "number" if mostly or numbers.sum() == odd.sum() > 0 == units[numbers].max() else "text"

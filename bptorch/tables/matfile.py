@@ -162,14 +162,7 @@ def _within(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif value is None or not value.size:
         return
     elif isinstance(value, MatlabOpaque):
-        record = value.flat[0]
-        if "_Class" in value.dtype.names:
-            yield name, Unreadable(str(record["_Class"]))
-        else:  # before SciPy 1.18, the record also holds the variable's name
-            yield (
-                bytes(record["s0"]).decode("latin-1") or name,
-                Unreadable(bytes(record["s2"]).decode("latin-1")),
-            )
+        yield name, Unreadable(str(value.flat[0]["_Class"]))
     elif value.dtype.kind in "fiub":
         yield name, value
     elif value.dtype.kind == "U":

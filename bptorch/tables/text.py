@@ -31,8 +31,6 @@ _HEAD_CHARACTERS = 200_000
 _BATCH_CHARACTERS = 4_000_000
 _ONE_COLUMN = "\x1f"  # a delimiter that no file holds
 _RULE = re.compile(r"(?=.*(?:---|===))[-=+|: \t]+\s*")  # a line drawn across the table
-# Before 3.1, pandas gets the last digit of many numbers wrong unless asked. From 3.1 on, asking warns.
-EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A", "?", "-"]
 
 
@@ -106,7 +104,7 @@ def _is_lined_up(lines: list[str]) -> bool:
         return False
     varies = any(filled != places[0] and len(filled) == len(places[0]) for filled in places[1:])
     gaps = np.diff(places[0])
-    return (varies and len(set(map(len, rows))) > 1) or (len(gaps) > 1 and gaps.min() > 1)
+    return (varies and len(set(map(len, rows))) > 1) or (len(gaps) > 1 and int(gaps.min()) > 1)
 
 
 def _untabbed(lines: list[str]) -> list[str]:
@@ -231,7 +229,6 @@ def _add_bulk(lines: list[str], builder: GridBuilder, mark: str, plain: list[boo
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-            **EXACT_FLOATS,
         )
     except ValueError:  # rows of uneven length
         builder.add_rows(_split(lines, builder))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from python_calamine import CalamineWorkbook
@@ -87,6 +86,7 @@ def test_matlab(model, rows, program, tmp_path):
 
 
 def test_onnx(model, rows):
+    onnxruntime = pytest.importorskip("onnxruntime")
     (found,) = onnxruntime.InferenceSession(export(model, "onnx", LEVEL)).run(["values"], {"numbers": rows})
     np.testing.assert_allclose(found, expected(model, rows), rtol=1e-5)
 

@@ -1,10 +1,11 @@
 import json
 
 import onnx
-import onnxruntime
 import pytest
 
 from bptorch.export.formats import export
+
+onnxruntime = pytest.importorskip("onnxruntime")  # it has no build for Python 3.15
 
 
 def run(model, rows):

@@ -9,7 +9,6 @@ import pytest
 
 from bptorch.errors import InputError
 from bptorch.tables.reading import read_table
-from bptorch.tables.text import EXACT_FLOATS
 from bptorch.tables.writing import guarded, unguarded, write_csv, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "'=1", '=HYPERLINK("a")']
@@ -81,7 +80,7 @@ def test_every_kind_of_column_reads_back_exactly(tmp_path, monkeypatch, delimite
         }
     )
     write_csv(tmp_path / "out.csv", frame, delimiter)
-    options = {"keep_default_na": False, "na_values": [""], **EXACT_FLOATS}
+    options = {"keep_default_na": False, "na_values": [""]}
     found = pd.read_csv(
         tmp_path / "out.csv", sep=delimiter, dtype={"whole": "Int64"}, parse_dates=["day"], **options
     )

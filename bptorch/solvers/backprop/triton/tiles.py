@@ -5,7 +5,7 @@ from typing import TypeAlias
 import triton
 import triton.language as tl
 
-Tiles: TypeAlias = tl.tuple
+Tiles: TypeAlias = tl.tuple  # noqa: UP040 (a kernel cannot name the object of a type statement)
 
 
 @triton.jit
