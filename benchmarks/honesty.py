@@ -1,7 +1,6 @@
 """Whether the command's scores and intervals hold, on simulated tables that are scored on fresh rows.
 
-python -m benchmarks.honesty [--tables 40] [--jobs 2] [--parts sizes funnel noise classes]
-    [--overrides model.blend=false]
+python -m benchmarks.honesty [--tables 40] [--jobs 2] [--parts sizes curves] [--overrides solver=lm]
 """
 
 import argparse
@@ -21,6 +20,7 @@ from bptorch.cli.starting import start
 from bptorch.evaluation.evaluate import Evaluation
 
 FRESH_ROWS = 2_000
+FRESH_GROUPS = 400
 Rng = np.random.Generator
 # Each takes inputs between -1 and 1.
 SHAPES: list[Callable[[np.ndarray], np.ndarray]] = [
@@ -32,19 +32,15 @@ SHAPES: list[Callable[[np.ndarray], np.ndarray]] = [
 
 
 def trained(x: Any, y: np.ndarray, given: list[str]) -> Evaluation:
-    """A run of the command with these overrides, without the report."""
+    """A run of the command with these overrides, without the pages and the logs."""
     with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(x).rename(columns="x{}".format).rename(columns={"xdate": "date"}).assign(y=y).to_csv(
-            path := Path(folder, "table.csv"), index=False
-        )
-        words = [
-            f"data.path={path}",
-            *given,
-            "report.page=false",
-            "report.rivals=false",
-            "logger=null",
-        ]
+        _named(x).assign(y=y).to_csv(path := Path(folder, "table.csv"), index=False)
+        words = [f"data.path={path}", *given, "report.page=false", "logger=null"]
         return start(composed("train", for_hydra(words, TrainConfig)), f"{folder}/run", words, say=False)
+
+
+def _named(x: Any) -> pd.DataFrame:
+    return pd.DataFrame(x).rename(columns=lambda name: name if isinstance(name, str) else f"x{name}")
 
 
 def _covered(run: Evaluation, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -98,11 +94,49 @@ def classes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
     return [_reported(run, "accuracy"), correct.mean(), run.saved.predict_proba(x[rows:]).max(axis=1).mean()]
 
 
+def _related(x: np.ndarray, y: np.ndarray, rows: int, given: list[str], **labels: Any) -> list[float]:
+    """Train on the first rows. The others are of new groups."""
+    run = trained(pd.DataFrame(x[:rows]).assign(**labels), y[:rows], given)
+    ratio = _reported(run, "rmse") / rmse(run.saved.predict(x[rows:]), y[rows:])
+    return [run.dataset.relation is not None, _covered(run, x[rows:], y[rows:]).mean(), ratio]
+
+
+def curves(groups: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
+    """Specimens at 10 times. Each has a level that its three properties explain only in part."""
+    specimens = rng.uniform(-1, 1, (groups + FRESH_GROUPS, 3))
+    levels = 4 + SHAPES[seed % len(SHAPES)](specimens) + 0.4 * rng.standard_normal(len(specimens))
+    time = np.tile(np.arange(1, 11), len(specimens))
+    y = levels.repeat(10) * (1 - np.exp(-time / 3)) + 0.05 * rng.standard_normal(len(time))
+    return _related(np.column_stack([specimens.repeat(10, axis=0), time]), y, 10 * groups, given)
+
+
+def copies(groups: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
+    """Triplicates whose inputs are measured each time."""
+    specimens = rng.uniform(-1, 1, (groups + FRESH_GROUPS, 3))
+    levels = SHAPES[seed % len(SHAPES)](specimens) + 0.4 * rng.standard_normal(len(specimens))
+    x = specimens.repeat(3, axis=0) + 0.005 * rng.standard_normal((3 * len(specimens), 3))
+    return _related(x, levels.repeat(3) + 0.1 * rng.standard_normal(len(x)), 3 * groups, given)
+
+
+def sources(groups: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
+    """Papers of 3 to 14 rows. Each covers a small region, and has a bias of its own."""
+    papers = np.arange(count := groups + FRESH_GROUPS).repeat(rng.integers(3, 15, count))
+    x = rng.uniform(-0.8, 0.8, (count, 3))[papers] + rng.uniform(-0.2, 0.2, (len(papers), 3))
+    y = SHAPES[seed % len(SHAPES)](x) + 0.4 * rng.standard_normal(count)[papers]
+    known = papers[papers < groups]
+    noisy = y + 0.1 * rng.standard_normal(len(y))
+    return _related(x, noisy, len(known), given, Reference=[f"paper {paper}" for paper in known])
+
+
+_OF_GROUPS = ((9, 15, 40), ["groups found", "the 90% interval holds", "reported RMSE / true RMSE"])
 PARTS = {
     sizes: ((12, 20, 50, 200, 1000), ["the 90% interval holds", "reported RMSE / true RMSE"]),
     funnel: ((100, 300, 1000), [f"fifth {number}" for number in range(1, 6)]),
     noise: ((30, 180, 600), ["R², independent", "R², replicated", "R², dated"]),
     classes: ((20, 50, 300), ["reported accuracy", "true accuracy", "probability of the chosen class"]),
+    curves: _OF_GROUPS,
+    copies: _OF_GROUPS,
+    sources: _OF_GROUPS,
 }
 
 
@@ -118,7 +152,9 @@ def main() -> None:
     seeds = range(arguments.first, arguments.first + arguments.tables)
     for part in map(names.__getitem__, arguments.parts):
         counts, headings = PARTS[part]
-        print_row("rows", *headings, header=True)
+        print_row(
+            "rows" if PARTS[part] is not _OF_GROUPS else f"{part.__name__}: groups", *headings, header=True
+        )
         for rows in counts:
             results = Parallel(arguments.jobs)(
                 delayed(part)(

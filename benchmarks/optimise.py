@@ -110,8 +110,8 @@ CASES = [
 
 def _long_search(model: Model, case: Case, extrapolate: bool) -> tuple[float, float]:
     """The lowest objective, and its range over the points that were tried."""
-    total = Parser(model, "", case.minimise).objective()
-    conditions = Parser(model, "", case.where).conditions()
+    total = Parser(model.schema, "", case.minimise).objective()
+    conditions = Parser(model.schema, "", case.where).conditions()
     problem = Problem(model, total, conditions, [], extrapolate)
     (search := Search(problem, effort=8, seed=1)).run()
 

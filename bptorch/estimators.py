@@ -15,11 +15,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bptorch.data.dataset import Dataset
-from bptorch.data.groups import labelled_groups, replicates
 from bptorch.data.labels import respelt, spelling_notes, spellings_of
+from bptorch.data.settings import NO_GROUP, RELATED_GROUPS, DataSettings
 from bptorch.ensembles.context import Context
 from bptorch.errors import InputError
 from bptorch.fitting.fit import fit
+from bptorch.loading.arrays import prepared
+from bptorch.loading.dataset import as_typed
 from bptorch.loading.warm_start import for_warm_start, saved_start
 from bptorch.messages import Message
 from bptorch.model.targets import Task
@@ -31,11 +33,13 @@ from bptorch.settings import (
     SolverSettings,
     StopSettings,
     TrainerSettings,
+    check_choice,
     from_parameters,
 )
 from bptorch.tables.limits import CATEGORIES
 from bptorch.training.trainer import Plugins, TrainerLoop
 
+_DATA_KEYS = ("data.group", "data.missing", "data.bounds")
 _ESTIMATOR_DOC = """{summary}
 
 The parameters have the meanings and defaults of the command's overrides of the same names. Inputs need no
@@ -75,7 +79,8 @@ Args:
     warm_start: Whether a further ``fit`` continues from ``model_``. Give it the earlier rows with the new.
     callbacks: A Lightning callback, or a list of them. They are reset for each stage of the fit.
     logger: A Lightning logger, or a list of them.
-    overrides: Any other setting by its key, such as ``{{"prune.width": 0.05}}``.
+    overrides: Any other setting by its key, such as ``{{"prune.width": 0.05}}``. Of the ``data.*`` settings,
+        there are ``data.missing``, ``data.bounds``, and ``data.group`` as "none" or "related".
     random_state: Fixes the folds, the starting weights and the order of the rows. An integer is the seed.
         With None or a ``RandomState``, each fit draws a new seed.
 {parameters}
@@ -91,11 +96,6 @@ Attributes:
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given] if given else []
-
-
-def _groups(given: Any, inputs: pd.DataFrame) -> np.ndarray:
-    check_consistent_length(inputs, given)
-    return labelled_groups(pd.DataFrame(given))
 
 
 def _respelt(inputs: pd.DataFrame, targets: pd.DataFrame) -> tuple[pd.DataFrame, list[Message]]:
@@ -162,8 +162,16 @@ class _BPEstimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        settings = from_parameters(self.get_params(deep=False) | {"seed": int(seed)})
+        overrides = {key: value for key, value in (self.overrides or {}).items() if key not in _DATA_KEYS}
+        settings = from_parameters(self.get_params(deep=False) | {"seed": int(seed), "overrides": overrides})
         settings.trainer.check_one_process()
+        return settings
+
+    def _data_settings(self, inputs: pd.DataFrame) -> DataSettings:
+        given = {key[5:]: value for key, value in (self.overrides or {}).items() if key in _DATA_KEYS}
+        settings = DataSettings(**as_typed(inputs, given)[0])
+        if settings.group is not None:
+            check_choice("data.group", settings.group_word, (NO_GROUP, RELATED_GROUPS))
         return settings
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
@@ -210,10 +218,13 @@ class _BPEstimator(BaseEstimator):
         inputs, notes = _respelt(inputs, targets)
         dataset = replace(
             Dataset.of(inputs, targets, task),
-            groups=replicates(inputs) if groups is None else _groups(groups, inputs),
             weights=self._weights(sample_weight, values),
             balanced=getattr(self, "class_weight", None) == "balanced",
         )
+        check_consistent_length(inputs, groups)
+        labels = None if groups is None else pd.DataFrame(groups)
+        dataset = prepared(dataset, labels, self._data_settings(inputs), settings.model.guard)
+        notes += dataset.notes
         dataset = for_warm_start(dataset, start) if start else dataset
         context = Context(TrainerLoop(plugins, dataset, settings))
         record = fit(dataset, settings, context, select=self.select_inputs, start=start)
@@ -266,7 +277,7 @@ class BPRegressor(RegressorMixin, _BPEstimator):
             y: The targets, (rows,) or (rows, targets). With several targets, some may be NaN in a row.
             sample_weight: A weight of 0 or more for each row.
             groups: A label for each row. Rows with the same label stay in the same validation fold.
-                By default, the groups are the replicates: rows with identical inputs.
+                By default, related rows are found as the train command finds them.
         """
         return self._fit(X, y, "regression", sample_weight, groups)
 
@@ -321,7 +332,7 @@ class BPClassifier(ClassifierMixin, _BPEstimator):
             y: The class labels, (rows,). There must be at least two classes.
             sample_weight: A weight of 0 or more for each row. It is multiplied by any ``class_weight``.
             groups: A label for each row. Rows with the same label stay in the same validation fold.
-                By default, the groups are the replicates: rows with identical inputs.
+                By default, related rows are found as the train command finds them.
         """
         return self._fit(X, y, "classification", sample_weight, groups)
 

@@ -24,15 +24,17 @@ data:
   target: null           # a column, [a,b] or 4:6, by name or by number; by default the last
   inputs: null           # by default every other column that is a measurement
   drop: null             # columns to leave out
+  missing: null          # values that mean no reading, such as [8888,-200], beside those that are found
+  bounds: auto           # or none, or limits of targets such as [0<=removal<=100]
   task: auto             # or regression, classification
   labels: auto           # or merge, distinct: whether Co and CO are one category
   guess: true            # recognise one-hot targets, class codes, counters, and rows with no inputs
   partial_targets: true  # train on a row that has only some of several targets
   weight: null           # a column of sample weights: how much each row counts
   class_weight: null     # or balanced: every class counts the same
-  group: null            # columns whose rows stay together; by default replicates and IDs; or none
+  group: null            # columns whose rows stay together; by default related rows; or related, none
   split: auto            # or random, latest
-  test_fraction: auto    # the fraction of rows held out to score: 0.15, or cross-validation under 200 rows
+  test_fraction: auto    # the fraction of rows held out to score: 0.15, or cross-validation up to 500 rows
   test_path: null        # or the test rows are another file,
   test_sheet: null       # another sheet,
   test_range: null       # other cells,

@@ -10,7 +10,7 @@ import pytest
 from bptorch.data.dataset import Dataset
 from bptorch.data.roles import ColumnRole, Reason, Role
 from bptorch.ensembles.record import FitRecord, History, Member, Removal, Search, Trial
-from bptorch.evaluation.held_out import HeldOut, other_answers
+from bptorch.evaluation.held_out import HeldOut, Round, other_answers
 from bptorch.evaluation.scorer import Scorer
 from bptorch.inference.model import Model
 from bptorch.messages import Message
@@ -95,14 +95,13 @@ def make_fit() -> Callable[..., FitRecord]:
 
 
 @pytest.fixture(scope="session")
-def make_round() -> Callable[..., HeldOut]:
+def make_round() -> Callable[..., Round]:
     """A round of cross-validation with a given model."""
 
     def make(dataset, model, rows, held):
         scorer = Scorer(dataset, model)
-        return HeldOut(
-            held, *scorer.predict(model, held), other_answers(scorer, rows, held, None, 0, True, False)
-        )
+        others = other_answers(scorer, rows, held, None, 0, True, False)
+        return Round(HeldOut(held, *scorer.predict(model, held), others))
 
     return make
 

@@ -12,8 +12,9 @@ from bptorch.inference.model import Model
 from bptorch.model.inputs import fit_inputs
 from bptorch.model.part import Layer, Part
 from bptorch.model.predictor import Predictor, Trend
+from bptorch.model.schema import Schema
 from bptorch.model.shaping import Shape, shaped
-from bptorch.model.targets import Targets
+from bptorch.model.targets import NO_BOUND, Targets
 from bptorch.model.uncertainty import Uncertainty
 from bptorch.model.window import Window
 
@@ -56,9 +57,13 @@ class Case:
             assert list(map(str, labels)) == list(map(str, self.model.answers(expected[rows])))
 
     def unfamiliar(self) -> np.ndarray:
-        """(rows, inputs): which cells are out of range or unknown."""
+        """(rows, inputs): which cells are out of range, unknown or codes."""
         return np.column_stack(
-            [item.unfamiliar(item.read(self.rows[item.name])) for item in self.model.inputs]
+            [
+                item.unfamiliar(item.read(cells)) | (not item.categories and item.coded(cells))
+                for item in self.model.inputs
+                for cells in [self.rows[item.name]]
+            ]
         )
 
     def cells(self) -> list[list[Any]]:
@@ -144,6 +149,18 @@ def _case(
     return Case(name, Model.plain(inputs, coding, members, *functions), rows)
 
 
+def _coded(case: Case) -> Case:
+    """Adds bounds that some rows reach. The row outside the training data gets a code of each kind."""
+    model = case.model
+    kind, heat, time = model.inputs
+    inputs = [kind, replace(heat, codes=True), replace(time, missing=[-200.5, 8888.0])]
+    low, high = np.quantile(model.values(case.rows), [0.2, 0.8], axis=0).tolist()
+    targets = replace(model.targets, bounds=[[low[0], high[0]], [low[1], NO_BOUND]], no_skill=[1])
+    rows = case.rows.copy()
+    rows.loc[1, ["heat", "time"]] = [-999, 8888]
+    return Case(case.name, Model.of_parts(Schema(inputs, targets), model.parts), rows)
+
+
 def _steps() -> Case:
     """A forecast of two series, one on a log scale, whose two parts run once for each of three steps."""
     columns = {f"{name} (t-{k})": (300, 40) for name in "ab" for k in (3, 4)} | {"day (t)": ["Mon", "Tue"]}
@@ -181,6 +198,7 @@ def _cases() -> dict[str, Case]:
                 classes=True,
             )
         ),
+        _coded(_case("coded", mixed, ["y", "cost"], [[3], [2]])),
         _case("cased", {"heat": (60, 20), "gas": ["Co", "CO", "Co", "Ni", "co"]}, ["y"], [[3]]),
         _case("constant", {"same": (3, 0), **mixed}, ["y"], [[3]]),
         _case("offset", {"hertz": (1e9, 1e-3), "tiny": (0, 1e-30), "huge": (0, 1e30)}, ["y"], [[3]]),

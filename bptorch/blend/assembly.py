@@ -7,6 +7,8 @@ import numpy as np
 
 from bptorch.blend.calibration import calibrated
 from bptorch.blend.candidates import TrainedPart
+from bptorch.blend.new_groups import new_group_values
+from bptorch.ensembles.context import Context
 from bptorch.ensembles.ensemble import Ensemble
 from bptorch.ensembles.history import side_by_side
 from bptorch.ensembles.record import FitRecord, Member, Removal
@@ -24,19 +26,30 @@ from bptorch.solvers.objective import NO_FOLD
 from bptorch.solvers.progress import Stop
 from bptorch.solvers.registry import gains_from_gpu
 
+_KNOWN_GROUPS_ONLY = Message(
+    "intervals_for_known_groups",
+    "Training was cut short, so the intervals hold only for new rows of known groups.",
+    warning=True,
+)
+
 
 def assemble(
     trained: Sequence[TrainedPart],
     settings: FitSettings,
+    context: Context | None = None,
     *,
     relative: Sequence[int] | None = None,
     validation: np.ndarray | None = None,
     domain: Domain | None = None,
+    data: TrainingData | None = None,
 ) -> FitRecord:
-    """The first part must have networks. An argument that is not given is computed from the parts."""
+    """The first part must have networks. An argument that is not given is computed from the parts.
+
+    With a ``context``, further networks may be trained to calibrate the intervals for new groups.
+    """
     named = [(result.ensemble, result.part) for result in trained if result.ensemble]
     ensembles = [ensemble for ensemble, _ in named]
-    data = ensembles[0].data
+    data = data or ensembles[0].data
     members: list[Member] = []
     removals: list[Removal] = []
     for ensemble, part in named:
@@ -74,11 +87,16 @@ def assemble(
         uncertainty=Uncertainty(relative=list(trained[0].part.logs if relative is None else relative)),
         domain=domain or _domain(data),
     )
+    new_groups = None
     if known := [
         result.part.share * result.validation for result in trained if result.validation is not None
     ]:
-        validation = np.sum(known, axis=0) if validation is None else validation
-        model = calibrated(model, data, validation, settings.model.calibrate, settings.seed)
+        validation = data.schema.targets.bounded(np.sum(known, axis=0) if validation is None else validation)
+        if context and not data.classifies and data.scored_groups.max() < data.groups.max():
+            new_groups = new_group_values(trained, data, settings, context)
+            notes += [_KNOWN_GROUPS_ONLY] if new_groups is None else []
+        held_out = validation if new_groups is None else data.schema.targets.bounded(new_groups)
+        model = calibrated(model, data, held_out, settings.model.calibrate, settings.seed)
     worked = ensembles + [ensemble.refitted for ensemble in ensembles if ensemble.refitted]
     devices = sorted({"CPU" if ensemble.recipe.device.type == "cpu" else "GPU" for ensemble in ensembles})
     method = f"{' and '.join(dict.fromkeys(map(_method, ensembles)))}, on the {' and '.join(devices)}"
@@ -92,6 +110,7 @@ def assemble(
         updates=sum(int((done.progress.epochs * done.objective.train_counts).sum()) for done in worked),
         history=side_by_side([ensemble.recorder.history() for ensemble in ensembles]),
         validation=validation,
+        new_groups=new_groups,
         validation_error=None if validation is None else data.error(validation),
         removals=removals,
         sensitivity=_sensitivity(
@@ -106,8 +125,8 @@ def assemble(
     )
 
 
-def assemble_one(ensemble: Ensemble, settings: FitSettings) -> FitRecord:
-    return assemble([TrainedPart.of(ensemble, settings.model.calibrate)], settings)
+def assemble_one(ensemble: Ensemble, settings: FitSettings, context: Context | None = None) -> FitRecord:
+    return assemble([TrainedPart.of(ensemble, settings.model.calibrate)], settings, context)
 
 
 def _gains_from_gpu(ensemble: Ensemble) -> bool:

@@ -21,6 +21,7 @@ _MOST_RESIDUALS = 1_999  # kept in the model for its intervals
 # Limits on the sample of rows that the interval widths are fitted to.
 _MOST_CELLS = 400_000
 _FEWEST_ROWS = 500
+_OPTIMISM = 3.0  # without it, a 90% interval from nine triplicates holds about 84%
 _INVERSE_TEMPERATURE = (0.02, 2.0)  # the range of the factor on the logits
 
 
@@ -35,13 +36,14 @@ def calibrated(model: Model, data: TrainingData, validation: np.ndarray, adaptiv
     domain = model.domain
     levels = uncertainty.levels(validation)
     errors = np.abs(levels - uncertainty.levels(data.truth))
-    if adaptive and data.groups.any():
+    groups = data.scored_groups
+    if adaptive and groups.any():
         most = max(_MOST_CELLS // sum(map(len, model.schema.features)), _FEWEST_ROWS)
         used = sample(np.arange(len(errors)), most, seed)
         features = encode_rows(model.schema.features, data.numbers[used])
         errors = errors[used]
         levels = levels[used]
-        _, firsts, groups = np.unique(data.groups[used], return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(groups[used], return_index=True, return_inverse=True)
         if domain.clusters:  # a warm start brings its clusters
             distances = domain.clusters.distances(features)
         else:
@@ -55,17 +57,27 @@ def calibrated(model: Model, data: TrainingData, validation: np.ndarray, adaptiv
             uncertainty = uncertainty._replace(noise=noise)
             errors /= computed(partial(add_width_factors, noise=noise), *rows)
     if not data.classifies:
-        uncertainty = uncertainty._replace(residuals=_residuals(errors))
+        count = data.groups.max() + 1
+        if count == data.scored_groups.max() + 1:  # these same groups chose when to stop
+            errors *= 1 + _OPTIMISM * (1 / count - 1 / len(data.groups))
+        uncertainty = uncertainty._replace(residuals=_residuals(errors, groups))
     return replace(model, uncertainty=uncertainty, domain=domain)
 
 
-def _residuals(errors: np.ndarray) -> np.ndarray:
-    """Each target's sorted errors. If there are very many, evenly spaced quantiles of them."""
-    per_target = [np.sort(column[~np.isnan(column)]) for column in errors.T]
-    residuals = np.full((min(max(map(len, per_target)), _MOST_RESIDUALS), len(per_target)), NO_RESIDUAL)
-    for column, sizes in zip(residuals.T, per_target, strict=True):
-        count = min(len(sizes), _MOST_RESIDUALS)
-        column[len(column) - count :] = sizes[np.arange(1, count + 1) * (len(sizes) + 1) // (count + 1) - 1]
+def _residuals(errors: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each target's sorted errors. If there are very many, evenly spaced quantiles of them.
+
+    Conformal prediction takes a higher quantile than its level, the more so the smaller the sample. The
+    sample is the groups and not the rows, so the quantiles here are raised to match.
+    """
+    known = ~np.isnan(errors)
+    residuals = np.full((min(known.sum(axis=0).max(), _MOST_RESIDUALS), errors.shape[1]), NO_RESIDUAL)
+    for column, sizes, present in zip(residuals.T, errors.T, known.T, strict=True):
+        if rows := int(present.sum()):
+            count = min(rows, _MOST_RESIDUALS)
+            effective = rows**2 / np.square(np.bincount(groups[present])).sum()  # Kish's number of groups
+            ranks = np.arange(1, count + 1) / (count + 1) * rows * (1 + 1 / effective)
+            column[-count:] = np.sort(sizes[present])[ranks.round(6).astype(int).clip(1, rows) - 1]
     return residuals
 
 

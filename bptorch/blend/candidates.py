@@ -58,6 +58,7 @@ class TrainedPart(NamedTuple):
     # This is the ratio of the part's error in use to its validation error, relative to that ratio for an
     # ensemble trained by back-propagation.
     discount: float = 1.0
+    on_folds: Callable[[np.ndarray], np.ndarray] | None = None  # a polynomial's ``validation`` on other folds
 
     @classmethod
     def of(cls, ensemble: Ensemble, calibrate: bool, name: str = "") -> Self:

@@ -112,12 +112,17 @@ def fit_polynomial(
         return [Layer(both[:, :-1], both[:, -1])]
 
     data = replace(data, part=replace(data.part, activation="square" if quadratic else "linear", name=name))
-    folds = list(range(data.fold_count))
-    validation = data.out_of_fold([member(weights * (data.folds[used] != fold)) for fold in folds], folds)
+
+    def on_folds(numbers: np.ndarray) -> np.ndarray:
+        folded = replace(data, folds=numbers)
+        folds = list(range(folded.fold_count))
+        return folded.out_of_fold([member(weights * (numbers[used] != fold)) for fold in folds], folds)
+
+    validation = on_folds(data.folds)
     part = data.part_with([member(weights)])
     if data.classifies and not start:
         part, validation = temperature_scaled(part, data, validation)
-    return TrainedPart(part, validation, discount=_UNAVERAGED)
+    return TrainedPart(part, validation, discount=_UNAVERAGED, on_folds=on_folds)
 
 
 def _forward_selection(a: np.ndarray, t: np.ndarray, weights: np.ndarray) -> list[int]:

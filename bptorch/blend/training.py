@@ -52,7 +52,7 @@ def train_blend(
                 result = TrainedPart.of(result.ensemble, settings.model.calibrate, name)
             chosen.append(result._replace(part=replace(result.part, share=weight)))
     validation = stacked_validation(usable, data, relative) if data.groups.max() < _MANY_ROWS else None
-    record = assemble(chosen, settings, relative=relative, validation=validation)
+    record = assemble(chosen, settings, context, relative=relative, validation=validation)
     trials = [
         _trial(result, errors.get(result.part.name, np.inf), weights.get(result.part.name, 0.0))
         for result in tried

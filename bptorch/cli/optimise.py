@@ -53,9 +53,10 @@ def _optimise(words: list[str]) -> None:
     source = model_file(required("model", question.pop("model"), "RUN"))
     out, overwrite, network = map(question.pop, ("out", "overwrite", "network"))
     out = out and output_file(Path(out), overwrite, source)
-    frame, gaps = optimise(load(source, network), **question)
+    frame, found = optimise(load(source, network), **question)
     if out:
         write_table(out, frame)
+    gaps = [f"Warning: {gap}" if gap.warning else gap for gap in found]
     print(
         *aligned(_transposed(frame), most=250), "", *map(printable, [*frame.attrs["notes"], *gaps]), sep="\n"
     )

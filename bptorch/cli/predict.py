@@ -54,7 +54,11 @@ def _predict(words: list[str]) -> None:
         encoding=config.data.encoding,
     )
     write_table(out, found.frame)
-    lines = [*found.notes, *(scores := score_lines(model, found, config.interval))]
+    lines = [
+        *(f"Warning: {caution}" for caution in model.cautions),
+        *found.notes,
+        *(scores := score_lines(model, found, config.interval)),
+    ]
     # The record of the training rows may be damaged. The predictions do not need it.
     with suppress(InputError):
         lines += seen_lines(model, SeenRows.load(source), found) if scores else []

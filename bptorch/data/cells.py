@@ -1,4 +1,4 @@
-"""Cells that are not measurements: a logger's code for "no reading", or a value typed far too large."""
+"""Outliers: values that were typed far too large or too small."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bptorch.messages import Message
-from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code
+from bptorch.model.inputs import as_floats
 
 _FEWEST_ROWS = 10
-_LEAST_CODE = min(map(abs, MISSING_CODES))
 _ROWS_PER_OUTLIER = 50
 _MOST_OUTLIERS = 20
 # Typing errors can explain outliers in this many rows, or in this fraction of the rows.
@@ -17,6 +16,8 @@ _FEW_TYPOS = 3
 _TYPO_FRACTION = 0.06
 _JUMP = 4.0  # an outlier is at least this many times as far from the median as any valid value
 _LOG_JUMP = 2.5
+_AGREEING = 2.0  # two far values agree if neither is this many times as far as the other
+_NEIGHBOURS = 2
 _UNGUARDED = {"model.guard": False}
 
 
@@ -26,40 +27,53 @@ class Cell(NamedTuple):
     value: float
 
 
-def code_cells(frame: pd.DataFrame, rows: np.ndarray) -> list[Cell]:
-    """The cells, in any row, that hold a missing-value code far outside the other values of ``rows``."""
-    found = []
-    for name, column in frame.select_dtypes("number").items():
-        values = as_floats(column)
-        if (np.abs(values) >= _LEAST_CODE).any() and (coded := np.isin(values, MISSING_CODES)).any():
-            others = values[rows][~coded[rows] & ~np.isnan(values[rows])]
-            if len(others) >= 3 and others.min() < others.max():
-                at = np.flatnonzero(is_missing_code(values, others.min(), others.max()))
-                found += [Cell(int(row), str(name), values[row]) for row in at]
-    return found
-
-
 def outlier_cells(
     inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, judged: np.ndarray
 ) -> list[Cell]:
     """The cells of the ``judged`` rows that are outliers, compared with the values of ``rows``.
 
-    A row that is extreme in both an input and a target counts as valid. If many rows are extreme in the
-    inputs, or many in the targets, those rows count as valid too.
+    A row that is extreme in both an input and a target counts as valid, and so does one that others confirm.
+    If many rows are extreme in the inputs, or many in the targets, those rows count as valid too.
     """
     found: list[list[Cell]] = [[], []]
     for cells, frame in zip(found, (inputs, targets), strict=True):
         for name, column in frame.select_dtypes("number").items():
             values = as_floats(column)
             median, threshold = _outlier_threshold(values[rows])
-            cells += [
-                Cell(int(row), str(name), values[row])
-                for row in judged[np.abs(values[judged] - median) > threshold]
-            ]
+            far = judged[np.abs(values[judged] - median) > threshold]
+            if 0 < len(far) <= _MOST_OUTLIERS:
+                others = inputs.drop(columns=[name], errors="ignore")
+                far = far[~_confirmed(others, (values - median) / threshold, far, rows)]
+            cells += [Cell(int(row), str(name), values[row]) for row in far]
     valid_rows = {cell.row for cell in found[0]} & {cell.row for cell in found[1]}
     found = [[cell for cell in cells if cell.row not in valid_rows] for cells in found]
     most = max(_FEW_TYPOS, _TYPO_FRACTION * len(judged))
     return [cell for cells in found if len({cell.row for cell in cells}) <= most for cell in cells]
+
+
+@np.errstate(all="ignore")
+def _confirmed(others: pd.DataFrame, offsets: np.ndarray, far: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which ``far`` rows have a category of their own, or a near neighbour in ``rows`` with a like value.
+
+    ``offsets`` are the distances from the median, as multiples of the threshold for an outlier.
+    """
+    confirmed = np.zeros(len(far), bool)
+    ordinary = rows[np.abs(offsets[rows]) <= 1]
+    distances = np.zeros((len(far), len(rows)))
+    for _, cells in others.items():
+        codes, levels = pd.factorize(cells)
+        if pd.api.types.is_numeric_dtype(cells) and len(levels) > 2:
+            ranks = cells.rank(pct=True).fillna(0.5).to_numpy(float)
+            distances += np.square(ranks[far, None] - ranks[rows])
+        else:
+            distances += codes[far, None] != codes[rows]
+            confirmed |= (codes[far] >= 0) & ~np.isin(codes[far], codes[ordinary])
+    distances[far[:, None] == rows] = np.inf
+    ratios = offsets[far, None] / offsets[rows]
+    agrees = (ratios > 1 / _AGREEING) & (ratios < _AGREEING)
+    nearest = np.where(agrees, distances, np.inf).min(axis=1, keepdims=True)
+    # Rows that are just as near count too: among many equal rows, two far ones confirm nothing.
+    return confirmed | ((~agrees & (distances <= nearest)).sum(axis=1) < _NEIGHBOURS)
 
 
 def _outlier_threshold(values: np.ndarray) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bptorch.data.column_names import REMARKS_NAME
 from bptorch.data.roles import Reason, Role, Roles
-from bptorch.data.settings import NO_GROUP, DataSettings
+from bptorch.data.settings import NO_GROUP, RELATED_GROUPS, DataSettings
 from bptorch.errors import InputError
 from bptorch.names import fold
 from bptorch.tables.column import Column
@@ -26,7 +26,7 @@ def choose_columns(table: Table, settings: DataSettings) -> Roles:
     target_reason = Reason.NAMED
     inputs = named_columns(table, "data.inputs", settings.inputs)
     dropped = named_columns(table, "data.drop", settings.drop)
-    ungrouped = fold(settings.group) == NO_GROUP
+    ungrouped = settings.group_word in (NO_GROUP, RELATED_GROUPS)
     groups = [] if ungrouped else named_columns(table, "data.group", settings.group)
     weights = named_columns(table, "data.weight", settings.weight)
     known = named_columns(table, "data.known", settings.known)

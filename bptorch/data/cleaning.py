@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bptorch.data.cells import Cell, code_cells, code_notes, emptied, outlier_cells, outlier_notes
+from bptorch.data.cells import Cell, emptied, outlier_cells, outlier_notes
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 from bptorch.messages import Message
@@ -19,7 +19,7 @@ class CleanRows(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset, rows: np.ndarray, guard: bool) -> Self:
-        """``guard`` leaves out missing-value codes and outliers. The result depends only on ``rows``."""
+        """``guard`` leaves out outliers. The result depends only on ``rows``."""
         inputs = dataset.inputs.iloc[rows]
         targets = dataset.targets.iloc[rows]
         notes = []
@@ -27,14 +27,12 @@ class CleanRows(NamedTuple):
         regression = dataset.task == "regression"
         all_rows = np.arange(len(rows))
         if guard:
-            codes = code_cells(inputs, all_rows) + (code_cells(targets, all_rows) if regression else [])
-            inputs, targets = emptied(inputs, codes), emptied(targets, codes)
             outliers = outlier_cells(
                 inputs, targets if regression else targets.iloc[:, :0], all_rows, all_rows
             )
             weights[[cell.row for cell in outliers if cell.column in inputs]] = 0
             inputs, targets = emptied(inputs, outliers), emptied(targets, outliers)
-            notes = code_notes(codes, inputs.index) + outlier_notes(outliers, inputs.index)
+            notes = outlier_notes(outliers, inputs.index)
         weights[targets.isna().all(axis=1).to_numpy()] = 0
         if not weights.any():
             raise InputError(

@@ -3,7 +3,9 @@
 import re
 
 from bptorch.names import fold
+from bptorch.tables.units import named_unit
 
+LENGTH_UNITS = ("mm", "cm", "µm", "μm", "um", "nm", "in", "inch")
 REMARKS_NAME = re.compile(r"remarks?|notes?|comments?|bemerkung(?:en)?|备注|備註|備考")
 ID_NAME = re.compile(
     r"(?:.*[ _.-])?(?:id|uid|uuid|identifier)|id[ _.-].*|.*(?:编号|序号|学号|工号|編號|番号|번호)"
@@ -27,6 +29,17 @@ PERSON_WORD = "subject|patient|participant|volunteer|animal|donor"
 SPECIMEN_NAME = re.compile(
     rf"(?:sample|specimen|{PERSON_WORD})(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
 )
+PAPER_NAME = re.compile(
+    r"(?:data[ _]?)?(?:refs?|references?|papers?|stud(?:y|ies)|authors?|articles?|publications?|citations?"
+    r"|literature|researchers?|investigators?|doi|quelle|literatur)\.?(?:[ _.-]?(?:id|no\.?|number|name|#))?"
+    r"|data[ _]?sources?|(?:参考)?文献(?:来源|编号)?|数据来源|作者|出典"
+)
+BATCH_NAME = re.compile(
+    r"(?:source|lab|laboratory|batch|lot|cast|mix|series|campaign|site|group)"
+    r"(?:[ _.-]?(?:id|no\.?|nr\.?|number|name|code|#))?|来源|批次|批号|炉号"
+)
+# The columns in which Minitab, Design-Expert and JMP note each point's place in the design.
+DESIGN_NAME = re.compile(r"(?:pt|point|space|build)[ _]?type|cent(?:er|re)[ _]?(?:pt|point)|点类型|中心点")
 # Names of columns that only number the replicates. Rows that differ only there are still replicates.
 REPEAT_NAME = re.compile(
     r"(?:rep|repl|replicate|replication|repeat|repetition|trial|wiederholung|平行样?|重复)"
@@ -47,6 +60,11 @@ TIME_NAMES = [
         "minute|time|t|period|step|时间",
     )
 ]
+
+
+def has_unit(name: str) -> bool:
+    """Whether a name ends in a unit, as ID (mm) and ID_mm do."""
+    return bool(named_unit(name) or re.split("[ _]", name)[-1] in LENGTH_UNITS)
 
 
 def spaced(name: str) -> str:

@@ -23,6 +23,21 @@ class Scoring(Enum):
     LATEST_ROWS = "the latest rows, after which the saved model trains on them too"
 
 
+SPLIT_TYPE = "U18"
+WITHIN = "test_within_groups"  # the split of test rows whose groups also have training rows
+
+
+class Relation(NamedTuple):
+    """Groups of related rows. A score can be for new groups, or for new rows of known groups."""
+
+    noun: str  # what one group is: a "source", a "specimen", or just a "group"
+    columns: list[str]  # in which a group's rows agree
+    groups: np.ndarray
+    leads: bool = True  # whether the headline and the intervals are for new groups
+    replicates: np.ndarray | None = None  # rows that stay together even within a known group
+    scores_both: bool = False  # false if the user chose the test rows
+
+
 class Series(NamedTuple):
     """The time series behind a forecast's rows. The first two frames have a row for each time."""
 
@@ -45,16 +60,20 @@ class Dataset:
     cells: pd.DataFrame  # every column as it was read, for predictions.csv
     inputs: pd.DataFrame  # floats, or text for categories; NaN where empty
     targets: pd.DataFrame  # floats, or one column of class labels; NaN in unlabelled rows
-    split: np.ndarray  # "train", "test" or "unlabelled"
+    split: np.ndarray  # "train", "test", ``WITHIN`` or "unlabelled"
     notes: list[Message] = field(default_factory=list)  # what was read, filled and left out
     roles: list[ColumnRole] = field(default_factory=list)  # of the table's columns
     dates: frozenset[str] = frozenset()  # the inputs that are dates, counted in days
     units: dict[str, str] = field(default_factory=dict)  # what was typed beside each input's numbers
+    codes: dict[str, list[float]] = field(default_factory=dict)  # each column's codes, which were emptied
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)  # of targets; the rest are found
     groups: np.ndarray | None = None  # rows with the same number stay on one side of every split
+    relation: Relation | None = None  # its groups hold whole ``groups``, and a fit's own folds may cut them
     times: np.ndarray | None = None  # each row's place in time, if the folds are blocks of time
     weights: np.ndarray | None = None
     balanced: bool = False  # whether every class gets the same total weight
     scoring: Scoring = Scoring.TEST_ROWS
+    rounds: int | None = None  # of the cross-validation, if fewer than usual
     joint: dict[str, dict[str, str]] | None = None  # the same as ``Targets.joint``
     seen: np.ndarray | None = None  # rows that an earlier fit may have trained on; never test rows
     series: Series | None = None
@@ -85,7 +104,20 @@ class Dataset:
             digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
         for array in (self.groups, self.weights, self.times, self.seen):
             digest.update(b"" if array is None else array.tobytes())
+        if self.scoring is Scoring.CROSS_VALIDATION and (self.relation or self.rounds):
+            digest.update(repr(self.rounds).encode())
+            digest.update(self.as_scored.groups_of(self.rows("train")).tobytes())
         return digest.hexdigest()
+
+    @property
+    def by_relation(self) -> Self:
+        """A copy in which no split cuts a group of related rows."""
+        return replace(self, groups=self.relation.groups) if self.relation else self
+
+    @property
+    def as_scored(self) -> Self:
+        """A copy with the groups that the headline score holds out."""
+        return self.by_relation if self.relation and self.relation.leads else self
 
     @property
     def order_in_time(self) -> np.ndarray | None:
@@ -113,6 +145,6 @@ class Dataset:
 
     def training_on(self, rows: np.ndarray) -> Self:
         """A copy whose only training rows are ``rows``. The other training rows become test rows."""
-        split = np.where(self.split == "train", "test", self.split).astype("U10")
+        split = np.where(self.split == "train", "test", self.split).astype(SPLIT_TYPE)
         split[rows] = "train"
         return replace(self, split=split)

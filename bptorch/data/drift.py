@@ -8,37 +8,83 @@ import pandas as pd
 from bptorch.data.groups import on_grid
 
 _FEWEST_ROWS = 16
-_MOST_ROWS = 3_000
+JUDGED_ROWS = 3_000  # the most rows that are worth passing
 _MOST_LEVELS = 20  # an input with so few values is a setting, such as a dose
 _ROWS_PER_TERM = 8
 _LEAST_AUTOCORRELATION = 0.25
+# Without dates, an input's autocorrelation must be higher. A random walk's is about 1 - 20 / rows.
+_WANDERING = (0.5, 0.8)
+_SHORTFALL_ROWS = 30
+_CLASS_RUNS = 5  # without dates, fewer unbroken runs for each class are blocks
+_ONE_WAY = 0.8  # a column that takes this share of its steps in one direction is sorted, or swept
+# The largest tenth of a random walk's steps make 0.44 of their sum of squares. Past this, they are jumps.
+_JUMPS = 0.8
 
 
-def drifts(inputs: pd.DataFrame, targets: pd.DataFrame, classes: bool) -> bool:
-    """Whether the rows, which must be in the order of time, drift.
+def drifts(
+    inputs: pd.DataFrame, targets: pd.DataFrame, classes: bool, dated: bool, clock: object = None
+) -> bool:
+    """Whether both the inputs and the target wander from row to row.
 
-    A table that was measured one dose or one class after another also has similar neighbours. So only
-    autocorrelation that the inputs or the class do not explain counts. A grid of settings does not count,
-    and neither does a table with one unbroken run of rows for each class.
+    If the rows are ``dated``, they must be in the order of time, and a steady trend counts too. Otherwise
+    a trend may come from sorting. The input ``clock`` does not count as wandering.
     """
-    inputs, targets = inputs.iloc[-_MOST_ROWS:], targets.iloc[-_MOST_ROWS:]
     if len(inputs) < _FEWEST_ROWS:
         return False
+    numbers = inputs.select_dtypes("number").drop(columns=[clock], errors="ignore")
+    gradual = numbers.loc[:, _moves_gradually(numbers)]
+    if dated:
+        wanders = bool(_autocorrelated(_centred_ranks(gradual, 0)).any())
+    else:
+        least = float(np.clip(1 - _SHORTFALL_ROWS / len(inputs), *_WANDERING))
+        wanders = bool(
+            _autocorrelated(_centred_ranks(gradual, 3), least).any()
+            and not _runs_one_way(numbers).any()
+            and not _runs_one_way(targets.select_dtypes("number")).any()
+        )
+    return wanders and _target_drifts(inputs, targets, classes, 1 if dated else _CLASS_RUNS)
+
+
+def _target_drifts(inputs: pd.DataFrame, targets: pd.DataFrame, classes: bool, runs: int) -> bool:
+    """Whether the target has autocorrelation that the inputs do not explain.
+
+    A table that was measured one dose or one class after another also has similar neighbours. So a grid of
+    settings does not count, and neither does a table with up to so many unbroken ``runs`` for each class.
+    """
     if not classes:
         designed = inputs.shape[1] > 1 and on_grid(inputs)
         return not designed and bool(_autocorrelated(_rank_residuals(targets, inputs)).any())
     codes = pd.factorize(targets.iloc[:, 0])[0]
-    if np.count_nonzero(np.diff(codes)) == codes.max():
+    if np.count_nonzero(np.diff(codes)) < runs * (codes.max() + 1):
         return False
     labels = np.eye(codes.max() + 1)[codes]
     autocorrelated = _autocorrelated(_rank_residuals(inputs.select_dtypes("number"), targets.astype(str)))
     return bool(_autocorrelated(labels - labels.mean(axis=0)).any() and autocorrelated.any())
 
 
-def any_autocorrelated(inputs: pd.DataFrame) -> bool:
-    """Whether the ranks of any numeric input are autocorrelated in time."""
-    ranks = inputs.iloc[-_MOST_ROWS:].select_dtypes("number").rank(pct=True).fillna(0.5).to_numpy()
-    return bool(_autocorrelated(ranks - ranks.mean(axis=0)).any())
+@np.errstate(all="ignore")
+def _steps(numbers: pd.DataFrame) -> np.ndarray:
+    values = numbers.to_numpy(float, na_value=np.nan)
+    return np.nan_to_num(np.diff(values / np.fmax.reduce(np.abs(values)), axis=0))
+
+
+def _moves_gradually(numbers: pd.DataFrame) -> np.ndarray:
+    """For each column, whether it changes by many small steps, and not by a jump at each new block."""
+    squares = np.sort(np.square(_steps(numbers)), axis=0)
+    return squares[-len(squares) // 10 :].sum(axis=0) < _JUMPS * squares.sum(axis=0)
+
+
+def _runs_one_way(numbers: pd.DataFrame) -> np.ndarray:
+    """For each column, whether it is sorted, or sorted within blocks."""
+    ups, downs = ((side * _steps(numbers) > 0).sum(axis=0) for side in (1, -1))
+    return (np.maximum(ups, downs) >= _ONE_WAY * (ups + downs)) & (ups + downs > 0)
+
+
+def _centred_ranks(numbers: pd.DataFrame, degree: int) -> np.ndarray:
+    """Each column's ranks, less a polynomial in the row's position."""
+    ranks = numbers.rank(pct=True).fillna(0.5).to_numpy(float)
+    trends = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, len(ranks)), degree))[0]
+    return ranks - trends @ (trends.T @ ranks)
 
 
 def _rank_residuals(responses: pd.DataFrame, predictors: pd.DataFrame) -> np.ndarray:
@@ -64,7 +110,7 @@ def _rank_residuals(responses: pd.DataFrame, predictors: pd.DataFrame) -> np.nda
     return residuals * (residuals.var(axis=0) > 0.005 * ranks.var(axis=0))
 
 
-def _autocorrelated(values: np.ndarray) -> np.ndarray:
+def _autocorrelated(values: np.ndarray, least: float = _LEAST_AUTOCORRELATION) -> np.ndarray:
     """For each centred column, whether its lag-1 autocorrelation is both large and significant."""
     correlation = (values[1:] * values[:-1]).sum(axis=0) / np.square(values).sum(axis=0).clip(1e-300)
-    return correlation > max(_LEAST_AUTOCORRELATION, 2.5 / len(values) ** 0.5)
+    return correlation > max(least, 2.5 / len(values) ** 0.5)

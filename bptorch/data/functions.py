@@ -7,6 +7,7 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.data.roles import ColumnRole, Reason, Role
+from bptorch.model.targets import NO_BOUND
 
 # The targets of the MathWorks function-fitting example that the text follows, at x = -1, -0.9, ..., 1.
 _RIPPLE = (
@@ -23,7 +24,17 @@ def _dataset(name: str, train: pd.DataFrame, other: pd.DataFrame | None = None) 
     split[: len(train)] = "train"
     roles = [ColumnRole(column, Role.INPUT, Reason.MEASUREMENT) for column in cells.columns[:-1]]
     roles.append(ColumnRole(cells.columns[-1], Role.TARGET, Reason.LAST_COLUMN))
-    return Dataset(name, "regression", cells, cells.iloc[:, :-1], cells.iloc[:, -1:], split, roles=roles)
+    unbounded = {cells.columns[-1]: (-NO_BOUND, NO_BOUND)}  # the textbook's networks stand as they are
+    return Dataset(
+        name,
+        "regression",
+        cells,
+        cells.iloc[:, :-1],
+        cells.iloc[:, -1:],
+        split,
+        roles=roles,
+        bounds=unbounded,
+    )
 
 
 def _xor() -> Dataset:

@@ -23,14 +23,18 @@ def shared_values(frame: pd.DataFrame) -> np.ndarray:
     return pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
 
 
+def without_counters(inputs: pd.DataFrame) -> pd.DataFrame:
+    """The inputs, less those that only number the replicates."""
+    counters = [name for name in inputs if REPEAT_NAME.fullmatch(fold(name))]
+    return inputs.drop(columns=counters[: inputs.shape[1] - 1])
+
+
 def replicates(inputs: pd.DataFrame) -> np.ndarray | None:
     """Each row's group of replicates (rows with identical inputs), or None if there are hardly any.
 
     It is also None for a small grid of settings, as in a calibration. New rows will repeat those settings,
     so held-out rows may repeat them too.
     """
-    counters = [name for name in inputs if REPEAT_NAME.fullmatch(fold(name))]
-    inputs = inputs.drop(columns=counters[: inputs.shape[1] - 1])
     groups = shared_values(inputs)
     sizes = np.bincount(groups)
     if len(sizes) < _FEWEST_SETTINGS or (sizes > 1).sum() < max(2, len(sizes) / 100):

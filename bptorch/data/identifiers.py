@@ -6,7 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bptorch.data.column_names import ID_NAME, PERSON_WORD, REPEAT_NAME, SPECIMEN_NAME, spaced
+from bptorch.data.column_names import (
+    ID_NAME,
+    LENGTH_UNITS,
+    PERSON_WORD,
+    REPEAT_NAME,
+    SPECIMEN_NAME,
+    has_unit,
+    spaced,
+)
+from bptorch.data.origins import source_labels
+from bptorch.data.relations import FEWEST_GROUPS
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import DESIGN_LEVELS
 from bptorch.names import category_key, fold
@@ -37,6 +47,32 @@ def group_labels(
     )
 
 
+def source_column(roles: Roles, rows: np.ndarray) -> tuple[pd.Series | None, Roles]:
+    """These rows' sources; and the roles, in which a column of many sources is no input."""
+    kinds = {column.name: column.kind(rows) for column in roles.table.columns}
+    taken = roles.names(Role.TARGET) + roles.names(Role.WEIGHT) + roles.names(Role.GROUP)
+
+    def cells(column: Column) -> pd.Series:
+        if kinds[column.name] == "text":
+            return column.words_of(rows).map(category_key, "ignore").astype(object).rename(column.name)
+        return pd.Series(column.rough_numbers()[rows], name=column.name)
+
+    sources = source_labels(
+        (
+            cells(column)
+            for column in roles.table.columns
+            if kinds[column.name] in ("text", "number") and column.name not in taken
+        ),
+        lambda: pd.DataFrame(
+            {column.name: cells(column) for column in roles.inputs if kinds[column.name] == "number"},
+            index=range(len(rows)),
+        ),
+    )
+    if sources is None or sources.nunique() < FEWEST_GROUPS or roles.inputs_named or len(roles.inputs) < 2:
+        return sources, roles
+    return sources, roles.assigned({sources.name} & {*roles.names(Role.INPUT)}, Role.GROUP, Reason.SOURCE)
+
+
 def _labels(column: Column, rows: np.ndarray) -> pd.Series:
     """These rows' IDs.
 
@@ -56,7 +92,9 @@ def _labels(column: Column, rows: np.ndarray) -> pd.Series:
 
 def _counts_repeats(column: Column, rows: np.ndarray) -> bool:
     named = REPEAT_NAME.fullmatch(name := fold(column.name)) and not name.startswith("trial")
-    return bool(named) and column.words_of(rows).nunique() <= _MOST_REPEATS and _only_labels(column, rows)
+    if not (named and _only_labels(column, rows)):
+        return False
+    return column.kind(rows) == "number" or column.words_of(rows).nunique() <= _MOST_REPEATS
 
 
 def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) -> list[Column]:
@@ -69,14 +107,19 @@ def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) ->
     taken = [column.name for column in (*roles.targets, *(roles.inputs if roles.inputs_named else []))]
     for column in columns:
         name = spaced(column.name)
-        if column.name not in taken and (ID_NAME.fullmatch(name) or SPECIMEN_NAME.fullmatch(name)):
+        named = ID_NAME.fullmatch(name) or SPECIMEN_NAME.fullmatch(name)
+        if named and column.name not in taken and not has_unit(column.name):
             words = _labels(column, rows)
             text = column.kind(rows) == "text"
             counts = words.value_counts()
             fewest = DESIGN_LEVELS + 1
             coded = all(len(word) == 1 or re.search(r"\d", word) for word in counts.index)
-            if coded and re.match(PERSON_WORD, name):
+            if column.unit() in LENGTH_UNITS:  # a diameter
+                continue
+            if _are_serial(counts.index) and re.match(PERSON_WORD, name):
                 fewest = _FEWEST_PEOPLE
+            elif name == "donor":  # also a material, whose name may hold digits
+                continue
             elif text and (coded or ID_NAME.fullmatch(name)):
                 fewest = _FEWEST_IDS
             if (
@@ -88,6 +131,12 @@ def _repeating_ids(roles: Roles, columns: Sequence[Column], rows: np.ndarray) ->
     found.sort(key=lambda candidate: candidate[0])
     nests = [words.groupby(found[-1][2]).nunique().max() <= 1 for *_, words in found]
     return [column for _, column, _ in found[nests.index(True) :]] if found else []
+
+
+def _are_serial(words: pd.Index) -> bool:
+    """Whether these are codes such as 1, 2, 3 or S1, S2, S3 or A, B, C; and not names such as P3HT."""
+    stems = {re.sub(r"\d+|\A.\Z", "", word) for word in words}
+    return len(stems) <= max(len(words) // 2, 1)
 
 
 def _only_labels(column: Column, rows: np.ndarray) -> bool:

@@ -1,12 +1,15 @@
-"""Target leakage: an input that is computed from the target, such as a scaled copy of it."""
+"""Target leakage: inputs that give the target away, such as a scaled copy or the terms of its formula."""
 
 import numpy as np
 import pandas as pd
 
+from bptorch.data.formulas import formula_inputs
 from bptorch.messages import Message
 from bptorch.model.targets import Task
 from bptorch.sampling import sample
 
+LEAK_KINDS = ("target_leakage", "computed_target")
+_MOST_TARGETS = 20
 _FEWEST_ROWS = 8
 _MOST_ROWS = 5_000
 _CORRELATION = 0.9995
@@ -15,7 +18,7 @@ _CORRELATION = 0.9995
 def leak_notes(
     inputs: pd.DataFrame, targets: pd.DataFrame, rows: np.ndarray, task: Task, dropped: list[str]
 ) -> list[Message]:
-    """A note for each input that alone determines a target in these rows.
+    """A note for each input that alone determines a target in these rows, or else for a formula of several.
 
     The input is kept, because it may be a real measurement. ``dropped`` is what ``data.drop`` names already.
     """
@@ -23,14 +26,16 @@ def leak_notes(
         return []
     rows = sample(rows, _MOST_ROWS)
     inputs, targets = (frame.iloc[rows].reset_index(drop=True) for frame in (inputs, targets))
+    numbers = inputs.select_dtypes("number")
     if task == "regression":
-        inputs = inputs.drop(columns=_uncorrelated(inputs.select_dtypes("number"), targets))
-    return [
+        inputs = inputs.drop(columns=_uncorrelated(numbers, targets))
+    notes = [
         Message(
             "target_leakage",
             "'{name}' alone determines '{target}', which may be target leakage. If it is worked "
             "out from the target, use data.drop.",
             name=name,
+            names=[name],
             target=target,
             overrides=[{"data.drop": [*dropped, name]}],
             warning=True,
@@ -38,6 +43,20 @@ def leak_notes(
         for name, column in inputs.items()
         for target, values in targets.items()
         if _determines(column, values, task)
+    ]
+    explained = [note.values["target"] for note in notes]
+    return notes + [
+        Message(
+            "computed_target",
+            "'{target}' is computed from {names:10}, to within their rounding. The score only shows how well "
+            "the model repeats that formula. If one of them is itself a result, leave it out with data.drop.",
+            target=target,
+            names=names,
+            overrides=[{"data.drop": [*dropped, name]} for name in names],
+            warning=True,
+        )
+        for target, values in targets.iloc[:, :_MOST_TARGETS].items()
+        if task == "regression" and target not in explained and (names := formula_inputs(numbers, values))
     ]
 
 

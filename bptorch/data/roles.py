@@ -35,7 +35,9 @@ class Reason(StrEnum):
     CONSTANT = "It never changes in the training rows."
     DATES = "It holds dates."
     IDENTIFIER = "It holds IDs, row numbers or free text."
+    DESIGN = "It is the bookkeeping of a designed experiment."
     GROUP_LABEL = "It labels groups or repeats."
+    SOURCE = "It names each row's source."
     ONE_HOT = "It is one-hot with the target, which would be target leakage."
     IDLE_TARGET = "As a target, it never changes or has too few values."
     ORDER = "It puts the rows in the order of time."
@@ -106,9 +108,19 @@ _NOTES = {
         "Left out columns of IDs, row numbers or free text: {names}. To use them, list them in data.inputs.",
         True,
     ),
+    Reason.DESIGN: (
+        "design_columns",
+        "Left out as a design's bookkeeping: {names}. To use them, list them in data.inputs.",
+        True,
+    ),
     Reason.GROUP_LABEL: (
         "group_columns",
         "Left out as labels of groups or repeats: {names}. To use them, list them in data.inputs.",
+        True,
+    ),
+    Reason.SOURCE: (
+        "source_column",
+        "Left out as the label of each row's source: {names}. To use it, list it in data.inputs.",
         True,
     ),
     Reason.ONE_HOT: (

@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.choosing import counts_rows, holds_remarks
-from bptorch.data.column_names import COUNTER_NAME, DATE_NAME, ID_NAME, QUANTITY_NAME, spaced
+from bptorch.data.column_names import (
+    COUNTER_NAME,
+    DATE_NAME,
+    DESIGN_NAME,
+    ID_NAME,
+    QUANTITY_NAME,
+    has_unit,
+    spaced,
+)
 from bptorch.data.labels import spellings_of
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.messages import Message
@@ -15,6 +23,9 @@ from bptorch.tables.column import Column
 _DATE_SPANS = ((10_000, 80_000), (190_001, 210_012), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 
 DESIGN_LEVELS = 8  # a column named ID with so few values may be an inner diameter
+_FEW_LEVELS = 4
+_ROWS_PER_NUMBER = 4
+_COUNT_NAMES = ("n", "no", "num", "number", "index")  # repeated values of these are amounts
 _MOST_SINGLETONS = 0.3  # the largest fraction of a categorical column's cells whose word occurs only once
 
 
@@ -93,6 +104,8 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: 
     if holds_remarks(column, rows):
         return Reason.IDENTIFIER
     name = spaced(column.name)
+    if DESIGN_NAME.fullmatch(name):
+        return Reason.DESIGN
     if kind == "text" or column.has_codes(rows):
         words = pd.Series(column.words()[rows], dtype=object).dropna()
         distinct = words.nunique()
@@ -108,7 +121,7 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: 
             return Reason.IDENTIFIER
     values = column.rough_numbers()[rows]
     values = values[np.isfinite(values)]
-    if (np.rint(values) != values).any() or not len(values):
+    if (np.rint(values) != values).any() or not len(values) or column.unit() or has_unit(column.name):
         return None
     distinct = len(np.unique(values))
     if ID_NAME.fullmatch(name) and distinct > min(DESIGN_LEVELS, len(values) / 2):
@@ -116,12 +129,12 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: 
     # Evenly spaced values alone prove nothing: doses, days and designs have them too.
     if not column.named:
         return Reason.IDENTIFIER if position == 0 and input_count > 1 and counts_rows(column, rows) else None
-    dense = distinct == len(values) and values.max() < values.min() + 2 * (rows[-1] + 1)
-    return (
-        Reason.IDENTIFIER
-        if dense and COUNTER_NAME.fullmatch(name) and (input_count > 1 or name != "n")
-        else None
-    )
+    if distinct == len(values):
+        counts = values.max() < values.min() + 2 * (rows[-1] + 1) and (input_count > 1 or name != "n")
+    else:  # the numbers may repeat for replicates, or begin again in each block
+        many = distinct > min(DESIGN_LEVELS, len(values) / _ROWS_PER_NUMBER) and distinct > _FEW_LEVELS
+        counts = many and values.min() <= 1 and values.max() < 1.25 * distinct and name not in _COUNT_NAMES
+    return Reason.IDENTIFIER if counts and COUNTER_NAME.fullmatch(name) else None
 
 
 def holds_date_numbers(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:

@@ -1,17 +1,31 @@
 """The ``data.*`` settings."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bptorch.errors import InputError
+from bptorch.names import fold
 from bptorch.settings import check_choice, check_count, check_number
 
 TEST_FRACTION = 0.15
 NO_GROUP = "none"
+RELATED_GROUPS = "related"  # the score is for new groups, however few are found
 # The settings that hold a user's own text.
 COLUMN_SETTINGS = ("target", "inputs", "drop", "group", "weight", "known")
 PATH_SETTINGS = ("path", "test_path", "target_path")
-TEXT_SETTINGS = (*PATH_SETTINGS, "sheet", "test_sheet", "target_sheet", "range", "test_range", "encoding")
+TEXT_SETTINGS = (
+    *PATH_SETTINGS,
+    "sheet",
+    "test_sheet",
+    "target_sheet",
+    "range",
+    "test_range",
+    "encoding",
+    "bounds",
+)
 
 
 def check_reading(samples: str, encoding: str) -> None:
@@ -24,6 +38,17 @@ def check_reading(samples: str, encoding: str) -> None:
             "data.encoding={encoding} is not an encoding such as utf-8, gbk or cp1254.",
             encoding=encoding,
         ) from error
+
+
+def _codes(given: Any) -> list[float]:
+    with suppress(TypeError, ValueError):
+        if np.isfinite(codes := np.array(given, float).ravel()).all():
+            return codes.tolist()
+    raise InputError(
+        "codes_not_numbers",
+        "data.missing takes numbers, such as [8888,-200], and not {given}. Empty the cells that hold words.",
+        given=str(given),
+    )
 
 
 @dataclass
@@ -43,6 +68,8 @@ class DataSettings:
     group: str | None = None
     weight: str | None = None
     class_weight: str | None = None
+    missing: Any = None  # codes for no reading, beside those that are found
+    bounds: str = "auto"
     task: str = "auto"
     labels: str = "auto"
     guess: bool = True  # recognise one-hot targets, class codes, counters, and rows with no inputs
@@ -75,10 +102,21 @@ class DataSettings:
         check_count("data.lags", self.lags, 1, words=["auto", None])
         check_count("data.season", self.season, 1, 1_000, words=["auto"])
         check_count("data.horizon", self.horizon, 1)
+        if self.missing is not None:
+            self.missing = _codes(self.missing)
 
     @property
     def held_out_fraction(self) -> float:
         return TEST_FRACTION if self.test_fraction == "auto" else self.test_fraction
+
+    @property
+    def group_word(self) -> str | None:
+        """``data.group``, with its two keywords in one spelling."""
+        return word if (word := fold(self.group or "")) in (NO_GROUP, RELATED_GROUPS) else self.group
+
+    @property
+    def finds_groups(self) -> bool:
+        return self.group_word in (None, RELATED_GROUPS)
 
     @property
     def targets_apart(self) -> bool:
@@ -109,13 +147,13 @@ class DataSettings:
             for key in keys:
                 if getattr(self, key) is not None:
                     raise InputError("setting_needs_file", "data.{key} needs a file: set data.path.", key=key)
-        for key in ("group", "weight", "class_weight") if self.lags else ():
-            if getattr(self, key) not in (None, NO_GROUP):
+        for key in ("group", "weight", "class_weight", "missing", "bounds") if self.lags else ():
+            if getattr(self, key) not in (getattr(DataSettings, key), NO_GROUP):
                 raise InputError(
                     "setting_not_for_forecast",
                     "data.{key} is for tables of samples, so it cannot go with data.lags.",
                     key=key,
-                    overrides=[{f"data.{key}": None}],
+                    overrides=[{f"data.{key}": getattr(DataSettings, key)}],
                 )
         for key in ("horizon", "season", "known") if self.lags is None else ():
             if getattr(self, key) != getattr(DataSettings, key):

@@ -9,6 +9,7 @@ from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 
 FEWEST_TRAINING_ROWS = 4
+_TURNS = 20  # so a twentieth of the rows score the known groups, which costs the other score little
 _FEWEST_GROUPS = 3  # for folds inside a fit; with fewer, the groups are split
 
 
@@ -116,6 +117,7 @@ def draw_test_rows(
 
 def hold_out(dataset: Dataset, fraction: float, seed: int) -> np.ndarray:
     """The rows to hold out: this fraction of the training rows, the latest or else random whole groups."""
+    dataset = dataset.as_scored
     rows = dataset.new_rows
     if dataset.times is not None:
         times = dataset.times[rows]
@@ -141,6 +143,7 @@ def cross_validation(
 
     Unless ``exactly``, too few rows give fewer rounds, or none.
     """
+    dataset = dataset.as_scored
     rows = dataset.new_rows
     if dataset.window is not None:
         # Rolling-origin evaluation. The first block is only trained on. A round's training rows end at the
@@ -174,6 +177,17 @@ def cross_validation(
             overrides=[{"data.cross_validate": None}],
         )
     return rounds if enough else []
+
+
+def known_group_rows(dataset: Dataset, training: np.ndarray, turn: int, seed: int) -> np.ndarray:
+    """A few of the ``training`` rows to hold out, whose groups keep other rows. Each turn has others."""
+    assert dataset.relation
+    replicates = dataset.relation.replicates
+    units = np.arange(len(dataset.split)) if replicates is None else pd.factorize(replicates)[0]
+    groups = dataset.relation.groups[training]
+    chosen = assign_folds(int(units.max()) + 1, _TURNS, seed + 1)[units[training]] == turn
+    chosen &= np.isin(groups, groups[~chosen]) & np.isin(training, dataset.new_rows)
+    return training[chosen] if (~chosen).sum() >= FEWEST_TRAINING_ROWS else training[:0]
 
 
 def _classes(dataset: Dataset, rows: np.ndarray) -> np.ndarray | None:

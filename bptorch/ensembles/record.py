@@ -84,6 +84,7 @@ class FitRecord:
     history: History
     validation: np.ndarray | None  # out-of-fold ``Model.values`` of the training rows; NaN where none
     validation_error: float | None = None  # one figure to compare fits by, as a search does
+    new_groups: np.ndarray | None = None  # like ``validation``, on folds of whole groups of related rows
     removals: list[Removal] = field(default_factory=list)
     search: Search | None = None
     sensitivity: np.ndarray | None = None  # of each input, if these methods shrank irrelevant ones:

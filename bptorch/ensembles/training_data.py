@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bptorch.data.bounds import kept_bounds, target_bounds
 from bptorch.data.cleaning import CleanRows
 from bptorch.data.dataset import Dataset
 from bptorch.data.splits import folds_of
@@ -57,7 +58,11 @@ class TrainingData:
         rows = dataset.rows("train")
         output = _output_function(dataset.task, settings)
         clean = CleanRows.of(dataset, rows, settings.model.guard)
-        schema = _widened(schema, clean) if schema else _fitted_schema(dataset, clean, output, settings.model)
+        schema = (
+            _widened(schema, dataset, clean)
+            if schema
+            else _fitted_schema(dataset, clean, output, settings.model)
+        )
         if not any(schema.features):
             raise InputError(
                 "no_varying_input",
@@ -94,6 +99,16 @@ class TrainingData:
     @property
     def classifies(self) -> bool:
         return self.schema.targets.classes is not None
+
+    @property
+    def scored_groups(self) -> np.ndarray:
+        """The groups of which the intervals are for a new one. They hold whole ``groups``."""
+        relation = self.dataset.relation
+        return (
+            pd.factorize(relation.groups[self.dataset.rows("train")])[0]
+            if relation and relation.leads
+            else self.groups
+        )
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -220,11 +235,20 @@ def _output_function(task: Task, settings: FitSettings) -> str:
 
 
 def _fitted_schema(dataset: Dataset, clean: CleanRows, output: str, settings: ModelSettings) -> Schema:
-    inputs = fit_inputs(clean.inputs, settings.scale, dataset.dates, dataset.units, codes=settings.guard)
+    inputs = fit_inputs(
+        clean.inputs, settings.scale, dataset.dates, dataset.units, settings.guard, dataset.codes
+    )
     if dataset.task == "regression":
         targets = Targets.of_numbers(clean.targets, output, settings.scale)
         units = [dataset.units.get(name, "") for name in targets.names]
-        return Schema(inputs, replace(targets, units=units, measured=_ranges(clean.targets)))
+        targets = replace(
+            targets,
+            units=units,
+            measured=_ranges(clean.targets),
+            bounds=target_bounds(dataset, clean.targets),
+            missing=[dataset.codes.get(name, []) for name in targets.names],
+        )
+        return Schema(inputs, targets)
     targets = Targets.of_classes(clean.targets.iloc[:, 0], output)
     joint = {
         name: {label: labels[label] for label in targets.classes or []}
@@ -233,14 +257,22 @@ def _fitted_schema(dataset: Dataset, clean: CleanRows, output: str, settings: Mo
     return Schema(inputs, replace(targets, joint=joint or None))
 
 
-def _widened(schema: Schema, clean: CleanRows) -> Schema:
+def _widened(schema: Schema, dataset: Dataset, clean: CleanRows) -> Schema:
     """The same scaling, with ranges that also cover these rows."""
-    targets = schema.targets
+    targets = replace(schema.targets, no_skill=[])
     if targets.classes is None:
         earlier = np.reshape(targets.measured or [], (len(targets.names), -1)).T
         both = pd.concat([clean.targets, pd.DataFrame(earlier, columns=clean.targets.columns)])
-        targets = replace(targets, measured=_ranges(both))
-    return Schema([widened(item, clean.inputs[item.name]) for item in schema.inputs], targets)
+        missing = [
+            sorted({*old, *dataset.codes.get(name, [])})
+            for name, old in zip(targets.names, targets.missing or [[]] * len(targets.names), strict=True)
+        ]
+        bounds = kept_bounds(dataset, clean.targets, targets.bounds)
+        targets = replace(targets, measured=_ranges(both), bounds=bounds, missing=missing)
+    inputs = [
+        widened(item, clean.inputs[item.name], dataset.codes.get(item.name, [])) for item in schema.inputs
+    ]
+    return Schema(inputs, targets)
 
 
 def _ranges(targets: pd.DataFrame) -> list[list[float]]:

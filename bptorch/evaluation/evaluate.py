@@ -9,16 +9,20 @@ import pandas as pd
 
 from bptorch.data.cells import Cell
 from bptorch.data.cleaning import outliers_among
-from bptorch.data.dataset import Dataset, Scoring
+from bptorch.data.dataset import WITHIN, Dataset, Scoring
 from bptorch.ensembles.record import FitRecord
-from bptorch.evaluation.held_out import HeldOut, other_answers
+from bptorch.evaluation.held_out import HeldOut, Round, other_answers
 from bptorch.evaluation.scorer import Comparison, Scorer
-from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_std
+from bptorch.evaluation.scores import Scores, beyond, finite, mean_and_std, of_target
 from bptorch.evaluation.steps import step_scores
 from bptorch.forecast.steps import coming
 from bptorch.inference.model import Model
 from bptorch.messages import Message
 from bptorch.model.uncertainty import LEVEL
+
+# Luck can reach these. For two equal classes, this AUC goes with about this R² of the probabilities.
+_LEAST_R2 = 0.05
+_LEAST_AUC = 0.62
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Evaluation:
     held: np.ndarray  # the rows of the test score
     outliers: list[Cell]
     scores: dict[str, Scores | None]  # "train", "validation", "test", and "test_without_wild"
+    other_score: Scores | None  # on known groups if "test" is on new groups, and the other way round
     baselines: dict[str, Scores | None]  # on the rows of the test score
     baselines_without_outliers: dict[str, Scores | None]  # empty if none of those rows has an outlier
     comparisons: list[Comparison]  # with each baseline that the network did not beat
@@ -90,7 +95,7 @@ def evaluate(
     dataset: Dataset,
     fit: FitRecord,
     seed: int,
-    rounds: Sequence[HeldOut] = (),
+    rounds: Sequence[Round] = (),
     final: tuple[Dataset, FitRecord] | None = None,
     guard: bool = True,
     rivals: bool = True,
@@ -111,8 +116,9 @@ def evaluate(
     test = dataset.rows("test")
     fitted, margins = scorer.predict(fit.model, np.arange(len(dataset.split)))
     values = fitted.copy()
-    pooled = dataset.scoring is Scoring.CROSS_VALIDATION and len(rounds) > 0
-    crossed = HeldOut.joined(rounds) if rounds else None
+    held_outs = [done.held for done in rounds if done.held]
+    pooled = dataset.scoring is Scoring.CROSS_VALIDATION and len(held_outs) > 0
+    crossed = HeldOut.joined(held_outs) if held_outs else None
     tested = None
     if len(test):
         others = other_answers(scorer, train, test, fit.teacher, seed, guard, rivals)
@@ -139,13 +145,16 @@ def evaluate(
     scores["test"] = scorer.score(held, values[held], uncertainty=True)
     if not valid.all():
         scores["test_without_wild"] = scorer.score(held[valid], values[held[valid]], uncertainty=True)
+    within = dataset.rows(WITHIN)
+    beside = [done.beside for done in rounds if done.beside]
+    other = HeldOut.joined(beside or [HeldOut(within, fitted[within], margins[within], {})])
     baselines = scored.baselines if scored else {}
     naive = ["last_value", "last_season"][: 1 + (dataset.window.season > 1)] if dataset.window else []
     plain = ["linear", *naive, "majority" if scorer.classes else "mean"]
     return Evaluation(
         dataset=dataset,
         fit=replace(fit, model=fit.model.at_horizon),
-        saved=saved.model,
+        saved=_with_no_skill(saved.model, scores),
         unseen_rows=saved.unseen_rows,
         seed=seed,
         classes=scorer.classes,
@@ -157,6 +166,7 @@ def evaluate(
         held=held,
         outliers=outliers,
         scores=scores,
+        other_score=_other_score(scorer, other),
         baselines=_baseline_scores(scorer, baselines, held, slice(None)) or dict.fromkeys(plain),
         baselines_without_outliers={} if valid.all() else _baseline_scores(scorer, baselines, held, valid),
         comparisons=[
@@ -166,11 +176,30 @@ def evaluate(
             for comparison in scorer.comparisons(name, held[valid], values[held[valid]], other[valid])
         ],
         intervals=_intervals(scorer, train[valid_train], held, values, margins),
-        cross_validation=_cross_validation(scorer, crossed, rounds) if crossed else None,
+        cross_validation=_cross_validation(scorer, crossed, held_outs) if crossed else None,
         steps=step_scores(dataset, fit.model, test)
         if dataset.window and dataset.window.every_step and len(test)
         else [],
     )
+
+
+def _other_score(scorer: Scorer, other: HeldOut) -> Scores | None:
+    by_relation = Scorer(scorer.dataset.by_relation, scorer.model)
+    return by_relation.score(other.rows, other.values, uncertainty=True)
+
+
+def _with_no_skill(model: Model, scores: dict[str, Scores | None]) -> Model:
+    """The model, with the targets that it hardly predicts by the headline score.
+
+    A forecast's few test rows may vary too little for R², so it goes by its validation score.
+    """
+    headline = None if model.window else scores.get("test_without_wild") or scores["test"]
+    if not (quoted := headline or scores["validation"]):
+        return model
+    measure, least = ("r2", _LEAST_R2) if model.targets.classes is None else ("auc", _LEAST_AUC)
+    figures = [of_target(quoted, name)[measure] for name in model.targets.names]
+    weak = [target for target, figure in enumerate(figures) if figure is not None and figure < least]
+    return replace(model, schema=replace(model.schema, targets=replace(model.targets, no_skill=weak)))
 
 
 def _baseline_scores(

@@ -25,6 +25,13 @@ class HeldOut(NamedTuple):
         return cls(np.concatenate(rows), np.concatenate(values), np.concatenate(margins), together)
 
 
+class Round(NamedTuple):
+    """What one round predicted for the headline, and for the other score of related rows."""
+
+    held: HeldOut | None
+    beside: HeldOut | None = None
+
+
 def other_answers(
     scorer: Scorer,
     train: np.ndarray,

@@ -79,13 +79,13 @@ def _permutation(evaluation: Evaluation, rows: np.ndarray) -> np.ndarray:
 
 
 def _mean_impact(model: Model, frame: pd.DataFrame) -> np.ndarray:
-    """Mean impact value: the mean change in each output between an input 10% lower and 10% higher."""
+    """Mean impact value: the mean change in each output between x - |x| / 10 and x + |x| / 10."""
     probe = Probe(model, frame, _WIDE)
     impacts = np.full((len(model.inputs), len(model.targets.scale)), np.nan)
     for i, item in enumerate(model.inputs):
         if isinstance(item, NumberInput):
             filled = np.nan_to_num(probe.rows[:, i], nan=item.fill)
-            raised, lowered = probe.values(i, np.outer([1 + MIV_STEP, 1 - MIV_STEP], filled))
+            raised, lowered = probe.values(i, filled + np.outer([MIV_STEP, -MIV_STEP], np.abs(filled)))
             impacts[i] = [mean(changes) for changes in (raised - lowered).T]
     return impacts
 

@@ -34,6 +34,7 @@ class Comparison(NamedTuple):
 class Scorer:
     def __init__(self, dataset: Dataset, model: CoreModel) -> None:
         self.dataset = dataset
+        self.model = model
         self.names = model.targets.names
         self.classes: list[Any] | None = None
         if model.targets.classes is None:
@@ -106,7 +107,7 @@ class Scorer:
 
     def _groups(self, rows: np.ndarray) -> np.ndarray:
         if (times := self.dataset.order_in_time) is None:
-            return self.dataset.groups_of(rows)
+            return self.dataset.as_scored.groups_of(rows)
         return times[rows].argsort(kind="stable").argsort() * _TIME_BLOCKS // max(len(rows), 1)
 
     def _positions(self, labels: Any) -> np.ndarray:

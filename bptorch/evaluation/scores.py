@@ -121,11 +121,17 @@ def class_scores(
         "auc": finite(np.mean(areas)) if areas else None,
         "per_class": per_class,
     }
-    return (
-        scores
-        if groups is None
-        else scores | {"standard_error": standard_error(1.0 * (actual == predicted), groups)}
-    )
+    if groups is None:
+        return scores
+    # A sample with no mistake does not prove that there are none. This is Agresti and Coull's value for it.
+    count = len(np.unique(groups))
+    least = math.sqrt(2 * (count + 2) / (count + 4) ** 3)
+    return scores | {"standard_error": max(standard_error(1.0 * (actual == predicted), groups) or 0, least)}
+
+
+def of_target(scores: Scores, name: str) -> Scores:
+    """One target's part of a group of scores."""
+    return scores["per_target"][name] if "per_target" in scores else scores
 
 
 def mean_and_std(figures: Sequence[float | None]) -> Scores:

@@ -105,7 +105,12 @@ function brokenLimit(row) {
   return worst;
 }
 
-function warningOf(row) {
+function warningOf(row, values) {
+  const crossed = model.naturalLimits.filter(([k, side, limit]) => side * (values[k] - limit) > 0);
+  return [inputWarningOf(row), ...crossed.map((limit) => `The predicted ${limit[3]}.`)].join(" ").trim();
+}
+
+function inputWarningOf(row) {
   const named = (test) => model.inputs.filter((item, i) => item.kind !== "unused" && test(item, row[i]));
   const listed = (items) =>
     items
@@ -114,7 +119,7 @@ function warningOf(row) {
       .join(", ") + (items.length > 8 ? ", …" : "");
   const found = [
     ["Outside the training range", named((item, x) => x < item.low || x > item.high)],
-    ["Empty, so taken as the average", named((_, x) => Number.isNaN(x))],
+    ["Empty or a code for no reading, so taken as the average", named((_, x) => Number.isNaN(x))],
     ["Unseen category, so taken as the average", named((item, x) => item.kind === "category" && x < 0)],
   ].filter(([, items]) => items.length);
   if (found.length) return found.map(([problem, items]) => `${problem}: ${listed(items)}.`).join(" ");

@@ -54,10 +54,24 @@ def decimals(scale: float, digits: int) -> int:
     return digits - 1 - math.floor(math.log10(scale)) if 0 < scale < math.inf else digits
 
 
+def missing_codes(item: Input) -> list[float]:
+    return item.missing_codes if isinstance(item, NumberInput) else []
+
+
+def code_lists(model: CoreModel) -> tuple[list[tuple[float, ...]], list[int]]:
+    """The distinct lists of missing-value codes, and the position of each input's among them."""
+    own = [tuple(missing_codes(item)) for item in model.inputs]
+    distinct = list(dict.fromkeys(own))
+    return distinct, list(map(distinct.index, own))
+
+
 def describe(item: Input) -> str:
     """One line that gives an input's name, and its training range or its categories."""
     if isinstance(item, NumberInput):
-        return f"{quoted(item.name)}: {item.description}"
+        own = (
+            f"; {', '.join(f'{code:.15g}' for code in item.missing)} means no reading" if item.missing else ""
+        )
+        return f"{quoted(item.name)}: {item.description}{own if item.features else ''}"
     return f"{quoted(item.name)}: one of {', '.join(map(quoted, item.categories))}"
 
 
@@ -79,6 +93,10 @@ def summary(outline: Outline) -> list[str]:
         if len(window.steps) > 1:
             lines.append("The last step comes first, and then the steps from 1.")
         lines.append("Fill any gap in the series first: here an empty value counts as the training average.")
+    if any(map(missing_codes, model.inputs)):
+        lines.append("A code for no reading, such as -999 far outside the training range, counts as empty.")
+    if model.targets.no_skill:
+        lines.append("Warning: in its test, this model hardly beat a constant prediction.")
     if outline.interval:
         lines.append(f"The lower and upper bounds should hold {100 * outline.interval:g}% of true values.")
     return lines

@@ -255,7 +255,8 @@ function showAnswer() {
       );
     }),
   );
-  byId("warning").textContent = problems.length ? `No prediction. ${problems.join(" ")}` : warningOf(point);
+  const warnings = problems.length ? ["No prediction.", ...problems] : [warningOf(point, values)];
+  byId("warning").textContent = [...warnings, ...model.cautions].join(" ").trim();
   document.body.classList.toggle("refused", problems.length > 0);
   showOverflow();
 }
@@ -394,7 +395,7 @@ function resultsOf(row, digits) {
   return [
     ...(model.classes ? [model.outputs[values.indexOf(Math.max(...values))]] : []),
     ...[...values, ...(model.interval ? boundsOf(row, values).flat() : [])].map(digits),
-    warningOf(row),
+    warningOf(row, values),
   ];
 }
 

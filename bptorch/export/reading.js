@@ -162,9 +162,8 @@ function readColumn(item, cells, tableMark, separator = "\t") {
   if (isBinary && cells.every((cell, row) => truths[row] >= 0 || !cell.text))
     return truths.map((truth) => (truth < 0 ? NaN : truth));
   if (cells.some((cell) => cell.kind === "date")) return readDates(item, cells);
-  const [lowest, highest] = item.nearRange;
-  const isCode = (value) => item.codes && (value < lowest || value > highest) && rules.codes.includes(value);
-  return readNumbers(item, cells, tableMark, separator).map((value) => (isCode(value) ? NaN : value));
+  const values = readNumbers(item, cells, tableMark, separator);
+  return values.map((value) => (item.missing.includes(value) ? NaN : value));
 }
 
 // One typed value. With no other cell to compare it with, letters beside a number may be a slip, as in 3O.

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from bptorch.export.outline import Outline, describe, quoted
+from bptorch.export.outline import Outline, code_lists, describe, quoted
 from bptorch.export.templates import listed, render
 from bptorch.model.operations import Operation, last_uses
 
@@ -32,6 +32,9 @@ def write(outline: Outline) -> bytes:
     model = outline.model
     starts = _starts(outline.operations)
 
+    lists, positions = code_lists(model)
+    ends = np.cumsum([0, *map(len, lists)])
+
     def value(i: int, operation: Operation) -> str:
         xs = [f"v[{starts[source]} + j]" for source in operation.sources]
         constants = {letter: f"model_{letter}{i}[j]" for letter in "ab"}
@@ -46,6 +49,8 @@ def write(outline: Outline) -> bytes:
             start + operation.width for start, operation in zip(starts, outline.operations, strict=True)
         ),
         texts=[item for item in model.inputs if item.categories],
+        codes=[code for codes in lists for code in codes],
+        code_spans=[ends[position : position + 2] for position in positions],
         input_notes=[_comment(describe(item)) for item in model.inputs],
         output_notes=[_comment(quoted(name)) for name in outline.outputs],
         value=value,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bptorch.export.outline import Outline, decimals, describe, output_names, quoted, summary
+from bptorch.export.outline import Outline, code_lists, decimals, describe, output_names, quoted, summary
 from bptorch.model.core import CoreModel
 from bptorch.model.operations import Operation
 
@@ -76,6 +76,12 @@ def _weight_tables(model: CoreModel) -> list[str]:
 
 def _legend(model: CoreModel) -> list[str]:
     lines = ["INPUTS", *(f"x{i} is {describe(item)}" for i, item in enumerate(model.inputs, 1))]
+    lists, positions = code_lists(model)
+    for number, codes in enumerate(lists):
+        inputs = ", ".join(f"x{i}" for i, position in enumerate(positions, 1) if position == number)
+        lines += (
+            [f"Treat these values of {inputs} as empty: {', '.join(map(_short, codes))}."] if codes else []
+        )
     lines += ["", "OUTPUTS"]
     meaning = "y{} is {}"
     if model.targets.classes is not None:

@@ -12,7 +12,7 @@ from bptorch.errors import Limit
 from bptorch.export.outline import Outline, output_names
 from bptorch.export.templates import render, source
 from bptorch.model.core import CoreModel
-from bptorch.model.inputs import MISSING_CODES, Input, NumberInput, near_range
+from bptorch.model.inputs import Input, NumberInput
 from bptorch.model.operations import Operation
 from bptorch.model.uncertainty import LEVEL
 from bptorch.names import UNIT_IN_NAME
@@ -37,6 +37,8 @@ def write(outline: Outline) -> bytes:
         "outputs": output_names(model),
         "classes": model.task == "classification",
         "measured": model.targets.measured,
+        "naturalLimits": model.targets.natural_limits,
+        "cautions": model.cautions,
         "operations": _operations(model.operations),
         "distance": distance and _operations(distance),
         "interval": bounds and {"level": level, "operations": _operations(bounds)},
@@ -53,8 +55,7 @@ def write(outline: Outline) -> bytes:
 def _input(item: Input) -> dict[str, Any]:
     described = {"kind": item.kind, **asdict(item)}
     if isinstance(item, NumberInput):
-        near = np.nan_to_num(near_range(item.low, item.high)).tolist()
-        return described | {"namedUnit": named_unit(item.name), "nearRange": near}
+        return described | {"namedUnit": named_unit(item.name), "missing": item.missing_codes}
     return described | {"cased": item.cased, "spellings": list(item.exact_spellings.items())}
 
 
@@ -70,7 +71,6 @@ def _reading_rules() -> dict[str, Any]:
         "gaps": sorted(GAPS),
         "gapWords": sorted(GAP_WORDS),
         "aliases": [(alias, symbol) for symbol, aliases in ALIASES.items() for alias in aliases.split()],
-        "codes": MISSING_CODES,
     }
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from bptorch import names
-from bptorch.export.outline import Outline, output_names
+from bptorch.export.outline import Outline, missing_codes, output_names
 from bptorch.export.templates import listed, render
 from bptorch.model import operations
 from bptorch.tables.spellings import GAPS
@@ -18,7 +18,7 @@ def write(outline: Outline) -> bytes:
     return render(
         "model.py.jinja",
         outline,
-        inputs=[{"kind": item.kind, **asdict(item)} for item in model.inputs],
+        inputs=[{"kind": item.kind, **asdict(item), "missing": missing_codes(item)} for item in model.inputs],
         targets=output_names(model),
         gaps=sorted(GAPS),
         included=[

@@ -76,7 +76,7 @@ def write(outline: Outline) -> bytes:
     graph = _Graph()
     numbers = [item for item in model.inputs if not item.categories]
     texts = [item for item in model.inputs if item.categories]
-    blocks = [graph.input("numbers", TensorProto.DOUBLE, len(numbers))] if numbers else []
+    blocks = [_numbers(graph, numbers)] if numbers else []
     joined = graph.apply("Concat", *blocks, *_positions(graph, texts), axis=1)
     order = np.argsort(np.argsort([bool(item.categories) for item in model.inputs], kind="stable"))
     values = [graph.apply("Gather", joined, order, axis=1)]
@@ -104,6 +104,19 @@ def write(outline: Outline) -> bytes:
     }
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in columns.items()})
     return proto.SerializeToString()
+
+
+def _numbers(graph: _Graph, items: list[Any]) -> str:
+    """Declare the input ``numbers``, and return it with NaN for codes. The output ``coded`` marks those."""
+    given = graph.input("numbers", TensorProto.DOUBLE, len(items))
+    if not (most := max(len(item.missing_codes) for item in items)):
+        return given
+    codes = np.array([item.missing_codes + [np.nan] * (most - len(item.missing_codes)) for item in items])
+    coded = graph.apply("Equal", given, codes[:, 0])
+    for column in codes.T[1:]:
+        coded = graph.apply("Or", coded, graph.apply("Equal", given, column))
+    graph.output("coded", coded, TensorProto.BOOL, len(items))
+    return graph.apply("Where", coded, np.nan, given)
 
 
 def _positions(graph: _Graph, items: list[Any]) -> list[str]:

@@ -41,7 +41,10 @@ def write(outline: Outline) -> bytes:
     sheet.add()
     sheet.heading("Input", "Value", "Trained from", "Trained to", "Check", None, "Prediction", "Value")
     for i, item in enumerate(model.inputs):
-        cells = _number(sheet, item) if isinstance(item, NumberInput) else _text(sheet, item, workings, i)
+        if isinstance(item, NumberInput):
+            cells = _number(sheet, item, workings.inputs[i])
+        else:
+            cells = _text(sheet, item, workings, i)
         for cell in cells:
             cell.alignment = _LEFT
             cell.border = _BOX
@@ -61,9 +64,12 @@ def write(outline: Outline) -> bytes:
     return content.getvalue()
 
 
-def _number(sheet: Sheet, item: NumberInput) -> list[Any]:
+def _number(sheet: Sheet, item: NumberInput, read: str) -> list[Any]:
+    """``read`` is the cell of the number that the model takes."""
     row = sheet.row
     outside = f'IF(OR(B{row}<C{row},B{row}>D{row}),"Outside the training range","OK")'
+    if item.missing_codes:
+        outside = f'IF(ISNUMBER({read}),{outside},"A code, taken as empty")'
     check = f'IF(ISNUMBER(B{row}),{outside},IF(TRIM(B{row})="","Empty","Not a number"))'
     start = min(max(round(item.fill, max(0, decimals(item.high - item.low, 3))), item.low), item.high)
     cells = sheet.add(item.name, start, item.low, item.high, Formula(check))

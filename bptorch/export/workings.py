@@ -78,13 +78,16 @@ def add_workings(book: Workbook, outline: Outline, typed: list[str]) -> Workings
 
 
 def _inputs(sheet: Sheet, model: CoreModel, typed: list[str]) -> tuple[dict[int, str], list[str]]:
-    sheet.heading("Input", "Value", "Category", "Position", "Match")
+    sheet.heading("Input", "Value", "Category", "Position", "Match", "Codes for no reading")
     categories = {}
     values = []
     for i, (item, cell) in enumerate(zip(model.inputs, typed, strict=True)):
         values.append(f"Inputs!B{sheet.row}")
         if not isinstance(item, CategoryInput):
-            sheet.add(item.name, Formula(f'IF(ISNUMBER({cell}),{cell},IF(TRIM({cell})="","",NA()))'))
+            codes = item.missing_codes
+            number = f'IF(COUNTIF({span(sheet.row, 6, len(codes))},{cell}),"",{cell})' if codes else cell
+            formula = Formula(f'IF(ISNUMBER({cell}),{number},IF(TRIM({cell})="","",NA()))')
+            sheet.add(item.name, formula, None, None, None, *codes)
             continue
         top, end = sheet.row + 1, sheet.row + len(item.spellings)
         sheet.add(item.name, Formula(f"MAX(E{top}:E{end})"))

@@ -18,9 +18,11 @@ from bptorch.ensembles.training_data import TrainingData
 from bptorch.fitting.interface import Fit
 from bptorch.inference.model import Model
 from bptorch.messages import Message
+from bptorch.model.graph import Steps
 from bptorch.model.inputs import NumberInput, encode_rows
 from bptorch.model.predictor import as_probabilities
 from bptorch.model.shaping import Shape, has_ramps
+from bptorch.model.targets import NO_BOUND
 from bptorch.model.uncertainty import Uncertainty
 from bptorch.nn.sizing import hidden_sizes, weight_count
 from bptorch.settings import FitSettings, ModelSettings, SolverSettings, StopSettings
@@ -166,6 +168,8 @@ def _teacher_labelled(data: TrainingData, teacher: Model, rng: np.random.Generat
     places = np.arange(len(x))
     return replace(
         data,
+        dataset=replace(data.dataset, relation=None),
+        part=replace(data.part, results=_kept_positive(data)),
         numbers=numbers,
         truth=truth,
         x=x,
@@ -175,6 +179,15 @@ def _teacher_labelled(data: TrainingData, teacher: Model, rng: np.random.Generat
         weights=np.ones(len(x)),
         seen_count=0,
     )
+
+
+def _kept_positive(data: TrainingData) -> list[Steps]:
+    """The steps from the student's outputs to its values. A positive target keeps half its lowest value."""
+    ranges = data.schema.targets.measured or [[0.0, 0.0]] * len(data.part.results)
+    return [
+        [*steps, ("clip", low / 2, NO_BOUND)] if low > 0 else steps
+        for steps, (low, _) in zip(data.part.results, ranges, strict=True)
+    ]
 
 
 def _with_validation(
@@ -196,14 +209,19 @@ def _with_validation(
     if teacher_fit.validation is not None:
         rows = rng.permutation(len(data.x))[:_MOST_REAL]
         near = _synthetic_rows(data, rows, rng)
-        validation = np.full(data.truth.shape, np.nan)
         offsets = uncertainty.levels(model.values(near)) - uncertainty.levels(teacher.values(near))
-        validation[rows] = uncertainty.levels(teacher_fit.validation[rows]) + offsets
-        logs = list(uncertainty.relative)
-        validation[:, logs] = np.exp(validation[:, logs])
-        validation = as_probabilities(validation) if data.classifies else validation
+
+        def of_student(values: np.ndarray) -> np.ndarray:
+            shifted = np.full(data.truth.shape, np.nan)
+            shifted[rows] = uncertainty.levels(values[rows]) + offsets
+            logs = list(uncertainty.relative)
+            shifted[:, logs] = np.exp(shifted[:, logs])
+            return as_probabilities(shifted) if data.classifies else shifted
+
+        validation = of_student(teacher_fit.validation)
+        held_out = validation if teacher_fit.new_groups is None else of_student(teacher_fit.new_groups)
         without_clusters = replace(model, domain=model.domain._replace(clusters=None))
-        model = calibrated(without_clusters, data, validation, settings.model.calibrate, settings.seed)
+        model = calibrated(without_clusters, data, held_out, settings.model.calibrate, settings.seed)
     return replace(
         record,
         model=model,

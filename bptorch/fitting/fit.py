@@ -85,7 +85,7 @@ def _carry_out(plan: FitPlan, data: TrainingData, settings: FitSettings, context
         record = search_size(data, settings, context, plan.candidates)
     else:
         context.train(ensemble := plan.candidates[0].ensemble(data))
-        record = assemble_one(ensemble, settings)
+        record = assemble_one(ensemble, settings, context)
     return record.with_notes(plan.notes)
 
 
@@ -96,5 +96,5 @@ def _fit_selected(dataset: Dataset, settings: FitSettings, context: Context) -> 
     plan = plan_fit(data, settings)
     if winner and (context.halts() or (plan.method is Method.PLAIN and plan.candidates[0].recipe.validates)):
         context.prune(winner)
-        return assemble_one(winner, settings).with_notes(notes)
+        return assemble_one(winner, settings, context).with_notes(notes)
     return _carry_out(plan, data, settings, context).with_notes(notes)

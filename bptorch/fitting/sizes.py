@@ -49,5 +49,5 @@ def search_size(
         verdict += f" Too large for this solver: {', '.join(map(str, refused))} nodes."
     context.prune(tried[chosen])
     return replace(
-        assemble_one(tried[chosen], settings), search=Search("size", data.measure, trials, verdict)
+        assemble_one(tried[chosen], settings, context), search=Search("size", data.measure, trials, verdict)
     )

@@ -1,4 +1,4 @@
-"""``solver.start=RUN``: a warm start. Each saved part keeps its features and its stacking weight."""
+"""``solver.start=RUN``: a warm start. Each saved part keeps its features."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +10,7 @@ from bptorch.blend.candidates import TrainedPart
 from bptorch.blend.features import ENERGY
 from bptorch.blend.polynomials import fit_polynomial
 from bptorch.blend.recipes import Design, backprop_choices
+from bptorch.blend.stacking import stacking_weights
 from bptorch.data.dataset import Dataset
 from bptorch.ensembles.context import Context
 from bptorch.ensembles.ensemble import MAIN, Ensemble
@@ -17,6 +18,7 @@ from bptorch.ensembles.recipe import Choices, resolve
 from bptorch.ensembles.record import FitRecord
 from bptorch.ensembles.training_data import TrainingData
 from bptorch.errors import InputError, TooLargeError
+from bptorch.fitting.rehearsal import with_rehearsal
 from bptorch.messages import Message
 from bptorch.model.constraints import LinearConstraints
 from bptorch.model.core import CoreModel
@@ -51,9 +53,10 @@ def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, contex
     calibrates = settings.model.calibrate and has_new_rows
     parts = list(_of_one_depth(list(map(_of_one_function, start.parts))))
     context.meter.expect(sum(bool(part.networks) for part in parts))
+    rehearsed = with_rehearsal(data, start, settings.seed)
     trained: list[TrainedPart] = []
     for number, part in enumerate(parts, start=1):
-        recoded, members = _recoded(data, part)
+        recoded, members = _recoded(rehearsed, part)
         if part.networks:
             ensemble = _ensemble(recoded, part, members, settings, f"part {number}" if trained else MAIN)
             context.train(ensemble)
@@ -62,16 +65,43 @@ def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, contex
             result = fit_polynomial(recoded, part.name, False, part.activation == "square", part.members[0])
             trained.append(result if trained[0].validation is not None else result._replace(validation=None))
 
+    if rehearsed is not data:
+        trained = _restacked(trained, rehearsed, len(data.x), list(start.uncertainty.relative))
     record = assemble(
         trained,
         replace(settings, model=replace(settings.model, calibrate=calibrates)),
         relative=start.uncertainty.relative,
         domain=_widened_domain(start, data),
+        data=data,
     )
     if not has_new_rows and start.uncertainty.residuals is not None:
         record = replace(record, model=replace(record.model, uncertainty=start.uncertainty))
     record = replace(record, method=f"{record.method}, as a warm start from a saved model")
     return record.with_notes(_notes(start, data, settings))
+
+
+def _restacked(
+    trained: list[TrainedPart], rehearsed: TrainingData, rows: int, relative: list[int]
+) -> list[TrainedPart]:
+    """The parts with new stacking weights, since a polynomial may not fit both the old and the new range.
+
+    Their out-of-fold values are cut to the table's own ``rows``.
+    """
+    if not all(result.part.members for result in trained):
+        return trained  # every network of a part diverged, which ``assemble`` reports
+    judged = []
+    for result in trained:
+        values = result.part.values(encode_rows(result.part.features, rehearsed.numbers))
+        held_out = values if result.validation is None else result.validation
+        judged.append(result._replace(validation=np.where(np.isnan(held_out), values, held_out)))
+    return [
+        result._replace(
+            part=replace(result.part, share=weight),
+            validation=None if result.validation is None else result.validation[:rows],
+        )
+        for result, weight in zip(trained, stacking_weights(judged, rehearsed, relative), strict=True)
+        if weight
+    ]
 
 
 def _widened_domain(start: CoreModel, data: TrainingData) -> Domain:
@@ -213,11 +243,6 @@ def _notes(start: CoreModel, data: TrainingData, settings: FitSettings) -> Itera
             "start_keeps_networks",
             "The saved model keeps its networks, so these are not used: {keys}.",
             keys=list(keys),
-        )
-    if start.domain.seen and not data.seen_count:
-        yield Message(
-            "start_may_forget",
-            "All rows are new to the saved model. Add its earlier rows, or it will forget some of them.",
         )
     if not data.can_validate:
         yield Message(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.data.dataset import Dataset, Scoring, Series
+from bptorch.data.dataset import SPLIT_TYPE, Dataset, Scoring, Series
 from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import screen_inputs
@@ -104,7 +104,7 @@ def _dataset(sources: Sources, roles: Roles, settings: DataSettings, tests: bool
         cells=cells,
         inputs=windows.inputs(series).set_axis(cells.index),
         targets=targets.mask(np.broadcast_to(~labelled[:, None], targets.shape)),
-        split=split.astype("U10"),
+        split=split.astype(SPLIT_TYPE),
         notes=[
             *sources.notes,
             *timeline.notes,

@@ -56,7 +56,7 @@ def predict_table(
         origins[steps] = origins[-1]
         if margins is not None:
             margins[steps] = future_margins
-    warnings, warning_notes = row_warnings(model, inputs.iloc[origins], numbers[origins])
+    warnings, warning_notes = row_warnings(model, inputs.iloc[origins], numbers[origins], values)
     if window and window.known:
         warnings[np.isnan(values[:, 0])] = f"no forecast: it needs {listing(window.known)} up to this time"
     added = prediction_columns(model, values, margins, cells.columns, level)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from bptorch.data.angles import check_not_circular
 from bptorch.data.bundled import BUNDLED
-from bptorch.data.cells import code_cells, code_notes, emptied
+from bptorch.data.cells import code_notes, emptied
+from bptorch.data.codes import code_cells, find_codes
 from bptorch.data.dataset import Dataset
-from bptorch.data.identifiers import group_labels
+from bptorch.data.identifiers import group_labels, source_column
 from bptorch.data.leaks import leak_notes
 from bptorch.data.notes import reading_notes, unit_notes
 from bptorch.data.roles import Reason, Role, Roles
@@ -21,6 +22,7 @@ from bptorch.data.splits import check_enough, fixed_split
 from bptorch.data.targets import check_varies, class_labels, decide_task, idle_targets, labelled_rows
 from bptorch.errors import InputError
 from bptorch.forecast.timeline import sample_dates
+from bptorch.loading.bounds import given_bounds
 from bptorch.loading.warm_start import for_warm_start
 from bptorch.messages import Message
 from bptorch.model.core import CoreModel
@@ -37,19 +39,20 @@ def sample_dataset(
     for column, unit in zip(roles.targets, (start and start.targets.units) or [], strict=False):
         in_unit(column, unit, *bare.targets[column.name].agg(["min", "max"]))  # refuses a changed unit
     rows = bare.rows("train")
-    labels, roles = group_labels(roles, sources.main.columns, rows, automatic=settings.group is None)
+    labels, roles = group_labels(roles, sources.main.columns, rows, automatic=settings.finds_groups)
+    origins, roles = source_column(roles, rows) if settings.finds_groups else (None, roles)
     dates = sample_dates(sources.main, rows, list(bare.targets)) if settings.split != "random" else None
 
     # The split needs the replicates, which are found from the inputs. So the inputs are chosen first, and
     # again after the split, from the training rows alone.
-    dataset, screened, notes = _with_inputs(bare, sources, roles, settings.labels, guard, start)
-    dataset = with_structure(dataset, labels, dates, settings)
+    dataset, screened, notes = _with_inputs(bare, sources, roles, settings, guard, start)
+    dataset = with_structure(dataset, labels, origins, dates, settings)
     dataset = with_scoring(for_warm_start(dataset, start) if start else dataset, settings, seed)
     if len(dataset.rows("train")) < len(rows):
         targets = dataset.targets.drop(columns=idle_targets(dataset.targets, dataset.rows("train")))
         split = np.where(targets.isna().all(axis=1), "unlabelled", dataset.split)
         dataset = replace(dataset, targets=targets, split=split)
-        dataset, screened, notes = _with_inputs(dataset, sources, roles, settings.labels, guard, start)
+        dataset, screened, notes = _with_inputs(dataset, sources, roles, settings, guard, start)
     rows = dataset.rows("train")
     targets = dataset.targets
     check_varies(targets, rows)
@@ -79,7 +82,7 @@ def sample_dataset(
                 warning=True,
             )
         )
-    return replace(dataset, notes=notes, roles=roles.listed())
+    return replace(dataset, notes=notes, roles=roles.listed(), bounds=given_bounds(dataset, settings.bounds))
 
 
 def _with_targets(
@@ -89,6 +92,11 @@ def _with_targets(
     names = [column.name for column in roles.targets]
     partial = settings.partial_targets
     labelled = [labelled_rows([table.column(name) for name in names], partial) for table in sources.tables]
+    if settings.missing and len(names) == 1:  # a code is neither a class nor a sign of the task
+        labelled = [
+            known & ~np.isin(table.column(names[0]).rough_numbers(), settings.missing)
+            for known, table in zip(labelled, sources.tables, strict=True)
+        ]
     split = fixed_split(labelled, settings.test_last)
     check_enough(split, sources.main.origin.label, names, "Add the model's earlier rows." if warm else "")
     rows = np.flatnonzero(split == "train")
@@ -97,8 +105,10 @@ def _with_targets(
     if sources.name in BUNDLED and asked == "auto" and names == [BUNDLED[sources.name][0]]:
         asked = BUNDLED[sources.name][1]
     task = decide_task(roles.targets, rows, asked, settings.guess)
+    codes = {}
     if task == "classification":
         labels, notes = class_labels(sources, roles.targets[0], rows, settings.labels)
+        labels[split == "unlabelled"] = np.nan
         whole = all(type(label) is int and abs(label) < 2**63 for label in pd.unique(labels))
         targets = pd.DataFrame({names[0]: pd.Series(labels, dtype=np.int64 if whole else object)})
         counts = targets.iloc[rows, 0].value_counts()
@@ -119,10 +129,11 @@ def _with_targets(
                 overrides=[{"data.class_weight": None}],
             )
         targets = pd.DataFrame({column.name: sources.numbers(column) for column in roles.targets})
-        codes = code_cells(targets, rows) if guard else []
-        targets = emptied(targets, codes)
+        codes = find_codes(targets, rows, lambda: _rough_inputs(roles), settings.missing, guard)
+        coded = code_cells(targets, codes)
+        targets = emptied(targets, coded)
         targets = targets.drop(columns=idle_targets(targets, rows))
-        notes = code_notes(codes, index)
+        notes = code_notes(coded, index)
         split[targets.isna().all(axis=1) if partial else targets.isna().any(axis=1)] = "unlabelled"
         targets.loc[split == "unlabelled"] = np.nan
         check_enough(split, sources.main.origin.label, names)
@@ -150,11 +161,28 @@ def _with_targets(
     inputs = pd.DataFrame(index=index)
     targets = targets.set_axis(index)
     dataset = Dataset(
-        sources.name, task, sources.cells(), inputs, targets, split, balanced=bool(settings.class_weight)
+        sources.name,
+        task,
+        sources.cells(),
+        inputs,
+        targets,
+        split,
+        codes=codes,
+        balanced=bool(settings.class_weight),
     )
     if dataset.balanced:
         notes.append(Message("balanced_classes", "Every class counts the same in training."))
     return dataset, notes
+
+
+def _rough_inputs(roles: Roles) -> pd.DataFrame:
+    """The first table's possible inputs, before any is screened."""
+    return pd.DataFrame(
+        {
+            column.name: column.words() if column.kind() == "text" else column.rough_numbers()
+            for column in roles.inputs
+        }
+    )
 
 
 def _weighted(dataset: Dataset, column: Column) -> Dataset:
@@ -179,11 +207,17 @@ def _weighted(dataset: Dataset, column: Column) -> Dataset:
 
 
 def _with_inputs(
-    dataset: Dataset, sources: Sources, roles: Roles, policy: str, guard: bool, start: CoreModel | None
+    dataset: Dataset,
+    sources: Sources,
+    roles: Roles,
+    settings: DataSettings,
+    guard: bool,
+    start: CoreModel | None,
 ) -> tuple[Dataset, Roles, list[Message]]:
     """The dataset with the inputs that its training rows select. The first note names those inputs."""
     rows = dataset.rows("train")
     names = list(dataset.targets)
+    policy = settings.labels
     target = dataset.targets.iloc[rows].reset_index(drop=True)
     roles, screening_notes = (roles, []) if start else screen_inputs(roles, rows, policy, target)
     if not (kept := roles.inputs):
@@ -203,8 +237,9 @@ def _with_inputs(
     else:
         read = {column.name: sources.values(column, rows, target, policy) for column in kept}
     inputs = pd.DataFrame({name: values for name, (values, _) in read.items()}, copy=False)
-    codes = code_cells(inputs, rows) if guard else []
-    inputs = emptied(inputs, codes).set_axis(dataset.targets.index)
+    codes = find_codes(inputs, rows, lambda: dataset.targets, settings.missing, guard)
+    coded = code_cells(inputs, codes)
+    inputs = emptied(inputs, coded).set_axis(dataset.targets.index)
     values = {
         name: parsed if parsed.dtype == object else inputs[name].to_numpy()
         for name, (parsed, _) in read.items()
@@ -221,13 +256,17 @@ def _with_inputs(
         *screening_notes,
         *unit_notes(numeric),
         *(note for _, notes in read.values() for note in notes),
-        *code_notes(codes, inputs.index),
+        *code_notes(coded, inputs.index),
         *reading_notes(values, rows),
     ]
     dates = frozenset(column.name for column in kept if column.kind(rows) == "date")
     return (
         replace(
-            dataset, inputs=inputs, dates=dates, units={column.name: column.unit() for column in numeric}
+            dataset,
+            inputs=inputs,
+            dates=dates,
+            codes={name: dataset.codes[name] for name in names if name in dataset.codes} | codes,
+            units={column.name: column.unit() for column in numeric},
         ),
         roles,
         notes,

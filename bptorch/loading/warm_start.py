@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import SPLIT_TYPE, Dataset
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import screen_inputs
 from bptorch.data.settings import DataSettings
@@ -134,6 +134,7 @@ def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
             input_names=list(start.input_names),
         )
     start = start.renamed(start.input_names, list(dataset.targets))
+    dataset = dataset.as_scored  # the saved networks cannot be trained again without a group that they know
     labelled = dataset.split != "unlabelled"
     split = dataset.split
     check_enough(split, dataset.name, start.targets.names, "Add the model's earlier rows.")
@@ -171,7 +172,7 @@ def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
     targets = (
         dataset.targets if start.targets.classes is None else _in_classes(dataset, start.targets.classes)
     )
-    split = np.where(seen, "train", split).astype("U10")
+    split = np.where(seen, "train", split).astype(SPLIT_TYPE)
     return replace(dataset, targets=targets, split=split, seen=seen, notes=[*dataset.notes, *notes])
 
 

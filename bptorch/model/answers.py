@@ -7,6 +7,7 @@ import pandas as pd
 
 from bptorch.messages import Message
 from bptorch.model.core import CoreModel
+from bptorch.model.inputs import NumberInput
 from bptorch.model.uncertainty import LEVEL
 from bptorch.names import fold
 
@@ -65,12 +66,13 @@ def source_column(model: CoreModel, name: str) -> str:
 
 
 def row_warnings(
-    model: CoreModel, inputs: pd.DataFrame, numbers: np.ndarray
+    model: CoreModel, inputs: pd.DataFrame, numbers: np.ndarray, predicted: np.ndarray
 ) -> tuple[np.ndarray, list[Message]]:
     """Each row's warning, and a note for each kind of warning. A lag is reported under its column's name."""
     outside: dict[str, np.ndarray] = {}
     filled: dict[str, np.ndarray] = {}
     unseen: dict[str, list[int]] = {}
+    coded: dict[str, np.ndarray] = {}
     for item, values in zip(model.inputs, numbers.T, strict=True):
         name = source_column(model, item.name)
         unfamiliar = item.unfamiliar(values)
@@ -79,8 +81,11 @@ def row_warnings(
             and name in model.window.known
             and model.window.inputs[item.name][1] < model.window.horizon
         )
-        # A future value of a known column is never filled.
-        filled[name] = filled.get(name, False) | (np.isnan(values) & (not future))
+        empty = np.isnan(values) & (not future)  # a future value of a known column is never filled
+        if isinstance(item, NumberInput) and empty.any():
+            coded[name] = coded.get(name, False) | item.coded(inputs[item.name])
+            empty &= ~coded[name]
+        filled[name] = filled.get(name, False) | empty
         if not item.categories:
             outside[name] = outside.get(name, False) | unfamiliar
             continue
@@ -100,6 +105,12 @@ def row_warnings(
             "cells_filled",
             "Missing, filled with the average, in {rows:#row}: {names}.",
             {name: np.flatnonzero(mask) for name, mask in filled.items()},
+        ),
+        (
+            "missing-value code, filled with the average",
+            "codes_filled",
+            "A code for no reading, filled with the average, in {rows:#row}: {names}.",
+            {name: np.flatnonzero(mask) for name, mask in coded.items()},
         ),
         (
             "unseen category, taken as missing",
@@ -127,4 +138,7 @@ def row_warnings(
                 rows=far.sum(),
             )
         )
+    for problem, rows in model.crossings(predicted).items():
+        warnings[rows] += np.where(warnings[rows] == "", "", "; ").astype(object) + problem
+        notes.append(Message("limit_crossed", "In {rows:#row}, {problem}.", rows=rows.sum(), problem=problem))
     return warnings, notes

@@ -89,7 +89,17 @@ class Clusters(NamedTuple):
     @property
     def middles(self) -> np.ndarray:
         """The centres on the scale of the features, with the whitening undone."""
-        rows = self.centres - (self.centres @ self.axes.T * self.gains / (1 + self.gains)) @ self.axes
+        return self._unwhitened(self.centres)
+
+    def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random features around the centres, about as far from them as the training rows are."""
+        radius = NEAR * self.far / np.sqrt(len(self.mean)) * rng.uniform(0.4, 1, (count, 1))
+        return self._unwhitened(
+            rng.choice(self.centres, count) + radius * rng.normal(size=(count, len(self.mean)))
+        )
+
+    def _unwhitened(self, rows: np.ndarray) -> np.ndarray:
+        rows = rows - (rows @ self.axes.T * self.gains / (1 + self.gains)) @ self.axes
         return self.mean + rows * self.scale
 
     def _add_whitening(self, graph: Graph, row: int) -> int:

@@ -59,16 +59,20 @@ def _check_schema(schema: Schema) -> None:
     for item in schema.inputs:
         if isinstance(item, NumberInput):
             _require(item.scale > 0 and item.low <= item.high, "an input has no range")
+            _require(np.isfinite(item.missing).all(), "a code is not finite")
         else:
             _require(len(set(item.categories)) == len(item.shares) > 0, "an input has no categories")
     targets = schema.targets
     count = len(schema.targets.scale)
     _require(len(targets.centre) == count > 0 and all(targets.scale), "the targets have no scale")
+    _require(set(targets.no_skill) <= set(range(len(targets.names))), "a target without skill is unknown")
     if targets.classes is None:
-        for per_target in (targets.names, targets.units, targets.measured):
+        for per_target in (targets.names, targets.units, targets.measured, targets.bounds, targets.missing):
             _require(per_target is None or len(per_target) == count, "the targets are miscounted")
         _require(all(len(ends) == 2 for ends in targets.measured or []), "a target has no range")
+        _require(all(low < high for low, high in targets.bounds or []), "a target's bounds are empty")
         return
+    _require(targets.bounds is None and targets.measured is None, "classes have a range")
     labels = as_declared(list[str | bool | int | float], targets.classes)
     _require(len(set(labels)) == count and len(targets.names) == 1, "the classes are miscounted")
     for separate in (targets.joint or {}).values():

@@ -1,6 +1,7 @@
 """A trained model: raw columns go in, real units come out."""
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -76,7 +77,7 @@ class CoreModel:
             schema: The inputs and the targets.
             parts: The parts of the blend, each with its stacking weight.
         """
-        return cls(schema, Predictor(parts, classifies=schema.targets.classes is not None))
+        return cls(schema, Predictor(parts, schema.targets.classes is not None, bounds=schema.targets.bounds))
 
     @property
     def inputs(self) -> list[Input]:
@@ -174,7 +175,11 @@ class CoreModel:
             (rows,) for one target, and (rows, targets) for several. A forecast gives its last step here;
             ``forecast`` and ``values`` give them all.
         """
-        return self.answers(self.values(self.schema.read_any(data)))
+        values = self.values(self.schema.read_any(data))
+        for problem, rows in self.crossings(values).items():
+            message = Message("limit_crossed", "In {rows:#row}, {problem}.", rows=rows.sum(), problem=problem)
+            warnings.warn(message, stacklevel=2)
+        return self.answers(values)
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """Class probabilities, (rows, classes), in the order of ``targets.classes``.
@@ -243,6 +248,27 @@ class CoreModel:
             return np.array(self.targets.classes)[values.argmax(axis=1)]
         return values[:, 0] if (count := len(self.targets.scale)) == 1 else values[:, :count]
 
+    def crossings(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows whose values pass zero or 100% where no training row did, by a phrase that says so.
+
+        Args:
+            values: The result of ``values``, (rows, outputs).
+        """
+        return {
+            phrase: rows
+            for target, side, limit, phrase in self.targets.natural_limits
+            if (rows := side * (values[:, target] - limit) > 0).any()
+        }
+
+    @property
+    def cautions(self) -> list[Message]:
+        """What to remember whenever the model is used."""
+        if not (names := [self.targets.names[target] for target in self.targets.no_skill]):
+            return []
+        template = "These inputs predict {targets} hardly better than {rival} does."
+        rival = "its mean" if self.targets.classes is None else "chance"
+        return [Message("no_skill", template, targets=names, rival=rival, warning=True)]
+
     def bounds(self, numbers: np.ndarray, values: np.ndarray, level: float) -> list[np.ndarray] | None:
         """The lower and the upper bounds by conformal prediction, or None if there is no such interval.
 
@@ -310,12 +336,16 @@ class CoreModel:
         clusters = self.domain.clusters
         levels = uncertainty.add_levels(graph, values)
         zeros = np.zeros(len(half_widths))
-        if not (uncertainty.noise and clusters):
-            return uncertainty.add_bounds(graph, levels, graph.add("rescale", levels, zeros, half_widths))
-        features = add_features(graph, self.schema.features)
-        distance = clusters.add_squared_distance(graph, features)
-        factors = add_width_factors(graph, features, levels, distance, uncertainty.noise)
-        return uncertainty.add_bounds(graph, levels, graph.add("rescale", factors, half_widths, zeros))
+        if uncertainty.noise and clusters:
+            features = add_features(graph, self.schema.features)
+            distance = clusters.add_squared_distance(graph, features)
+            factors = add_width_factors(graph, features, levels, distance, uncertainty.noise)
+            widths = graph.add("rescale", factors, half_widths, zeros)
+        else:
+            widths = graph.add("rescale", levels, zeros, half_widths)
+        ends = uncertainty.add_bounds(graph, levels, widths)
+        limits = self.targets.bounds
+        return graph.add("clip", ends, *np.transpose(limits * 2)) if limits else ends
 
 
 def no_interval(model: CoreModel, level: float) -> Message:

@@ -49,7 +49,11 @@ def _from_version_1(description: dict[str, Any], arrays: dict[str, Any]) -> None
         description["window"]["series"] = list(dict.fromkeys(lagged))
 
 
-MODEL_FORMAT = Format("model", "bptorch", [_from_version_1])
+def _from_version_2(description: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 2 had no bounds, no codes of a column's own and no ``no_skill``. The defaults mean none."""
+
+
+MODEL_FORMAT = Format("model", "bptorch", [_from_version_1, _from_version_2])
 
 
 def model_file(path: str | PathLike[str]) -> Path:
@@ -117,7 +121,7 @@ def unpacked(source: Path | bytes) -> CoreModel:
         trend = Trend(layer, arrays.get("picks"), tuple(relative)) if layer else None
         model = CoreModel(
             schema,
-            Predictor(parts, schema.targets.classes is not None, trend),
+            Predictor(parts, schema.targets.classes is not None, trend, schema.targets.bounds),
             Uncertainty(arrays.get("residuals"), group(NoiseModel, "spread"), relative),
             Domain(group(Clusters, "region"), group(LinearConstraints, "limits")),
         )

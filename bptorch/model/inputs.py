@@ -1,7 +1,7 @@
 """The coding of each input, fitted to the training rows: how to read it, and the features it gives."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -73,9 +73,17 @@ class NumberInput:
     high: float = 0.0
     date: bool | None = False  # None in a model of format 1, which did not record it
     unit: str | None = None  # what was typed beside the numbers; None in a model of format 1
-    codes: bool = False  # whether a missing-value code counts as an empty cell
+    codes: bool = False  # whether the usual missing-value codes count as empty cells, if they are far
     # Whether it is a count: it has no unit, no decimals and no negative value. None if not recorded.
     whole: bool | None = None
+    missing: list[float] = field(default_factory=list)  # this column's own codes, which always count
+
+    @cached_property
+    def missing_codes(self) -> list[float]:
+        """Every value that counts as an empty cell."""
+        usual = np.array(MISSING_CODES if self.codes else [], float)
+        codes = {*usual[is_missing_code(usual, self.low, self.high)].tolist(), *self.missing}
+        return sorted(codes) if self.features else []
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -101,13 +109,24 @@ class NumberInput:
         return column.measurements() if self.unit is None else in_unit(column, self.unit, self.low, self.high)
 
     def read(self, cells: pd.Series) -> np.ndarray:
-        """Floats, with NaN for empty cells. Cells that are not numbers are read as those of a file are."""
+        """Floats, with NaN for empty cells and for codes."""
+        values = self._numbers(cells)
+        return np.where(coded, np.nan, values) if (coded := self._are_codes(values)).any() else values
+
+    def coded(self, cells: pd.Series) -> np.ndarray:
+        """Which cells hold a missing-value code."""
+        return self._are_codes(self._numbers(cells))
+
+    def _numbers(self, cells: pd.Series) -> np.ndarray:
+        """Cells that are not numbers are read as those of a file are."""
         values = as_floats(cells) if pd.api.types.is_numeric_dtype(cells.dtype) else None
         if values is None or np.isinf(values).any():
             values = self.parse(Column.of(cells))
-        if self.codes and (coded := is_missing_code(values, self.low, self.high)).any():
-            return np.where(coded, np.nan, values)
         return values
+
+    def _are_codes(self, values: np.ndarray) -> np.ndarray:
+        coded = is_missing_code(values, self.low, self.high) if self.codes else np.zeros(len(values), bool)
+        return coded | np.isin(values, self.missing) if self.missing else coded
 
     def unfamiliar(self, values: np.ndarray) -> np.ndarray:
         """Which of ``read``'s values lie outside the training range."""
@@ -126,6 +145,9 @@ class UnusedInput(NumberInput):
 
     def read(self, cells: pd.Series) -> np.ndarray:
         return np.full(len(cells), self.fill)
+
+    def coded(self, cells: pd.Series) -> np.ndarray:
+        return np.zeros(len(cells), bool)
 
 
 @dataclass(frozen=True)
@@ -200,7 +222,7 @@ CODINGS: dict[str, Any] = {coding.kind: coding for coding in (NumberInput, Unuse
 
 
 def fit_input(cells: pd.Series, scale: bool = True, **known: Any) -> Input:
-    """``known`` is how a column of numbers was read: ``date``, ``unit`` and ``codes``."""
+    """``known`` is how a column of numbers was read: ``date``, ``unit``, ``codes`` and ``missing``."""
     name = str(cells.name)
     if not pd.api.types.is_numeric_dtype(cells):
         item = CategoryInput.fit(cells)
@@ -223,9 +245,17 @@ def fit_inputs(
     dates: Collection[str] = (),
     units: dict[Any, str] | None = None,
     codes: bool = False,
+    missing: dict[Any, list[float]] | None = None,
 ) -> list[Input]:
     return [
-        fit_input(cells, scale, date=name in dates, unit=(units or {}).get(name, ""), codes=codes)
+        fit_input(
+            cells,
+            scale,
+            date=name in dates,
+            unit=(units or {}).get(name, ""),
+            codes=codes,
+            missing=(missing or {}).get(name, []),
+        )
         for name, cells in frame.items()
     ]
 
@@ -236,13 +266,19 @@ def suits(item: Input, column: Column) -> bool:
     return not (item.features and (np.isnan(middle) or item.unfamiliar(np.array(middle))))
 
 
-def widened(item: Input, cells: pd.Series) -> Input:
-    """The same coding, with a training range that holds these cells too."""
+def widened(item: Input, cells: pd.Series, missing: list[float]) -> Input:
+    """The same coding, with a training range that holds these cells too, and with these codes too."""
     if not (isinstance(item, NumberInput) and item.features):
         return item
     new = fit_input(pd.Series([item.low, item.high, *item.read(cells)]))
     assert isinstance(new, NumberInput)
-    return replace(item, low=new.low, high=new.high, whole=new.whole and item.whole)
+    return replace(
+        item,
+        low=new.low,
+        high=new.high,
+        whole=new.whole and item.whole,
+        missing=sorted({*item.missing, *missing}),
+    )
 
 
 def add_features(graph: Graph, features: Sequence[Sequence[Feature]], symbol: str = "") -> int:

@@ -44,6 +44,7 @@ class Predictor:
     parts: list[Part] = field(repr=False)
     classifies: bool = False
     trend: Trend | None = None
+    bounds: list[list[float]] | None = None  # as in ``Targets``
 
     @cached_property
     def computation(self) -> Computation:
@@ -57,6 +58,8 @@ class Predictor:
         if self.trend and self.trend.logs:
             steps: list[Steps] = [[("exp",)] if k in self.trend.logs else [] for k in range(count)]
             graph.each(graph.last, list(enumerate(steps)), "y")
+        if self.bounds:
+            graph.add("clip", graph.last, *np.transpose(self.bounds), symbol="y")
         if self.classifies:
             scores = graph.add("clip", graph.last, [_SMALLEST_SCORE] * count, [1.0] * count, symbol="s")
             graph.add("normalise", scores, symbol="p")
@@ -111,7 +114,7 @@ class Predictor:
 
     @property
     def _result_symbol(self) -> str:
-        return "" if self.classifies or self.trend else "y"
+        return "" if self.classifies or self.trend or self.bounds else "y"
 
     def _add_features(self, graph: Graph, spans: list[range], number: int) -> int:
         blended = len(self.parts) > 1

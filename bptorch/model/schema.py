@@ -59,7 +59,7 @@ class Schema:
         return read_rows(self.inputs, frame)
 
     def read_any(self, data: Any) -> np.ndarray:
-        """``read`` for a data frame or an array, with a warning for each input with an unseen category."""
+        """``read`` for a data frame or an array, with warnings of codes and of unseen categories."""
         if type(data) is np.ndarray and data.dtype.kind in "fi" and data.shape[1:] == (len(self.inputs),):
             lowest, highest = self._plain_ranges
             # A fast path: building a frame would take far longer than predicting a few rows.
@@ -78,13 +78,25 @@ class Schema:
                     categories=list(item.categories),
                 )
                 warnings.warn(message, stacklevel=3)
+            elif (
+                isinstance(item, NumberInput)
+                and np.isnan(values).any()
+                and (coded := item.coded(frame[item.name])).any()
+            ):
+                message = Message(
+                    "code_as_missing",
+                    "Column '{name}' holds {cell}, a code for no reading; it counts as empty.",
+                    name=item.name,
+                    cell=frame[item.name][coded].iloc[0],
+                )
+                warnings.warn(message, stacklevel=3)
         return numbers
 
     @cached_property
     def _plain_ranges(self) -> tuple[np.ndarray, ...]:
         """For each input, the lowest and the highest number that ``read`` is sure to leave unchanged."""
         ends = [
-            near_range(item.low, item.high) if isinstance(item, NumberInput) else (1, 0)
+            near_range(item.low, item.high) if isinstance(item, NumberInput) and not item.missing else (1, 0)
             for item in self.inputs
         ]
         return tuple(np.array(ends, float).T.copy())

@@ -35,7 +35,7 @@ def optimise(
     interval: float | None = LEVEL,
     **goals: str | None,
 ) -> tuple[pd.DataFrame, list[Message]]:
-    """The result of ``Model.optimise``, and notes on any information that the model's file lacks."""
+    """The result of ``Model.optimise``, and warnings: of no skill, or of what the model's file lacks."""
     for key in goals.keys() - _SIGNS:
         raise InputError(
             "unknown_argument",
@@ -53,7 +53,7 @@ def optimise(
         )
     given = [(key, str(text)) for key, text in goals.items() if text is not None]
     conditions = [
-        condition for text in _texts(where) for condition in Parser(model, "where", text).conditions()
+        condition for text in _texts(where) for condition in Parser(model.schema, "where", text).conditions()
     ]
     if len(given) > 1 or not (given or conditions):
         example = (model.targets.classes or model.targets.names)[-1]
@@ -62,11 +62,11 @@ def optimise(
             "Give one of maximise and minimise, or conditions in where. For example: maximise={example}",
             example=example,
         )
-    total = Parser(model, *given[0]).objective() if given else None
+    total = Parser(model.schema, *given[0]).objective() if given else None
     if whole is None:
         counts = [i for i, item in enumerate(model.inputs) if item.features and getattr(item, "whole", False)]
     else:
-        counts = [i for text in _texts(whole) for i in Parser(model, "whole", text).columns()]
+        counts = [i for text in _texts(whole) for i in Parser(model.schema, "whole", text).columns()]
 
     posed = partial(Problem, model, whole=counts, extrapolate=extrapolate)
     problem = posed(None if total is None else _SIGNS[given[0][0]] * total, conditions)
@@ -81,7 +81,7 @@ def optimise(
 
     frame = _table(model, numbers, interval, total)
     frame.attrs["notes"] = [*_measured(model, total, given), *_scope(model, problem, extrapolate)]
-    return frame, _gaps(model, whole is None, extrapolate)
+    return frame, [*model.cautions, *_gaps(model, whole is None, extrapolate)]
 
 
 def _texts(given: Any) -> list[str]:
@@ -197,7 +197,7 @@ def _table(
         {item.name: _cells(item, column) for item, column in zip(model.inputs, numbers.T, strict=True)}
     )
     values = model.values(numbers)
-    warnings = row_warnings(model, frame, numbers)[0]
+    warnings = row_warnings(model, frame, numbers, values)[0]
     if model.domain.constraints:
         past = model.domain.constraints.excess(unit_rows(model.inputs, numbers)).max(axis=1, initial=0) > 1e-6
         warnings[past & (warnings == "")] = "the training rows had no such combination of inputs"

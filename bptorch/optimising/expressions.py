@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from bptorch.errors import InputError, Limit, suggestion
-from bptorch.model.core import CoreModel
 from bptorch.model.inputs import NumberInput
+from bptorch.model.schema import Schema
 from bptorch.names import UNIT_IN_NAME, label
 
 _LENGTH = Limit(20_000, "characters")
@@ -57,25 +57,25 @@ def _pattern(name: str) -> str:
 class Parser:
     """A recursive descent parser. It takes the longest of the model's names, so names need no quotes."""
 
-    def __init__(self, model: CoreModel, key: str, text: str) -> None:
+    def __init__(self, schema: Schema, key: str, text: str) -> None:
         _LENGTH.check(len(text), key)
-        self.model = model
+        self.schema = schema
         self.key = key
         self.text = _plain(text)
         self.at = 0
         self.depth = 0
         self.after_comparison = False
-        self.inputs = len(model.inputs)
-        self.size = self.inputs + len(model.targets.scale) + 1
-        classes = model.targets.classes
-        names = [(name, i) for i, name in enumerate(map(_plain, model.input_names))]
+        self.inputs = len(schema.inputs)
+        self.size = self.inputs + len(schema.targets.scale) + 1
+        classes = schema.targets.classes
+        names = [(name, i) for i, name in enumerate(map(_plain, schema.input_names))]
         if classes is None:
             forms = ["{}", "predicted_{}"]
-            outputs = model.targets.names
+            outputs = schema.targets.names
         else:
             forms = ["probability_{}", "probability({})", "P({})", "{}"]
             outputs = classes
-            names.append((_plain(model.targets.names[0]), -1))
+            names.append((_plain(schema.targets.names[0]), -1))
         names += [
             (form.format(_plain(output)), i)
             for i, output in enumerate(outputs, self.inputs)
@@ -88,8 +88,8 @@ class Parser:
         self.names = names + [(short[1], i) for name, i in names if (short := re.match(UNIT_IN_NAME, name))]
 
     def objective(self) -> np.ndarray:
-        labels = list(map(_plain, self.model.targets.classes or []))
-        if self.text in labels and self.text not in map(_plain, self.model.input_names):
+        labels = list(map(_plain, self.schema.targets.classes or []))
+        if self.text in labels and self.text not in map(_plain, self.schema.input_names):
             return self._unit(self.inputs + labels.index(self.text))
         if self._name(peek=True) == -1:
             self._name()
@@ -213,7 +213,7 @@ class Parser:
     def _labels(self, position: int) -> list[str]:
         if position >= self.inputs:
             return []
-        labels = self.model.targets.classes if position < 0 else self.model.inputs[position].categories
+        labels = self.schema.targets.classes if position < 0 else self.schema.inputs[position].categories
         return list(map(_plain, labels or []))
 
     def _label(self, labels: list[str]) -> int:
@@ -288,8 +288,12 @@ class Parser:
             return self._unit(-1) * float(number)
         if not (sign := self._take(r"[+(-]")):
             word = re.match(r"\s*([^-+*/<>=!,]*)", self.text[self.at :])[1].strip()  # type: ignore[index]
-            classes = map(_plain, self.model.targets.classes or [])
-            names = [*self.model.targets.names, *(f"P({name})" for name in classes), *self.model.input_names]
+            classes = map(_plain, self.schema.targets.classes or [])
+            names = [
+                *self.schema.targets.names,
+                *(f"P({name})" for name in classes),
+                *self.schema.input_names,
+            ]
             if word:
                 self._fail(
                     "unknown_name",

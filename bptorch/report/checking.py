@@ -82,7 +82,8 @@ def _numbers(column: Column, model: Model, target: int, predicted: np.ndarray) -
         if (units := model.targets.units) is None
         else in_unit(column, units[target], low, high)
     )
-    return np.where(is_missing_code(actual, low, high), np.nan, actual)
+    own = model.targets.missing[target] if model.targets.missing else []
+    return np.where(is_missing_code(actual, low, high) | np.isin(actual, own), np.nan, actual)
 
 
 def _of_classes(column: Column, classes: list[object], probabilities: np.ndarray) -> tuple[int, str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bptorch.data.dataset import WITHIN
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scores import finite
 from bptorch.files import write_atomically
@@ -43,6 +44,7 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "stop_reason": fit.last.stop_reason,
             "updates": fit.updates,
             **evaluation.scores,
+            **_group_scores(evaluation),
             "baselines": evaluation.baselines,
             "baselines_without_wild": evaluation.baselines_without_outliers or None,
             "intervals": evaluation.intervals,
@@ -55,6 +57,19 @@ def metrics(evaluation: Evaluation) -> dict[str, Any]:
             "removals": fit.removals,
         }
     )
+
+
+def _group_scores(evaluation: Evaluation) -> dict[str, Any]:
+    """With related rows, ``test`` is the score on new groups, whichever score is the headline."""
+    dataset = evaluation.dataset
+    if not (relation := dataset.relation):
+        return {WITHIN: None, "headline": "test", "groups": None}
+    count = len(np.unique(relation.groups[relation.groups >= 0]))
+    groups = {"kind": relation.noun, "count": count, "columns": relation.columns}
+    if relation.leads or not evaluation.other_score:
+        return {WITHIN: evaluation.other_score, "headline": "test", "groups": groups}
+    scores = {"test": evaluation.other_score, WITHIN: evaluation.scores["test"]}
+    return scores | {"headline": WITHIN, "groups": groups}
 
 
 def _plain(value: Any) -> Any:

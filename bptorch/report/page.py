@@ -128,6 +128,7 @@ def _words(evaluation: Evaluation, found: Importance | None) -> dict[str, Any]:
         "has_test": evaluation.scores["test"] is not None,
         "baseline_methods": sentences.baseline_methods(evaluation),
         "headline": sentences.headline(evaluation),
+        "group_scores": sentences.group_scores(evaluation),
         "warnings": sentences.warnings(evaluation),
         "facts": facts(fit) | ({"Distil": text} if (text := sentences.distilled(evaluation)) else {}),
         "scoring": [

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bptorch.evaluation.evaluate import Evaluation
+from bptorch.evaluation.scores import of_target
 from bptorch.forecast.windows import future_rows, time_labels
 from bptorch.report.figures import in_units, legend, panel, panels
 from bptorch.report.plot import MOST_TARGETS, Plot, for_target, portion
-from bptorch.report.sentences import of_target
 from bptorch.report.style import BLUE, GREEN, RED, ink
 from bptorch.report.text import number, ratio, shortened
 from bptorch.sampling import sample

@@ -8,9 +8,12 @@ import numpy as np
 
 from bptorch.data.cells import places
 from bptorch.data.dataset import Scoring
+from bptorch.data.leaks import LEAK_KINDS
+from bptorch.data.relations import FEWEST_GROUPS
+from bptorch.data.settings import NO_GROUP, RELATED_GROUPS
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.scorer import Comparison
-from bptorch.evaluation.scores import Scores
+from bptorch.evaluation.scores import of_target
 from bptorch.evaluation.trees import ROWS_FOR_BOOSTING, uses_boosting
 from bptorch.messages import Message, counted, listing
 from bptorch.report.text import number, percent, ratio
@@ -28,7 +31,6 @@ _NAIVE = ("last_value", "last_season")
 _COSTLY = 1.15  # warn if a distilled network's RMSE is more than this many times the blend's
 _MISSED = 0.5  # warn about a class with this recall or less
 _RARE = 0.75  # a class is rare if it has less than this fraction of the mean class size
-_NO_SKILL = 0.05  # a validation R² that early stopping can reach by luck
 
 
 def distilled(evaluation: Evaluation) -> str:
@@ -84,11 +86,6 @@ def outliers(evaluation: Evaluation) -> list[str]:
     ]
 
 
-def of_target(scores: Scores, name: str) -> Scores:
-    """One target's part of a group of scores."""
-    return scores["per_target"][name] if "per_target" in scores else scores
-
-
 def cross_validation(evaluation: Evaluation) -> list[str]:
     if (rounds := evaluation.cross_validation) is None:
         return []
@@ -117,7 +114,7 @@ def intervals(evaluation: Evaluation) -> list[str]:
         return []
     level = found["level"]
     lines = []
-    count = evaluation.dataset.groups_of(evaluation.held).max(initial=0) + 1
+    count = evaluation.dataset.as_scored.groups_of(evaluation.held).max(initial=0) + 1
     # A forecast's intervals are not conformal. They are weighted quantiles of errors from rolling origins.
     kind = "rolling-origin" if evaluation.dataset.window else "conformal"
     rows = "held-out" if evaluation.kind == "cross_validation" else "test"
@@ -139,6 +136,8 @@ def intervals(evaluation: Evaluation) -> list[str]:
                 evaluation.margins[:, target] / evaluation.values[:, [target]], axis=0
             )
             size = f"typically from {percent(below)} below the prediction to {percent(above)} above"
+        if (relation := evaluation.dataset.relation) and relation.leads:
+            subject += f" for a new {relation.noun}"
         check = "" if coverage is None else f", which covers {percent(coverage)} of the {rows} rows"
         if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
             check += ": too narrow for new rows"
@@ -149,20 +148,7 @@ def intervals(evaluation: Evaluation) -> list[str]:
 
 def warnings(evaluation: Evaluation) -> list[Message]:
     """Warnings for no skill, a missed class and a simple baseline that wins, and the warning notes."""
-    found = []
-    is_pooled = evaluation.kind == "cross_validation"  # a few test rows say less than all validation rows
-    pooled = evaluation.scores.get("test_without_wild") or evaluation.scores["test"]
-    if evaluation.classes is None and (scores := pooled if is_pooled else evaluation.scores["validation"]):
-        fits = {name: of_target(scores, name)["r2"] for name in evaluation.fit.model.targets.names}
-        if targets := [name for name, r2 in fits.items() if r2 is not None and r2 < _NO_SKILL]:
-            found.append(
-                Message(
-                    "no_skill",
-                    "These inputs predict {targets} hardly better than its mean does.",
-                    targets=list(targets),
-                    warning=True,
-                )
-            )
+    found = evaluation.saved.cautions
     if any(
         comparison.rival == "blend" and _is_costly(comparison, evaluation)
         for comparison in evaluation.comparisons
@@ -337,19 +323,60 @@ def headline(evaluation: Evaluation) -> str:
     if test is None or linear is None or "per_target" in test:
         return ""
     measure, shown = _measure(evaluation)
-    rows = counted(test["rows"], f"{held_out_name(evaluation)} row")
     error = f" (standard error {shown(test['standard_error'])})" if test["standard_error"] else ""
     return (
-        f"On {rows} the model's {measure} is {shown(test[measure.lower()])}{error}; "
-        f"a linear model's is {shown(linear[measure.lower()])}."
+        f"On {_scored_rows(evaluation)} the model's {measure} is {shown(test[measure.lower()])}{error}; "
+        f"a linear model's is {shown(linear[measure.lower()])}. {computed(evaluation)}"
+    ).strip()
+
+
+def _scored_rows(evaluation: Evaluation) -> str:
+    rows = counted(len(evaluation.held), f"{held_out_name(evaluation)} row")
+    if not ((relation := evaluation.dataset.relation) and relation.scores_both):
+        return rows
+    return f"{rows} of {'new' if relation.leads else 'known'} {relation.noun}s"
+
+
+def computed(evaluation: Evaluation) -> str:
+    """What the headline adds about target leakage."""
+    return " ".join(
+        f"But {note.values['target']} is computed from {listing(note.values['names'], 10)}."
+        for note in evaluation.notes
+        if note.kind in LEAK_KINDS
     )
+
+
+def group_scores(evaluation: Evaluation) -> list[str]:
+    """Which question about related rows the headline answers, and the answer to the other one."""
+    relation = evaluation.dataset.relation
+    if not (relation and relation.scores_both and evaluation.scores["test"]):
+        return []
+    noun = relation.noun
+    measure, shown = _measure(evaluation)
+    if relation.leads:
+        lines = [f"That score is for new {noun}s, of which the model has seen no row."]
+        other = f"For new rows of known {noun}s, which data.group={NO_GROUP} scores,"
+    else:
+        lines = [f"That score is for new rows of known {noun}s, as there are under {FEWEST_GROUPS} of those."]
+        other = f"For new {noun}s, which data.group={RELATED_GROUPS} scores,"
+    if scores := evaluation.other_score:
+        names = evaluation.fit.model.targets.names
+        figures = [
+            shown(part[measure.lower()])
+            + (f" for {name}" if len(names) > 1 else "")
+            + ("" if evaluation.classes else f" (R2 {ratio(part['r2'], 3)})")
+            for name in names
+            for part in [of_target(scores, name)]
+        ]
+        lines.append(f"{other} the {measure} is {listing(figures)}.")
+    return [" ".join(lines)]
 
 
 def target_heading(evaluation: Evaluation) -> list[str]:
     """What the table of several targets shows."""
-    if (test := evaluation.scores["test"]) is None:
+    if evaluation.scores["test"] is None:
         return []
-    rows = counted(test["rows"], f"{held_out_name(evaluation)} row")
+    rows = _scored_rows(evaluation)
     return [f"On {rows}, the model's RMSE for each target, and then those of the baselines:"]
 
 

@@ -49,9 +49,11 @@ def _scores(evaluation: Evaluation) -> list[str]:
         lines = [headline, *sentences.other_scores(evaluation)]
     elif len(names) > 1:
         lines = sentences.target_heading(evaluation) + aligned(tables.target_table(evaluation, brief=True))
+        lines += filter(None, [sentences.computed(evaluation)])
     else:
         aims_at_goal = fit.last.stop_reason == "goal" or bool(fit.snapshots)
         lines = aligned(tables.score_table(evaluation, names[0], sse=aims_at_goal))
+    lines += sentences.group_scores(evaluation)
     if evaluation.kind != "cross_validation":  # with test rows, cross-validation gives a second score
         lines += _capped(sentences.cross_validation(evaluation))
     lines += [rival for rival in sentences.rivals(evaluation) if not rival.warning]
@@ -74,7 +76,8 @@ def _forecast(evaluation: Evaluation) -> Iterator[list[str]]:
 def _auto_could_help(evaluation: Evaluation) -> bool:
     """True only after the default blend, and only if polynomials have at most half of its weight."""
     fit = evaluation.fit
-    validation = evaluation.scores["validation"] or {}
+    # Its gain is on rows like the validation rows, and not on new groups.
+    validation = {} if fit.new_groups is not None else evaluation.scores["validation"] or {}
     if not fit.search or fit.search.kind != "blend" or fit.teacher or polynomial_weight(fit.model) > 0.5:
         return False
     return len(evaluation.dataset.fit_rows) >= _AUTO_ROWS or (validation.get("r2") or 0) >= _AUTO_R2

@@ -8,12 +8,12 @@ import numpy as np
 from bptorch.ensembles.record import FitRecord, Search
 from bptorch.evaluation.evaluate import Evaluation
 from bptorch.evaluation.importance import Importance
-from bptorch.evaluation.scores import Scores
+from bptorch.evaluation.scores import Scores, of_target
 from bptorch.forecast.windows import future_rows, time_labels
 from bptorch.messages import listing
 from bptorch.model.inputs import NumberInput
 from bptorch.report.makeup import STOPS
-from bptorch.report.sentences import held_out_name, of_target
+from bptorch.report.sentences import held_out_name
 from bptorch.report.text import MISSING, number, percent, ratio
 
 _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -41,7 +41,11 @@ def _groups(evaluation: Evaluation) -> dict[str, Scores]:
     rivals = {f"{key.replace('_', ' ')} baseline": scores for key, scores in baselines.items()}
     test = held_out_name(evaluation)
     names = {"test": test, "test_without_wild": f"{test}, without outliers"}
-    return {names.get(name, name): scores for name, scores in (evaluation.scores | rivals).items() if scores}
+    other = {}
+    if relation := evaluation.dataset.relation:
+        other[f"{'known' if relation.leads else 'new'} {relation.noun}s"] = evaluation.other_score
+    every = evaluation.scores | other | rivals
+    return {names.get(name, name): scores for name, scores in every.items() if scores}
 
 
 def score_table(evaluation: Evaluation, target: str, sse: bool = True) -> Table:

@@ -16,7 +16,7 @@ from bptorch.ensembles.record import FitRecord
 from bptorch.ensembles.stages import plain_loop
 from bptorch.errors import Cancelled, InputError
 from bptorch.evaluation.evaluate import Evaluation, evaluate
-from bptorch.evaluation.held_out import HeldOut
+from bptorch.evaluation.held_out import Round
 from bptorch.evaluation.scorer import Scorer
 from bptorch.inference.model import Model
 from bptorch.messages import Message
@@ -43,7 +43,7 @@ class Session:
 
 class Fits(NamedTuple):
     main: FitRecord
-    rounds: list[HeldOut]
+    rounds: list[Round]
     final: FitRecord | None
 
 
@@ -58,7 +58,7 @@ class Execution:
         plan = self.plan
         session = self.session
         main = self._main_fit()
-        rounds: list[HeldOut] = []
+        rounds: list[Round] = []
         final = None
         try:
             session.cancellation.check()
@@ -85,6 +85,8 @@ class Execution:
         evaluation = evaluate(
             study.dataset, fits.main, settings.seed, fits.rounds, final, settings.model.guard, rivals
         )
+        if evaluation.saved.targets.no_skill and not self.session.cancellation.requested:
+            self.session.keep(evaluation.saved)
         self.tracker.finish()
         return evaluation
 
@@ -104,11 +106,11 @@ class Execution:
         context.meter.finish()
         return record.with_notes(session.plugins.notes(record))
 
-    def _cross_validate(self, scorer: Scorer) -> tuple[list[HeldOut], list[Message]]:
+    def _cross_validate(self, scorer: Scorer) -> tuple[list[Round], list[Message]]:
         """The rounds' results; or none, and a note on the first that failed."""
         self.tracker.begin("cross-validation")
 
-        def attempt(job: Job) -> HeldOut | InputError:
+        def attempt(job: Job) -> Round | InputError:
             context = self._context(job, under_lightning=bool(self.session.plugins.callbacks))
             try:
                 return run_round(job, context, scorer)
@@ -119,10 +121,12 @@ class Execution:
             finally:
                 context.meter.finish()
 
-        rounds = []
+        rounds = list[Round]()
         jobs = self.plan.rounds
         results = map(attempt, jobs) if self.plan.workers == 1 else self._side_by_side(attempt, jobs)
         for number, result in enumerate(results, start=1):
+            if isinstance(result, InputError) and not len(jobs[number - 1].held):
+                return [done for done in rounds if done.held], []  # the headline stands
             if isinstance(result, InputError):
                 note = Message(
                     "round_failed",

@@ -5,7 +5,7 @@ import numpy as np
 from bptorch.data.dataset import Scoring
 from bptorch.ensembles.context import Context
 from bptorch.ensembles.record import FitRecord
-from bptorch.evaluation.held_out import HeldOut, other_answers
+from bptorch.evaluation.held_out import HeldOut, Round, other_answers
 from bptorch.evaluation.scorer import Scorer
 from bptorch.fitting.fit import fit
 from bptorch.inference.model import Model, load
@@ -17,17 +17,20 @@ def run_job(job: Job, context: Context) -> FitRecord:
     return fit(dataset, job.settings, context, select=job.settings.data.select_inputs, start=job.start)
 
 
-def run_round(job: Job, context: Context, scorer: Scorer) -> HeldOut:
+def run_round(job: Job, context: Context, scorer: Scorer) -> Round:
     """The whole fit again, so that the held-out rows inform nothing; and the baselines on the same rows."""
     model, *teacher = _round_models(job, context)
     context.cancellation.check()
     settings = job.settings
     rivals = settings.report.rivals and job.dataset.scoring is Scoring.CROSS_VALIDATION
     with np.errstate(all="ignore"):  # a held-out outlier may overflow
+        beside = HeldOut(job.beside, *scorer.predict(model, job.beside), {}) if len(job.beside) else None
+        if not len(job.held):
+            return Round(None, beside)
         others = other_answers(
             scorer, job.rows, job.held, next(iter(teacher), None), settings.seed, settings.model.guard, rivals
         )
-        return HeldOut(job.held, *scorer.predict(model, job.held), others)
+        return Round(HeldOut(job.held, *scorer.predict(model, job.held), others), beside)
 
 
 def _round_models(job: Job, context: Context) -> list[Model]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bptorch.data.dataset import Dataset, Scoring
-from bptorch.data.scheme import usual_rounds
-from bptorch.data.splits import cross_validation
+from bptorch.data.scheme import new_group_rounds, usual_rounds
+from bptorch.data.splits import cross_validation, known_group_rows
 from bptorch.inference.model import Model
 from bptorch.messages import counted
 from bptorch.run.study import RunSettings, Study
 from bptorch.solvers.registry import cpu_threads, wanted_device
 
+_NO_ROWS = np.zeros(0, int)
 _SIDE_BY_SIDE_CELLS = 1_000_000  # past this, one fit keeps the cores busy, and several need much memory
 
 
@@ -25,6 +26,7 @@ class Job:
     held: np.ndarray = field(repr=False)  # and to predict
     settings: RunSettings = field(repr=False)  # with its part of the time budget and of the threads
     start: Model | None = field(repr=False)
+    beside: np.ndarray = field(repr=False, default_factory=lambda: _NO_ROWS)  # for the other score of groups
 
     @property
     def prefix(self) -> str:
@@ -32,7 +34,8 @@ class Job:
 
     def __str__(self) -> str:
         name = self.name or "main fit"
-        return f"{name}: {counted(len(self.rows), 'training row')}, {len(self.held):,} held out"
+        held = len(self.held) + len(self.beside)
+        return f"{name}: {counted(len(self.rows), 'training row')}, {held:,} held out"
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Plan:
 def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
     """The user's callbacks have state, so with any the rounds take turns."""
     settings, dataset, final, start = study
-    splits = _splits(study)
+    splits = _with_other_score(dataset, _splits(study), settings.seed)
     threads = cpu_threads(settings)
     takes_turns = (
         has_callbacks
@@ -73,12 +76,28 @@ def plan_run(study: Study, has_callbacks: bool = False) -> Plan:
     return Plan(
         Job("", dataset, dataset.fit_rows, dataset.rows("test"), settings, start),
         [
-            Job(f"cross-validation {number}", dataset, rows, held, of_round, start)
-            for number, (rows, held) in enumerate(splits, start=1)
+            Job(f"cross-validation {number}", dataset, rows, held, of_round, start, beside)
+            for number, (rows, held, beside) in enumerate(splits, start=1)
         ],
         Job("every row", final, final.rows("train"), final.rows("test"), settings, start) if final else None,
         workers,
     )
+
+
+def _with_other_score(
+    dataset: Dataset, splits: list[tuple[np.ndarray, np.ndarray]], seed: int
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each round's training rows, held-out rows, and rows for the score that is not the headline.
+
+    A round that holds out whole groups also holds out a few rows of the others. The reverse would cost the
+    headline too many rows, so it gets further rounds.
+    """
+    leads = dataset.scoring is Scoring.CROSS_VALIDATION and dataset.relation and dataset.relation.leads
+    rounds = []
+    for turn, (rows, held) in enumerate(splits):
+        beside = known_group_rows(dataset, rows, turn, seed) if leads else _NO_ROWS
+        rounds.append((np.setdiff1d(rows, beside) if leads else rows, held, beside))
+    return rounds + [(rows, _NO_ROWS, held) for rows, held in new_group_rounds(dataset, seed)]
 
 
 def _splits(study: Study) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from lightning import LightningDataModule
 
-from bptorch.data.dataset import Dataset
+from bptorch.data.dataset import SPLIT_TYPE, WITHIN, Dataset
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.errors import InputError, suggestion
 from bptorch.inference.model import Model
@@ -96,7 +96,9 @@ class TableData(LightningDataModule):
         """The rows with their splits. Its ``notes`` say what was read and what was left out."""
         if self.guard not in self._datasets:
             dataset = load_dataset(self.settings, self.seed, self.frame, self.guard)
-            split = dataset.split.astype("U10")
+            # There is one fit and one test score, so its folds must keep related rows together.
+            dataset = replace(dataset.as_scored, relation=None)
+            split = np.where(dataset.split == WITHIN, "train", dataset.split).astype(SPLIT_TYPE)
             # As in the command's scored fit, a forecast does not train on rows after the first test origin.
             split[np.setdiff1d(dataset.rows("train"), dataset.fit_rows)] = "unlabelled"
             self._datasets[self.guard] = replace(dataset, split=split)

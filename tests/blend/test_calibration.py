@@ -52,12 +52,17 @@ def test_groups_keep_replicates_from_leaking_into_validation():
     rng = np.random.default_rng(0)
     x, y = np.split(rng.normal(size=(40, 6)).repeat(4, axis=0), [5], axis=1)
     near = x + rng.normal(0, 0.01, x.shape)
-    fits = [(x, None), (near, np.arange(160) // 4), (near, None)]
-    errors = [
-        BPRegressor(patience=200).fit(x, y[:, 0], groups=groups).record_.validation_error
-        for x, groups in fits
+    fits = [
+        (x, None, {}),
+        (near, np.arange(160) // 4, {}),
+        (near, None, {}),
+        (near, None, {"data.group": "none"}),
     ]
-    assert min(errors[:2]) > 0.85 * y.std() > 2 * errors[2]
+    errors = [
+        BPRegressor(patience=200, overrides=overrides).fit(x, y[:, 0], groups=groups).record_.validation_error
+        for x, groups, overrides in fits
+    ]
+    assert min(errors[:3]) > 0.85 * y.std() > 2 * errors[3]
 
 
 @pytest.mark.parametrize("solver", ["bp", "lm", "direct"])

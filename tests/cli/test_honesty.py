@@ -130,7 +130,8 @@ def test_targets_that_were_never_measured_together(run, rng, solver):
     frame = frame.assign(
         z=(frame.a * frame.b).where(frame.index % 2 == 0), y=frame.y.where(frame.index % 2 == 1)
     )
-    metrics, _ = run(frame, "run", "data.target=[y,z]", f"solver={solver}", f"report.page={solver == 'bp'}")
+    words = "data.target=[y,z]", "data.test_fraction=0.15", f"solver={solver}"
+    metrics, _ = run(frame, "run", *words, f"report.page={solver == 'bp'}")
     assert metrics["rows"]["unlabelled"] == 0
     assert all(
         scores["r2"] > 0.95 and 10 < scores["rows"] < 26 for scores in metrics["test"]["per_target"].values()

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,11 @@ def test_changing_the_test_rows_leaves_the_model_unchanged(train, words):
         train(name, "data.test_last=20", *words)
         table.loc[100:, ["a", "twin", "c", "y"]] = np.random.default_rng(0).normal(50, 9, (20, 4))
         table.loc[100:, "kind"] = "other"
-    assert Path("first/model.safetensors").read_bytes() == Path("second/model.safetensors").read_bytes()
+    first, second = load("first"), load("second")
+    # Only the record of the score may differ.
+    assert (first.targets.no_skill, second.targets.no_skill) == ([], [0])
+    schema = replace(second.schema, targets=replace(second.targets, no_skill=[]))
+    assert replace(second, schema=schema).to_bytes() == first.to_bytes()
 
 
 def test_a_pruned_ensemble_predicts_and_exports_alike(train, command, here):

@@ -34,7 +34,7 @@ def kept_whole(dataset, labels):
     )
 
 
-@pytest.mark.parametrize(("specimens", "test"), [(10, 0), (199, 0), (200, 90)])
+@pytest.mark.parametrize(("specimens", "test"), [(10, 0), (500, 0), (520, 234)])
 def test_replicates_stay_together_and_count_once(load, rng, specimens, test):
     frame = table(rng, specimens, 3).sample(frac=1, random_state=0)
     dataset = load(frame)

@@ -49,6 +49,13 @@ def test_importance_ranks_each_targets_own_inputs(mixed, make_fit):
     assert np.isnan(found.miv[1]).all()
 
 
+def test_the_mean_impact_has_the_sign_of_the_slope_where_the_input_is_negative(make_dataset, settings):
+    x = np.random.default_rng(0).uniform(-2, -1, 60)
+    data = make_dataset({"x": x}, {"y": 20 * x}, 10)
+    found = importance(evaluate(data, fitting.fit(data, settings(model_hidden=[3], solver_name="lm")), 0))
+    assert found.miv[0, 0] == pytest.approx(20 * 0.2 * 1.5, rel=0.1)
+
+
 def test_importance_for_classes(flowers, make_fit):
     (relevant,), (irrelevant,) = importance(evaluate(flowers, make_fit(flowers), 0)).permutation
     assert relevant > 0.2 > 3 * abs(irrelevant)

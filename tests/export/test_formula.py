@@ -41,9 +41,19 @@ def evaluate(text, rows):
         "equals": lambda x, category: x[0] is not None and same(x, category),
         "known": lambda x: x[0] is not None and fold(x[0]) in map(fold, x[1]),
     }
+    codes = {
+        symbol: list(map(float, numbers.split(",")))
+        for listed, numbers in re.findall(
+            r"^Treat these values of (.*) as empty: (.*)\.$", text, re.MULTILINE
+        )
+        for symbol in listed.split(", ")
+    }
     values = []
     for row in rows:
-        symbols = functions | {symbol: (row[name], choices) for symbol, (name, *choices) in inputs.items()}
+        symbols = functions | {
+            symbol: (None if row[name] in codes.get(symbol, []) else row[name], choices)
+            for symbol, (name, *choices) in inputs.items()
+        }
         exec(code, symbols)
         values.append([symbols[symbol] for symbol in outputs])
     return list(outputs.values()), np.array(values)

@@ -35,7 +35,7 @@ def test_pasted_rows_match_predict_and_names_stay_text(opened, case):
         expected = case.model.predict(case.rows.iloc[2:3])[0]
         assert unguarded(found.iloc[2, 0]).split() == str(expected).split() and found.iloc[2, 0][0] != "="
         case.check(values := found.iloc[:, 1:-1].to_numpy(float), case.model.answers(values))
-    assert found.iloc[1, -1].startswith(("Outside", "Unseen"))
+    assert found.iloc[1, -1].startswith("Empty or a code" if case.name == "coded" else ("Outside", "Unseen"))
     names = [item.name for item in case.model.inputs if item.features]
     assert page.locator(".card > label").all_text_contents() == names
     assert page.locator("#cards b, header b, #table b, img, script").count() == 2

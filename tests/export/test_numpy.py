@@ -64,6 +64,14 @@ def test_finds_a_frames_columns_by_name_and_warns_of_unknown_categories(cases, p
         case.check(predict(frame))
 
 
+def test_warns_of_a_code_as_the_model_does(cases):
+    case = cases["coded"]
+    exec(export(case.model, "numpy"), exported := {})
+    for predict in (exported["predict"], case.model.predict):
+        with pytest.warns(UserWarning, match="8888.* a code for no reading"):
+            predict(case.rows.assign(catalyst="iron", heat=60))
+
+
 def test_takes_one_row_by_name_or_in_order(cases, predict):
     case = cases["targets"]
     case.check(predict(case.rows.iloc[0].to_dict()), rows=[0])

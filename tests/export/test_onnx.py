@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import onnx
 import pytest
 
@@ -42,3 +43,8 @@ def test_flags_unknown_categories_but_not_empty_ones(cases):
     unknown = run(case.model, case.rows)["unknown"]
     assert unknown.any()
     assert (unknown == case.unfamiliar()).all()
+
+
+def test_flags_codes(cases):
+    case = cases["coded"]
+    assert np.argwhere(run(case.model, case.rows)["coded"]).tolist() == [[1, 0], [1, 1]]

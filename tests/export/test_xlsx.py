@@ -88,6 +88,7 @@ def test_flags_empty_and_unfamiliar_inputs(recalculated):
     assert column(recalculated["targets-0"], CHECK) == ["Empty", "OK", "Empty"]
     assert column(recalculated["targets-1"], CHECK) == ["Unknown category", outside, outside]
     assert recalculated["targets-1"][TOP - 3][NAME] == "3 input(s) to check"
+    assert column(recalculated["coded-1"], CHECK)[1:] == ["A code, taken as empty"] * 2
 
 
 def test_opens_with_typical_inputs_and_their_prediction(cases, recalculated):

@@ -14,13 +14,13 @@ from bptorch.optimising.expressions import Parser
     ],
 )
 def test_a_weighted_sum(reactor, text, weights):
-    np.testing.assert_allclose(Parser(reactor, "maximise", text).objective(), weights)
+    np.testing.assert_allclose(Parser(reactor.schema, "maximise", text).objective(), weights)
 
 
 def test_awkward_names_need_no_quotes(mixture):
     model = mixture.renamed(["a+b", "a", "b, c>=1", "900"], ["产率(%)"])
     texts = "[a+b<=5, a + 2*b, c>=1 >= 900, 900*900 = 产率]"
-    first, second, third = Parser(model, "where", texts).conditions()
+    first, second, third = Parser(model.schema, "where", texts).conditions()
     assert first.sums.tolist() == [[1, 0, 0, 0, 0, 0]] and first.high == 5
     assert second.sums.tolist() == [[0, 1, 2, 0, 0, 0]] and second.low == 900
     assert third.sums.tolist() == [[0, 0, 0, 900, -1, 0]] and third.text == "900*900 = 产率"

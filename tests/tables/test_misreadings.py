@@ -260,6 +260,10 @@ def horizon(dataset):
     return dataset.window and dataset.window.horizon
 
 
+def with_capped_rows():
+    return PLAIN.assign(y=PLAIN.y.mask(PLAIN.a.rank(method="first") > COUNT - 6, 88888))
+
+
 SIDE_BY_SIDE = pd.concat(
     [PLAIN, pd.Series("", PLAIN.index, name=""), PLAIN[["a", "b"]].add_suffix("2")], axis=1
 )
@@ -285,6 +289,7 @@ ADVICE = [
     ("no_such_sheet", lambda: in_a_workbook("runs"), {"sheet": "rnus"}, shape, [(COUNT, 2)]),
     ("sheet_of_text", lambda: PLAIN, {"sheet": "runs"}, shape, [(COUNT, 2)]),
     ("range_of_arrays", lambda: in_a_mat_file(data=PLAIN.to_numpy()), {"range": "A:C"}, shape, [(COUNT, 2)]),
+    ("code_unclear", with_capped_rows, {}, lambda dataset: dataset.targets.y.count(), [COUNT - 6, COUNT]),
     ("task_unclear", lambda: with_column("y", [1, 2, 3]), {}, task, ["classification", "regression"]),
     ("target_wraps_round", bearings, {}, task, ["regression"]),
     ("target_has_marks", lambda: with_column("y", [f"{k}.5*" for k in range(20)]), {}, classes, [20]),

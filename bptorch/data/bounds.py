@@ -1,0 +1,56 @@
+"""The limits that a target cannot pass, such as zero for a count and 100 for a percentage."""
+
+from itertools import repeat
+
+import numpy as np
+import pandas as pd
+
+from bptorch.data.dataset import Dataset
+from bptorch.model.targets import NO_BOUND, hundred_percent
+
+_NONE = -NO_BOUND, NO_BOUND
+_NEAR = 0.1  # of the distance from a limit to the farthest value; so evenly spread rows have this share there
+_FEWEST_NEAR = 3
+_CROWD = 0.15
+_CROWD_IF_NAMED = 0.05  # at the 100 of a column that is named as a percentage
+_CROWD_IF_UNNAMED = 0.25
+
+
+def target_bounds(dataset: Dataset, targets: pd.DataFrame) -> list[list[float]] | None:
+    """Each target's lowest and highest possible value, from these training rows. None if none has any."""
+    bounds = [
+        list(dataset.bounds.get(str(name)) or _found(column.dropna().to_numpy(float), str(name), dataset))
+        for name, column in targets.items()
+    ]
+    return _if_any(bounds)
+
+
+def kept_bounds(
+    dataset: Dataset, targets: pd.DataFrame, earlier: list[list[float]] | None
+) -> list[list[float]] | None:
+    """A saved model's bounds, without those that these rows break."""
+    bounds = []
+    for (name, column), (low, high) in zip(targets.items(), earlier or repeat(_NONE), strict=False):
+        kept = -NO_BOUND if column.min() < low else low, NO_BOUND if column.max() > high else high
+        bounds.append(list(dataset.bounds.get(str(name), kept)))
+    return _if_any(bounds)
+
+
+def _if_any(bounds: list[list[float]]) -> list[list[float]] | None:
+    return bounds if (np.abs(bounds) < NO_BOUND).any() else None
+
+
+def _found(values: np.ndarray, name: str, dataset: Dataset) -> tuple[float, float]:
+    named = hundred_percent(name, dataset.units.get(name, ""))
+    whole, least = (named, _CROWD_IF_NAMED) if named else (100.0, _CROWD_IF_UNNAMED)
+    if dataset.residual or not len(values) or values.min() == values.max():
+        return _NONE
+    if values.min() < 0:
+        return -NO_BOUND, 0.0 if _crowd(-values, _CROWD) else NO_BOUND
+    return 0.0 if _crowd(values, _CROWD) else -NO_BOUND, whole if _crowd(whole - values, least) else NO_BOUND
+
+
+def _crowd(distances: np.ndarray, share: float) -> bool:
+    """Whether no row passes a limit, and this share of them lie near it."""
+    near = (distances <= _NEAR * distances.max()).sum()
+    return bool(distances.min() >= 0 and near >= max(_FEWEST_NEAR, share * len(distances)))
