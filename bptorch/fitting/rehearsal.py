@@ -79,7 +79,7 @@ def _span(rows: np.ndarray, points: np.ndarray) -> bool:
 
 
 def _has_shifted(data: TrainingData, start: CoreModel) -> bool:
-    """Whether the rows lie in the domain and all miss one way. The saved model's answers are then outdated."""
+    """Whether the rows lie in the domain and all miss one way, so that the old answers are outdated."""
     rows = sample(np.flatnonzero(data.weights), _COMPARED_ROWS)
     numbers = data.numbers[rows]
     outside = np.any(
