@@ -21,7 +21,7 @@ _MOST_RESIDUALS = 1_999  # kept in the model for its intervals
 # Limits on the sample of rows that the interval widths are fitted to.
 _MOST_CELLS = 400_000
 _FEWEST_ROWS = 500
-_OPTIMISM = 3.0  # without it, a 90% interval from nine triplicates holds about 84%
+_OPTIMISM = 2.0  # without it, a 90% interval from nine triplicates holds about 84%
 _INVERSE_TEMPERATURE = (0.02, 2.0)  # the range of the factor on the logits
 
 

@@ -39,6 +39,6 @@ def _twin(ensemble: Ensemble, folds: np.ndarray, settings: FitSettings) -> Ensem
     recipe = ensemble.recipe
     epochs = max(int(ensemble.kept_epoch[ensemble.kept].median()), 1)
     stop = replace(recipe.stop, max_epochs=epochs, patience=None, milestones=[])
-    members = min(recipe.members, max(FOLDS, settings.trainer.processes))
+    members = max(FOLDS, settings.trainer.processes)
     recipe = replace(recipe, stop=stop, members=members, keeps_best=False, immune_start=None)
     return Ensemble(replace(ensemble.data, folds=folds), recipe, f"{ensemble.name}, new groups")

@@ -53,7 +53,7 @@ def outlier_cells(
 
 @np.errstate(all="ignore")
 def _confirmed(others: pd.DataFrame, offsets: np.ndarray, far: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Which ``far`` rows have a category of their own, or a near neighbour in ``rows`` with a like value.
+    """Which ``far`` rows have a category of their own, or in ``rows`` an equal value or a like one nearby.
 
     ``offsets`` are the distances from the median, as multiples of the threshold for an outlier.
     """
@@ -69,6 +69,7 @@ def _confirmed(others: pd.DataFrame, offsets: np.ndarray, far: np.ndarray, rows:
             distances += codes[far, None] != codes[rows]
             confirmed |= (codes[far] >= 0) & ~np.isin(codes[far], codes[ordinary])
     distances[far[:, None] == rows] = np.inf
+    confirmed |= ((offsets[far, None] == offsets[rows]) & (far[:, None] != rows)).any(axis=1)
     ratios = offsets[far, None] / offsets[rows]
     agrees = (ratios > 1 / _AGREEING) & (ratios < _AGREEING)
     nearest = np.where(agrees, distances, np.inf).min(axis=1, keepdims=True)

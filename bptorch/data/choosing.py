@@ -4,8 +4,10 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bptorch.data.column_names import REMARKS_NAME
+from bptorch.data.origins import are_citations
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.settings import NO_GROUP, RELATED_GROUPS, DataSettings
 from bptorch.errors import InputError
@@ -13,6 +15,8 @@ from bptorch.names import fold
 from bptorch.tables.column import Column
 from bptorch.tables.spellings import QUOTES
 from bptorch.tables.table import Table
+
+_CITED_ROWS = 2_000
 
 
 def choose_columns(table: Table, settings: DataSettings) -> Roles:
@@ -87,6 +91,10 @@ def counts_rows(column: Column, rows: np.ndarray | slice = slice(None)) -> bool:
 
 
 def _may_be_target(column: Column) -> bool:
+    if column.kind() == "text" and are_citations(
+        pd.Series(column.words()[:_CITED_ROWS]).dropna().drop_duplicates().astype(str)
+    ):
+        return False
     return column.kind() in ("number", "text") and not holds_remarks(column)
 
 

@@ -22,6 +22,8 @@ _MOST_COLUMNS = 60
 # The p-values below which other columns perhaps, or clearly, single out a value's rows.
 _PERHAPS, _CLEARLY = 0.02, 0.002
 _LARGE_EFFECT = 0.45  # the Kolmogorov-Smirnov distance
+_SUGGESTIVE_P, _SUGGESTIVE_EFFECT = 0.1, 0.6
+_DIGITS = re.compile(r"-?([1-9])\1{2,}|-[1-9]00|3276[78]|6553[56]")
 
 
 def find_codes(
@@ -98,7 +100,7 @@ def _far_repeats(values: np.ndarray) -> list[float]:
                 break
             rest = rest[~same]
             peeled.append(value)
-            if _is_far(value, rest):
+            if _is_far(value, rest) and not _is_level(int(same.sum()), rest):
                 found += peeled
                 peeled = []
     return found
@@ -112,6 +114,12 @@ def _is_far(value: float, rest: np.ndarray) -> bool:
     if value < 0 <= levels[0]:
         return value.is_integer() and levels[0] - value > _NEGATIVE_GAP * np.median(np.diff(levels))
     return True
+
+
+def _is_level(count: int, rest: np.ndarray) -> bool:
+    """Whether most other values stand about as often, as the levels of a design do."""
+    counts = np.unique(rest, return_counts=True)[1]
+    return bool((np.abs(counts - count) <= count / 4).mean() >= 0.75)
 
 
 def _association(table: pd.DataFrame, marked: np.ndarray) -> tuple[float, float]:
@@ -135,16 +143,20 @@ def _association(table: pd.DataFrame, marked: np.ndarray) -> tuple[float, float]
         else:
             chance = theirs.nunique() * binom.sf(counts.iloc[0] - 1, len(ours), share)
             tests.append((chance, counts.iloc[0] / len(ours) - share))
+    # Few rows cannot give a low p-value, so a very large effect raises a doubt sooner.
+    suggestive = any(p < _SUGGESTIVE_P and effect >= _SUGGESTIVE_EFFECT for p, effect in tests)
     tests = [(p * len(tests), effect) for p, effect in tests] + [(all_alike, 1.0)]
-    return min(tests)[0], max((effect for p, effect in tests if p < _CLEARLY), default=0.0)
+    return min(min(tests)[0], _CLEARLY if suggestive else 1.0), max(
+        (effect for p, effect in tests if p < _CLEARLY), default=0.0
+    )
 
 
 def _is_code(value: float, shared: bool, p: float, effect: float) -> bool | None:
-    """None in doubt. Digits such as 8888, or the same value in several columns, only tip a doubt."""
-    repeats_digit = bool(re.fullmatch(r"([1-9])\1{2,}", re.sub(r"\D", "", f"{value:.15g}")))
+    """None in doubt. Digits such as 8888 or -200, or the same value in several columns, only tip a doubt."""
+    tipped = shared or bool(_DIGITS.fullmatch(f"{value:.15g}".replace(".", "")))
     if effect >= _LARGE_EFFECT:
-        return None if repeats_digit or shared else False
-    return True if p >= _PERHAPS or repeats_digit or shared else None
+        return None if tipped else False
+    return True if p >= _PERHAPS or tipped else None
 
 
 def _doubt(name: str, value: float, rows: int) -> InputError:

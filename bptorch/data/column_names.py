@@ -29,14 +29,18 @@ PERSON_WORD = "subject|patient|participant|volunteer|animal|donor"
 SPECIMEN_NAME = re.compile(
     rf"(?:sample|specimen|{PERSON_WORD})(?:[ _.-]?(?:no\.?|nr\.?|number|#|name|code))?|样[本品]号?"
 )
+_NUMBERED = r"\.?(?:[ _.-]?(?:id|no\.?|nr\.?|number|name|code|#))?"
 PAPER_NAME = re.compile(
-    r"(?:data[ _]?)?(?:refs?|references?|papers?|stud(?:y|ies)|authors?|articles?|publications?|citations?"
-    r"|literature|researchers?|investigators?|doi|quelle|literatur)\.?(?:[ _.-]?(?:id|no\.?|number|name|#))?"
-    r"|data[ _]?sources?|(?:参考)?文献(?:来源|编号)?|数据来源|作者|出典"
+    r"(?:(?:data|first|source)[ _]?)?(?:ref|reference|paper|study|studies|author|article|publication|citation"
+    r"|literature|researcher|investigator|doi|pmid|title|quelle|literatur)(?:s|\(s\))?"
+    rf"(?:{_NUMBERED}|\W*(?:and )?year\)?)|data[ _]?sources?|(?:参考)?文献(?:来源|编号)?|数据来源|作者|出典"
 )
 BATCH_NAME = re.compile(
-    r"(?:source|lab|laboratory|batch|lot|cast|mix|series|campaign|site|group)"
-    r"(?:[ _.-]?(?:id|no\.?|nr\.?|number|name|code|#))?|来源|批次|批号|炉号"
+    rf"(?:source|lab|laboratory|batch|lot|cast|mix|series|campaign|site|group|case|run|test|exp|experiment){_NUMBERED}"
+    r"|heat[ _]?(?:id|no\.?|number|#)|来源|批次|批号|炉号|[试实]验号"
+)
+CLOCK_NAME = re.compile(
+    r"(?<![a-z])(?:year|month|week|day|hour|minute|second|time)s?(?![a-z])|时间|[年月日]\Z"
 )
 # The columns in which Minitab, Design-Expert and JMP note each point's place in the design.
 DESIGN_NAME = re.compile(r"(?:pt|point|space|build)[ _]?type|cent(?:er|re)[ _]?(?:pt|point)|点类型|中心点")

@@ -115,6 +115,12 @@ class Dataset:
         return replace(self, groups=self.relation.groups) if self.relation else self
 
     @property
+    def cuts_relation(self) -> bool:
+        """Whether a fit's own folds may cut the groups of related rows."""
+        rows = self.rows("train")
+        return bool(self.by_relation.groups_of(rows).max() < self.groups_of(rows).max())
+
+    @property
     def as_scored(self) -> Self:
         """A copy with the groups that the headline score holds out."""
         return self.by_relation if self.relation and self.relation.leads else self

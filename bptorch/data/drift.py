@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from bptorch.data.column_names import CLOCK_NAME
 from bptorch.data.groups import on_grid
+from bptorch.names import fold
 
 _FEWEST_ROWS = 16
 JUDGED_ROWS = 3_000  # the most rows that are worth passing
@@ -36,6 +38,9 @@ def drifts(
     if dated:
         wanders = bool(_autocorrelated(_centred_ranks(gradual, 0)).any())
     else:
+        # A clock is always sorted, and is no sign of drift either.
+        clocks = [name for name in numbers if CLOCK_NAME.search(fold(name))]
+        numbers, gradual = (frame.drop(columns=clocks, errors="ignore") for frame in (numbers, gradual))
         least = float(np.clip(1 - _SHORTFALL_ROWS / len(inputs), *_WANDERING))
         wanders = bool(
             _autocorrelated(_centred_ranks(gradual, 3), least).any()
@@ -75,9 +80,9 @@ def _moves_gradually(numbers: pd.DataFrame) -> np.ndarray:
 
 
 def _runs_one_way(numbers: pd.DataFrame) -> np.ndarray:
-    """For each column, whether it is sorted, or sorted within blocks."""
+    """For each column, whether it is sorted, or sorted within blocks. A rare switch does not count."""
     ups, downs = ((side * _steps(numbers) > 0).sum(axis=0) for side in (1, -1))
-    return (np.maximum(ups, downs) >= _ONE_WAY * (ups + downs)) & (ups + downs > 0)
+    return (np.maximum(ups, downs) >= _ONE_WAY * (ups + downs)) & (ups + downs > len(numbers) / 10)
 
 
 def _centred_ranks(numbers: pd.DataFrame, degree: int) -> np.ndarray:

@@ -9,13 +9,14 @@ import pandas as pd
 from bptorch.data.column_names import (
     ID_NAME,
     LENGTH_UNITS,
+    PAPER_NAME,
     PERSON_WORD,
     REPEAT_NAME,
     SPECIMEN_NAME,
     has_unit,
     spaced,
 )
-from bptorch.data.origins import source_labels
+from bptorch.data.origins import Origins, find_origins
 from bptorch.data.relations import FEWEST_GROUPS
 from bptorch.data.roles import Reason, Role, Roles
 from bptorch.data.screening import DESIGN_LEVELS
@@ -47,30 +48,38 @@ def group_labels(
     )
 
 
-def source_column(roles: Roles, rows: np.ndarray) -> tuple[pd.Series | None, Roles]:
+def source_column(roles: Roles, rows: np.ndarray) -> tuple[Origins | None, Roles]:
     """These rows' sources; and the roles, in which a column of many sources is no input."""
     kinds = {column.name: column.kind(rows) for column in roles.table.columns}
     taken = roles.names(Role.TARGET) + roles.names(Role.WEIGHT) + roles.names(Role.GROUP)
 
+    every = np.arange(len(roles.table))
+
     def cells(column: Column) -> pd.Series:
         if kinds[column.name] == "text":
-            return column.words_of(rows).map(category_key, "ignore").astype(object).rename(column.name)
-        return pd.Series(column.rough_numbers()[rows], name=column.name)
+            return column.words_of(every).map(category_key, "ignore").astype(object).rename(column.name)
+        return pd.Series(column.rough_numbers(), name=column.name)
 
-    sources = source_labels(
-        (
-            cells(column)
-            for column in roles.table.columns
-            if kinds[column.name] in ("text", "number") and column.name not in taken
-        ),
-        lambda: pd.DataFrame(
-            {column.name: cells(column) for column in roles.inputs if kinds[column.name] == "number"},
-            index=range(len(rows)),
-        ),
+    def numbers() -> pd.DataFrame:
+        inputs = [column for column in roles.inputs if kinds[column.name] == "number"]
+        return pd.DataFrame(
+            {column.name: column.rough_numbers()[rows] for column in inputs}, range(len(rows))
+        )
+
+    free = [column for column in roles.table.columns if column.name not in taken]
+    found = find_origins(
+        (cells(column) for column in free if kinds[column.name] in ("text", "number")), rows, numbers
     )
-    if sources is None or sources.nunique() < FEWEST_GROUPS or roles.inputs_named or len(roles.inputs) < 2:
-        return sources, roles
-    return sources, roles.assigned({sources.name} & {*roles.names(Role.INPUT)}, Role.GROUP, Reason.SOURCE)
+    if not (found and found.only_label) or found.labels.nunique() < FEWEST_GROUPS or roles.inputs_named:
+        return found, roles
+    labels = [
+        name
+        for name in roles.names(Role.INPUT)
+        if name == found.labels.name or (kinds[name] == "text" and PAPER_NAME.fullmatch(spaced(name)))
+    ]
+    return found, roles.assigned(
+        labels if len(labels) < len(roles.inputs) else [], Role.GROUP, Reason.GROUP_LABEL
+    )
 
 
 def _labels(column: Column, rows: np.ndarray) -> pd.Series:

@@ -1,55 +1,92 @@
 """The column that names each row's source: its paper, laboratory, batch or case."""
 
+import re
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from bptorch.data.column_names import BATCH_NAME, COUNTER_NAME, PAPER_NAME, has_unit, spaced
+from bptorch.data.column_names import BATCH_NAME, PAPER_NAME, spaced
 
-_FEWEST_SOURCES = 3
-_FEWEST_BATCHES = 5  # fewer, under a name that need not mean a paper, are the levels of a factor
+_FEWEST_PAPERS = 3
+_FEWEST_BATCHES = 5  # fewer are the levels of a factor
+_FEWEST_UNNAMED = 9
 _MOST_INPUTS = 40
 _MOST_ROWS = 5_000
+_MOST_READ = 200  # distinct labels
 _CLUSTERED = 0.5  # the share of an input's variance that lies between the sources
-# Smith et al.; Smith, 2004; [12]; a DOI.
-_CITATION = r"(?i)\bet\.? al\b|[^\W\d_]{2}\W{1,3}(?:19|20)\d\d[a-z]?\W*\Z|\A\[\d+\]\Z|\b10\.\d{4,}/"
+_CITATION = r"(?i)\bet\.? al\b|\A\[\d+\]\Z|\b10\.\d{4,}/"
+_NAME_AND_YEAR = r"(.*[^\W\d_]{2})\W{0,3}(?:19|20)\d\d[a-z]?\W*\Z"
+_DITTO = ["", '"', "''", "”", "“", "〃", "ditto", "do", "ibid", "idem", "same", "as above", "同上"]
 
 
-def source_labels(columns: Iterable[pd.Series], numbers: Callable[[], pd.DataFrame]) -> pd.Series | None:
-    """Each row's source, under the column's name; or None if no column names sources.
+class Origins(NamedTuple):
+    labels: pd.Series  # under the column's name
+    are_papers: bool
+    only_label: bool  # false for names, such as those of materials, which a model can use
 
-    Citations are sources under any name. Other labels need a name that suggests it and, unless that name
-    means a paper, inputs that cluster by them. So "carbon source" in a factorial design is a factor.
-    ``numbers`` gives the numeric inputs.
+
+def find_origins(
+    columns: Iterable[pd.Series], rows: np.ndarray, numbers: Callable[[], pd.DataFrame]
+) -> Origins | None:
+    """The sources of these ``rows``, if a column names them. ``numbers`` gives those rows' numeric inputs.
+
+    Citations are sources under any name, and so is numbered text such as S01, S02. Other numbers need a name
+    that suggests it. Other words also need inputs that cluster by them, unless the name means a paper: so
+    "Source" in a factorial design is a factor.
     """
     found = []
     for cells in columns:
         name = spaced(str(cells.name))
         text = not pd.api.types.is_numeric_dtype(cells)
-        paper = PAPER_NAME.fullmatch(name)
-        named = (paper or BATCH_NAME.fullmatch(name) or COUNTER_NAME.fullmatch(name)) and not has_unit(name)
-        if not (text or (named and not (cells % 1 > 0).any())):
+        paper, batch = (bool(names.fullmatch(name)) for names in (PAPER_NAME, BATCH_NAME))
+        if not (text or ((paper or batch) and not (cells % 1 > 0).any())):
             continue
-        cited = (
-            text and pd.Series(cells.dropna().unique()[:50], dtype=str).str.contains(_CITATION).mean() > 0.5
-        )
-        if not (cited or named):
+        labels = _filled_down(cells).iloc[rows].reset_index(drop=True)
+        sizes = labels.value_counts().loc[lambda sizes: sizes > 0]
+        if len(sizes) < _FEWEST_PAPERS or sizes[sizes > 1].sum() < len(labels) / 2:
             continue
-        labels = _filled_down(cells)
-        sizes = labels.value_counts()
-        if len(sizes) < _FEWEST_SOURCES or sizes[sizes > 1].sum() < len(labels) / 2:
-            continue
-        if cited or (paper and text):
-            return labels
-        if len(sizes) < _FEWEST_BATCHES and not paper:
-            continue
-        if _clusters(numbers().drop(columns=cells.name, errors="ignore"), labels):
-            found.append(labels)
-    return max(found, key=lambda labels: bool(PAPER_NAME.fullmatch(spaced(labels.name))), default=None)
+        words = pd.Series(sizes.index[:_MOST_READ]).astype(str).str.removesuffix(".0")
+        if text and (paper or are_citations(words)):
+            return Origins(labels, True, True)
+        if not (paper or batch):
+            if len(sizes) >= _FEWEST_UNNAMED and _are_numbered(words):
+                found.append(Origins(labels, False, False))
+        elif len(sizes) >= (_FEWEST_PAPERS if paper else _FEWEST_BATCHES):
+            coded = not text or _are_numbered(words)
+            if (coded and _stand_in_blocks(labels)) or _clusters(
+                numbers().drop(columns=cells.name, errors="ignore"), labels
+            ):
+                found.append(Origins(labels, paper, coded))
+    return max(found, key=lambda sources: (sources.are_papers, sources.only_label), default=None)
+
+
+def are_citations(words: pd.Series) -> bool:
+    """Smith et al., [12] or a DOI; or many names with a year each, unlike AA 2024 or Spring 2020."""
+    names = words.str.extract(_NAME_AND_YEAR, expand=False)
+    return bool(words.str.contains(_CITATION).mean() > 0.5 or names.nunique() > max(len(words) / 2, 4))
+
+
+def _are_numbered(words: pd.Series) -> bool:
+    """Whether they are 1, 2, 3 or S01, S02, S03, with few gaps."""
+    parts = words.str.extract(r"\A(\D*)(\d{1,6})\Z")
+    if parts[1].isna().any() or parts[0].nunique() > 1:
+        return False
+    return bool(len(words) == _MOST_READ or parts[1].astype(int).max() <= 1.5 * len(words))
+
+
+def _stand_in_blocks(labels: pd.Series) -> bool:
+    return bool((labels != labels.shift()).sum() == labels.nunique())
 
 
 def _filled_down(cells: pd.Series) -> pd.Series:
-    """A source may stand only in its first row, as in merged cells."""
+    """A source may stand only in its first row, with nothing or a ditto mark below it."""
+    if not pd.api.types.is_numeric_dtype(cells):
+        dittos = [
+            cell for cell in cells.dropna().unique() if re.sub(r"[-–.]", "", str(cell).lower()) in _DITTO
+        ]
+        cells = cells.mask(cells.isin(dittos))
     repeats = (cells == cells.shift()).fillna(False).any()
     return cells.ffill() if pd.notna(cells.iloc[0]) and not repeats else cells
 

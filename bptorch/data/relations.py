@@ -7,8 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.dataset import Dataset, Relation
-from bptorch.data.groups import joined_groups, labelled_groups, replicates, shared_values, without_counters
+from bptorch.data.groups import (
+    joined_groups,
+    labelled_groups,
+    on_grid,
+    replicates,
+    shared_values,
+    without_counters,
+)
 from bptorch.data.near_copies import near_copies
+from bptorch.data.origins import Origins
 from bptorch.data.settings import NO_GROUP, RELATED_GROUPS
 from bptorch.data.specimens import swept_specimens
 from bptorch.errors import InputError
@@ -25,14 +33,14 @@ _KEPT = {
     "inputs) together in every split: {rows:,} rows in {groups:#group}. data.group=none splits them.",
 }
 _FOUND = {
-    "source": "Found {groups:#source} in {names}.",
+    "source": "Found {groups:#source} in the column '{names}'.",
     "specimen": "Found {groups:#specimen}: sets of rows that agree in {names}.",
     "group": "Found {groups:#group} of near copies: rows whose inputs differ very little.",
 }
 
 
 def with_groups(
-    dataset: Dataset, labels: pd.DataFrame, sources: pd.Series | None, setting: str | None
+    dataset: Dataset, labels: pd.DataFrame, sources: Origins | None, setting: str | None
 ) -> Dataset:
     """The dataset with its ``groups`` and its ``relation``, from the training rows.
 
@@ -42,14 +50,18 @@ def with_groups(
     inputs = without_counters(dataset.inputs.iloc[rows])
     searches = setting in (None, RELATED_GROUPS)
     copies = replicates(inputs) if searches else None
+    if sources and sources.are_papers and not labels.empty:  # each paper numbers its own specimens
+        labels = pd.concat([sources.labels, labels.reset_index(drop=True)], axis=1)
     groups, notes = _kept_together(labels, copies)
     candidates = []
     if sources is not None:
-        candidates.append(Relation("source", [str(sources.name)], labelled_groups(sources.to_frame())))
+        candidates.append(
+            Relation("source", [str(sources.labels.name)], labelled_groups(sources.labels.to_frame()))
+        )
     if searches and labels.empty:
         if specimens := swept_specimens(inputs):
             candidates.append(Relation("specimen", specimens.described_by, specimens.groups))
-        elif (near := near_copies(inputs)) is not None:
+        elif (near := near_copies(inputs)) is not None and not on_grid(inputs):
             candidates.append(Relation("group", [], near))
     usable = []
     for candidate in candidates:

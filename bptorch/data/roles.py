@@ -37,7 +37,6 @@ class Reason(StrEnum):
     IDENTIFIER = "It holds IDs, row numbers or free text."
     DESIGN = "It is the bookkeeping of a designed experiment."
     GROUP_LABEL = "It labels groups or repeats."
-    SOURCE = "It names each row's source."
     ONE_HOT = "It is one-hot with the target, which would be target leakage."
     IDLE_TARGET = "As a target, it never changes or has too few values."
     ORDER = "It puts the rows in the order of time."
@@ -116,11 +115,6 @@ _NOTES = {
     Reason.GROUP_LABEL: (
         "group_columns",
         "Left out as labels of groups or repeats: {names}. To use them, list them in data.inputs.",
-        True,
-    ),
-    Reason.SOURCE: (
-        "source_column",
-        "Left out as the label of each row's source: {names}. To use it, list it in data.inputs.",
         True,
     ),
     Reason.ONE_HOT: (

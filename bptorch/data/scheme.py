@@ -7,6 +7,7 @@ import pandas as pd
 
 from bptorch.data.dataset import SPLIT_TYPE, WITHIN, Dataset, Scoring
 from bptorch.data.drift import JUDGED_ROWS, drifts
+from bptorch.data.origins import Origins
 from bptorch.data.relations import with_groups
 from bptorch.data.settings import TEST_FRACTION, DataSettings
 from bptorch.data.splits import cross_validation, hold_out, known_group_rows
@@ -24,7 +25,7 @@ _TOO_FEW = Message("no_test_rows", "There are too few rows to hold any out for a
 def with_structure(
     dataset: Dataset,
     labels: pd.DataFrame,
-    sources: pd.Series | None,
+    sources: Origins | None,
     dates: pd.Series | None,
     settings: DataSettings,
 ) -> Dataset:
@@ -39,7 +40,7 @@ def with_scoring(dataset: Dataset, settings: DataSettings, seed: int) -> Dataset
     """The dataset with test rows or cross-validation, unless the user has chosen the test rows."""
     if len(dataset.rows("test")) or settings.test_fraction == 0 or not len(dataset.new_rows):
         return dataset
-    if dataset.relation:
+    if dataset.relation and (dataset.relation.leads or dataset.seen is None):
         dataset = replace(dataset, relation=dataset.relation._replace(scores_both=True))
     count = dataset.as_scored.groups_of(dataset.new_rows).max() + 1
     latest = dataset.times is not None
@@ -98,7 +99,7 @@ def times_of(dataset: Dataset, dates: pd.Series | None) -> np.ndarray:
 def is_drifting(dataset: Dataset, dates: pd.Series | None) -> bool:
     """Whether the training rows drift. The latest take no part, since they may become test rows."""
     dated = dates is not None and dates.nunique() >= _FEWEST_TIMES
-    if dataset.relation and not dated:  # the file is in the order of the groups
+    if dataset.relation and dataset.relation.leads and not dated:  # the file is in the order of the groups
         return False
     rows = dataset.rows("train")
     firsts = rows[np.unique(dataset.as_scored.groups_of(rows), return_index=True)[1]]

@@ -133,7 +133,13 @@ def _not_measured(column: Column, rows: np.ndarray, position: int, input_count: 
         counts = values.max() < values.min() + 2 * (rows[-1] + 1) and (input_count > 1 or name != "n")
     else:  # the numbers may repeat for replicates, or begin again in each block
         many = distinct > min(DESIGN_LEVELS, len(values) / _ROWS_PER_NUMBER) and distinct > _FEW_LEVELS
-        counts = many and values.min() <= 1 and values.max() < 1.25 * distinct and name not in _COUNT_NAMES
+        counts = (
+            not QUANTITY_NAME.search(name)
+            and many
+            and values.min() <= 1
+            and values.max() < 1.25 * distinct
+            and name not in _COUNT_NAMES
+        )
     return Reason.IDENTIFIER if counts and COUNTER_NAME.fullmatch(name) else None
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.groups import shared_values
+from bptorch.sampling import sample
 
 _FEWEST_SPECIMENS = 5
 _USUAL_SWEPT = 3  # more inputs may be swept if as many others describe the specimens
 _MOST_INPUTS = 40
-_SEARCHED_ROWS = 3_000
+_SEARCHED_ROWS = 10_000  # the first ones, and as many random ones
 _EVEN = 0.75  # the share of equal steps between evenly spaced levels
 _SWEEP = 1.5  # a swept input multiplies the number of distinct rows by at least this
 # The public tables of specimens fill up to 0.07 of their grid, and designs 0.17 or more; see ``_fill``.
@@ -26,7 +27,8 @@ def swept_specimens(inputs: pd.DataFrame) -> Specimens | None:
     """The largest blocks of rows that agree in all inputs but the swept ones, unless they form a design."""
     if not 2 < inputs.shape[1] <= _MOST_INPUTS:
         return None
-    rows = inputs.iloc[:_SEARCHED_ROWS].drop_duplicates()
+    every = np.arange(len(inputs))
+    rows = inputs.iloc[np.union1d(every[:_SEARCHED_ROWS], sample(every, _SEARCHED_ROWS))].drop_duplicates()
     rows = rows.loc[:, rows.nunique(dropna=False) > 1]
     # A block's key is the sum of a random number for each of its cells, so leaving a column out is quick.
     draws = np.random.default_rng(0).integers(2**63, size=(rows.shape[1], len(rows) + 1), dtype=np.uint64)
@@ -35,7 +37,10 @@ def swept_specimens(inputs: pd.DataFrame) -> Specimens | None:
     keys = sum(cells.values(), np.zeros(len(rows), np.uint64))
     found = None
     count = len(rows)
-    for _ in range(min(max(_USUAL_SWEPT, len(cells) // 2), len(cells) - 2)):
+    most_swept = min(max(_USUAL_SWEPT, len(cells) // 2), len(cells) - 2)
+    if sum(_SWEEP * distinct > count for distinct in levels.values()) > most_swept:
+        return None
+    for _ in range(most_swept):
         swept = min(cells, key=lambda name: (len(pd.unique(keys - cells[name])), -levels[name]))
         keys = keys - cells.pop(swept)
         _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)

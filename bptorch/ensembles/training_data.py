@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bptorch.data.bounds import kept_bounds, target_bounds
+from bptorch.data.bounds import bound_notes, kept_bounds, target_bounds
 from bptorch.data.cleaning import CleanRows
 from bptorch.data.dataset import Dataset
 from bptorch.data.splits import folds_of
@@ -92,7 +92,7 @@ class TrainingData:
             folds=folds,
             groups=dataset.groups_of(rows),
             weights=clean.weights,
-            notes=clean.notes,
+            notes=clean.notes + bound_notes(schema.targets),
             seen_count=int((~new).sum()),
         )
 

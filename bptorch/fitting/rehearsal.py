@@ -15,6 +15,7 @@ _DRAWS = 4  # for each row that is wanted, since many fall outside the domain
 _MOST_CELLS = 400_000
 _COMPARED_ROWS = 1_500
 _SPACINGS = 1.5  # a point is among the table's rows within this many times their widest usual spacing
+_SLIGHT = 0.05  # of an input's range, and of the rows
 _SHIFT = 2.0  # standard deviations of the errors
 _SPANNED = 0.7  # rows that span this share of every input's old range cover the domain themselves
 
@@ -28,7 +29,8 @@ def with_rehearsal(data: TrainingData, start: CoreModel, seed: int) -> TrainingD
     numbers = _domain_points(start, count, np.random.default_rng([seed, 8]))
     x = encode_rows(data.schema.features, numbers, data.x.dtype)
     rows = data.x[data.weights > 0]
-    if _span(rows, x) or _has_shifted(data, start) or not (apart := _are_apart(x, rows)).any():
+    overruled = _lie_inside(data, start) and (_span(rows, x) or _has_shifted(data, start))
+    if overruled or not (apart := _are_apart(x, rows)).any():
         return data
     numbers, x = numbers[apart], x[apart]
     truth = start.values(numbers)
@@ -65,7 +67,9 @@ def _domain_points(model: CoreModel, count: int, rng: np.random.Generator) -> np
             column = column.clip(item.low, item.high)
             column = column.round() if item.whole else column
         else:
-            column = rng.choice(len(item.shares), draws, p=np.divide(item.shares, sum(item.shares))) * 1.0
+            column = rng.choice(len(item.shares), draws, p=np.divide(item.shares, sum(item.shares))).astype(
+                float
+            )
         columns.append(column)
         position += len(item.features)
     points = rng.permutation(np.column_stack(columns))
@@ -78,15 +82,20 @@ def _span(rows: np.ndarray, points: np.ndarray) -> bool:
     return bool((overlap >= _SPANNED * (high - low)).all())
 
 
+def _lie_inside(data: TrainingData, start: CoreModel) -> bool:
+    """Whether nearly all rows lie within the saved model's ranges, or just beyond."""
+    outside = np.zeros(len(data.weighted_numbers), bool)
+    for item, values in zip(start.inputs, data.weighted_numbers.T, strict=True):
+        if isinstance(item, NumberInput):
+            outside |= np.abs(values - values.clip(item.low, item.high)) > _SLIGHT * (item.high - item.low)
+    return bool(outside.mean() < _SLIGHT)
+
+
 def _has_shifted(data: TrainingData, start: CoreModel) -> bool:
-    """Whether the rows lie in the domain and all miss one way, so that the old answers are outdated."""
+    """Whether the rows all miss one way, so that the old answers are outdated."""
     rows = sample(np.flatnonzero(data.weights), _COMPARED_ROWS)
-    numbers = data.numbers[rows]
-    outside = np.any(
-        [item.unfamiliar(column) for item, column in zip(start.inputs, numbers.T, strict=True)], 0
-    )
-    errors = pd.DataFrame(data.truth[rows] - start.values(numbers))
-    return bool(outside.mean() < 0.25 and (errors.mean().abs() > _SHIFT * errors.std()).any())
+    errors = pd.DataFrame(data.truth[rows] - start.values(data.numbers[rows]))
+    return bool((errors.mean().abs() > _SHIFT * errors.std()).any())
 
 
 def _are_apart(points: np.ndarray, rows: np.ndarray) -> np.ndarray:

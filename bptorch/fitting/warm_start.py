@@ -49,7 +49,7 @@ def warm_start(start: CoreModel, dataset: Dataset, settings: FitSettings, contex
         )
     start = start.renamed(list(dataset.inputs), list(dataset.targets))
     data = TrainingData.of(dataset, settings, start.schema)
-    has_new_rows = len(data.x) - data.seen_count >= _ROWS_TO_CALIBRATE
+    has_new_rows = len(data.x) - data.seen_count >= _ROWS_TO_CALIBRATE and not dataset.cuts_relation
     calibrates = settings.model.calibrate and has_new_rows
     parts = list(_of_one_depth(list(map(_of_one_function, start.parts))))
     context.meter.expect(sum(bool(part.networks) for part in parts))

@@ -8,7 +8,7 @@ import pandas as pd
 from bptorch.data.cells import code_notes, emptied
 from bptorch.data.codes import code_cells, find_codes
 from bptorch.data.dataset import Dataset, Relation
-from bptorch.data.origins import source_labels
+from bptorch.data.origins import find_origins
 from bptorch.data.relations import with_groups
 from bptorch.data.scheme import is_drifting
 from bptorch.data.settings import DataSettings
@@ -35,10 +35,10 @@ def prepared(dataset: Dataset, groups: pd.DataFrame | None, settings: DataSettin
     searches = groups is None and settings.finds_groups
     sources = None
     if searches:
-        sources = source_labels(
-            (cells for _, cells in inputs.items()), lambda: inputs.select_dtypes("number")
-        )
-    labels = pd.DataFrame() if groups is None else groups
+        columns = (cells for _, cells in inputs.items())
+        sources = find_origins(columns, rows, lambda: inputs.select_dtypes("number"))
+    # With one label for all rows, there is nothing to hold out but rows.
+    labels = pd.DataFrame() if groups is None or len(groups.drop_duplicates()) < 2 else groups
     dataset = with_groups(dataset, labels, sources, settings.group_word if searches else "none")
     if searches and dataset.task == "regression" and is_drifting(dataset, None):
         # The intervals are then for a new stretch of time.

@@ -134,7 +134,16 @@ def for_warm_start(dataset: Dataset, start: CoreModel) -> Dataset:
             input_names=list(start.input_names),
         )
     start = start.renamed(start.input_names, list(dataset.targets))
-    dataset = dataset.as_scored  # the saved networks cannot be trained again without a group that they know
+    if dataset.relation and dataset.cuts_relation:
+        note = Message(
+            "start_may_know_groups",
+            "The saved model may know any {noun} already. So the score is for new rows of known {noun}s, and "
+            "the model keeps its intervals.",
+            noun=dataset.relation.noun,
+        )
+        dataset = replace(
+            dataset, relation=dataset.relation._replace(leads=False), notes=[*dataset.notes, note]
+        )
     labelled = dataset.split != "unlabelled"
     split = dataset.split
     check_enough(split, dataset.name, start.targets.names, "Add the model's earlier rows.")

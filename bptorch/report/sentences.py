@@ -136,7 +136,8 @@ def intervals(evaluation: Evaluation) -> list[str]:
                 evaluation.margins[:, target] / evaluation.values[:, [target]], axis=0
             )
             size = f"typically from {percent(below)} below the prediction to {percent(above)} above"
-        if (relation := evaluation.dataset.relation) and relation.leads:
+        cut_short = any(note.kind == "intervals_for_known_groups" for note in evaluation.fit.notes)
+        if (relation := evaluation.dataset.relation) and relation.leads and not cut_short:
             subject += f" for a new {relation.noun}"
         check = "" if coverage is None else f", which covers {percent(coverage)} of the {rows} rows"
         if coverage is not None and coverage < level - 3 * math.sqrt(level * (1 - level) / count):
@@ -340,7 +341,7 @@ def _scored_rows(evaluation: Evaluation) -> str:
 def computed(evaluation: Evaluation) -> str:
     """What the headline adds about target leakage."""
     return " ".join(
-        f"But {note.values['target']} is computed from {listing(note.values['names'], 10)}."
+        f"But {note.values['target']} can be computed from {listing(note.values['names'], 10)}."
         for note in evaluation.notes
         if note.kind in LEAK_KINDS
     )
@@ -354,11 +355,11 @@ def group_scores(evaluation: Evaluation) -> list[str]:
     noun = relation.noun
     measure, shown = _measure(evaluation)
     if relation.leads:
-        lines = [f"That score is for new {noun}s, of which the model has seen no row."]
-        other = f"For new rows of known {noun}s, which data.group={NO_GROUP} scores,"
+        lines = [f"Quote that score for new {noun}s, of which the model has seen no row."]
+        subject, setting = f"new rows of known {noun}s", NO_GROUP
     else:
-        lines = [f"That score is for new rows of known {noun}s, as there are under {FEWEST_GROUPS} of those."]
-        other = f"For new {noun}s, which data.group={RELATED_GROUPS} scores,"
+        lines = [f"That score is for {noun}s that the model knows, as there are under {FEWEST_GROUPS}."]
+        subject, setting = f"rows of new {noun}s", RELATED_GROUPS
     if scores := evaluation.other_score:
         names = evaluation.fit.model.targets.names
         figures = [
@@ -368,7 +369,10 @@ def group_scores(evaluation: Evaluation) -> list[str]:
             for name in names
             for part in [of_target(scores, name)]
         ]
-        lines.append(f"{other} the {measure} is {listing(figures)}.")
+        lines.append(
+            f"On {scores['rows']:,} {subject} the {measure} is {listing(figures)}; "
+            f"data.group={setting} makes that the headline."
+        )
     return [" ".join(lines)]
 
 

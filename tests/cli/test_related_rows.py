@@ -101,7 +101,8 @@ def test_the_headline_names_a_formula_and_a_perfect_accuracy_has_an_uncertainty(
     x = wavy(40)[0]
     brief = QUICK | {"model.hidden": [3], "data.test_fraction": 0.3}
     assert (
-        "But y is computed from a, c." in str(train(x.assign(y=x.a - x.c), overrides=brief)).splitlines()[0]
+        "But y can be computed from a, c."
+        in str(train(x.assign(y=x.a - x.c), overrides=brief)).splitlines()[0]
     )
     apart = x.assign(a=x.a + 9 * np.sign(x.a), y=np.where(x.a > 0, "high", "low"))
     test = train(apart, overrides=brief).metrics["test"]
@@ -139,8 +140,16 @@ def test_a_prediction_below_zero_is_warned_of_and_a_distilled_one_stays_above():
     assert BPRegressor(overrides={"model.combine": "distil"}).fit(x, y).predict(far).min() > 0
 
 
-@pytest.mark.parametrize("options", [{}, {"hidden": [10]}], ids=str)
-def test_a_warm_start_on_an_adjoining_range_keeps_the_old_one(options):
+def test_a_warm_start_does_not_call_a_specimen_new_and_uses_the_new_rows_of_known_ones(tmp_path):
+    frame = curves(12)
+    first = train(frame[frame.time <= 4], overrides=QUICK | {"model.hidden": [6]})
+    second = train(frame, overrides=QUICK | {"solver.start": str(first.save(tmp_path / "first"))})
+    assert second.metrics["test"]["rows"] == 48 and "rows of new specimens" not in str(second)
+    np.testing.assert_array_equal(second.model.uncertainty.residuals, first.model.uncertainty.residuals)
+
+
+@pytest.mark.parametrize(("options", "start"), [({}, 1), ({}, 0), ({"hidden": [10]}, 1)], ids=str)
+def test_a_warm_start_on_a_further_range_keeps_the_old_one(options, start):
     rng = np.random.default_rng(0)
 
     def rows(count, low, high):
@@ -153,7 +162,7 @@ def test_a_warm_start_on_an_adjoining_range_keeps_the_old_one(options):
     old, new = rows(500, 0, 1), rows(500, 1, 3)
     model = BPRegressor(warm_start=True, **options).fit(*rows(150, 0, 1))
     before = error(*old), error(*new)
-    model.fit(*rows(40, 1, 3))
+    model.fit(*rows(40, start, 3))
     assert error(*old) < 2 * before[0] and error(*new) < before[1] / 5
 
 

@@ -62,6 +62,13 @@ def test_a_far_repeated_value_that_is_real_stays(load, table, kind):
     assert not load(table).codes
 
 
+def test_the_far_level_of_a_balanced_factor_is_no_code(load, rng):
+    times = [5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 1440]
+    frame = pd.DataFrame(product([10, 20, 50], [1, 2], times), columns=["c", "dose", "time"])
+    dataset = load(frame.assign(y=rng.normal(size=66)))
+    assert not dataset.codes and not lost_rows(dataset)
+
+
 def test_in_doubt_it_asks_and_takes_either_answer(load, table):
     table.loc[table.a.nlargest(12).index, "y"] = 8888
     with pytest.raises(InputError, match=r"8888 in 12 rows.*data\.missing=\[8888\].*data\.missing=\[\]"):
@@ -101,6 +108,7 @@ def test_far_rows_that_are_neighbours_are_real_and_those_that_are_not_are_typing
         ("ID", [f"{size} mm" for size in range(10, 22)]),
         ("Donor", ["P3HT", "PTB7", "PM6"]),
         ("order", [1, 2, 3]),
+        ("Cycle No", np.arange(1, 21)),
         ("n", np.arange(1, 13)),
     ],
 )
@@ -161,6 +169,9 @@ def test_a_limit_is_a_bound_if_no_row_breaks_it_and_the_rows_crowd_against_it(lo
     assert bounds(load, inputs.assign(**{"recovery (%)": 101 - tail})) is None
     assert bounds(load, inputs.assign(y=tail - 0.5)) is None
     assert bounds(load, table) is None
+    assert bounds(load, inputs.assign(**{"removal (%)": np.append(99.5 - tail[1:], -0.4)})) == [None, 100]
+    assert bounds(load, inputs.assign(**{"heat (C)": 99.5 - tail})) is None
+    assert bounds(load, table.assign(y=table.y.mask(table.index < 8, 0))) == [0, None]
     assert bounds(load, inputs.assign(y=tail), bounds="none") is None
 
 

@@ -69,13 +69,22 @@ def central_composite(factors):
         pd.DataFrame(product([1, 2, 5, 10], [20, 35, 80], [3, 7, 9], [0.5, 4]), columns=list("abcd")),
         central_composite(3).merge(pd.Series([1, 2, 4, 8], name="time"), how="cross"),
         central_composite(6),
+        pd.DataFrame(product([0.01, 0.1, 1, 10, 100], [20, 40, 60], [1, 2, 3]), columns=list("abc")),
         pd.DataFrame(product(range(20, 80, 5), [1, 2, 5, 10]), columns=["heat", "dose"]).eval(
             "thin = 1 / heat"
         ),
         pd.DataFrame(np.random.default_rng(0).integers(0, 6, (300, 5))).add_prefix("x"),
         pd.DataFrame(np.random.default_rng(0).poisson(0.3, (400, 12))).add_prefix("x"),
     ],
-    ids=["factorial", "composite in time", "composite", "derived column", "few levels", "mostly zeros"],
+    ids=[
+        "factorial",
+        "composite in time",
+        "composite",
+        "decades",
+        "derived column",
+        "few levels",
+        "mostly zeros",
+    ],
 )
 def test_a_design_is_no_set_of_specimens(load, rng, design):
     dataset = load(with_target(design, rng))
@@ -123,6 +132,35 @@ def test_a_column_of_sources_makes_the_groups_and_is_no_input(load, rng, name, f
     frame.insert(0, name, cells if every_row else cells.where(~cells.duplicated()))
     dataset = load(frame)
     assert same_groups(dataset, labels) and list(dataset.inputs) == list("abc")
+
+
+def test_a_source_is_filled_down_through_ditto_marks_and_rows_with_no_target(load, rng):
+    frame, labels = papers(rng, 12)
+    cells = pd.Series([f"Berg{label} et al." for label in labels])
+    frame.loc[[0, 12], "y"] = np.nan
+    dataset = load(frame.assign(Ref=cells.where(~cells.duplicated(), '"')))
+    rows = dataset.rows("train")
+    assert list(dataset.targets) == ["y"] and list(dataset.relation.groups[rows]) == list(labels[rows])
+
+
+def test_specimen_names_that_begin_again_in_each_paper_do_not_join_the_papers(load, rng):
+    frame, labels = papers(rng, 12)
+    frame.insert(0, "Specimen", [f"S{row % 6}" for row in range(72)])
+    frame.insert(0, "Author(s)", [f"name {label}" for label in labels])
+    assert same_groups(load(frame), labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("N", "{}"), ("Cetane No", "4{}"), ("alloy", "AA 20{:02}"), ("term", "Spring 20{:02}")]
+)
+def test_a_measurement_or_a_grade_is_no_source(load, rng, name, form):
+    frame, labels = papers(rng, 12)
+    frame.insert(0, name, [form.format(label + 1) for label in labels])
+    assert name in load(frame).inputs
+
+
+def test_long_curves_are_found(load, rng):
+    assert same_groups(load(curves(rng, 12, time=range(4_000))), np.arange(12).repeat(4_000))
 
 
 def test_a_source_that_is_crossed_with_the_inputs_is_a_factor(load, rng):
@@ -199,3 +237,8 @@ def test_a_table_that_is_sorted_or_run_in_blocks_does_not_drift(load, rng, kind)
         frame["a"] += rng.normal(0, 0.1, 300) * (kind == "noisy blocks")
         frame = frame.rename(columns={"a": "year"} if kind == "years" else {})
     assert load(frame, target="y").times is None
+
+
+def test_a_switch_or_a_clock_does_not_make_a_logger_a_sorted_table(load, rng):
+    frame = walks(rng, 600).assign(pump=np.arange(600) // 300, **{"running hours": np.arange(600) / 6})
+    assert load(frame, target="y").times is not None
