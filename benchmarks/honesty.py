@@ -97,7 +97,7 @@ def classes(rows: int, seed: int, rng: Rng, given: list[str]) -> list[float]:
 def _related(x: np.ndarray, y: np.ndarray, rows: int, given: list[str], **labels: Any) -> list[float]:
     """Train on the first rows. The others are of new groups."""
     run = trained(pd.DataFrame(x[:rows]).assign(**labels), y[:rows], given)
-    ratio = _reported(run, "rmse") / rmse(run.saved.predict(x[rows:]), y[rows:])
+    ratio = _reported(run, "rmse") / rmse(run.saved.values(x[rows:])[:, 0], y[rows:])
     return [run.dataset.relation is not None, _covered(run, x[rows:], y[rows:]).mean(), ratio]
 
 

@@ -47,19 +47,15 @@ def _if_any(bounds: list[list[float]]) -> list[list[float]] | None:
 def _found(values: np.ndarray, name: str, dataset: Dataset) -> tuple[float, float]:
     if dataset.residual or not len(values) or values.min() == values.max():
         return _NONE
-    unit = dataset.units.get(name, "")
-    if whole := hundred_percent(name, unit):
-        return 0.0 if _crowd(values, _CROWD) else -NO_BOUND, whole if _crowd(
-            whole - values, _CROWD_IF_NAMED
-        ) else NO_BOUND
     if values.max() <= 0:
         return -NO_BOUND, 0.0 if _crowd(-values, _CROWD) else NO_BOUND
-    whole = 1.0 if values.max() <= 1 else 100.0
-    capped = (
-        values.min() >= 0
-        and not (unit or re.search(UNIT_IN_NAME, name))
-        and _crowd(whole - values, _CROWD_IF_UNNAMED)
-    )
+    unit = dataset.units.get(name, "")
+    if whole := hundred_percent(name, unit):
+        capped = _crowd(whole - values, _CROWD_IF_NAMED)
+    else:
+        whole = 1.0 if values.max() <= 1 else 100.0
+        may_be_share = values.min() >= 0 and not (unit or re.search(UNIT_IN_NAME, name))
+        capped = may_be_share and _crowd(whole - values, _CROWD_IF_UNNAMED)
     return 0.0 if _crowd(values, _CROWD) else -NO_BOUND, whole if capped else NO_BOUND
 
 
@@ -80,12 +76,6 @@ def bound_notes(targets: Targets) -> list[Message]:
 
 def _crowd(distances: np.ndarray, share: float) -> bool:
     """Whether no row passes a limit, and this share of them lie near it or a pile of them on it."""
-    on = (distances == 0).sum()
-    near = (distances <= _NEAR * distances.max()).sum()
-    return bool(
-        distances.min() >= 0
-        and (
-            near >= max(_FEWEST_NEAR, share * len(distances))
-            or on >= max(_FEWEST_NEAR, _PILE * len(distances))
-        )
-    )
+    near = (distances <= _NEAR * distances.max()).sum() >= max(_FEWEST_NEAR, share * len(distances))
+    piled = (distances == 0).sum() >= max(_FEWEST_NEAR, _PILE * len(distances))
+    return bool(distances.min() >= 0 and (near or piled))

@@ -93,20 +93,18 @@ def with_groups(
             )
         )
 
-    def of_every_row(numbers: np.ndarray | None) -> np.ndarray | None:
-        if numbers is None:
-            return None
-        every = -1 - np.arange(len(dataset.split))
-        every[rows] = numbers
-        return every
+    if relation:
+        of_copies = None if copies is None else _of_every_row(copies, dataset)
+        relation = relation._replace(groups=_of_every_row(relation.groups, dataset), replicates=of_copies)
+    groups = None if groups is None else _of_every_row(groups, dataset)
+    return replace(dataset, groups=groups, relation=relation, notes=[*dataset.notes, *notes])
 
-    return replace(
-        dataset,
-        groups=of_every_row(groups),
-        relation=relation
-        and relation._replace(groups=of_every_row(relation.groups), replicates=of_every_row(copies)),  # type: ignore[arg-type]
-        notes=[*dataset.notes, *notes],
-    )
+
+def _of_every_row(groups: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """The training rows' groups, with a group of its own for each other row."""
+    every = -1 - np.arange(len(dataset.split))
+    every[dataset.rows("train")] = groups
+    return every
 
 
 def _kept_together(
