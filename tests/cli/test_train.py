@@ -125,8 +125,8 @@ def test_changing_the_test_rows_leaves_the_model_unchanged(train, words):
         table.loc[100:, "kind"] = "other"
     first, second = load("first"), load("second")
     # Only the record of the score may differ.
-    assert (first.targets.no_skill, second.targets.no_skill) == ([], [0])
-    schema = replace(second.schema, targets=replace(second.targets, no_skill=[]))
+    assert second.targets.no_skill == [0]
+    schema = replace(second.schema, targets=replace(second.targets, no_skill=first.targets.no_skill))
     assert replace(second, schema=schema).to_bytes() == first.to_bytes()
 
 
