@@ -92,7 +92,7 @@ def assemble(
         result.part.share * result.validation for result in trained if result.validation is not None
     ]:
         validation = data.schema.targets.bounded(np.sum(known, axis=0) if validation is None else validation)
-        if context and not data.classifies and data.scored_groups.max() < data.groups.max():
+        if context and not data.classifies and data.folds_cut_groups:
             new_groups = new_group_values(trained, data, settings, context)
             notes += [_KNOWN_GROUPS_ONLY] if new_groups is None else []
         held_out = validation if new_groups is None else data.schema.targets.bounded(new_groups)

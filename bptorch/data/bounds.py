@@ -8,10 +8,9 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.messages import Message
-from bptorch.model.targets import NO_BOUND, Targets, hundred_percent
+from bptorch.model.targets import NO_BOUND, UNBOUNDED, Targets, hundred_percent
 from bptorch.names import UNIT_IN_NAME
 
-_NONE = -NO_BOUND, NO_BOUND
 _NEAR = 0.1  # of the distance from a limit to the farthest value; so evenly spread rows have this share there
 _FEWEST_NEAR = 3
 _PILE = 0.05
@@ -34,7 +33,7 @@ def kept_bounds(
 ) -> list[list[float]] | None:
     """A saved model's bounds, without those that these rows break."""
     bounds = []
-    for (name, column), (low, high) in zip(targets.items(), earlier or repeat(_NONE), strict=False):
+    for (name, column), (low, high) in zip(targets.items(), earlier or repeat(UNBOUNDED), strict=False):
         kept = -NO_BOUND if column.min() < low else low, NO_BOUND if column.max() > high else high
         bounds.append(list(dataset.bounds.get(str(name), kept)))
     return _if_any(bounds)
@@ -46,7 +45,7 @@ def _if_any(bounds: list[list[float]]) -> list[list[float]] | None:
 
 def _found(values: np.ndarray, name: str, dataset: Dataset) -> tuple[float, float]:
     if dataset.residual or not len(values) or values.min() == values.max():
-        return _NONE
+        return UNBOUNDED
     if values.max() <= 0:
         return -NO_BOUND, 0.0 if _crowd(-values, _CROWD) else NO_BOUND
     unit = dataset.units.get(name, "")
@@ -63,7 +62,7 @@ def bound_notes(targets: Targets) -> list[Message]:
     conditions = [
         (f"{low:g} <= " if low > -NO_BOUND else "") + name + (f" <= {high:g}" if high < NO_BOUND else "")
         for name, (low, high) in zip(targets.names, targets.bounds or [], strict=False)
-        if (low, high) != _NONE
+        if (low, high) != UNBOUNDED
     ]
     note = Message(
         "bounds",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bptorch.data.cells import Cell
+from bptorch.data.screening import DESIGN_LEVELS
 from bptorch.errors import InputError
 from bptorch.model.inputs import MISSING_CODES, as_floats, is_missing_code, near_range
 from bptorch.sampling import sample
@@ -15,7 +16,6 @@ Codes = dict[str, list[float]]  # by column
 
 _LEAST_CODE = min(map(abs, MISSING_CODES))
 _MOST_CODES = 3  # at each end of a column
-_DESIGN_LEVELS = 8  # a column with so few other values is set, and not measured
 _NEGATIVE_GAP = 10  # a negative code lies so many typical steps below a column with no other negative value
 _MOST_ROWS = 2_000
 _MOST_COLUMNS = 60
@@ -109,7 +109,7 @@ def _far_repeats(values: np.ndarray) -> list[float]:
 @np.errstate(all="ignore")
 def _is_far(value: float, rest: np.ndarray) -> bool:
     lowest, highest = near_range(float(rest.min()), float(rest.max()))
-    if lowest <= value <= highest or len(levels := np.unique(rest)) <= _DESIGN_LEVELS:
+    if lowest <= value <= highest or len(levels := np.unique(rest)) <= DESIGN_LEVELS:
         return False
     if value < 0 <= levels[0]:
         return value.is_integer() and levels[0] - value > _NEGATIVE_GAP * np.median(np.diff(levels))
@@ -146,9 +146,8 @@ def _association(table: pd.DataFrame, marked: np.ndarray) -> tuple[float, float]
     # Few rows cannot give a low p-value, so a very large effect raises a doubt sooner.
     suggestive = any(p < _SUGGESTIVE_P and effect >= _SUGGESTIVE_EFFECT for p, effect in tests)
     tests = [(p * len(tests), effect) for p, effect in tests] + [(all_alike, 1.0)]
-    return min(min(tests)[0], _CLEARLY if suggestive else 1.0), max(
-        (effect for p, effect in tests if p < _CLEARLY), default=0.0
-    )
+    largest = max((effect for p, effect in tests if p < _CLEARLY), default=0.0)
+    return min(min(tests)[0], _CLEARLY if suggestive else 1.0), largest
 
 
 def _is_code(value: float, shared: bool, p: float, effect: float) -> bool | None:

@@ -81,7 +81,8 @@ def _moves_gradually(numbers: pd.DataFrame) -> np.ndarray:
 
 def _runs_one_way(numbers: pd.DataFrame) -> np.ndarray:
     """For each column, whether it is sorted, or sorted within blocks. A rare switch does not count."""
-    ups, downs = ((side * _steps(numbers) > 0).sum(axis=0) for side in (1, -1))
+    steps = _steps(numbers)
+    ups, downs = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     return (np.maximum(ups, downs) >= _ONE_WAY * (ups + downs)) & (ups + downs > len(numbers) / 10)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bptorch.data.dataset import Dataset
 from bptorch.data.roles import ColumnRole, Reason, Role
-from bptorch.model.targets import NO_BOUND
+from bptorch.model.targets import UNBOUNDED
 
 # The targets of the MathWorks function-fitting example that the text follows, at x = -1, -0.9, ..., 1.
 _RIPPLE = (
@@ -24,7 +24,7 @@ def _dataset(name: str, train: pd.DataFrame, other: pd.DataFrame | None = None) 
     split[: len(train)] = "train"
     roles = [ColumnRole(column, Role.INPUT, Reason.MEASUREMENT) for column in cells.columns[:-1]]
     roles.append(ColumnRole(cells.columns[-1], Role.TARGET, Reason.LAST_COLUMN))
-    unbounded = {cells.columns[-1]: (-NO_BOUND, NO_BOUND)}  # the textbook's networks stand as they are
+    unbounded = {cells.columns[-1]: UNBOUNDED}  # the textbook's networks stand as they are
     return Dataset(
         name,
         "regression",

@@ -14,7 +14,7 @@ _MOST_INPUTS = 40
 _SEARCHED_ROWS = 10_000  # the first ones, and as many random ones
 _EVEN = 0.75  # the share of equal steps between evenly spaced levels
 _SWEEP = 1.5  # a swept input multiplies the number of distinct rows by at least this
-# The public tables of specimens fill up to 0.07 of their grid, and designs 0.17 or more; see ``_fill``.
+# The public tables of specimens fill up to 0.07 of their grid, and designs 0.18 or more; see ``_fill``.
 _MOST_FILL = 0.12
 
 

@@ -103,12 +103,13 @@ class TrainingData:
     @property
     def scored_groups(self) -> np.ndarray:
         """The groups of which the intervals are for a new one. They hold whole ``groups``."""
-        relation = self.dataset.relation
-        return (
-            pd.factorize(relation.groups[self.dataset.rows("train")])[0]
-            if relation and relation.leads
-            else self.groups
-        )
+        dataset = self.dataset
+        return dataset.as_scored.groups_of(dataset.rows("train")) if dataset.relation else self.groups
+
+    @property
+    def folds_cut_groups(self) -> bool:
+        """Whether the folds may cut the ``scored_groups``."""
+        return bool(self.scored_groups.max() < self.groups.max())
 
     @property
     def cells(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from bptorch.data.dataset import Dataset, Relation
 from bptorch.data.origins import find_origins
 from bptorch.data.relations import with_groups
 from bptorch.data.scheme import is_drifting
-from bptorch.data.settings import DataSettings
+from bptorch.data.settings import NO_GROUP, DataSettings
 from bptorch.loading.bounds import given_bounds
 
 _STRETCHES = 12
@@ -39,7 +39,7 @@ def prepared(dataset: Dataset, groups: pd.DataFrame | None, settings: DataSettin
         sources = find_origins(columns, rows, lambda: inputs.select_dtypes("number"))
     # With one label for all rows, there is nothing to hold out but rows.
     labels = pd.DataFrame() if groups is None or len(groups.drop_duplicates()) < 2 else groups
-    dataset = with_groups(dataset, labels, sources, settings.group_word if searches else "none")
+    dataset = with_groups(dataset, labels, sources, settings.group_word if searches else NO_GROUP)
     if searches and dataset.task == "regression" and is_drifting(dataset, None):
         # The intervals are then for a new stretch of time.
         _, firsts, own = np.unique(dataset.groups_of(rows), return_index=True, return_inverse=True)

@@ -5,7 +5,7 @@ import numpy as np
 from bptorch.data.dataset import Dataset
 from bptorch.errors import InputError
 from bptorch.model.schema import Schema
-from bptorch.model.targets import NO_BOUND, Targets
+from bptorch.model.targets import UNBOUNDED, Targets
 from bptorch.names import fold
 from bptorch.optimising.expressions import Parser
 
@@ -14,7 +14,7 @@ def given_bounds(dataset: Dataset, text: str) -> dict[str, tuple[float, float]]:
     """The bounds of the targets that the setting names. The others' are found from the training rows."""
     names = list(dataset.targets)
     if fold(text) in ("auto", "none"):
-        return dict.fromkeys(names if fold(text) == "none" else [], (-NO_BOUND, NO_BOUND))
+        return dict.fromkeys(names if fold(text) == "none" else [], UNBOUNDED)
     if dataset.task == "classification":
         raise InputError(
             "bounds_of_classes",
@@ -35,7 +35,7 @@ def given_bounds(dataset: Dataset, text: str) -> dict[str, tuple[float, float]]:
             )
         name = names[position := int(np.flatnonzero(weights)[0])]
         ends = sorted((end - constant) / weights[position] + 0.0 for end in (condition.low, condition.high))
-        low, high = bounds.get(name, (-NO_BOUND, NO_BOUND))
+        low, high = bounds.get(name, UNBOUNDED)
         bounds[name] = low, high = float(max(low, ends[0])), float(min(high, ends[1]))
         values = dataset.targets[name].iloc[dataset.rows("train")].dropna()
         if low >= high or values.between(low, high).mean() < 0.5:

@@ -138,7 +138,7 @@ def row_warnings(
                 rows=far.sum(),
             )
         )
-    for problem, rows in model.crossings(predicted).items():
-        warnings[rows] += np.where(warnings[rows] == "", "", "; ").astype(object) + problem
-        notes.append(Message("limit_crossed", "In {rows:#row}, {problem}.", rows=rows.sum(), problem=problem))
+    for note, rows in model.crossings(predicted):
+        warnings[rows] += np.where(warnings[rows] == "", "", "; ").astype(object) + note.values["problem"]
+        notes.append(note)
     return warnings, notes

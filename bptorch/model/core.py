@@ -176,8 +176,7 @@ class CoreModel:
             ``forecast`` and ``values`` give them all.
         """
         values = self.values(self.schema.read_any(data))
-        for problem, rows in self.crossings(values).items():
-            message = Message("limit_crossed", "In {rows:#row}, {problem}.", rows=rows.sum(), problem=problem)
+        for message, _ in self.crossings(values):
             warnings.warn(message, stacklevel=2)
         return self.answers(values)
 
@@ -248,17 +247,17 @@ class CoreModel:
             return np.array(self.targets.classes)[values.argmax(axis=1)]
         return values[:, 0] if (count := len(self.targets.scale)) == 1 else values[:, :count]
 
-    def crossings(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """The rows whose values pass zero or 100% where no training row did, by a phrase that says so.
+    def crossings(self, values: np.ndarray) -> list[tuple[Message, np.ndarray]]:
+        """A note for each limit, zero or 100%, that values pass where no training row did; and their rows.
 
         Args:
             values: The result of ``values``, (rows, outputs).
         """
-        return {
-            phrase: rows
+        return [
+            (Message("limit_crossed", "In {rows:#row}, {problem}.", rows=rows.sum(), problem=phrase), rows)
             for target, side, limit, phrase in self.targets.natural_limits
             if (rows := side * (values[:, target] - limit) > 0).any()
-        }
+        ]
 
     @property
     def cautions(self) -> list[Message]:

@@ -15,6 +15,7 @@ Task = Literal["regression", "classification"]
 
 _PERCENTAGE = re.compile(r"[%％]|percent|\bpct\b|prozent|百分", re.I)
 NO_BOUND = 1e300  # a limit that no value reaches, and that every export can hold
+UNBOUNDED = -NO_BOUND, NO_BOUND
 # The range of the targets for a bounded output function. It lies inside the limits, which are never reached.
 _TARGET_SPAN = {"sigmoid": (0.1, 0.9), "tanh": (-0.8, 0.8)}
 
